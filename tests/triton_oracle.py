@@ -1,0 +1,115 @@
+"""What the installed Triton makes of a corpus case or an IR text. Needs no GPU.
+
+Results are kept on disk by content, so all test areas and all pytest workers share one compile.
+"""
+
+import ast
+import fcntl
+import hashlib
+import json
+import os
+import re
+import runpy
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from corpus_cases import CORPUS
+
+CACHE = Path(os.environ.get("TT_ORACLE_CACHE", Path(tempfile.gettempdir()) / f"tt-opt-oracle-{os.getuid()}"))
+STAGES = ("source", "ttir", "ttgir", "llir", "ptx", "amdgcn")
+
+
+class Refused(Exception):
+    """Triton itself does not compile this input for this target."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    asm: dict  # the text of each stage, keyed as in STAGES
+    metadata: dict  # the content of Triton's metadata file
+
+
+def compile_case(case, arch, **options):
+    """Compile a `corpus_cases.Case` from its Python source, if it has one; `options` override the case's own."""
+    options = case.options | options
+    if "source" not in case.spec:
+        return compile_text(case.ttir.read_text(), arch, **options)
+    path, kernel, signature = CORPUS / case.spec["source"], case.spec["kernel"], case.spec["signature"]
+
+    def build():
+        source = _python_source(path, kernel, signature)
+        return _compile(source, arch, {"debug": bool(source.fn.debug)} | options)
+
+    return _cached([path.read_text(), kernel, signature, arch, options], build)
+
+
+def compile_text(text, arch, *, stage="ttir", **options):
+    """Compile IR of `stage` ("ttir" or "ttgir"). Triton may abort the process on IR that it does not expect."""
+
+    def build():
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"kernel.{stage}"
+            path.write_text(text)
+            return _compile(str(path), arch, options)
+
+    return _cached([text, stage, arch, options], build)
+
+
+def _cached(key, build):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256(json.dumps([version("triton"), key], sort_keys=True).encode()).hexdigest()
+    with open(CACHE / f"{digest}.json", "a+") as entry:
+        fcntl.flock(entry, fcntl.LOCK_EX)  # a second worker waits for the first one's result
+        entry.seek(0)
+        try:
+            result = json.load(entry)
+        except json.JSONDecodeError:  # new, or its writer was interrupted
+            result = build()
+            entry.truncate(0)
+            json.dump(result, entry)
+    if "error" in result:
+        raise Refused(result["error"])
+    return Compiled(**result)
+
+
+def _compile(source, arch, options):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    if arch.startswith("sm_"):
+        target = GPUTarget("cuda", int(arch[3:]), 32)
+    else:
+        target = GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
+    try:
+        kernel = triton.compile(source, target=target, options=options)
+    except (triton.TritonError, RuntimeError, ValueError, AssertionError) as error:
+        return {"error": f"{type(error).__name__}: {error}"}
+    return {
+        "asm": {stage: kernel.asm[stage] for stage in STAGES if stage in kernel.asm},
+        "metadata": json.loads(json.dumps(kernel.metadata._asdict(), default=vars)),
+    }
+
+
+@cache
+def _python_globals(path):
+    return runpy.run_path(str(path), run_name=path.stem)
+
+
+def _python_source(path, kernel, signature):
+    from triton.compiler import ASTSource
+
+    function = _python_globals(path)[kernel]
+    entries = re.findall(r"(?:\[[^\]]*\]|[^,])+", signature)
+    types, constants, hints = {}, {}, {}
+    for position, (name, entry) in enumerate(zip(function.arg_names, entries, strict=True)):
+        if entry[0] in "-0123456789":
+            types[name] = "constexpr"
+            constants[name] = ast.literal_eval(entry)
+            continue
+        types[name], *divisor = entry.split(":")
+        if divisor:
+            hints[(position,)] = [["tt.divisibility", int(divisor[0])]]
+    return ASTSource(function, types, constants, hints)
