@@ -1,0 +1,1 @@
+"""Facts about IR, and the plans that passes and emitters share."""

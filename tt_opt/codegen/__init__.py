@@ -1,0 +1,1 @@
+"""Emitters of LLVM IR text, and the calls that turn it into machine code."""

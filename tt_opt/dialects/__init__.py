@@ -1,0 +1,1 @@
+"""The ops, each declared once. Importing a dialect registers its ops."""

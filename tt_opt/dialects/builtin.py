@@ -1,0 +1,53 @@
+"""The module, and the attributes on it that describe a GPU launch."""
+
+from __future__ import annotations
+
+from tt_opt.dialects.tt import Func
+from tt_opt.ir.core import Block, Op
+from tt_opt.ir.fields import IntAttr, RegionField, StrAttr
+from tt_opt.ir.traits import ISOLATED
+
+
+class Module(Op):
+    name = "builtin.module"
+    traits = ISOLATED
+    region = RegionField()
+    target = StrAttr("ttg.target", "")  # "cuda:90" or "hip:gfx942"; empty until the module has layouts.
+    num_warps = IntAttr("ttg.num-warps", 0)
+    num_ctas = IntAttr("ttg.num-ctas", 1)
+    threads_per_warp = IntAttr("ttg.threads-per-warp", 32)
+    maxnreg = IntAttr("ttg.maxnreg", 0)
+
+    @classmethod
+    def empty(cls) -> Module:
+        module = cls()
+        module.region.add_block()
+        return module
+
+    @property
+    def body(self) -> Block:
+        return self.region.block
+
+    @property
+    def functions(self) -> list[Func]:
+        return [op for op in self.body if isinstance(op, Func)]
+
+    def function(self, name: str) -> Func | None:
+        return next((function for function in self.functions if function.sym_name == name), None)
+
+    def kernel(self, name: str | None = None) -> Func:
+        """The function called `name`, or else the only public one."""
+        kernels = [function for function in self.functions if function.is_public]
+        chosen = [function for function in self.functions if function.sym_name == name] if name else kernels
+        if len(chosen) == 1:
+            return chosen[0]
+        names = ", ".join(function.sym_name for function in kernels) or "none"
+        if name:
+            raise self.error(f"no kernel is called '{name}'; the module has: {names}")
+        raise self.error(f"choose a kernel with --kernel: {names}" if kernels else "the module has no public function")
+
+
+def module_of(op: Op) -> Module:
+    module = op if isinstance(op, Module) else op.enclosing(Module)
+    assert module is not None, f"{op.name} is in no module"
+    return module

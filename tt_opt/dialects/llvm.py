@@ -1,0 +1,15 @@
+"""The ops of MLIR's `llvm` dialect that Triton's front end writes."""
+
+from collections.abc import Iterable
+
+from tt_opt.ir.core import Op
+from tt_opt.ir.fields import Operand
+from tt_opt.ir.traits import OUTSIDE, WRITE, Effect
+
+
+class Assume(Op):
+    name = "llvm.intr.assume"
+    condition = Operand()
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(WRITE, OUTSIDE)]

@@ -1,0 +1,100 @@
+"""Structured control flow. In memory every block ends in its terminator, also where the text leaves it out."""
+
+from collections.abc import Iterable, Sequence
+
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Block, Op, Value
+from tt_opt.ir.fields import Operand, Operands, RegionField
+from tt_opt.ir.traits import ANYWHERE, PURE, RECURSIVE_EFFECTS, TERMINATOR, WRITE, Effect
+from tt_opt.ir.types import Type
+
+
+class Yield(Op):
+    name = "scf.yield"
+    traits = PURE | TERMINATOR
+    values = Operands()
+
+
+class For(Op):
+    """Runs its body for lower, lower + step, … while below upper (signed). The step is positive."""
+
+    name = "scf.for"
+    traits = RECURSIVE_EFFECTS
+    lower = Operand()
+    upper = Operand()
+    step = Operand()
+    inits = Operands()
+    region = RegionField()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [init.type for init in self.inits]
+
+    @property
+    def body(self) -> Block:
+        return self.region.block
+
+    @property
+    def induction(self) -> Value:
+        return self.body.args[0]
+
+    @property
+    def carried(self) -> list[Value]:
+        return self.body.args[1:]
+
+    @property
+    def yielded(self) -> list[Value]:
+        return self.body.terminator.operands
+
+    def set_yielded(self, index: int, value: Value) -> None:
+        self.body.terminator.set_operand(index, value)
+
+    def add_carried(self, init: Value) -> Value:
+        """Carry one more value, at first unchanged. Returns its argument, whose result is `results[index - 1]`."""
+        self.inits = [*self.inits, init]
+        self.add_result(init.type)
+        argument = self.body.add_arg(init.type)
+        Yield.operand_fields[0].assign(self.body.terminator, [*self.yielded, argument])
+        return argument
+
+    def remove_carried(self, index: int) -> None:
+        """Stop carrying a value whose result and argument nothing but the yield uses."""
+        Yield.operand_fields[0].assign(self.body.terminator, self.yielded[:index] + self.yielded[index + 1 :])
+        self.inits = self.inits[:index] + self.inits[index + 1 :]
+        self.body.remove_arg(index + 1)
+        self.remove_result(index)
+
+
+class If(Op):
+    """Without results, the else region may have no block."""
+
+    name = "scf.if"
+    traits = RECURSIVE_EFFECTS
+    condition = Operand()
+    then_region = RegionField()
+    else_region = RegionField()
+
+
+class While(Op):
+    name = "scf.while"
+    traits = RECURSIVE_EFFECTS
+    inits = Operands()
+    before = RegionField()
+    after = RegionField()
+
+    def effects(self) -> Iterable[Effect]:
+        # A loop that only reads may be waiting for another program, so it is never dead.
+        return [*super().effects(), Effect(WRITE, ANYWHERE)] if not self.results else super().effects()
+
+
+class Condition(Op):
+    name = "scf.condition"
+    traits = PURE | TERMINATOR
+    condition = Operand()
+    values = Operands()
+
+
+def for_loop(b: Builder, lower: Value, upper: Value, step: Value, inits: Sequence[Value] = ()) -> For:
+    """A loop with an empty body, which the caller fills and ends with a `Yield`."""
+    loop = b.create(For, lower, upper, step, inits)
+    loop.region.add_block([lower.type, *(init.type for init in inits)])
+    return loop

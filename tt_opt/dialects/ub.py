@@ -1,0 +1,9 @@
+"""Values that must not matter."""
+
+from tt_opt.ir.core import Op
+from tt_opt.ir.traits import PURE
+
+
+class Poison(Op):
+    name = "ub.poison"
+    traits = PURE

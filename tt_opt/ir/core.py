@@ -1,0 +1,406 @@
+"""The IR graph: values, ops, blocks and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
+from tt_opt.ir.fields import Attr, Field, OperandField, RegionField
+from tt_opt.ir.locations import UNKNOWN, Location, Position
+from tt_opt.ir.traits import ANYWHERE, FREE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, WRITE, Effect
+from tt_opt.ir.types import Type
+
+OpT = TypeVar("OpT", bound="Op")
+FieldT = TypeVar("FieldT", bound=Field)
+ValueMap = dict["Value", "Value"]
+
+OP_CLASSES: dict[str, type[Op]] = {}
+
+
+class Value:
+    """A result of an op (`op` is set) or an argument of a block (`op` is None)."""
+
+    __slots__ = ("argument_loc", "index", "name", "op", "owner", "type", "users")
+
+    def __init__(self, type: Type, owner: Op | Block, index: int, name: str | None = None) -> None:
+        self.type, self.owner, self.index = type, owner, index
+        self.op = owner if isinstance(owner, Op) else None
+        self.name = name  # A hint for the printer, without the %.
+        self.users: dict[Op, None] = {}  # An ordered set, so that output is the same on every run.
+        self.argument_loc = UNKNOWN
+
+    def __repr__(self) -> str:
+        return f"%{self.name or '?'}: {self.type}"
+
+    @property
+    def block(self) -> Block:
+        return self.owner.block if isinstance(self.owner, Op) else self.owner
+
+    @property
+    def loc(self) -> Location:
+        return self.op.loc if self.op else self.argument_loc
+
+    def defined_by(self, kind: type[OpT]) -> OpT | None:
+        return self.op if isinstance(self.op, kind) else None
+
+    def uses(self) -> list[tuple[Op, int]]:
+        """Each (op, operand index) that reads this value."""
+        return [(op, i) for op in self.users for i, operand in enumerate(op.operands) if operand is self]
+
+    def replace_uses(self, new: Value, users: Iterable[Op] | None = None) -> None:
+        """Make all users, or only `users`, read `new` instead."""
+        for user in list(self.users if users is None else users):
+            del self.users[user]
+            user.operands = [new if operand is self else operand for operand in user.operands]
+            new.users[user] = None
+
+
+class Op:
+    """An operation. A subclass declares its name, traits, operands, attributes and regions, and so registers itself."""
+
+    name: ClassVar[str] = ""
+    syntax: ClassVar[str] = ""
+    traits: ClassVar[int] = 0
+    operand_fields: ClassVar[tuple[OperandField, ...]] = ()
+    attr_fields: ClassVar[dict[str, Attr[Any]]] = {}  # By Python name.
+    region_fields: ClassVar[tuple[RegionField, ...]] = ()
+    has_segments: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        cls.operand_fields = _declared(cls, OperandField, cls.operand_fields)
+        cls.region_fields = _declared(cls, RegionField, cls.region_fields)
+        cls.attr_fields = {field.name: field for field in _declared(cls, Attr, tuple(cls.attr_fields.values()))}
+        cls.has_segments = not all(field.fixed for field in cls.operand_fields)
+        if "name" in vars(cls):
+            OP_CLASSES[cls.name] = cls
+
+    def __init__(
+        self,
+        operands: Sequence[Value] = (),
+        result_types: Iterable[Type] = (),
+        attrs: dict[str, Any] | None = None,
+        segments: tuple[int, ...] | None = None,
+        loc: Location = UNKNOWN,
+        position: Position | None = None,
+    ) -> None:
+        self.operands = list(operands)  # Read freely; change through set_operand(s) or the op's fields.
+        self.segments = segments  # How many operands each field has, if that can vary.
+        self.results = [Value(type, self, index) for index, type in enumerate(result_types)]
+        self.attrs = {} if attrs is None else attrs
+        self.regions = [Region(self) for _ in self.region_fields]
+        self.successors: Sequence[Block] = ()
+        self.loc, self.position = loc, position
+        self.parent: Block | None = None
+        self.prev: Op | None = None
+        self.next: Op | None = None
+        for operand in operands:
+            operand.users[self] = None
+
+    @classmethod
+    def build(cls, *groups: Value | Sequence[Value] | None, types: Iterable[Type] | None = None, **attrs: Any) -> Self:
+        """Make an op from one argument per operand field (optional ones may be left off) and attributes by name."""
+        assert len(groups) <= len(cls.operand_fields), f"too many operands for {cls.name}"
+        lists = [(group,) if isinstance(group, Value) else group or () for group in groups]
+        lists += [()] * (len(cls.operand_fields) - len(lists))
+        spelled = {cls.attr_fields[name].spelling: value for name, value in attrs.items() if value is not None}
+        segments = tuple(map(len, lists)) if cls.has_segments else None
+        op = cls([value for values in lists for value in values], (), spelled, segments)
+        op.results = [Value(type, op, i) for i, type in enumerate(op.infer_types() if types is None else types)]
+        return op
+
+    def __repr__(self) -> str:
+        return f"<{self.name}({', '.join(map(repr, self.operands))}) -> {self.results}>"
+
+    # What a subclass may override.
+
+    def infer_types(self) -> Sequence[Type]:
+        """The result types, for an op that is built or written without them."""
+        return [self.operands[0].type] if self.traits & SAME_TYPE else []
+
+    def verify(self) -> None:
+        """Raise `self.error(…)` if the op breaks a rule that its fields and traits do not state."""
+
+    def effects(self) -> Iterable[Effect]:
+        """What the op does to memory. One that is not pure and declares nothing may do anything."""
+        if self.traits & PURE:
+            return ()
+        if self.traits & RECURSIVE_EFFECTS:
+            return [
+                effect for region in self.regions for block in region.blocks for op in block for effect in op.effects()
+            ]
+        declared = [
+            Effect(kind, space, value)
+            for field in self.operand_fields
+            for kind, space in ((READ, field.reads), (WRITE, field.writes), (FREE, field.frees))
+            if space
+            for value in field.values(self)
+        ]
+        return declared or (Effect(READ, ANYWHERE), Effect(WRITE, ANYWHERE))
+
+    # Looking around.
+
+    @property
+    def result(self) -> Value:
+        """The first result."""
+        return self.results[0]
+
+    @property
+    def block(self) -> Block:
+        assert self.parent is not None, f"{self.name} is in no block"
+        return self.parent
+
+    @property
+    def parent_op(self) -> Op | None:
+        return self.parent.region.op if self.parent and self.parent.region else None
+
+    def enclosing(self, kind: type[OpT]) -> OpT | None:
+        """The nearest op of this kind around this one."""
+        op = self.parent_op
+        while op is not None and not isinstance(op, kind):
+            op = op.parent_op
+        return op
+
+    def ancestor_in(self, block: Block) -> Op | None:
+        """The op of `block` that is this op or holds it."""
+        op: Op | None = self
+        while op is not None and op.parent is not block:
+            op = op.parent_op
+        return op
+
+    def contains(self, item: Op | Value) -> bool:
+        """Whether an op, or a value's definition, is inside this op's regions."""
+        op = item.parent_op if isinstance(item, Op) else item.block.parent_op
+        while op is not None and op is not self:
+            op = op.parent_op
+        return op is self
+
+    def is_before(self, other: Op) -> bool:
+        """Whether `other` comes later in the same block."""
+        op = self.next
+        while op is not None and op is not other:
+            op = op.next
+        return op is other
+
+    def walk(self) -> list[Op]:
+        """This op and all inside it, in program order. A snapshot, so the IR may change meanwhile."""
+        found: list[Op] = []
+        self._collect(found)
+        return found
+
+    def _collect(self, found: list[Op]) -> None:
+        found.append(self)
+        for region in self.regions:
+            for block in region.blocks:
+                op = block.first
+                while op is not None:
+                    if op.regions:
+                        op._collect(found)
+                    else:
+                        found.append(op)
+                    op = op.next
+
+    def find(self, kind: type[OpT]) -> list[OpT]:
+        return [op for op in self.walk() if isinstance(op, kind)]
+
+    def free_values(self) -> list[Value]:
+        """The operands, and the values that ops inside take from outside."""
+        if not self.regions:
+            return self.operands
+        return list({value: None for op in self.walk() for value in op.operands if not self.contains(value)})
+
+    # Changing.
+
+    def set_operand(self, index: int, value: Value) -> None:
+        old, self.operands[index] = self.operands[index], value
+        if old not in self.operands:
+            del old.users[self]
+        value.users[self] = None
+
+    def set_operands(self, values: Sequence[Value]) -> None:
+        """Replace the flat operand list. To change how many a field has, assign to the field."""
+        for old in self.operands:
+            old.users.pop(self, None)
+        self.operands = list(values)
+        for value in values:
+            value.users[self] = None
+
+    def add_result(self, type: Type) -> Value:
+        self.results.append(Value(type, self, len(self.results)))
+        return self.results[-1]
+
+    def remove_result(self, index: int) -> None:
+        _remove_value(self.results, index)
+
+    def detach(self) -> Self:
+        block = self.parent
+        if block is not None:
+            if self.prev:
+                self.prev.next = self.next
+            else:
+                block.first = self.next
+            if self.next:
+                self.next.prev = self.prev
+            else:
+                block.last = self.prev
+            self.parent = self.prev = self.next = None
+        return self
+
+    def move_before(self, other: Op) -> None:
+        if other is not self:
+            other.block.insert(self.detach(), other)
+
+    def move_after(self, other: Op) -> None:
+        if other is not self:
+            self.detach()
+            other.block.insert(self, other.next)
+
+    def erase(self) -> None:
+        """Remove the op, whose results must be unused. Afterwards it and all inside it have no `parent`."""
+        assert not any(result.users for result in self.results), f"{self.name} is still used"
+        self.detach()
+        for op in self.walk():
+            for operand in op.operands:
+                operand.users.pop(op, None)
+            op.parent = None
+
+    def replace_with(self, *values: Value) -> None:
+        for old, new in zip(self.results, values, strict=True):
+            old.replace_uses(new)
+        self.erase()
+
+    def clone(self, mapping: ValueMap | None = None) -> Self:
+        """A detached deep copy that reads `mapping`'s values, and adds its own to `mapping`."""
+        mapping = {} if mapping is None else mapping
+        operands = [mapping.get(value, value) for value in self.operands]
+        copy = type(self)(
+            operands, [r.type for r in self.results], dict(self.attrs), self.segments, self.loc, self.position
+        )
+        copy.successors = self.successors
+        copy.regions = [Region(copy) for _ in self.regions]
+        for region, target in zip(self.regions, copy.regions):
+            region.clone_into(target, mapping)
+        for old, new in zip(self.results, copy.results):
+            new.name = old.name
+            mapping[old] = new
+        return copy
+
+    # Talking to the user.
+
+    def error(self, message: str) -> CompileError:
+        return CompileError(message, self.loc, self.position)
+
+    def warn(self, message: str) -> None:
+        report(Diagnostic("warning", message, self.loc, self.position))
+
+    def remark(self, message: str) -> None:
+        """Say what an optimisation did, or why it declined. Shown by --explain."""
+        report(Diagnostic("remark", message, self.loc, self.position))
+
+
+class Block:
+    __slots__ = ("args", "first", "last", "region")
+
+    def __init__(self, arg_types: Iterable[Type] = ()) -> None:
+        self.args = [Value(type, self, index) for index, type in enumerate(arg_types)]
+        self.first: Op | None = None
+        self.last: Op | None = None
+        self.region: Region | None = None
+
+    def __iter__(self) -> Iterator[Op]:
+        """The ops in order. A snapshot, so the block may change meanwhile."""
+        ops = []
+        op = self.first
+        while op is not None:
+            ops.append(op)
+            op = op.next
+        return iter(ops)
+
+    @property
+    def parent_op(self) -> Op | None:
+        return self.region.op if self.region else None
+
+    @property
+    def terminator(self) -> Op:
+        assert self.last is not None, "the block is empty"
+        return self.last
+
+    def without_terminator(self) -> list[Op]:
+        return list(self)[:-1]
+
+    def add_arg(self, type: Type) -> Value:
+        self.args.append(Value(type, self, len(self.args)))
+        return self.args[-1]
+
+    def remove_arg(self, index: int) -> None:
+        _remove_value(self.args, index)
+
+    def insert(self, op: OpT, before: Op | None = None) -> OpT:
+        """Put a detached op before `before`, or at the end."""
+        assert op.parent is None, f"{op.name} is already in a block"
+        op.parent, op.next = self, before
+        op.prev = before.prev if before else self.last
+        if op.prev:
+            op.prev.next = op
+        else:
+            self.first = op
+        if before:
+            before.prev = op
+        else:
+            self.last = op
+        return op
+
+
+class Region:
+    __slots__ = ("blocks", "op")
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        self.blocks: list[Block] = []
+
+    @property
+    def block(self) -> Block:
+        """The entry block."""
+        return self.blocks[0]
+
+    def append(self, block: Block) -> Block:
+        block.region = self
+        self.blocks.append(block)
+        return block
+
+    def add_block(self, arg_types: Iterable[Type] = ()) -> Block:
+        return self.append(Block(arg_types))
+
+    def take_blocks(self, other: Region) -> None:
+        for block in other.blocks:
+            self.append(block)
+        other.blocks = []
+
+    def clone_into(self, target: Region, mapping: ValueMap) -> None:
+        copies = {block: target.add_block(arg.type for arg in block.args) for block in self.blocks}
+        for block, copy in copies.items():
+            for old, new in zip(block.args, copy.args):
+                new.name, new.argument_loc = old.name, old.argument_loc
+                mapping[old] = new
+        for block, copy in copies.items():
+            for op in block:
+                cloned = copy.insert(op.clone(mapping))
+                if op.successors:
+                    cloned.successors = [copies[successor] for successor in op.successors]
+        if len(copies) > 1:  # A block may use a value from one that is written after it.
+            for op in [inner for copy in copies.values() for outer in copy for inner in outer.walk()]:
+                op.set_operands([mapping.get(value, value) for value in op.operands])
+
+
+def _declared(cls: type, family: type[FieldT], inherited: tuple[FieldT, ...]) -> tuple[FieldT, ...]:
+    own = [field for field in vars(cls).values() if isinstance(field, family)]
+    for index, field in enumerate(own, len(inherited)):
+        field.index = index
+    return (*inherited, *own)
+
+
+def _remove_value(values: list[Value], index: int) -> None:
+    assert not values[index].users, "the value is still used"
+    del values[index]
+    for position, value in enumerate(values):
+        value.index = position

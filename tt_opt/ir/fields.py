@@ -1,0 +1,141 @@
+"""The declarations in an op's class body. Each one also reads and writes its part of an op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from tt_opt.ir.core import Op, Region, Value
+
+T = TypeVar("T")
+REQUIRED: Any = object()
+
+
+class Field:
+    name: str
+    index: int  # Among the op's fields of the same family.
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+class OperandField(Field):
+    """`reads`, `writes` and `frees` name the memory space that the op touches through this operand."""
+
+    fixed: ClassVar[bool] = False
+
+    def __init__(self, *, reads: str | None = None, writes: str | None = None, frees: str | None = None) -> None:
+        self.reads, self.writes, self.frees = reads, writes, frees
+
+    def span(self, op: Op) -> slice:
+        """Where this field's values are in `op.operands`."""
+        if op.segments is None:
+            return slice(self.index, self.index + 1)
+        start = sum(op.segments[: self.index])
+        return slice(start, start + op.segments[self.index])
+
+    def values(self, op: Op) -> list[Value]:
+        return op.operands[self.span(op)]
+
+    def assign(self, op: Op, values: Sequence[Value]) -> None:
+        operands = list(op.operands)
+        operands[self.span(op)] = values
+        if op.segments is not None:
+            op.segments = (*op.segments[: self.index], len(values), *op.segments[self.index + 1 :])
+        op.set_operands(operands)
+
+
+class Operand(OperandField):
+    fixed = True
+
+    def __get__(self, op: Op, owner: type | None = None) -> Value:
+        return op.operands[self.index if op.segments is None else sum(op.segments[: self.index])]
+
+    def __set__(self, op: Op, value: Value) -> None:
+        op.set_operand(self.span(op).start, value)
+
+
+class OptionalOperand(OperandField):
+    def __get__(self, op: Op, owner: type | None = None) -> Value | None:
+        values = self.values(op)
+        return values[0] if values else None
+
+    def __set__(self, op: Op, value: Value | None) -> None:
+        self.assign(op, () if value is None else (value,))
+
+
+class Operands(OperandField):
+    def __get__(self, op: Op, owner: type | None = None) -> list[Value]:
+        return self.values(op)
+
+    def __set__(self, op: Op, values: Sequence[Value]) -> None:
+        self.assign(op, values)
+
+
+class Attr(Field, Generic[T]):
+    """An attribute that holds a plain Python value. `spelling` is its name in IR text, if that differs.
+
+    `op.attrs` is keyed by the spelling, and lacks an attribute that was never given: reading it gives the default.
+    """
+
+    def __init__(self, spelling: str = "", default: T = REQUIRED) -> None:
+        self.spelling, self.default = spelling, default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.spelling = name, self.spelling or name
+
+    def __get__(self, op: Op, owner: type | None = None) -> T:
+        return op.attrs.get(self.spelling, self.default)
+
+    def __set__(self, op: Op, value: T) -> None:
+        if value is None:
+            op.attrs.pop(self.spelling, None)
+        else:
+            op.attrs[self.spelling] = value
+
+
+class IntAttr(Attr[int]):
+    def __init__(self, spelling: str = "", default: int = REQUIRED, bits: int = 32) -> None:
+        super().__init__(spelling, default)
+        self.bits = bits
+
+
+class BoolAttr(Attr[bool]):
+    pass
+
+
+class FlagAttr(Attr[bool]):
+    """A unit attribute: true if present."""
+
+    def __init__(self, spelling: str = "") -> None:
+        super().__init__(spelling, False)
+
+
+class StrAttr(Attr[str]):
+    pass
+
+
+class SymbolAttr(Attr[str]):
+    """A reference to a function, held as its name."""
+
+
+class IntsAttr(Attr[tuple[int, ...]]):
+    """`array<i32: …>`."""
+
+
+class EnumAttr(Attr[str]):
+    """One of some keywords, held as the keyword; generic form writes its number. A default of "" means absent."""
+
+    def __init__(self, numbers: dict[str, int], spelling: str = "", default: str = REQUIRED, bits: int = 32) -> None:
+        super().__init__(spelling, default)
+        self.numbers, self.bits = numbers, bits
+
+
+def keywords(names: str, first: int = 0) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names.split(), first)}
+
+
+class RegionField(Field):
+    def __get__(self, op: Op, owner: type | None = None) -> Region:
+        return op.regions[self.index]

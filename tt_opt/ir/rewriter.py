@@ -1,0 +1,121 @@
+"""Applying local rewrites until none applies, and erasing what they leave dead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, OpT, Value
+from tt_opt.ir.traits import ALLOCATE, ISOLATED, PURE, READ, TERMINATOR
+
+# What a pattern returns: the value or values that replace its op (an empty list erases an op without results),
+# True if it changed the IR itself, or None if it does not apply.
+Outcome = Value | Sequence[Value] | bool | None
+
+_REWRITES_PER_OP = 200
+
+
+class Pattern(NamedTuple):
+    apply: Callable[[Any, Rewriter], Outcome]
+    roots: tuple[type[Op], ...]
+    traits: int
+
+    def matches(self, kind: type[Op]) -> bool:
+        return (not self.roots or issubclass(kind, self.roots)) and kind.traits & self.traits == self.traits
+
+
+def pattern(*roots: type[Op], traits: int = 0) -> Callable[[Callable[[Any, Rewriter], Outcome]], Pattern]:
+    """Declare a function as a rewrite for ops of these classes, or with all these traits."""
+    return lambda function: Pattern(function, roots, traits)
+
+
+class Rewriter(Builder):
+    """A builder, placed before the op being rewritten, that knows which ops to look at again."""
+
+    def __init__(self, root: Op) -> None:
+        super().__init__(root.regions[0].block)
+        self.pending: dict[Op, None] = dict.fromkeys(reversed(root.walk()[1:]))
+
+    def move_before(self, op: Op) -> None:
+        self.block, self.anchor = op.block, op
+
+    def insert(self, op: OpT) -> OpT:
+        self.revisit(op.walk())
+        return super().insert(op)
+
+    def revisit(self, ops: Iterable[Op]) -> None:
+        for op in ops:
+            self.pending[op] = None
+
+    def replace_uses(self, old: Value, new: Value) -> None:
+        self.revisit(old.users)
+        old.replace_uses(new)
+
+    def replace(self, op: Op, values: Sequence[Value]) -> None:
+        for old, new in zip(op.results, values, strict=True):
+            self.replace_uses(old, new)
+        self.erase(op)
+
+    def erase(self, op: Op) -> None:
+        for inner in op.walk():
+            self.revisit_definitions(inner.operands)
+        if self.anchor is op:
+            self.anchor = op.next
+        op.erase()
+
+    def revisit_definitions(self, values: Iterable[Value]) -> None:
+        self.revisit(owner for value in values if (owner := value.op or value.block.parent_op))
+
+
+def is_dead(op: Op) -> bool:
+    if op.traits & (TERMINATOR | ISOLATED) or any(result.users for result in op.results):
+        return False
+    return bool(op.traits & PURE) or all(effect.kind in (READ, ALLOCATE) for effect in op.effects())
+
+
+def erase_dead_ops(root: Op) -> None:
+    for op in reversed(root.walk()[1:]):
+        if op.parent is not None and is_dead(op):
+            op.erase()
+
+
+def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
+    """Rewrite the ops inside `root` to a fixed point. Returns whether anything changed."""
+    rewriter = Rewriter(root)
+    by_kind: dict[type[Op], list[Pattern]] = {}
+    budget = _REWRITES_PER_OP * (len(rewriter.pending) + 10)
+    changed = False
+    while rewriter.pending:
+        op, _ = rewriter.pending.popitem()
+        if op.parent is None or op is root:
+            continue
+        if is_dead(op):
+            rewriter.erase(op)
+            changed = True
+            continue
+        kind = type(op)
+        if kind not in by_kind:
+            by_kind[kind] = [candidate for candidate in patterns if candidate.matches(kind)]
+        for candidate in by_kind[kind]:
+            if _apply(candidate, op, rewriter):
+                changed = True
+                budget -= 1
+                assert budget, f"the pattern {candidate.apply.__name__} does not settle"
+                break
+    return changed
+
+
+def _apply(candidate: Pattern, op: Op, rewriter: Rewriter) -> bool:
+    rewriter.located_at(op).move_before(op)
+    operands = tuple(op.operands)
+    outcome = candidate.apply(op, rewriter)
+    if outcome is None or outcome is False:
+        return False
+    if outcome is not True:
+        rewriter.replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+    elif op.parent is not None:
+        rewriter.revisit_definitions(value for value in operands if value.op is None or value.op.parent)
+        rewriter.revisit(user for result in op.results for user in result.users)
+        rewriter.revisit([op])
+    return True

@@ -1,0 +1,1 @@
+"""The passes. `registry` lists them all without importing any."""

@@ -1,0 +1,1 @@
+"""What we know about each machine, and the options of a compilation."""
