@@ -1,0 +1,46 @@
+"""The Triton compiler in Python. docs/python.md describes the public names, which are imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tt_opt.compiler import run_passes
+    from tt_opt.ir.diagnostics import CompileError
+    from tt_opt.passes.registry import register_pass
+    from tt_opt.runtime.arguments import ArgumentError
+    from tt_opt.runtime.kernel import Kernel, compile
+    from tt_opt.syntax import parse, print_module, verify
+    from tt_opt.targets.options import Options
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Kernel",
+    "Options",
+    "compile",
+    "parse",
+    "print_module",
+    "register_pass",
+    "run_passes",
+    "verify",
+]
+
+_HOMES = {
+    "ArgumentError": "runtime.arguments",
+    "CompileError": "ir.diagnostics",
+    "Kernel": "runtime.kernel",
+    "Options": "targets.options",
+    "compile": "runtime.kernel",
+    "parse": "syntax",
+    "print_module": "syntax",
+    "register_pass": "passes.registry",
+    "run_passes": "compiler",
+    "verify": "syntax",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tt_opt' has no attribute '{name}'")
+    return getattr(import_module(f"tt_opt.{_HOMES[name]}"), name)

@@ -1,0 +1,69 @@
+"""Calling passes in order, with observers around each."""
+
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tt_opt.compiler.planning import Run, plan
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.passes import registry
+from tt_opt.passes.info import Step
+from tt_opt.targets.options import Options
+
+
+class Observer:
+    """Is shown the module before the first pass, around each, and after the last."""
+
+    def start(self, module: Module) -> None: ...
+    def before(self, run: Run, module: Module) -> None: ...
+    def after(self, run: Run, module: Module) -> None: ...
+    def finish(self, module: Module) -> None: ...
+
+
+def run_passes(
+    module: Module,
+    passes: Sequence[str | Step],
+    options: Options | None = None,
+    observers: Sequence[Observer] = (),
+    *,
+    quiet: bool = False,
+) -> None:
+    """Change `module` in place by passes spelt as on the command line: `["coalesce", "pipeline=3"]`.
+
+    Passes that these depend on run first; `quiet` drops the note that says so.
+    """
+    execute(module, plan(module, passes, options or Options(), quiet=quiet), observers)
+
+
+def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] = ()) -> None:
+    with collector_paused():
+        for observer in observers:
+            observer.start(module)
+        for run in runs:
+            function = registry.load(run.info)
+            for observer in reversed(observers):  # The first observer is the closest to the pass on both sides.
+                observer.before(run, module)
+            try:
+                function(module, run.options, **{name.replace("-", "_"): value for name, value in run.step.options})
+            except CompileError:
+                raise
+            except Exception as failure:
+                failure.add_note(f"while running {run.label}")
+                raise
+            for observer in observers:
+                observer.after(run, module)
+        for observer in observers:
+            observer.finish(module)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The IR is full of cycles that stay alive: looking for garbage among them takes time and finds little."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

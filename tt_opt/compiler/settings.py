@@ -1,0 +1,71 @@
+"""Checking the options of a compilation, and filling in those that were not given."""
+
+from collections.abc import Sequence
+
+from tt_opt.compiler.stages import Level, family_of, recorded_arch
+from tt_opt.dialects.builtin import Module
+from tt_opt.passes import registry
+from tt_opt.passes.registry import PipelineError
+from tt_opt.targets.gpu import DEFAULT_GPU, GPU_TARGETS, gpu_named, is_gpu_arch
+from tt_opt.targets.options import Options
+
+DEFAULT_ARCH = {"gpu": DEFAULT_GPU.arch, "nvidia": DEFAULT_GPU.arch, "amd": "gfx942", "cpu": "native"}
+
+_MOST_THREADS = 1024
+_RANGES = {"num_warps": (1, 32), "num_stages": (0, 64), "num_ctas": (1, 16), "maxnreg": (16, 256)}
+
+
+def checked(options: Options) -> Options:
+    """The same options in their canonical spelling; raises `PipelineError` if one makes no sense."""
+    for name, (least, most) in _RANGES.items():
+        value, flag = getattr(options, name), f"--{name.replace('_', '-')}"
+        if value is not None and not (isinstance(value, int) and least <= value <= most):
+            raise PipelineError(f"{flag} must be between {least} and {most}, not {value!r}")
+        if value and name in ("num_warps", "num_ctas") and value & (value - 1):
+            raise PipelineError(f"{flag} must be a power of two, not {value}")
+    arch = options.arch and checked_arch(options.arch)
+    gpu = GPU_TARGETS.get(arch or "")
+    if gpu and (options.num_warps or 0) * gpu.warp_size > _MOST_THREADS:
+        raise PipelineError(f"--num-warps is at most {_MOST_THREADS // gpu.warp_size} on {arch}")
+    enable, disable = (
+        frozenset(registry.find(flag.lstrip("-")).flag for flag in flags) for flags in (options.enable, options.disable)
+    )
+    return options._replace(arch=arch, enable=enable, disable=disable)
+
+
+def checked_arch(arch: str) -> str:
+    if target := gpu_named(arch):
+        return target.arch
+    if is_gpu_arch(arch) or arch.lower().startswith(("sm", "cuda", "hip")):
+        raise PipelineError(f"unknown GPU '{arch}'; the GPUs are {', '.join(GPU_TARGETS)}")
+    return arch
+
+
+def settle(module: Module, level: Level, options: Options, wanted: Sequence[str]) -> Options:
+    """Decide the architecture: the option, else the module's, else the default for the `wanted` kinds of target."""
+    own = recorded_arch(module)
+    if level >= Level.TTGIR:
+        kind = "cpu" if level is Level.TTCIR else "amd" if module.threads_per_warp == 64 else "gpu"
+        own = own or options.arch or DEFAULT_ARCH[kind]
+    if level is Level.TTGIR:
+        options = _agree_with_layouts(module, options, own or DEFAULT_GPU.arch)
+    kinds = [kind for kind in wanted if kind != "any"] or ["gpu"]
+    if kinds[0] == "gpu":  # A later pass may say whose GPU.
+        kinds = [kind for kind in kinds if kind in ("nvidia", "amd")] or kinds
+    return options._replace(arch=options.arch or own or DEFAULT_ARCH[kinds[0]])
+
+
+def _agree_with_layouts(module: Module, options: Options, own: str) -> Options:
+    """Layouts fix the numbers of warps and CTAs for good; the architecture may change within its family."""
+    for name in ("num_warps", "num_ctas"):
+        given, fixed = getattr(options, name), getattr(module, name)
+        if given and fixed and given != fixed:
+            flag = name.replace("_", "-")
+            module.warn(f"--{flag} {given} is ignored: the module's layouts are for {fixed}")
+            options = options._replace(**{name: fixed})
+    target = gpu_named(options.arch or own)
+    if target and module.target and target.arch != own:
+        if family_of(own) != target.vendor or target.warp_size != module.threads_per_warp:
+            raise module.error(f"the module's layouts are for {own}; to compile for {target.arch}, start from its TTIR")
+        module.target = target.attribute
+    return options

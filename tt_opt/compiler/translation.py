@@ -1,0 +1,90 @@
+"""Taking a module of any stage through what it still lacks, to the output of a back end."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.compiler.planning import expand
+from tt_opt.compiler.runner import Observer, collector_paused, execute
+from tt_opt.compiler.settings import checked, settle
+from tt_opt.compiler.stages import Level, family_of, level_of
+from tt_opt.dialects.builtin import Module
+from tt_opt.passes import registry
+from tt_opt.passes.registry import PipelineError
+from tt_opt.syntax import print_module
+from tt_opt.targets.options import Options
+
+# What each back end can produce, in order.
+OUTPUTS = {
+    "cpu": ("llir", "asm", "so"),
+    "nvidia": ("llir", "ptx", "cubin", "so"),
+    "amd": ("llir", "amdgcn", "hsaco"),
+}
+
+# TTGIR that is given to us keeps its layouts and its schedule. Only what a back end cannot do without is added, and
+# each of these passes leaves alone a module that has been through it. A pass runs if one of its ops is there.
+_DESCRIPTOR_OPS = ("tt.descriptor_", "tt.make_tensor_descriptor")
+_ASYNC_PROXY_OPS = ("ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tmem_copy", "ttng.async_tma_", *_DESCRIPTOR_OPS)
+_REQUIRED_FOR = {
+    "optimize-descriptor-encoding": _DESCRIPTOR_OPS,
+    "tma-lowering": _DESCRIPTOR_OPS,
+    "remove-tmem-tokens": ("ttng.tmem_",),
+    "fence-insertion": _ASYNC_PROXY_OPS,
+    "lower-mma": ("ttng.tc_gen5_mma",),
+}
+
+
+def translate(
+    module: Module,
+    options: Options,
+    until: str | None = None,
+    *,
+    default_target: str = "gpu",
+    observers: Sequence[Observer] = (),
+    keep_ir: bool = False,
+    **backend_options: Any,
+) -> Artifacts:
+    """Compile `module`, which is changed on the way, up to the output called `until` (by default its binary).
+
+    `default_target` decides if neither options nor module name an architecture. With `keep_ir`, the text of each IR
+    stage is among the artifacts.
+    """
+    level = level_of(module)
+    options = settle(module, level, checked(options), [default_target])
+    family = family_of(options.arch or "")
+    until = until or OUTPUTS[family][2]
+    if until not in OUTPUTS[family]:
+        raise PipelineError(f"{options.arch} has no '{until}' output; it has: {', '.join(OUTPUTS[family])}")
+    if level >= Level.TTGIR and (level is Level.TTCIR) != (family == "cpu"):
+        raise module.error(f"the module is {level.name}, which cannot be compiled for {options.arch}; start from TTIR")
+    texts = {}
+    with collector_paused():
+        for key, passes in missing_stages(module, level, options):
+            execute(module, expand(passes, options), observers)
+            if keep_ir and key:
+                texts[key] = print_module(module, debuginfo=True)
+        backend = import_module(f"tt_opt.codegen.{family}.backend")
+        artifacts = backend.translate(module, options, until, **backend_options)
+    return Artifacts({**texts, **artifacts.asm}, artifacts.metadata)
+
+
+def missing_stages(module: Module, level: Level, options: Options) -> list[tuple[str, list[str]]]:
+    """The passes still to run, grouped under the key that the IR has afterwards, if it has one."""
+    stages = [("", ["tile-to-ttir"])] if level is Level.TILE else []
+    stages += [("ttir", ["make-ttir"])] if level <= Level.TTIR else []
+    if family_of(options.arch or "") == "cpu":
+        return [*stages, ("ttcir", ["make-ttcir"]), ("tttcir", ["make-target-ttcir"])]
+    ttgir = ["make-ttgir"] if level <= Level.TTIR else _required_passes(module, options)
+    return [*stages, ("ttgir", ttgir), ("", ["make-lowerable"])]
+
+
+def _required_passes(module: Module, options: Options) -> list[str]:
+    if family_of(options.arch or "") != "nvidia":
+        return []
+    names = {op.name for op in module.walk()}
+    return [
+        flag
+        for flag, prefixes in _REQUIRED_FOR.items()
+        if flag not in options.disable and registry.lookup(flag) and any(name.startswith(prefixes) for name in names)
+    ]

@@ -1,0 +1,231 @@
+"""Checking the arguments of a launch, and turning them into the numbers that a kernel receives.
+
+This is on the path of every launch. Each parameter gets a closure that accepts the common cases with a few
+comparisons; everything else, and every message, is left to slower code.
+"""
+
+import ctypes
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from tt_opt.ir import types
+from tt_opt.runtime import dlpack
+
+Converter = Callable[[Any], int | float]
+
+DTYPES: dict[str, np.dtype] = {
+    "i1": np.dtype(bool),
+    "u1": np.dtype(bool),
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "fp8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
+    "fp8e5": np.dtype(ml_dtypes.float8_e5m2),
+    "fp8e4b8": np.dtype(ml_dtypes.float8_e4m3fnuz),
+    "fp8e5b16": np.dtype(ml_dtypes.float8_e5m2fnuz),
+    "fp8e4b15": np.dtype(np.uint8),
+}
+_NARROW_FLOATS = {
+    "fp16": types.f16,
+    "bf16": types.bf16,
+    "fp8e4nv": types.f8e4m3,
+    "fp8e5": types.f8e5m2,
+    "fp8e4b8": types.f8e4m3fnuz,
+    "fp8e5b16": types.f8e5m2fnuz,
+    "fp8e4b15": types.f8e4m3b11fnuz,
+}
+_UNSIGNED_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_DESCRIPTOR_ALIGNMENT = 16
+
+# NumPy's C ABI puts the data pointer right after the object header. Reading it there is ten times faster than asking.
+_DATA_OFFSET = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
+
+
+class ArgumentError(TypeError, ValueError):
+    """A launch was given the wrong number of arguments, or one of the wrong type, device or alignment."""
+
+
+class LaunchError(RuntimeError):
+    """A kernel could not be started, or failed while it ran."""
+
+
+class Parameter(NamedTuple):
+    position: int
+    name: str
+    type: str  # As in a signature: `i32`, `*fp16`, `tensordesc<fp16[64,64]>`.
+    divisibility: int
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.type.startswith(("*", "tensordesc"))
+
+    @property
+    def element(self) -> str:
+        """The type of the scalar, or of the buffer's elements."""
+        name = self.type.removeprefix("tensordesc<").partition("[")[0].removeprefix("*")
+        return "u64" if name.startswith("*") else name
+
+    @property
+    def dtype(self) -> np.dtype:
+        return DTYPES[self.element]
+
+    @property
+    def code(self) -> str:
+        """The `struct` code for the converted value. Only fp32 and fp64 stay floats; the rest are bit patterns."""
+        if self.is_buffer:
+            return "Q"
+        return {"fp32": "f", "fp64": "d"}.get(self.type) or _UNSIGNED_CODES[self.dtype.itemsize]
+
+    def accepts(self, dtype: str) -> bool:
+        """Whether a buffer may have the NumPy or torch dtype of this name. The IR's integers have no sign."""
+        own, bits = self.dtype.name, self.dtype.itemsize * 8
+        if own in ("float16", "float32", "float64"):
+            return dtype == own
+        if self.element in ("i8", "u8") and (dtype == "bool" or dtype.startswith(("float8", "float4"))):
+            return True  # Packed formats and their scales are passed as bytes.
+        return dtype in (own, f"int{bits}", f"uint{bits}")
+
+    def error(self, problem: str) -> ArgumentError:
+        return ArgumentError(f"argument {self.position} ({self.name}: {self.type}) {problem}")
+
+
+def parameters_of(metadata: Mapping[str, Any]) -> list[Parameter]:
+    return [
+        Parameter(position, entry["name"], entry["type"], entry.get("divisibility", 1))
+        for position, entry in enumerate(metadata["parameters"])
+    ]
+
+
+class Signature:
+    """The parameters of a kernel that runs on `device`, "cpu" or "cuda"."""
+
+    def __init__(self, metadata: Mapping[str, Any], device: str = "cpu") -> None:
+        self.name: str = metadata["name"]
+        self.parameters = parameters_of(metadata)
+        self._converters = [_converter(parameter, device) for parameter in self.parameters]
+
+    def convert(self, args: Sequence[Any]) -> list[Any]:
+        """One number per parameter, fit for its `code`: an address, a float, or an unsigned bit pattern."""
+        if len(args) != len(self._converters):
+            self.check_count(args)
+        return list(map(operator.call, self._converters, args))
+
+    def check_count(self, args: Sequence[Any]) -> None:
+        if len(args) != len(self.parameters):
+            listing = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in self.parameters)
+            raise ArgumentError(f"{self.name}({listing}) takes {len(self.parameters)} arguments, not {len(args)}")
+
+
+def grid_xyz(grid: int | Sequence[int]) -> tuple[int, int, int]:
+    """A grid of one to three sizes as three."""
+    try:
+        sizes = tuple(map(operator.index, grid if isinstance(grid, tuple | list) else (grid,)))  # type: ignore[arg-type]
+    except TypeError:
+        sizes = ()
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or max(sizes) >= 1 << 31:
+        raise ArgumentError(f"a grid is one to three integers from 0 to 2^31 - 1, not {grid!r}")
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z
+
+
+def host_array(arg: Any) -> np.ndarray:
+    """A NumPy view of a buffer in host memory. Elements of types that NumPy lacks appear as bit patterns."""
+    return arg if isinstance(arg, np.ndarray) else dlpack.describe(arg).host_view(arg)
+
+
+def _converter(parameter: Parameter, device: str) -> Converter:
+    if parameter.is_buffer:
+        return _buffer_converter(parameter, device)
+    return _float_converter(parameter) if parameter.type.startswith(("fp", "bf")) else _int_converter(parameter)
+
+
+def _int_converter(parameter: Parameter) -> Converter:
+    bits = int(parameter.type[1:])
+    least, mask, divisor = -(1 << (bits - 1)), (1 << bits) - 1, parameter.divisibility
+
+    def convert(arg: Any) -> int:
+        if type(arg) is not int:
+            try:
+                arg = int(arg) if isinstance(arg, np.bool_) else operator.index(arg)
+            except TypeError:
+                raise parameter.error(f"must be an integer, not {_describe(arg)}") from None
+        if not least <= arg <= mask:
+            raise parameter.error(f"is {arg}, which does not fit {bits} bits")
+        if arg % divisor:
+            raise parameter.error(f"is {arg}, but the kernel was compiled for a multiple of {divisor}")
+        return arg & mask
+
+    return convert
+
+
+def _float_converter(parameter: Parameter) -> Converter:
+    narrow = _NARROW_FLOATS.get(parameter.type)
+    largest = types.f32.largest if parameter.type == "fp32" else float("inf")
+
+    def convert(arg: Any) -> int | float:
+        if type(arg) is not float:
+            if not hasattr(arg, "__float__") or getattr(arg, "ndim", 0):
+                raise parameter.error(f"must be a number, not {_describe(arg)}")
+            arg = float(arg)
+        if narrow:
+            return narrow.to_bits(arg)
+        return arg if -largest <= arg <= largest else types.f32.round(arg)  # `struct` refuses to overflow.
+
+    return convert
+
+
+def _buffer_converter(parameter: Parameter, device: str) -> Converter:
+    is_descriptor = parameter.type.startswith("tensordesc")
+    alignment = max(parameter.divisibility, _DESCRIPTOR_ALIGNMENT if is_descriptor else parameter.dtype.itemsize)
+    numpy_dtypes: set[Any] = set()  # Those already found acceptable.
+    torch_dtypes: set[Any] = set()
+    on_gpu = device == "cuda"
+
+    def check(dtype: str, where: str) -> None:
+        if where != device:
+            raise parameter.error(f"is on the device '{where}', but the kernel runs on '{device}'")
+        if not parameter.accepts(dtype):
+            raise parameter.error(f"holds {dtype}, but the kernel was compiled for {parameter.dtype.name}")
+
+    def first_address(arg: Any) -> int:
+        if isinstance(arg, np.ndarray):
+            check(arg.dtype.name if arg.dtype.isnative else f"byte-swapped {arg.dtype.name}", "cpu")
+            numpy_dtypes.add(arg.dtype)
+            return _word_at(id(arg) + _DATA_OFFSET).value
+        if hasattr(arg, "data_ptr") and hasattr(arg, "is_cuda"):
+            is_pinned = on_gpu and arg.is_cpu and arg.is_pinned()  # The GPU can reach pinned host memory.
+            check(str(arg.dtype).removeprefix("torch."), "cuda" if is_pinned else arg.device.type)
+            torch_dtypes.add(arg.dtype)
+            return int(arg.data_ptr())
+        if hasattr(arg, "__dlpack__"):
+            tensor = dlpack.describe(arg)
+            check(tensor.dtype, tensor.device)
+            return tensor.address
+        if arg is None or isinstance(arg, ctypes.c_void_p):
+            return (arg and arg.value) or 0
+        raise parameter.error(f"must be an array or a tensor, not {_describe(arg)}")
+
+    def convert(arg: Any) -> int:
+        if type(arg) is np.ndarray:
+            address = _word_at(id(arg) + _DATA_OFFSET).value if arg.dtype in numpy_dtypes else first_address(arg)
+        elif getattr(arg, "dtype", None) in torch_dtypes and (arg.is_cuda if on_gpu else arg.is_cpu):
+            address = arg.data_ptr()
+        else:
+            address = first_address(arg)
+        if address % alignment and 0 not in getattr(arg, "shape", ()):
+            raise parameter.error(
+                f"starts at {address:#x}, but the kernel was compiled for an address that is a multiple of {alignment}"
+            )
+        return address
+
+    return convert
+
+
+def _describe(arg: Any) -> str:
+    return repr(arg) if isinstance(arg, int | float | str) else f"a {type(arg).__name__}"

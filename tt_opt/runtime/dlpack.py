@@ -1,0 +1,87 @@
+"""Reading what a DLPack producer says about its tensor."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 13: "cuda"}  # 3 is pinned host memory, 13 managed memory.
+_SIZED_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_NAMED_KINDS = {
+    6: "bool",
+    9: "float8_e4m3b11fnuz",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}
+_VERSIONED_HEADER_BYTES = 32  # The version, context, deleter and flags that precede a versioned tensor.
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Tensor(NamedTuple):
+    address: int
+    device: str
+    dtype: str
+    item_bytes: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # In elements; None if the tensor is dense and row-major.
+
+    def host_view(self, owner: Any) -> np.ndarray:
+        """An array over the same memory, which keeps `owner` alive."""
+        is_native = self.dtype.startswith(("int", "uint", "bool")) or self.dtype in ("float16", "float32", "float64")
+        interface = {
+            "version": 3,
+            "data": (self.address, False),
+            "typestr": np.dtype(self.dtype if is_native else f"u{self.item_bytes}").str,
+            "shape": self.shape,
+            "strides": self.strides and tuple(stride * self.item_bytes for stride in self.strides),
+        }
+        return np.asarray(_Exported(interface, owner))
+
+
+class _Exported:
+    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def describe(producer: Any) -> Tensor:
+    """The capsule is only looked at, never taken over, so the memory lives as long as `producer` does."""
+    if getattr(producer, "requires_grad", False):
+        producer = producer.detach()
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 0))
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = producer.__dlpack__()
+    name = _capsule_name(capsule)
+    header_bytes = _VERSIONED_HEADER_BYTES if name == b"dltensor_versioned" else 0
+    tensor = _DLTensor.from_address(_capsule_pointer(capsule, name) + header_bytes)
+    return Tensor(
+        tensor.data + tensor.byte_offset,
+        _DEVICES.get(tensor.device_type, f"DLPack device {tensor.device_type}"),
+        _NAMED_KINDS.get(tensor.code) or f"{_SIZED_KINDS.get(tensor.code, 'opaque')}{tensor.bits}",
+        (tensor.bits * tensor.lanes + 7) // 8,
+        tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else (),
+        tuple(tensor.strides[: tensor.ndim]) if tensor.strides and tensor.ndim else None,
+    )

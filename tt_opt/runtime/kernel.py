@@ -1,0 +1,87 @@
+"""`tt_opt.compile`, and the kernel that it returns."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.compiler.inputs import load_module
+from tt_opt.compiler.translation import translate
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.locations import Source
+from tt_opt.runtime.arguments import ArgumentError, grid_xyz
+from tt_opt.syntax import read_source
+from tt_opt.targets.options import Options
+
+Grid = int | Sequence[int]
+Launcher = Callable[[tuple[int, int, int], Sequence[Any]], Any]
+
+
+class Kernel:
+    """A compiled kernel: `kernel[grid](arguments…)` launches it."""
+
+    def __init__(self, artifacts: Artifacts, device: str) -> None:
+        self._artifacts = artifacts
+        self.device = device
+        self.asm = artifacts.asm
+        self.metadata = artifacts.metadata
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata["name"])
+
+    def __repr__(self) -> str:
+        return f"<tt_opt.Kernel {self.name} on {self.device}>"
+
+    def __getitem__(self, grid: Grid) -> Callable[..., None]:
+        return partial(self._launch, grid_xyz(grid))
+
+    def __call__(self, *args: Any, **named: Any) -> None:
+        raise ArgumentError(f"a launch needs a grid: {self.name}[grid](arguments…)")
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        return import_module(f"tt_opt.runtime.{self.device}").Launcher(self._artifacts)
+
+    def _launch(self, grid: tuple[int, int, int], /, *args: Any, **named: Any) -> None:
+        self._launcher(grid, self._in_order(args, named) if named else args)
+
+    def _in_order(self, args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        rest = [parameter["name"] for parameter in self.metadata["parameters"][len(args) :]]
+        if unknown := [name for name in named if name not in rest]:
+            raise ArgumentError(f"{self.name} has no parameter '{unknown[0]}' left to give; it has: {', '.join(rest)}")
+        if missing := [name for name in rest if name not in named]:
+            raise ArgumentError(f"{self.name} was not given: {', '.join(missing)}")
+        return [*args, *(named[name] for name in rest)]
+
+
+def compile(
+    program: str | os.PathLike[str] | Module,
+    *,
+    arch: str | None = None,
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    num_ctas: int | None = None,
+    maxnreg: int | None = None,
+    kernel: str | None = None,
+    signature: str | None = None,
+    enable: Iterable[str] = (),
+    disable: Iterable[str] = (),
+    device: str | None = None,
+) -> Kernel:
+    """Compile IR of any stage, given as text, a path or a module, or a `.py` file with `kernel` and `signature`.
+
+    Without `arch` the module's own attributes decide, and failing that the code is for this CPU. `device="sim"` makes
+    launches of GPU code run in the simulator.
+    """
+    options = Options(arch, num_warps, num_stages, num_ctas, maxnreg, kernel, frozenset(enable), frozenset(disable))
+    module = program.clone() if isinstance(program, Module) else load_module(_source_of(program), kernel, signature)
+    artifacts = translate(module, options, default_target="gpu" if device in ("sim", "cuda") else "cpu", keep_ir=True)
+    return Kernel(artifacts, device or ("cpu" if "so" in artifacts.asm else "cuda"))
+
+
+def _source_of(program: str | os.PathLike[str]) -> Source:
+    is_text = isinstance(program, str) and ("\n" in program or ("{" in program and not os.path.exists(program)))
+    return Source("<input>", str(program)) if is_text else read_source(os.fspath(program))
