@@ -1,0 +1,223 @@
+"""Axis analysis: where tensors of integers and pointers count up, are aligned, or repeat a value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tt_opt.analysis import axis_bounds
+from tt_opt.analysis.axis_bounds import Bounds, any_value, fitted
+from tt_opt.analysis.axis_rules import AxisInfo, either, power_dividing, rule_for, uniform, unknown, whole
+from tt_opt.dialects import arith, cf, llvm, scf, tt, ttg, ub
+from tt_opt.ir.attributes import Dense, DenseArray, Number
+from tt_opt.ir.core import Block, Op, Region, Value
+
+__all__ = ["HINTS", "AxisAnalysis", "AxisInfo", "has_hints"]
+
+HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
+
+
+def has_hints(op: Op) -> bool:
+    """Whether the author promised something about the result, with `tl.multiple_of` or the like."""
+    return any(name in op.attrs for name in HINTS)
+
+
+class AxisAnalysis:
+    """`analysis[value]` gives the `AxisInfo` of any value in a module or function, also of one made later."""
+
+    def __init__(self, root: Op) -> None:
+        self._facts: dict[Value, AxisInfo] = {}
+        self._joined: dict[Value, AxisInfo] = {}  # For a block argument, all that has flowed into it.
+        functions = [root] if isinstance(root, tt.Func) else [op for op in root.regions[0].block if op.regions]
+        self._calls: dict[str, list[tt.Call]] = {}
+        if len(functions) > 1:
+            for call in root.find(tt.Call):
+                self._calls.setdefault(call.callee, []).append(call)
+        self._visited: dict[Op, bool] = {}  # True once finished.
+        for function in functions:
+            if isinstance(function, tt.Func):
+                self._visit_function(function)
+
+    def __getitem__(self, value: Value) -> AxisInfo:
+        info = self._facts.get(value)
+        if info is None and value.op and not value.op.regions:
+            self._visit_op(value.op)
+            info = self._facts.get(value)
+        return info or unknown(value.type)
+
+    def vector_width(self, pointer: Value, dim: int, mask: Value | None = None) -> int:
+        """How many neighbours along `dim` one aligned access may move, under one bit of the mask."""
+        width = self[pointer].aligned_run(dim)
+        return min(width, self[mask].constancy[dim]) if mask and mask.type.is_tensor else width
+
+    def _visit_function(self, function: tt.Func) -> None:
+        if function in self._visited or not function.region.blocks:
+            return
+        self._visited[function] = False
+        calls = [] if function.is_public else self._calls.get(function.sym_name, [])
+        callers = [caller for call in calls if (caller := call.enclosing(tt.Func))]
+        for caller in callers:
+            self._visit_function(caller)
+        if all(self._visited[caller] for caller in callers):
+            for call in calls:
+                self._flow(call.operands, function.params)
+        for index, parameter in enumerate(function.params):
+            info = _with_hints(self[parameter], parameter, function.param_attrs(index))
+            self._facts[parameter] = _with_assumptions(info, parameter)
+        self._visit_region(function.region)
+        self._visited[function] = True
+
+    def _visit_region(self, region: Region) -> None:
+        changed = True
+        while changed:
+            changed = False
+            for block in region.blocks:
+                self._visit_block(block)
+                branch = block.last
+                if isinstance(branch, cf.BranchOp):
+                    for index, successor in enumerate(branch.successors):
+                        changed |= self._flow(branch.arguments_for(index), successor.args)
+
+    def _visit_block(self, block: Block) -> None:
+        op = block.first
+        while op is not None:
+            if op.regions:
+                self._visit_nested(op)
+            elif op.results:
+                self._visit_op(op)
+            op = op.next
+
+    def _visit_op(self, op: Op) -> None:
+        rule, result = rule_for(op.__class__), op.results[0]
+        info = rule(op, result.type, *[self[value] for value in op.operands]) if rule else unknown(result.type)
+        for other in op.results[1:]:
+            self._facts[other] = info if other.type is result.type else unknown(other.type)
+        self._record(result, info, op)
+
+    def _record(self, result: Value, info: AxisInfo, op: Op) -> None:
+        if op.attrs and len(op.results) == 1 and has_hints(op):
+            info = _with_hints(info, result, op.attrs)
+        self._facts[result] = _with_assumptions(info, result) if result.type.is_int else info
+
+    def _visit_nested(self, op: Op) -> None:
+        if isinstance(op, scf.For):
+            self._facts[op.induction] = _with_assumptions(self._induction(op), op.induction)
+            self._flow(op.inits, op.carried)
+            self._visit_block(op.body)
+            while self._flow(op.yielded, op.carried):
+                self._visit_block(op.body)
+            self._choose(op, [op.carried])
+        elif isinstance(op, scf.While):
+            before, after = op.before.block, op.after.block
+            self._flow(op.inits, before.args)
+            while True:
+                self._visit_block(before)
+                self._copy(before.terminator.operands[1:], after.args)
+                self._visit_block(after)
+                if not self._flow(after.terminator.operands, before.args):
+                    break
+            self._choose(op, [after.args])
+        else:
+            if isinstance(op, ttg.WarpSpecialize):
+                for partition in op.partitions:
+                    self._copy(op.captures, partition.block.args)
+            for region in op.regions:
+                self._visit_region(region)
+            if isinstance(op, scf.If) and op.results:
+                self._choose(op, [region.block.terminator.operands for region in op.regions])
+            elif isinstance(op, ttg.WarpSpecialize):
+                self._choose(op, [op.default_region.block.terminator.operands])
+            elif len(op.results) == 1:
+                self._record(op.result, unknown(op.result.type), op)
+
+    def _induction(self, loop: scf.For) -> AxisInfo:
+        lower, upper, step = self[loop.lower], self[loop.upper], self[loop.step]
+        divisibility = min(lower.divisibility[0], step.divisibility[0])
+        high = max((upper.bounds.high - 1) // divisibility * divisibility, lower.bounds.low)
+        scale = (lower.bounds.scale or 1) if lower.bounds.counts_from_zero else 0
+        bounds = Bounds(lower.bounds.low, high, scale)
+        is_unsigned = "unsignedCmp" in loop.attrs and min(lower.bounds.low, upper.bounds.low) < 0
+        return uniform(loop.induction.type, divisibility, any_value(loop.induction.type) if is_unsigned else bounds)
+
+    def _copy(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
+        for source, target in zip(sources, targets):
+            self._facts[target] = self[source]
+
+    def _choose(self, op: Op, alternatives: list[list[Value]]) -> None:
+        for result, sources in zip(op.results, zip(*alternatives)):
+            infos = [self[source] for source in sources if not isinstance(source.op, ub.Poison)]
+            self._record(result, either(result.type, infos[0], infos[-1]) if infos else unknown(result.type), op)
+
+    def _flow(self, sources: Sequence[Value], targets: Sequence[Value]) -> bool:
+        """Weaken the targets' facts to cover the sources. Returns whether any changed."""
+        changed = False
+        for source, target, new in zip(sources, targets, [self[source] for source in sources]):
+            old = self._joined.get(target)
+            if isinstance(source.op, ub.Poison) or new == old:
+                continue
+            if old is not None:
+                bounds = axis_bounds.widened(old.bounds, new.bounds, target.type)
+                new = either(target.type, old, new)._replace(bounds=bounds)
+            if new != old:
+                self._joined[target] = self._facts[target] = new
+                changed = True
+        return changed
+
+
+def _hint(attrs: dict[str, Any], name: str, rank: int) -> tuple[int, ...]:
+    value = attrs.get(name)
+    numbers = (
+        value.patterns if isinstance(value, Dense)
+        else value.values if isinstance(value, DenseArray)
+        else (value.pattern,) if isinstance(value, Number)
+        else (value,) if isinstance(value, int)
+        else ()
+    )  # fmt: skip
+    numbers = numbers * rank if len(numbers) == 1 else numbers
+    return tuple(power_dividing(number or 1) for number in numbers) if len(numbers) == rank else (1,) * rank
+
+
+def _with_hints(info: AxisInfo, value: Value, attrs: dict[str, Any]) -> AxisInfo:
+    sizes = whole(value.type)
+    contiguity, divisibility, constancy = (_hint(attrs, name, len(sizes)) for name in HINTS)
+    if info.constant is not None:
+        return info
+    return info._replace(
+        contiguity=tuple(map(max, info.contiguity, map(min, contiguity, sizes))),
+        divisibility=tuple(map(max, info.divisibility, divisibility)),
+        constancy=tuple(map(max, info.constancy, map(min, constancy, sizes))),
+    )
+
+
+def _is_assumed(condition: Value, block: Block) -> bool:
+    """An assumption holds for a value only if it is reached whenever the value is made: in the same block."""
+    return any(
+        isinstance(user, llvm.Assume) or (isinstance(user, arith.AndI) and _is_assumed(user.result, block))
+        for user in condition.users
+        if user.parent is block
+    )
+
+
+def _with_assumptions(info: AxisInfo, value: Value) -> AxisInfo:
+    """Use `assume(value >= c)`, `assume(value < c)` and `assume(value % c == 0)`."""
+    if not value.type.is_int or value.type.bits == 1:
+        return info
+    for user in value.users:
+        if not isinstance(user, arith.CmpI | arith.RemSI) or user.operands[0] is not value:
+            continue
+        number = arith.constant_value(user.operands[1])
+        if number is None:
+            continue
+        if isinstance(user, arith.RemSI):
+            tests = [test for test in user.result.users if isinstance(test, arith.CmpI) and test.predicate == "eq"]
+            if any(arith.constant_value(t.rhs) == 0 and _is_assumed(t.result, value.block) for t in tests):
+                info = info._replace(divisibility=(max(info.divisibility[0], power_dividing(number)),))
+        elif _is_assumed(user.result, value.block):
+            low, high, scale = info.bounds
+            if user.predicate in ("sge", "sgt"):
+                low = max(low, number + (user.predicate == "sgt"))
+            elif user.predicate in ("sle", "slt"):
+                high = min(high, number - (user.predicate == "slt"))
+            if low <= high:
+                info = info._replace(bounds=fitted(value.type, low, high, scale or int(low >= 0)))
+    return info

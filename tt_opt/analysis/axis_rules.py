@@ -1,0 +1,440 @@
+"""What each op makes of its operands' contiguity, divisibility and constancy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+from tt_opt.analysis import axis_bounds
+from tt_opt.analysis.axis_bounds import Bounds, any_value, fitted
+from tt_opt.dialects import arith, tt, ttg
+from tt_opt.ir.core import Op
+from tt_opt.ir.traits import ELEMENTWISE, PURE
+from tt_opt.ir.types import Type, pointee
+
+MAX_DIVISIBILITY = 1 << 30
+Axis = tuple[int, int, int]  # Contiguity, divisibility and constancy along one dimension.
+
+
+class AxisInfo(NamedTuple):
+    """Powers of two, one for each dimension (a scalar has one dimension).
+
+    Cut any line of the tensor along a dimension into runs of `contiguity` elements: each run counts up by one, from a
+    multiple of `divisibility`. Cut it into runs of `constancy` instead: each holds one value. Pointers count up by one
+    element, which is `unit` bytes, and their divisibility is in bytes.
+    """
+
+    contiguity: tuple[int, ...]
+    divisibility: tuple[int, ...]
+    constancy: tuple[int, ...]
+    bounds: Bounds
+    unit: int = 1
+
+    @property
+    def constant(self) -> int | None:
+        """The integer that every element equals."""
+        return self.bounds.low if self.bounds.low == self.bounds.high else None
+
+    @property
+    def axes(self) -> list[Axis]:
+        return list(zip(self.contiguity, self.divisibility, self.constancy))
+
+    def divisibility_every(self, run: int, dim: int) -> int:
+        """What divides every `run`-th element along `dim`."""
+        return self.divisibility[dim] if run >= self.contiguity[dim] else min(self.divisibility[dim], run * self.unit)
+
+    @property
+    def element_divisibility(self) -> int:
+        """What divides every element."""
+        return max([d if c == 1 else min(d, self.unit) for c, d in zip(self.contiguity, self.divisibility)])
+
+    def aligned_run(self, dim: int) -> int:
+        """The length of the runs that count up from a multiple of their own length."""
+        return max(min(self.contiguity[dim], self.divisibility[dim] // self.unit), 1)
+
+
+def power_dividing(number: int) -> int:
+    return min(number & -number, MAX_DIVISIBILITY) if number else MAX_DIVISIBILITY
+
+
+@cache
+def whole(type: Type) -> tuple[int, ...]:
+    """The longest runs that a value of this type has room for."""
+    return tuple(map(power_dividing, type.shape)) or (1,)
+
+
+@cache
+def unknown(type: Type) -> AxisInfo:
+    ones = (1,) * len(whole(type))
+    unit = max(pointee(type).element_bytes, 1) if type.element.is_pointer else 1
+    return AxisInfo(ones, ones, ones, any_value(type), unit)
+
+
+def uniform(type: Type, divisibility: int, bounds: Bounds) -> AxisInfo:
+    nothing = unknown(type)
+    return AxisInfo(nothing.contiguity, (divisibility,) * len(nothing.contiguity), whole(type), bounds, nothing.unit)
+
+
+def exactly(type: Type, number: int) -> AxisInfo:
+    return uniform(type, power_dividing(number), Bounds(number, number))
+
+
+def from_axes(type: Type, axes: Iterable[Axis], bounds: Bounds | None = None) -> AxisInfo:
+    nothing = unknown(type)
+    if bounds and bounds.low == bounds.high:
+        return exactly(type, bounds.low)
+    contiguity, divisibility, constancy = zip(*axes)
+    return AxisInfo(contiguity, divisibility, constancy, bounds or nothing.bounds, nothing.unit)
+
+
+def either(type: Type, a: AxisInfo, b: AxisInfo, choice: tuple[int, ...] | None = None) -> AxisInfo:
+    """The facts of a value that is `a` or `b`, by a choice that is constant over runs of `choice`."""
+    axes = []
+    for dim, same in enumerate(choice or whole(type)):
+        run = min(a.contiguity[dim], b.contiguity[dim], same)
+        divisibility = min(a.divisibility_every(run, dim), b.divisibility_every(run, dim))
+        axes.append((run, divisibility, min(a.constancy[dim], b.constancy[dim], same)))
+    return from_axes(type, axes, axis_bounds.either(a.bounds, b.bounds))
+
+
+Rule = Callable[..., AxisInfo]
+_RULES: dict[type[Op], Rule] = {}
+
+
+def _rule(*kinds: type[Op]) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+@cache
+def rule_for(kind: type[Op]) -> Rule | None:
+    """The `function(op, result type, *operand facts)` that gives the facts of each result."""
+    return _RULES.get(kind) or (_elementwise if kind.traits & ELEMENTWISE and kind.traits & PURE else None)
+
+
+def _elementwise(op: Op, type: Type, *operands: AxisInfo) -> AxisInfo:
+    constancy = whole(type)
+    for value, info in zip(op.operands, operands):
+        if value.type.is_tensor:
+            constancy = tuple(map(min, constancy, info.constancy))
+    nothing = unknown(type)
+    return AxisInfo(nothing.contiguity, nothing.divisibility, constancy, nothing.bounds, nothing.unit)
+
+
+@_rule(tt.ExternElementwise)
+def _extern(op: tt.ExternElementwise, type: Type, *operands: AxisInfo) -> AxisInfo:
+    return _elementwise(op, type, *operands) if op.pure and operands else unknown(type)
+
+
+@_rule(tt.Load)
+def _load(op: tt.Load, type: Type, *operands: AxisInfo) -> AxisInfo:
+    return _elementwise(op, type, *operands) if op.ptr.type.is_tensor and not op.is_volatile else unknown(type)
+
+
+@_rule(arith.Constant)
+def _constant(op: arith.Constant, type: Type) -> AxisInfo:
+    value = op.value
+    if not type.element.is_int:
+        return unknown(type) if isinstance(value, tuple) else uniform(type, 1, any_value(type))
+    if not isinstance(value, tuple):
+        return exactly(type, value)
+    common = min(map(power_dividing, value))
+    return from_axes(type, [(1, common, 1)] * len(whole(type)), Bounds(min(value), max(value)))
+
+
+@_rule(tt.MakeRange)
+def _make_range(op: tt.MakeRange, type: Type) -> AxisInfo:
+    run = whole(type)[0]
+    divisibility = power_dividing(op.start if run == type.size else op.start | run)
+    return from_axes(type, [(run, divisibility, 1)], Bounds(op.start, op.end - 1))
+
+
+@_rule(tt.GetProgramId, tt.GetNumPrograms)
+def _grid_query(op: Op, type: Type) -> AxisInfo:
+    is_count = isinstance(op, tt.GetNumPrograms)
+    return uniform(type, 1, Bounds(int(is_count), any_value(type).high - 1 + is_count, 1))
+
+
+@_rule(tt.Splat, tt.Unsplat)
+def _splat(op: Op, type: Type, source: AxisInfo) -> AxisInfo:
+    return uniform(type, source.element_divisibility, source.bounds)
+
+
+@_rule(ttg.ConvertLayout)
+def _same(op: Op, type: Type, source: AxisInfo) -> AxisInfo:
+    return source
+
+
+@_rule(tt.ExpandDims)
+def _expand_dims(op: tt.ExpandDims, type: Type, source: AxisInfo) -> AxisInfo:
+    axes = source.axes if op.src.type.shape else []
+    axes.insert(op.axis, (1, source.element_divisibility, 1))
+    return from_axes(type, axes, source.bounds)
+
+
+@_rule(tt.Broadcast)
+def _broadcast(op: tt.Broadcast, type: Type, source: AxisInfo) -> AxisInfo:
+    sizes = zip(op.src.type.shape, whole(type), source.constancy)
+    return source._replace(constancy=tuple(full if size == 1 else run for size, full, run in sizes))
+
+
+@_rule(tt.Trans)
+def _trans(op: tt.Trans, type: Type, source: AxisInfo) -> AxisInfo:
+    axes = source.axes
+    return from_axes(type, [axes[dim] for dim in op.order], source.bounds)
+
+
+@_rule(tt.Gather)
+def _any_element(op: Op, type: Type, source: AxisInfo, *_: AxisInfo) -> AxisInfo:
+    return from_axes(type, [(1, source.element_divisibility, 1)] * len(whole(type)), source.bounds)
+
+
+@_rule(tt.Reshape)
+def _reshape(op: tt.Reshape, type: Type, source: AxisInfo) -> AxisInfo:
+    old = op.src.type.shape
+    if op.allow_reorder or type.size & (type.size - 1) or type.size == 1:
+        return _any_element(op, type, source)
+    axes: list[Axis] = []
+    dim, step = len(old) - 1, 1  # One step along the new dimension is `step` along the old dimension `dim`.
+    for size in reversed(type.shape):
+        while dim > 0 and step >= old[dim]:
+            dim, step = dim - 1, step // old[dim]
+        run = min(source.contiguity[dim], size) if step == 1 else 1
+        divisibility = source.divisibility_every(run, dim) if run > 1 else source.element_divisibility
+        axes.append((run, divisibility, min(max(source.constancy[dim] // step, 1), size)))
+        step *= size
+    return from_axes(type, reversed(axes), source.bounds)
+
+
+@_rule(tt.Join)
+def _join(op: tt.Join, type: Type, a: AxisInfo, b: AxisInfo) -> AxisInfo:
+    both = either(op.lhs.type, a, b)
+    return from_axes(type, [*both.axes[: type.rank - 1], (1, both.element_divisibility, 1)], both.bounds)
+
+
+@_rule(tt.Split)
+def _split(op: tt.Split, type: Type, source: AxisInfo) -> AxisInfo:
+    return from_axes(type, source.axes[:-1], source.bounds) if type.shape else _any_element(op, type, source)
+
+
+@_rule(arith.Select)
+def _select(op: arith.Select, type: Type, condition: AxisInfo, a: AxisInfo, b: AxisInfo) -> AxisInfo:
+    if condition.constant is not None:
+        return a if condition.constant else b
+    return either(type, a, b, condition.constancy if op.condition.type.is_tensor else None)
+
+
+def _with_runs(type: Type, source: AxisInfo, runs: Iterable[int], bounds: Bounds | None) -> AxisInfo:
+    axes = [(run, source.divisibility_every(run, dim), source.constancy[dim]) for dim, run in enumerate(runs)]
+    return from_axes(type, axes, bounds)
+
+
+def _unbroken_runs(source: AxisInfo, type: Type) -> list[int]:
+    """Runs that cross neither zero nor the end of the signed range, because they are aligned."""
+    longest = 1 << (type.element.bits - 1)
+    return [min(source.aligned_run(dim), longest) for dim in range(len(source.contiguity))]
+
+
+def _sign_extended(source: AxisInfo, old: Type, new: Type) -> AxisInfo:
+    """An unaligned i32 run that passes 2^31 is left to count as a run; no vector access can be built on it."""
+    if old.element.bits == 1:
+        return _with_runs(new, source, unknown(new).contiguity, Bounds(-source.bounds.high, -source.bounds.low))
+    if old.element.bits >= 32 or source.bounds.high < any_value(old).high:
+        return source
+    return _with_runs(new, source, _unbroken_runs(source, old), source.bounds)
+
+
+@_rule(arith.ExtSI, arith.TruncI, arith.IndexCast)
+def _resize(op: arith.Cast, type: Type, source: AxisInfo) -> AxisInfo:
+    if type.element.bits >= op.src.type.element.bits:
+        return _sign_extended(source, op.src.type, type)
+    runs = source.contiguity if type.element.bits > 1 else unknown(type).contiguity
+    return _with_runs(type, source, runs, fitted(type, *source.bounds))
+
+
+@_rule(arith.ExtUI)
+def _zero_extend(op: arith.ExtUI, type: Type, source: AxisInfo) -> AxisInfo:
+    if source.bounds.low >= 0:
+        return source
+    bounds = Bounds(0, (1 << op.src.type.element.bits) - 1, source.bounds.scale)
+    runs = source.contiguity if source.bounds.scale else _unbroken_runs(source, op.src.type)
+    return _with_runs(type, source, runs, bounds)
+
+
+@_rule(tt.Bitcast, arith.Bitcast, tt.IntToPtr, tt.PtrToInt)
+def _reinterpret(op: arith.Cast, type: Type, source: AxisInfo) -> AxisInfo:
+    if type.element.is_float or op.src.type.element.is_float:
+        return _elementwise(op, type, source)
+    nothing = unknown(type)
+    return _with_runs(type, source, source.contiguity if nothing.unit == source.unit else nothing.contiguity, None)
+
+
+def _sum_axes(a: AxisInfo, b: AxisInfo, *, subtract: bool = False) -> list[Axis]:
+    axes = []
+    for dim, (a_run, b_run, a_same, b_same) in enumerate(zip(a.contiguity, b.contiguity, a.constancy, b.constancy)):
+        run = min(a_run, b_same) if subtract else max(min(a_run, b_same), min(a_same, b_run))
+        same = max(min(a_same, b_same), min(a_run, b_run)) if subtract else min(a_same, b_same)
+        axes.append((run, min(a.divisibility_every(run, dim), b.divisibility_every(run, dim) * a.unit), same))
+    return axes
+
+
+@_rule(tt.AddPtr)
+def _add_pointer(op: tt.AddPtr, type: Type, pointer: AxisInfo, offset: AxisInfo) -> AxisInfo:
+    return from_axes(type, _sum_axes(pointer, _sign_extended(offset, op.offset.type, op.offset.type)))
+
+
+AxesRule = Callable[[Any, AxisInfo, AxisInfo], list[Axis]]
+
+
+def _integer_rule(*kinds: type[Op]) -> Callable[[AxesRule], AxesRule]:
+    def register(axes: AxesRule) -> AxesRule:
+        def rule(op: Op, type: Type, a: AxisInfo, b: AxisInfo) -> AxisInfo:
+            if type.element.bits == 1:
+                return _logic(op, type, a, b)
+            bounds = axis_bounds.BINARY.get(op.__class__)
+            return from_axes(type, axes(op, a, b), bounds(type, a.bounds, b.bounds) if bounds else None)
+
+        _rule(*kinds)(rule)
+        return axes
+
+    return register
+
+
+def _logic(op: Op, type: Type, a: AxisInfo, b: AxisInfo) -> AxisInfo:
+    if isinstance(op, arith.AndI | arith.OrI):
+        deciding = int(isinstance(op, arith.OrI))
+        if deciding in (a.constant, b.constant):
+            return exactly(type, deciding)
+        if a.constant is not None or b.constant is not None:
+            return b if a.constant is not None else a
+    return _elementwise(op, type, a, b)
+
+
+def _scattered(divisibility: int, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    return [(1, min(divisibility, MAX_DIVISIBILITY), same) for same in map(min, a.constancy, b.constancy)]
+
+
+def _shift_amount(op: Op, amount: AxisInfo) -> int | None:
+    return amount.constant if 0 <= (amount.constant or 0) < op.result.type.element.bits else None
+
+
+@_integer_rule(arith.AddI, arith.SubI)
+def _add(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    return _sum_axes(a, b, subtract=isinstance(op, arith.SubI))
+
+
+@_integer_rule(arith.MulI)
+def _multiply(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    if 1 in (a.constant, b.constant):
+        return (a if b.constant == 1 else b).axes
+    return _scattered(a.element_divisibility * b.element_divisibility, a, b)
+
+
+@_integer_rule(arith.ShLI)
+def _shift_left(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    amount = _shift_amount(op, b)
+    return a.axes if amount == 0 else _scattered(a.element_divisibility << (amount or 0), a, b)
+
+
+def _runs_within_multiples(op: Op, a: AxisInfo, b: AxisInfo, divisor: int) -> list[int]:
+    """Runs of `a` that lie between two neighbouring multiples of a `b` that `divisor` divides.
+
+    Signed division truncates, so that below zero the multiple belongs to the run before it: -8..-5 / 4 is -2, -1, ….
+    """
+    if isinstance(op, arith.DivSI | arith.RemSI) and not a.bounds.counts_from_zero:
+        return [1] * len(a.contiguity)
+    return [min(run, same, divisor) for run, same in zip(_unbroken_runs(a, op.result.type), b.constancy)]
+
+
+def _quotient_axes(op: Op, a: AxisInfo, b: AxisInfo, divisor: int | None) -> list[Axis]:
+    if divisor == 1:
+        return a.axes
+    is_power = divisor is not None and divisor > 0 and divisor == power_dividing(divisor)
+    divisibility = max(a.element_divisibility // divisor, 1) if divisor and is_power else 1
+    runs = _runs_within_multiples(op, a, b, power_dividing(divisor) if divisor else b.element_divisibility)
+    return [(1, divisibility, max(run, same)) for run, same in zip(runs, map(min, a.constancy, b.constancy))]
+
+
+@_integer_rule(arith.DivSI, arith.DivUI)
+def _divide(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    return _quotient_axes(op, a, b, b.constant)
+
+
+@_integer_rule(arith.FloorDivSI)
+def _floor_divide(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    return _quotient_axes(op, a, b, b.constant) if b.bounds.low > 0 else _scattered(1, a, b)
+
+
+@_integer_rule(arith.ShRSI, arith.ShRUI)
+def _shift_right(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    amount = _shift_amount(op, b)
+    return _scattered(1, a, b) if amount is None else _quotient_axes(op, a, b, 1 << amount)
+
+
+def _remainder_axes(op: Op, a: AxisInfo, b: AxisInfo, divisor: int) -> list[Axis]:
+    runs = _runs_within_multiples(op, a, b, divisor)
+    return [
+        (run, min(a.divisibility_every(run, dim), divisor), min(a.constancy[dim], b.constancy[dim]))
+        for dim, run in enumerate(runs)
+    ]
+
+
+@_integer_rule(arith.RemSI, arith.RemUI)
+def _remainder(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    if a.bounds.low >= 0 and a.bounds.high < b.bounds.low:
+        return a.axes
+    return _remainder_axes(op, a, b, b.element_divisibility)
+
+
+@_integer_rule(arith.AndI)
+def _and(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    if a.constant is not None:
+        a, b = b, a
+    if b.constant is not None and b.constant & 1:  # Its trailing ones keep a remainder.
+        return _remainder_axes(op, a, b, power_dividing(b.constant + 1))
+    runs = _runs_within_multiples(op, a, b, b.element_divisibility)
+    divisibility = max(a.element_divisibility, b.element_divisibility)
+    return [(1, divisibility, max(run, same)) for run, same in zip(runs, map(min, a.constancy, b.constancy))]
+
+
+@_integer_rule(arith.OrI, arith.XOrI)
+def _or(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    """Bits that a multiple of n sets or flips leave an aligned run of n a run."""
+    forward = _runs_within_multiples(op, a, b, b.element_divisibility)
+    backward = _runs_within_multiples(op, b, a, a.element_divisibility)
+    return [
+        (run, min(a.divisibility_every(run, dim), b.divisibility_every(run, dim)), same)
+        for dim, (run, same) in enumerate(zip(map(max, forward, backward), map(min, a.constancy, b.constancy)))
+    ]
+
+
+@_integer_rule(arith.MinSI, arith.MaxSI, arith.MinUI, arith.MaxUI)
+def _extremum(op: Op, a: AxisInfo, b: AxisInfo) -> list[Axis]:
+    runs = map(min, _unbroken_runs(a, op.result.type), _unbroken_runs(b, op.result.type))
+    return either(op.result.type, a, b, tuple(map(max, runs, map(min, a.constancy, b.constancy)))).axes
+
+
+@_rule(arith.CmpI)
+def _compare(op: arith.CmpI, type: Type, a: AxisInfo, b: AxisInfo) -> AxisInfo:
+    """`x < n` changes only where x reaches n, which is at the start of an aligned run if the run's length divides n."""
+    if op.lhs.type.element.bits == 1:
+        return _elementwise(op, type, a, b)
+    outcome = axis_bounds.decide(op.predicate, a.bounds, b.bounds)
+    if outcome is not None:
+        return exactly(type, int(outcome))
+    relation = op.predicate[1:]
+    if relation in ("gt", "le"):
+        a, b = b, a
+    constancy: Iterable[int] = map(min, a.constancy, b.constancy)
+    if relation in ("lt", "ge", "gt", "le"):
+        limit = b.element_divisibility
+        runs = [min(run, same, limit) for run, same in zip(_unbroken_runs(a, op.lhs.type), b.constancy)]
+        constancy = map(max, constancy, runs)
+        if a.constant is not None:  # c < x is c + 1 <= x.
+            limit = power_dividing(a.constant + 1)
+            constancy = map(max, constancy, [min(run, limit) for run in _unbroken_runs(b, op.lhs.type)])
+    return unknown(type)._replace(constancy=tuple(constancy))
