@@ -15,12 +15,15 @@ from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options
 
-# What each back end can produce, in order.
+# The IR stages on the way to each back end, and what that can produce, in order.
+IR_STAGES = {"cpu": ("ttir", "ttcir", "tttcir"), "nvidia": ("ttir", "ttgir"), "amd": ("ttir", "ttgir")}
 OUTPUTS = {
     "cpu": ("llir", "asm", "so"),
     "nvidia": ("llir", "ptx", "cubin", "so"),
     "amd": ("llir", "amdgcn", "hsaco"),
 }
+# The output that each device runs, for the families that it serves.
+_RUNS_ON = {"cpu": {"cpu": "so"}, "cuda": {"nvidia": "cubin"}, "sim": {"nvidia": "ptx", "amd": "amdgcn"}}
 
 # TTGIR that is given to us keeps its layouts and its schedule. Only what a back end cannot do without is added, and
 # each of these passes leaves alone a module that has been through it. A pass runs if one of its ops is there.
@@ -41,6 +44,7 @@ def translate(
     until: str | None = None,
     *,
     default_target: str = "gpu",
+    device: str | None = None,
     observers: Sequence[Observer] = (),
     keep_ir: bool = False,
     **backend_options: Any,
@@ -53,17 +57,24 @@ def translate(
     level = level_of(module)
     options = settle(module, level, checked(options), [default_target])
     family = family_of(options.arch or "")
-    until = until or OUTPUTS[family][2]
-    if until not in OUTPUTS[family]:
+    if device and family not in _RUNS_ON[device]:
+        raise PipelineError(f"code for {options.arch} does not run on the device '{device}'")
+    until = until or (_RUNS_ON[device][family] if device else OUTPUTS[family][2])
+    if until not in (*IR_STAGES[family], *OUTPUTS[family]):
         raise PipelineError(f"{options.arch} has no '{until}' output; it has: {', '.join(OUTPUTS[family])}")
     if level >= Level.TTGIR and (level is Level.TTCIR) != (family == "cpu"):
         raise module.error(f"the module is {level.name}, which cannot be compiled for {options.arch}; start from TTIR")
+    stages = missing_stages(module, level, options)
+    if until in IR_STAGES[family] and until not in dict(stages):
+        raise module.error(f"the module is {level.name} already; it cannot go back to {until.upper()}")
     texts = {}
     with collector_paused():
-        for key, passes in missing_stages(module, level, options):
+        for key, passes in stages:
             execute(module, expand(passes, options), observers)
-            if keep_ir and key:
+            if key == until or (keep_ir and key):
                 texts[key] = print_module(module, debuginfo=True)
+            if key == until:
+                return Artifacts(texts, {})
         backend = import_module(f"tt_opt.codegen.{family}.backend")
         artifacts = backend.translate(module, options, until, **backend_options)
     return Artifacts({**texts, **artifacts.asm}, artifacts.metadata)

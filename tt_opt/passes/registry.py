@@ -27,7 +27,7 @@ def catalogs() -> dict[str, tuple[PassInfo | Stage, ...]]:
     folder = os.path.dirname(__file__)
     areas = sorted(area for area in os.listdir(folder) if os.path.isfile(os.path.join(folder, area, "catalog.py")))
     modules = {area: import_module(f"tt_opt.passes.{area}.catalog") for area in areas}
-    return {area: (*module.STAGES, *module.PASSES) for area, module in modules.items()}
+    return {area: (*getattr(module, "STAGES", ()), *module.PASSES) for area, module in modules.items()}
 
 
 @cache

@@ -1,0 +1,41 @@
+"""Imports run one way: a package uses only the rows above its own in the table of docs/architecture.md."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "tt_opt"
+
+
+def rows():
+    table = (ROOT / "docs" / "architecture.md").read_text().partition("| `tt_opt/` |")[2].partition("\n\n")[0]
+    cells = [line.split("|")[1] for line in table.splitlines()[2:]]
+    return {name: row for row, cell in enumerate(cells) for name in re.findall(r"`(\w+)`", cell)}
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path}:{node.lineno} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        yield from ((name.split(".")[1], node.lineno) for name in names if name.startswith("tt_opt."))
+
+
+def test_every_package_has_a_row():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(rows())
+
+
+def test_imports_run_one_way():
+    row_of = rows()
+    wrong = [
+        f"{path.relative_to(ROOT)}:{line} imports {other}"
+        for package, row in row_of.items()
+        for path in sorted((PACKAGE / package).rglob("*.py"))
+        for other, line in imported_packages(path)
+        if other != package and row_of.get(other, -1) >= row
+    ]
+    assert not wrong, "\n".join(wrong)

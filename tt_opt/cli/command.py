@@ -1,0 +1,124 @@
+"""What the commands share: their common options, their help, and how a failure reaches the user."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from tt_opt import __version__
+from tt_opt.cli import terminal
+from tt_opt.compiler.files import write_files
+from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
+from tt_opt.passes.registry import PipelineError, suggestion
+from tt_opt.targets.gpu import GPU_TARGETS
+from tt_opt.targets.options import Options
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+INPUT_AT_FAULT = 1
+FILE = click.Path(allow_dash=True, readable=False)  # Only completes names: reading gives the better messages.
+
+
+class Command(click.Command):
+    """Turns what goes wrong into a message and an exit status."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        settings["context_settings"] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
+        super().__init__(*args, **settings)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with handle_diagnostics(terminal.show_unless_remark):
+                return super().invoke(ctx)
+        except PipelineError as error:
+            raise click.UsageError(str(error), ctx) from None
+        except CompileError as error:
+            terminal.show(error)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `head` expects.
+        except OSError as error:
+            terminal.show(f"{error.filename or ctx.command_path}: error: {error.strerror or error}")
+        ctx.exit(INPUT_AT_FAULT)
+
+
+class Word(click.Choice):
+    """A choice that suggests the nearest word."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value not in self.choices:
+            hint = suggestion(value, list(self.choices)) or "."
+            self.fail(f"'{value}' is not one of {', '.join(self.choices)}{hint}", param, ctx)
+        return value
+
+
+class Grid(click.ParamType):
+    name = "X[,Y[,Z]]"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, ...]:
+        sizes = [size.strip() for size in value.split(",")]
+        if len(sizes) > 3 or not all(size.isdecimal() and len(size) < 11 and int(size) < 1 << 31 for size in sizes):
+            self.fail(f"'{value}' is not one to three integers from 0 to 2^31 - 1, such as 8,4", param, ctx)
+        return (*map(int, sizes), 1, 1)[:3]
+
+
+def _complete_arch(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    return [arch for arch in (*GPU_TARGETS, "native", "x86-64-v3", "x86-64-v4") if arch.startswith(start)]
+
+
+def with_options(*options: Callable[[Any], Any]) -> Callable[[FunctionT], FunctionT]:
+    def decorate(function: FunctionT) -> FunctionT:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+version_option = click.version_option(__version__, message="%(prog)s %(version)s")
+output_option = click.option("-o", "--output", type=FILE, default="-", metavar="FILE", help="Write here.")
+compile_options = with_options(
+    click.option(
+        "--arch",
+        metavar="NAME",
+        shell_complete=_complete_arch,
+        help=f"{', '.join(GPU_TARGETS)}, native, or an LLVM CPU name.",
+    ),
+    click.option("--num-warps", type=int, metavar="N", help="Warps in a CTA (default 4)."),
+    click.option("--num-stages", type=int, metavar="N", help="Stages of a software pipeline (default 3)."),
+    click.option("--num-ctas", type=int, metavar="N", help="CTAs in a cluster (default 1)."),
+    click.option("--maxnreg", type=int, metavar="N", help="The most registers for a thread."),
+    click.option("--kernel", metavar="NAME", help="The kernel, in a .py file or in a module with several."),
+    click.option("--signature", metavar="TYPES", help="For a .py file: '*fp32:16,*fp32:16,i32,1024'."),
+    click.option("--enable", multiple=True, metavar="PASS", help="Add an optional pass to its stage."),
+    click.option("--disable", multiple=True, metavar="PASS", help="Leave a pass out of its stage."),
+    click.option("--explain", is_flag=True, help="Say at each source line what was done, and why not more."),
+    version_option,
+)
+
+
+def options_from(values: Mapping[str, Any]) -> Options:
+    """The `Options` among the values of `compile_options`."""
+    given = {name: values[name] for name in Options._fields if name in values}
+    return Options(**{**given, "enable": _flags(values["enable"]), "disable": _flags(values["disable"])})
+
+
+def _flags(lists: Iterable[str]) -> frozenset[str]:
+    return frozenset(flag.strip() for names in lists for flag in names.split(",") if flag.strip())
+
+
+def write_outputs(contents: Mapping[str, str | bytes]) -> None:
+    """Write all of the files or none; the path `-` is standard output."""
+    printed = contents.get("-")
+    if isinstance(printed, bytes) and sys.stdout.isatty():
+        raise click.UsageError("the output is binary; name a file for it with -o")
+    write_files({path: content for path, content in contents.items() if path != "-"})
+    if printed is not None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(printed.encode("utf-8", "surrogateescape") if isinstance(printed, str) else printed)
+        sys.stdout.buffer.flush()
+
+
+def same_file(first: str, second: str) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)

@@ -1,0 +1,107 @@
+"""A command whose flags are passes. click forgets the order of different options, so they are taken out first."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from tt_opt.cli.command import Command
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.locations import FileLocation
+from tt_opt.passes import registry
+from tt_opt.passes.info import Step
+
+_PIPELINE = "--pass-pipeline"
+_FLAGS_KEY = "tt_opt.pass_flags"
+
+
+class PassCommand(Command):
+    """As in `mlir-opt`, a long option may be written with one dash."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = self._options(ctx)
+        rest, flags = [], []
+        words = iter(args)
+        for word in words:
+            spelling, equals, value = word.partition("=")
+            name = spelling if spelling in own else f"--{spelling.lstrip('-')}"
+            if word == "--":
+                rest += [word, *words]
+            elif word == "-" or not word.startswith("-"):
+                rest.append(word)
+            elif name not in own:
+                flags.append(word)
+            elif own[name].is_flag:
+                rest += [] if value in ("false", "0") else [name if value in ("", "true", "1") else f"{name}={value}"]
+            elif (argument := value if equals else next(words, None)) is None:
+                rest.append(name)
+            elif name == _PIPELINE:
+                flags.append(f"{name}={argument}")
+            else:
+                rest += [name, argument]
+        ctx.meta[_FLAGS_KEY] = flags
+        return super().parse_args(ctx, rest)
+
+    def _options(self, ctx: click.Context) -> dict[str, click.Option]:
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        return {name: option for option in options for name in option.opts}
+
+    def steps(self, ctx: click.Context) -> list[Step]:
+        """The passes that the command line names, in its order."""
+        steps = []
+        for flag in ctx.meta[_FLAGS_KEY]:
+            spelling, _, value = flag.partition("=")
+            if spelling == _PIPELINE:
+                steps += registry.parse_pipeline(value)
+            elif registry.lookup(spelling.lstrip("-")):
+                steps.append(registry.parse_step(flag))
+            else:
+                known = [*registry.spellings(), *(name.lstrip("-") for name in self._options(ctx))]
+                hint = registry.suggestion(spelling.lstrip("-"), known, "--") or "; --list-passes shows the passes"
+                raise click.UsageError(f"no pass or option is called '{spelling}'{hint}")
+        return steps
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        entries = [entry for catalog in registry.catalogs().values() for entry in catalog]
+        passes = [CompletionItem(f"--{entry.flag}", help=entry.help) for entry in entries]
+        matching = [item for item in passes if incomplete and item.value.startswith(incomplete)]
+        return super().shell_complete(ctx, incomplete) + matching
+
+
+def load_passes(paths: Sequence[str]) -> None:
+    """Run each file, which calls `tt_opt.register_pass`."""
+    from types import ModuleType
+
+    for index, path in enumerate(paths):
+        known = registry.user_passes()
+        with open(path, "rb") as file:
+            source = file.read()
+        module = sys.modules[f"tt_opt_user_pass_{index}"] = ModuleType(f"tt_opt_user_pass_{index}")
+        module.__file__ = path
+        sys.path.append(os.path.dirname(os.path.abspath(path)))
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except Exception as failure:
+            raise user_code_error(failure, [path]) or failure from None
+        if registry.user_passes() == known:
+            raise CompileError(
+                'the file registers no pass; put @tt_opt.register_pass("NAME") on a function(module, options)',
+                FileLocation(path, 1, 1),
+            )
+
+
+def user_code_error(failure: Exception, paths: Sequence[str]) -> CompileError | None:
+    """An exception as an error at the last line of the user's files that it passed through, if there is one."""
+    import traceback
+
+    if isinstance(failure, SyntaxError) and failure.filename in paths:
+        return CompileError(failure.msg, FileLocation(failure.filename, failure.lineno or 1, failure.offset or 1))
+    frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if frame.filename in paths]
+    if not frames:
+        return None
+    place = FileLocation(frames[-1].filename, frames[-1].lineno or 1, (frames[-1].colno or 0) + 1)
+    return CompileError(f"{type(failure).__name__}: {failure}", place)

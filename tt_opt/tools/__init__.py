@@ -1,0 +1,1 @@
+"""Checking, reducing and reporting on compilations."""

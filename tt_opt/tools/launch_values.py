@@ -1,0 +1,67 @@
+"""The values of `--arg`: numbers, and buffers in `.npy` files."""
+
+import io
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.runtime.arguments import ArgumentError
+
+_ALIGNMENT_BYTES = 256  # What a GPU's allocator gives.
+_TRUTH = {"true": 1, "false": 0}
+
+
+def read_values(words: Sequence[str]) -> list[Any]:
+    """A number or a fresh array for each word. The same file twice is the same array."""
+    buffers: dict[str, np.ndarray] = {}
+    values: list[Any] = []
+    for word in words:
+        if (number := _number(word)) is not None:
+            values.append(number)
+        elif word.endswith(".npy") or os.path.exists(word):
+            path = os.path.realpath(word)
+            if path not in buffers:
+                buffers[path] = _load(word)
+            values.append(buffers[path])
+        else:
+            raise ArgumentError(f"--arg={word} is neither a number nor an .npy file")
+    return values
+
+
+def _number(word: str) -> int | float | None:
+    for read in (int, lambda text: int(text, 0), float):
+        try:
+            return read(word)
+        except ValueError:
+            continue
+    return _TRUTH.get(word.lower())
+
+
+def _load(path: str) -> np.ndarray:
+    with open(path, "rb") as file:
+        try:
+            stored = np.lib.format.read_array(file if file.seekable() else io.BytesIO(file.read()))
+        except (ValueError, EOFError, MemoryError) as error:
+            raise CompileError(f"{path} is not an .npy file of numbers: {error}") from None
+    if stored.dtype.kind == "V" and stored.itemsize in (1, 2):  # How NumPy saves the types of ml_dtypes.
+        stored = stored.view(f"u{stored.itemsize}")
+    return aligned_copy(stored)
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A row-major copy in the machine's byte order."""
+    memory = np.empty(array.nbytes + _ALIGNMENT_BYTES, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT_BYTES
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    copy = memory[start : start + array.nbytes].view(dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def npy_bytes(array: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()

@@ -1,0 +1,116 @@
+"""Inventing arguments for a function whose caller we do not know."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tt_opt.codegen.artifacts import signature_name
+from tt_opt.dialects import arith, scf, tt
+from tt_opt.ir import Type, Value
+from tt_opt.ir.types import PointerType, TensorDescType
+from tt_opt.runtime.arguments import DTYPES
+
+Grid = tuple[int, int, int]
+
+
+class Recipe(NamedTuple):
+    size: int  # The first integer parameter.
+    spread: int  # What each further one adds.
+    trips: int  # Of a loop whose upper bound is a parameter.
+    signed: bool  # Whether data may be negative.
+    programs: int  # Along x.
+
+
+# Equal sizes and strides make a consistent problem of several tiles; distinct ones tell parameters apart; small ones
+# reach the loops that end before their pipeline is full.
+RECIPES = (Recipe(208, 0, 7, True, 3), Recipe(67, 6, 3, False, 2), Recipe(1, 1, 1, True, 1), Recipe(0, 0, 0, False, 1))
+BUFFER_SIZES = (1 << 16, 1 << 19, 1 << 22)  # Elements; the next is tried if the function reaches past the end.
+
+
+def dtype_of(element: Type) -> np.dtype | None:
+    return DTYPES.get("i64" if str(element) == "index" else signature_name(element) or "")
+
+
+def stored_type(type: Type) -> Type:
+    """The numbers that a parameter holds or points at."""
+    return type.pointee.element if isinstance(type, PointerType) else type.element
+
+
+def made_up_grid(function: tt.Func, recipe: Recipe) -> Grid:
+    scope = function.parent_op or function  # A callee may be the one that asks.
+    calls = any(isinstance(op, tt.Call) for op in function.walk())
+    axes = {op.axis for op in (scope if calls else function).find(tt.GetProgramId)}
+    x, y, z = (min(recipe.programs, most) if axis in axes else 1 for axis, most in zip(tt.AXES, (3, 2, 2)))
+    return x, y, z
+
+
+def launch_parameters(function: tt.Func) -> list[Value]:
+    return [param for param in function.params if "tt_opt.grid_size" not in function.param_attrs(param.index)]
+
+
+def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given: Sequence[Any] = ()) -> list[Any]:
+    """One value for each parameter. Entries of `given` that are not None stay."""
+    random = np.random.default_rng(RECIPES.index(recipe))
+    params = launch_parameters(function)
+    values = [*given, *[None] * (len(params) - len(given))]
+    size = recipe.size
+    for index, param in enumerate(params):
+        if values[index] is not None:
+            continue
+        type, multiple = param.type, _divisibility(function, index)
+        dtype = dtype_of(stored_type(type))
+        if dtype is None:
+            raise function.error(f"no value can be made up for parameter {index}, of type {type}")
+        if isinstance(type, TensorDescType):
+            shape = tuple(2 * extent + 16 * (extent > 4) for extent in type.shape)
+            values[index] = _data(random, dtype, shape, recipe)
+            geometry = [*shape, *(math.prod(shape[axis + 1 :]) for axis in range(type.rank))]
+            if [str(p.type) for p in params[index + 1 :][: len(geometry)]] == ["i32"] * type.rank + ["i64"] * type.rank:
+                for place, number in enumerate(geometry, index + 1):
+                    values[place] = number if values[place] is None else values[place]
+        elif type.is_pointer:
+            values[index] = _data(random, dtype, (buffer_size,), recipe)
+        elif type.shape:
+            data = _data(random, dtype, type.shape, recipe)
+            values[index] = data * dtype.type(multiple) if multiple > 1 else data
+        elif type.is_float:
+            values[index] = float(_data(random, dtype, (1,), recipe)[0])
+        elif type.bits == 1:
+            values[index] = (RECIPES.index(recipe) >> index % 2) % 2
+        else:
+            number = _loop_bound(param, recipe)
+            values[index] = -(-(size if number is None else number) // multiple) * multiple % (1 << (type.bits - 1))
+            size += recipe.spread
+    return values
+
+
+def _divisibility(function: tt.Func, index: int) -> int:
+    hint = function.param_attrs(index).get("tt.divisibility", 1)
+    return max(getattr(hint, "patterns", [getattr(hint, "pattern", hint)]))
+
+
+def _loop_bound(param: Value, recipe: Recipe) -> int | None:
+    for loop in param.users:
+        if isinstance(loop, scf.For):
+            if param is loop.step:
+                return 1
+            if param is loop.lower:
+                return 0
+            if param is loop.upper:
+                step = arith.constant_value(loop.step) or 1
+                return max(recipe.trips * int(step) - int(step) // 2, 0)
+    return None
+
+
+def _data(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...], recipe: Recipe) -> np.ndarray:
+    """Integers are small and never zero, so that they can serve as indices, shifts and divisors."""
+    if dtype.kind == "b":
+        return random.integers(0, 2, shape, np.uint8).view(dtype)
+    if dtype.kind in "iu":
+        numbers = random.integers(1, 8, shape, np.int8)
+        is_negative = recipe.signed and recipe.spread and dtype.kind == "i"
+        return (numbers * random.choice(np.int8([1, -1]), shape) if is_negative else numbers).astype(dtype)
+    uniform = random.random(shape, np.float32)
+    return (uniform * 4 - 2 if recipe.signed else uniform + 0.25).astype(dtype)
