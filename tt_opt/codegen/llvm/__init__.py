@@ -1,0 +1,1 @@
+"""What all back ends share: LLVM IR as text, and the calls into LLVM."""

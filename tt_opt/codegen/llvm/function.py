@@ -1,0 +1,124 @@
+"""The body of an LLVM function, built as text. A value is its spelling: `%v12`, `7`, `0x3FF0000000000000`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tt_opt.codegen.llvm.spelling import quoted
+
+Typed = tuple[str, str]  # A type and a value.
+
+
+class Phi:
+    """A line of text that is completed as the branches to its block are emitted."""
+
+    __slots__ = ("incoming", "name", "type")
+
+    def __init__(self, name: str, type: str) -> None:
+        self.name, self.type = name, type
+        self.incoming: list[str] = []
+
+    def __str__(self) -> str:
+        return f"  {self.name} = phi {self.type} {', '.join(self.incoming)}"
+
+
+class Label:
+    """A basic block with arguments."""
+
+    def __init__(self, name: str, phis: list[Phi]) -> None:
+        self.name, self.phis = name, phis
+        self.arguments = [phi.name for phi in phis]
+
+
+class FunctionBody:
+    def __init__(self) -> None:
+        self.lines: list[str | Phi] = ["entry:"]
+        self.block = "entry"
+        self.location = ""  # Ends each instruction: `, !dbg !7`.
+        self.known: dict[Any, Any] = {}  # What is already computed in a block that dominates this one.
+        self._count = 0
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.lines))
+
+    def pure(self, instruction: str) -> str:
+        """The value of an instruction without effects, which is emitted only if it is not at hand."""
+        name = self.known.get(instruction)
+        if name is None:
+            name = self.known[instruction] = self.value(instruction)
+        return name
+
+    def value(self, instruction: str) -> str:
+        self._count += 1
+        name = f"%v{self._count}"
+        self.lines.append(f"  {name} = {instruction}{self.location}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}{self.location}")
+
+    def call(self, result: str, callee: str, *arguments: Typed, pure: bool = False) -> str:
+        text = f"call {result} {callee}({', '.join([f'{type} {value}' for type, value in arguments])})"
+        if result == "void":
+            self.do(text)
+            return ""
+        return self.pure(text) if pure else self.value(text)
+
+    def asm(
+        self, code: str, constraints: str, results: Sequence[str], arguments: Sequence[Typed], pure: bool = False
+    ) -> list[str]:
+        """Inline assembly. Unless it is pure, it keeps its place among other such statements."""
+        result = "void" if not results else results[0] if len(results) == 1 else f"{{{', '.join(results)}}}"
+        callee = f"asm {'' if pure else 'sideeffect '}{quoted(code)}, {quoted(constraints)}"
+        return self.fields(self.call(result, callee, *arguments, pure=pure), result, len(results))
+
+    def fields(self, value: str, type: str, count: int) -> list[str]:
+        if count < 2:
+            return [value] * count
+        return [self.pure(f"extractvalue {type} {value}, {index}") for index in range(count)]
+
+    # Control flow.
+
+    def label(self, argument_types: Sequence[str] = ()) -> Label:
+        self._count += 1
+        name = f"b{self._count}"
+        return Label(name, [Phi(f"%{name}.{index}", type) for index, type in enumerate(argument_types)])
+
+    def start(self, label: Label) -> list[str]:
+        self.lines.append(f"{label.name}:")
+        self.lines += label.phis
+        self.block = label.name
+        return label.arguments
+
+    def edge(self, label: Label, arguments: Sequence[str] = ()) -> str:
+        """The text for a branch target, noting what this block passes to it."""
+        for phi, argument in zip(label.phis, arguments, strict=True):
+            phi.incoming.append(f"[{argument}, %{self.block}]")
+        return f"label %{label.name}"
+
+    def jump(self, label: Label, arguments: Sequence[str] = ()) -> None:
+        self.do(f"br {self.edge(label, arguments)}")
+
+    def branch(self, condition: str, if_true: str, if_false: str) -> None:
+        self.do(f"br i1 {condition}, {if_true}, {if_false}")
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """For code that does not dominate what follows it: its values are not reused there."""
+        size = len(self.known)
+        yield
+        for _ in range(len(self.known) - size):
+            self.known.popitem()
+
+    @contextmanager
+    def only_if(self, condition: str) -> Iterator[None]:
+        if condition == "true":
+            yield
+            return
+        inside, after = self.label(), self.label()
+        self.branch(condition, self.edge(inside), self.edge(after))
+        self.start(inside)
+        with self.scope():
+            yield
+        self.jump(after)
+        self.start(after)

@@ -1,0 +1,35 @@
+"""The calls into LLVM. An instruction that the target lacks aborts the process here, so emitters check first."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+@cache
+def target_machine(triple: str, cpu: str, features: str = "", opt: int = 3) -> Any:
+    _initialise()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu=cpu, features=features, opt=opt, reloc="pic", codemodel="small")
+
+
+@cache
+def _initialise() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+
+
+def parse(text: str, machine: Any) -> Any:
+    """A module in a context of its own, so that its memory goes when it does."""
+    heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    module = llvm.parse_assembly(heading + text, llvm.create_context())
+    return module
+
+
+def optimise(module: Any, machine: Any, level: int = 3, *, vectorise: bool = False, unroll: bool = False) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = vectorise
+    tuning.loop_unrolling = unroll
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
