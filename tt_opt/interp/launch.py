@@ -1,0 +1,119 @@
+"""Binding a kernel's arguments and running its grid of programs."""
+
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.tt import Func
+from tt_opt.interp.blocks import Descriptor
+from tt_opt.interp.cf import run_function
+from tt_opt.interp.machine import ExecutionError, Frame, Launch, Observer, Program, Running, Scope, Wait, interleave
+from tt_opt.interp.memory import Memory
+from tt_opt.interp.numbers import NotRepresentable, dtype_of, narrow
+from tt_opt.ir.core import Value
+from tt_opt.ir.types import FloatType, IntType, TensorDescType
+
+_RESIDENT_PROGRAMS = 3  # For a persistent kernel: few, so that each works on several tiles.
+_WAITS_SHOWN = 8
+
+
+def run(
+    module: Module,
+    grid: int | Sequence[int],
+    args: Sequence[Any],
+    kernel: str | None = None,
+    *,
+    observe: Observer | None = None,
+    reachable: Iterable[np.ndarray] = (),
+    max_iterations: float = math.inf,
+) -> list[Any]:
+    """Run a kernel, changing the arrays among `args` in place. Returns what the function of program 0 returns.
+
+    `observe(value, contents)` is called whenever a value gets its contents. `reachable` are further arrays, whose
+    addresses the kernel reads from a table. `max_iterations` limits the loop trips of all programs together.
+    """
+    function = module.kernel(kernel)
+    x, y, z, *_ = *([grid] if isinstance(grid, int) else grid), 1, 1
+    expected = len(function.params)
+    if "tt_opt.persistent" in function.attrs and len(args) == expected - 3:
+        args = [*args, x, y, z]
+        x, y, z = min(x * y * z, _RESIDENT_PROGRAMS), 1, 1
+    if len(args) != expected:
+        raise function.error(f"{function.sym_name} takes {expected} arguments, not {len(args)}")
+    launch = Launch(module, (x, y, z), Memory(), observe, max_iterations)
+    returned: list[Any] = []
+
+    def program(id: tuple[int, int, int]) -> Running[None]:
+        frame = Frame(launch, Program(id), Scope())
+        results = yield from run_function(frame, function, arguments)
+        for finish in (*frame.warps.at_exit, *frame.program.at_exit):
+            finish()
+        if not any(id):
+            returned.extend(results)
+
+    with np.errstate(all="ignore"):
+        arguments = _bind(launch.memory, function, args)
+        for index, array in enumerate(reachable):
+            launch.memory.map(array, f"reachable array {index}")
+        programs = (program((i, j, k)) for k, j, i in itertools.product(range(z), range(y), range(x)))
+        for waits in interleave(launch, programs):
+            if waits:
+                raise _deadlock(waits)
+    return returned
+
+
+def _bind(memory: Memory, function: Func, args: Sequence[Any]) -> list[Any]:
+    bound = []
+    for parameter, arg in zip(function.params, args):
+        try:
+            bound.append(_argument(memory, parameter, arg))
+        except (TypeError, ValueError, NotRepresentable) as error:
+            raise function.error(f"bad value for {_describe(parameter)} of type {parameter.type}: {error}") from None
+    for index, parameter in enumerate(function.params):
+        if isinstance(parameter.type, TensorDescType):
+            bound[index] = _host_descriptor(function, parameter, bound)
+    return bound
+
+
+def _argument(memory: Memory, parameter: Value, arg: Any) -> Any:
+    type = parameter.type
+    if type.is_pointer or isinstance(type, TensorDescType):
+        if arg is None:
+            return np.int64(0)
+        if not isinstance(arg, np.ndarray):
+            raise TypeError("expected an array")
+        return memory.map(arg, _describe(parameter))
+    if type.shape:
+        return np.broadcast_to(np.asarray(arg).astype(dtype_of(type)), type.shape)
+    if isinstance(type, FloatType):
+        return narrow(np.float64(arg), type)[()]
+    if isinstance(type, IntType):
+        return dtype_of(type).type(type.wrap(int(arg) if isinstance(arg, np.bool_) else operator.index(arg)))
+    raise TypeError("a launch cannot pass one")
+
+
+def _host_descriptor(function: Func, parameter: Value, bound: list[Any]) -> Descriptor:
+    """Its shape and strides are the parameters that follow it."""
+    rank, first = parameter.type.rank, parameter.index + 1
+    if [p.type.is_int for p in function.params[first : first + 2 * rank]] != [True] * (2 * rank):
+        raise function.error(f"the descriptor {_describe(parameter)} is not followed by its shape and strides")
+    sizes = tuple(map(int, bound[first : first + 2 * rank]))
+    return Descriptor(int(bound[parameter.index]), sizes[:rank], sizes[rank:])
+
+
+def _describe(parameter: Value) -> str:
+    name = parameter.loc.variable or parameter.name
+    return f"argument {parameter.index}" + (f" ('{name}')" if name and name != f"arg{parameter.index}" else "")
+
+
+def _deadlock(waits: Sequence[Wait]) -> ExecutionError:
+    first, *others = waits
+    error = first.frame.error(first.op, f"deadlock: {first.reason}")
+    for frame, op, reason in others[:_WAITS_SHOWN]:
+        error.note(f"meanwhile in program {frame.program.id}, {reason}", op.loc, op.position)
+    return error

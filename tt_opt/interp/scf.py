@@ -1,0 +1,48 @@
+"""Structured control flow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tt_opt.dialects import scf
+from tt_opt.interp.machine import Frame, Running, Wait, executes
+from tt_opt.interp.numbers import Array
+
+
+@executes(scf.For)
+def for_(frame: Frame, op: scf.For, lower: Array, upper: Array, step: Array, carried: list[Any]) -> Running[list[Any]]:
+    if step <= 0:
+        raise frame.error(op, f"the step of 'scf.for' is {step}, but must be positive")
+    body, make_index = op.body, lower.dtype.type
+    for index in range(int(lower), int(upper), int(step)):
+        frame.count_iteration(op)
+        carried = yield from frame.run(body, [make_index(index), *carried])
+    return carried
+
+
+@executes(scf.If)
+def if_(frame: Frame, op: scf.If, condition: Array) -> Running[list[Any]]:
+    region = op.then_region if condition else op.else_region
+    return (yield from frame.run(region.block)) if region.blocks else []
+
+
+@executes(scf.While)
+def while_(frame: Frame, op: scf.While, carried: list[Any]) -> Running[list[Any]]:
+    """Other programs get a turn after each trip that polled memory, as this one may be waiting for them."""
+    launch = frame.launch
+    while True:
+        progress, polls = launch.progress, launch.polls
+        goes_on, *values = yield from frame.run(op.before.block, carried)
+        if not goes_on:
+            return values
+        frame.count_iteration(op)
+        previous, carried = carried, (yield from frame.run(op.after.block, values))
+        if launch.progress == progress and _same(previous, carried):
+            yield [Wait(frame, op, "this loop repeats itself, and nothing changes the memory that it reads")]
+        elif launch.polls != polls:
+            yield ()
+
+
+def _same(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return all(a is b or (hasattr(a, "dtype") and np.array_equal(a, b)) for a, b in zip(first, second))
