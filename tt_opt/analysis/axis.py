@@ -8,18 +8,11 @@ from typing import Any
 from tt_opt.analysis import axis_bounds
 from tt_opt.analysis.axis_bounds import Bounds, any_value, fitted
 from tt_opt.analysis.axis_rules import AxisInfo, either, power_dividing, rule_for, uniform, unknown, whole
+from tt_opt.analysis.hints import HINTS, has_hints, read_hint
 from tt_opt.dialects import arith, cf, llvm, scf, tt, ttg, ub
-from tt_opt.ir.attributes import Dense, DenseArray, Number
 from tt_opt.ir.core import Block, Op, Region, Value
 
-__all__ = ["HINTS", "AxisAnalysis", "AxisInfo", "has_hints"]
-
-HINTS = ("tt.contiguity", "tt.divisibility", "tt.constancy")
-
-
-def has_hints(op: Op) -> bool:
-    """Whether the author promised something about the result, with `tl.multiple_of` or the like."""
-    return any(name in op.attrs for name in HINTS)
+__all__ = ["AxisAnalysis", "AxisInfo"]
 
 
 class AxisAnalysis:
@@ -164,22 +157,9 @@ class AxisAnalysis:
         return changed
 
 
-def _hint(attrs: dict[str, Any], name: str, rank: int) -> tuple[int, ...]:
-    value = attrs.get(name)
-    numbers = (
-        value.patterns if isinstance(value, Dense)
-        else value.values if isinstance(value, DenseArray)
-        else (value.pattern,) if isinstance(value, Number)
-        else (value,) if isinstance(value, int)
-        else ()
-    )  # fmt: skip
-    numbers = numbers * rank if len(numbers) == 1 else numbers
-    return tuple(power_dividing(number or 1) for number in numbers) if len(numbers) == rank else (1,) * rank
-
-
 def _with_hints(info: AxisInfo, value: Value, attrs: dict[str, Any]) -> AxisInfo:
     sizes = whole(value.type)
-    contiguity, divisibility, constancy = (_hint(attrs, name, len(sizes)) for name in HINTS)
+    contiguity, divisibility, constancy = (read_hint(attrs, name, len(sizes)) for name in HINTS)
     if info.constant is not None:
         return info
     return info._replace(

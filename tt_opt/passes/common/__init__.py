@@ -1,0 +1,1 @@
+"""Clean-up passes that work on the IR of every stage."""

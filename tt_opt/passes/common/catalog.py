@@ -1,0 +1,16 @@
+"""The passes that serve every stage."""
+
+from tt_opt.passes.info import PassInfo, Stage
+
+STAGES: tuple[Stage, ...] = ()
+PASSES = (
+    PassInfo("canonicalize", "common.canonicalize:run", "Fold constants, apply identities and remove dead code."),
+    PassInfo("cse", "common.cse:run", "Compute each value once."),
+    PassInfo(
+        "licm",
+        "common.licm:run",
+        "Move invariant computations and loads out of loops.",
+        aliases=("triton-licm", "loop-invariant-code-motion"),
+    ),
+    PassInfo("symbol-dce", "common.symbol_dce:run", "Remove private functions that no kernel reaches."),
+)

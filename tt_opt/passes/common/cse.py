@@ -1,0 +1,82 @@
+"""Computing each value once."""
+
+import struct
+from collections.abc import Hashable
+
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Block, Op, Region, Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import ALLOCATE, COMMUTATIVE, CONSTANT, ISOLATED, OUTSIDE, PURE, READ, TERMINATOR
+from tt_opt.targets.options import Options
+
+Known = dict[Hashable, Op]
+
+
+def run(module: Module, options: Options) -> None:
+    eliminate_common_subexpressions(module)
+
+
+def eliminate_common_subexpressions(root: Op) -> None:
+    for region in root.regions:
+        _visit_region(region, {})
+    erase_dead_ops(root)
+
+
+def signature(op: Op, local: dict[Value, int] | None = None) -> Hashable:
+    """Equal for ops that compute the same. `local` numbers the values defined in the regions being compared."""
+    operands = [local.get(value, value) for value in op.operands] if local else op.operands
+    attrs = frozenset(op.attrs.items())
+    if op.traits & CONSTANT:  # Python takes 0.0 and -0.0 for equal, and no NaN.
+        attrs = frozenset((name, _exact(value)) for name, value in attrs)
+    types = tuple([result.type for result in op.results])
+    key = (op.name, frozenset(operands) if op.traits & COMMUTATIVE else tuple(operands), op.segments, attrs, types)
+    if not op.regions:
+        return key
+    local = {} if local is None else local
+    bodies = []
+    for block in [block for region in op.regions for block in region.blocks]:
+        local.update({value: len(local) + index for index, value in enumerate(block.args)})
+        for inner in block:
+            bodies.append(signature(inner, local))
+            local.update({value: len(local) + index for index, value in enumerate(inner.results)})
+    return key, tuple(bodies)
+
+
+def _exact(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_exact, value))
+    return struct.pack("d", value) if isinstance(value, float) else value
+
+
+def _visit_region(region: Region, outer: Known) -> None:
+    """A block sees the entry block's values, and those of its predecessor if it has only one."""
+    predecessors: dict[Block, list[Block]] = {}
+    for block in region.blocks:
+        for successor in block.last.successors if block.last else ():
+            predecessors.setdefault(successor, []).append(block)
+    scopes: dict[Block, Known] = {}
+    for block in region.blocks:
+        sources = predecessors.get(block, [])
+        dominator = sources[0] if len(sources) == 1 and sources[0] in scopes else region.block
+        scopes[block] = dict(scopes.get(dominator, outer))
+        _visit_block(block, scopes[block])
+
+
+def _visit_block(block: Block, known: Known) -> None:
+    reads: Known = {}  # Since the last write.
+    for op in block:
+        for region in op.regions:
+            _visit_region(region, {} if op.traits & ISOLATED else known)
+        if op.traits & (TERMINATOR | ISOLATED):
+            continue
+        table = known
+        if not op.traits & PURE:
+            effects = list(op.effects())
+            if any(effect.kind not in (READ, ALLOCATE) and effect.space != OUTSIDE for effect in effects):
+                reads = {}
+            if op.regions or not op.results or any(effect.kind != READ for effect in effects):
+                continue
+            table = reads if effects else known
+        first = table.setdefault(signature(op), op)
+        if first is not op:
+            op.replace_with(*first.results)

@@ -1,0 +1,18 @@
+"""Removing private functions that no kernel reaches."""
+
+from tt_opt.dialects import tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.targets.options import Options
+
+
+def run(module: Module, options: Options) -> None:
+    erase_unused_functions(module)
+
+
+def erase_unused_functions(module: Module) -> None:
+    unreached = {function.sym_name: function for function in module.functions if not function.is_public}
+    pending = [function for function in module.functions if function.is_public]
+    while pending and unreached:
+        pending += [unreached.pop(call.callee) for call in pending.pop().find(tt.Call) if call.callee in unreached]
+    for function in unreached.values():
+        function.erase()
