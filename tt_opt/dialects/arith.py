@@ -37,11 +37,13 @@ def constant_value(value: Value | None) -> Any:
 
 
 class Unary(Op):
+    syntax = "$src {attrs} : type($result)"
     traits = PURE | ELEMENTWISE | SAME_TYPE
     src = Operand()
 
 
 class Binary(Op):
+    syntax = "$lhs, $rhs {attrs} : type($result)"
     traits = PURE | ELEMENTWISE | SAME_TYPE
     lhs = Operand()
     rhs = Operand()
@@ -56,11 +58,13 @@ class FloatBinary(Binary):
 
 
 class Cast(Op):
+    syntax = "$src {attrs} : type($src) to type($result)"
     traits = PURE | ELEMENTWISE | SAME_SHAPE
     src = Operand()
 
 
 class Compare(Op):
+    syntax = "$predicate, $lhs, $rhs {attrs} : type($lhs)"
     traits = PURE | ELEMENTWISE | SAME_SHAPE
     lhs = Operand()
     rhs = Operand()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from tt_opt.dialects.tt import Func
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.fields import IntAttr, RegionField, StrAttr
+from tt_opt.ir.fields import IntAttr, Operands, RegionField, StrAttr
 from tt_opt.ir.traits import ISOLATED
 
 
@@ -17,6 +19,7 @@ class Module(Op):
     num_ctas = IntAttr("ttg.num-ctas", 1)
     threads_per_warp = IntAttr("ttg.threads-per-warp", 32)
     maxnreg = IntAttr("ttg.maxnreg", 0)
+    release = (3, 6)  # The Triton whose syntax the module was read in, and is printed in.
 
     @classmethod
     def empty(cls) -> Module:
@@ -45,6 +48,14 @@ class Module(Op):
         if name:
             raise self.error(f"no kernel is called '{name}'; the module has: {names}")
         raise self.error(f"choose a kernel with --kernel: {names}" if kernels else "the module has no public function")
+
+
+@cache
+def unregistered(name: str) -> type[Op]:
+    """A class for an op that is known only by its name."""
+    kind = type("Unregistered", (Op,), {"is_registered": False, "values": Operands()})
+    kind.name = name  # type: ignore[attr-defined]
+    return kind
 
 
 def module_of(op: Op) -> Module:

@@ -102,6 +102,7 @@ class NvmmaShared(Shared):
     element_bit_width: int
     fp4_padded: bool = False
     cga: Bases = ()
+    rank: int = 2
 
 
 class SharedLinear(Shared):

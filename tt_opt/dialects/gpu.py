@@ -7,3 +7,4 @@ class Barrier(Op):
     """All threads of the program meet, and see each other's earlier memory accesses."""
 
     name = "gpu.barrier"
+    syntax = "{attrs}"

@@ -16,6 +16,7 @@ class IntUnary(Unary):
 
 class Fma(Op):
     name = "math.fma"
+    syntax = "$a, $b, $c {attrs} : type($result)"
     traits = PURE | ELEMENTWISE | SAME_TYPE
     a = Operand()
     b = Operand()

@@ -11,6 +11,7 @@ from tt_opt.ir.types import Type
 
 class Yield(Op):
     name = "scf.yield"
+    syntax = "{attrs} (? $values : type($values) ?)"
     traits = PURE | TERMINATOR
     values = Operands()
 
@@ -88,6 +89,7 @@ class While(Op):
 
 class Condition(Op):
     name = "scf.condition"
+    syntax = "($condition) {attrs} (? $values : type($values) ?)"
     traits = PURE | TERMINATOR
     condition = Operand()
     values = Operands()

@@ -78,17 +78,20 @@ class Func(Op):
 
 class Call(Op):
     name = "tt.call"
+    syntax = "$callee($arguments) {attrs} : signature"
     arguments = Operands()
     callee = SymbolAttr()
 
 
 class Return(Op):
     name = "tt.return"
+    syntax = "{attrs} (? $values : type($values) ?)"
     traits = PURE | TERMINATOR
     values = Operands()
 
 
 class GridQuery(Op):
+    syntax = "$axis {attrs} : type($result)"
     traits = PURE
     axis = EnumAttr(AXES)
 
@@ -106,10 +109,11 @@ class GetNumPrograms(GridQuery):
 
 class Print(Op):
     name = "tt.print"
+    syntax = "$prefix {attrs} (? : $values : type($values) ?)"
     values = Operands()
     prefix = StrAttr()
-    hex = BoolAttr(default=False)
-    is_signed = IntsAttr("isSigned", ())
+    hex = BoolAttr(default=False).written()
+    is_signed = IntsAttr("isSigned", ()).written()
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(WRITE, OUTSIDE)]
@@ -117,6 +121,7 @@ class Print(Op):
 
 class Assert(Op):
     name = "tt.assert"
+    syntax = "$condition, $message {attrs} : type($condition)"
     condition = Operand()
     message = StrAttr()
 
@@ -126,25 +131,30 @@ class Assert(Op):
 
 class IntToPtr(arith.Cast):
     name = "tt.int_to_ptr"
+    syntax = "$src {attrs} : type($src) -> type($result)"
 
 
 class PtrToInt(arith.Cast):
     name = "tt.ptr_to_int"
+    syntax = "$src {attrs} : type($src) -> type($result)"
 
 
 class Bitcast(arith.Cast):
     name = "tt.bitcast"
+    syntax = "$src {attrs} : type($src) -> type($result)"
 
 
 class FpToFp(arith.Cast):
     """A float conversion that may involve fp8, which saturates, or a rounding mode."""
 
     name = "tt.fp_to_fp"
+    syntax = "$src {attrs} (?, rounding = $rounding ?) : type($src) -> type($result)"
     rounding = EnumAttr(keywords("rtz rtne"), default="")
 
 
 class ClampF(Op):
     name = "tt.clampf"
+    syntax = "$src, $min, $max, propagateNan = $propagate_nan {attrs} : type($result)"
     traits = PURE | ELEMENTWISE | SAME_TYPE
     src = Operand()
     min = Operand()
@@ -176,6 +186,7 @@ class ForeignElementwise(Op):
 
 class ExternElementwise(ForeignElementwise):
     name = "tt.extern_elementwise"
+    syntax = "$arguments {attrs} : signature"
     libname = StrAttr()
     libpath = StrAttr()
     symbol = StrAttr()
@@ -183,6 +194,7 @@ class ExternElementwise(ForeignElementwise):
 
 class ElementwiseInlineAsm(ForeignElementwise):
     name = "tt.elementwise_inline_asm"
+    syntax = "$asm_string {attrs} (? $arguments : type($arguments) ?) -> type(results)"
     asm_string = StrAttr()
     constraints = StrAttr()
     packed_element = IntAttr()
@@ -198,6 +210,7 @@ class MapElementwise(Op):
 
 class MapElementwiseReturn(Op):
     name = "tt.map_elementwise.return"
+    syntax = "{attrs} (? $values : type($values) ?)"
     traits = PURE | TERMINATOR
     values = Operands()
 
@@ -206,6 +219,7 @@ class AddPtr(Op):
     """Moves a pointer by a signed number of elements."""
 
     name = "tt.addptr"
+    syntax = "$ptr, $offset {attrs} : type($ptr), type($offset)"
     traits = PURE | ELEMENTWISE | SAME_SHAPE
     ptr = Operand()
     offset = Operand()
@@ -218,6 +232,10 @@ class Load(Op):
     """Masked-off elements touch no memory and give `other`, or zero."""
 
     name = "tt.load"
+    syntax = (
+        "$ptr (?, $mask ?) (?, $other ?) (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?) {attrs}"
+        " : type($ptr)"
+    )
     traits = SAME_SHAPE
     ptr = Operand(reads=GLOBAL)
     mask = OptionalOperand()
@@ -238,6 +256,7 @@ class Load(Op):
 
 class Store(Op):
     name = "tt.store"
+    syntax = "$ptr, $value (?, $mask ?) (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?) {attrs} : type($ptr)"
     traits = SAME_SHAPE
     ptr = Operand(writes=GLOBAL)
     value = Operand()
@@ -261,6 +280,7 @@ class Atomic(Op):
 
 class AtomicRMW(Atomic):
     name = "tt.atomic_rmw"
+    syntax = "$kind, $sem, $scope, $ptr, $value (?, $mask ?) {attrs} : signature"
     value = Operand()
     mask = OptionalOperand()
     kind = EnumAttr(keywords("and or xor add fadd max min umax umin exch", 1), "atomic_rmw_op")
@@ -268,12 +288,14 @@ class AtomicRMW(Atomic):
 
 class AtomicCAS(Atomic):
     name = "tt.atomic_cas"
+    syntax = "$sem, $scope, $ptr, $expected, $value {attrs} : signature"
     expected = Operand()
     value = Operand()
 
 
 class MakeTensorPtr(Op):
     name = "tt.make_tensor_ptr"
+    syntax = "$base, [$shape], [$strides], [$offsets] {attrs} : ptr_type($result)"
     traits = PURE
     base = Operand()
     shape = Operands()
@@ -284,6 +306,7 @@ class MakeTensorPtr(Op):
 
 class Advance(Op):
     name = "tt.advance"
+    syntax = "$ptr, [$offsets] {attrs} : ptr_type($ptr)"
     traits = PURE
     ptr = Operand()
     offsets = Operands()
@@ -294,6 +317,7 @@ class Advance(Op):
 
 class MakeTensorDescriptor(Op):
     name = "tt.make_tensor_descriptor"
+    syntax = "$base, [$shape], [$strides] {attrs} : ptr_type($base), desc_type($result)"
     traits = PURE
     base = Operand()
     shape = Operands()
@@ -303,6 +327,10 @@ class MakeTensorDescriptor(Op):
 
 class DescriptorLoad(Op):
     name = "tt.descriptor_load"
+    syntax = (
+        "$desc[$indices] (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?) {attrs}"
+        " : type($desc) -> type($result)"
+    )
     desc = Operand(reads=GLOBAL)
     indices = Operands()
     cache = EnumAttr(CACHE_MODIFIERS, default="none")
@@ -311,6 +339,7 @@ class DescriptorLoad(Op):
 
 class DescriptorStore(Op):
     name = "tt.descriptor_store"
+    syntax = "$desc[$indices], $src {attrs} : type($desc), type($src)"
     desc = Operand(writes=GLOBAL)
     src = Operand()
     indices = Operands()
@@ -318,6 +347,7 @@ class DescriptorStore(Op):
 
 class DescriptorReduce(Op):
     name = "tt.descriptor_reduce"
+    syntax = "$kind, $desc[$indices], $src {attrs} : type($desc), type($src)"
     desc = Operand(reads=GLOBAL, writes=GLOBAL)
     src = Operand()
     indices = Operands()
@@ -326,6 +356,7 @@ class DescriptorReduce(Op):
 
 class DescriptorGather(Op):
     name = "tt.descriptor_gather"
+    syntax = "$desc[$x_offsets, $y_offset] {attrs} : signature"
     desc = Operand(reads=GLOBAL)
     x_offsets = Operand()
     y_offset = Operand()
@@ -333,6 +364,7 @@ class DescriptorGather(Op):
 
 class DescriptorScatter(Op):
     name = "tt.descriptor_scatter"
+    syntax = "$desc[$x_offsets, $y_offset], $src {attrs} : type(operands)"
     desc = Operand(writes=GLOBAL)
     x_offsets = Operand()
     y_offset = Operand()
@@ -341,6 +373,7 @@ class DescriptorScatter(Op):
 
 class MakeRange(Op):
     name = "tt.make_range"
+    syntax = "{attrs} : type($result)"
     traits = PURE
     start = IntAttr()
     end = IntAttr()
@@ -352,6 +385,7 @@ class MakeRange(Op):
 class Rearrangement(Op):
     """Moves or repeats the elements of one value without changing them."""
 
+    syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE
     src = Operand()
 
@@ -362,6 +396,7 @@ class Splat(Rearrangement):
 
 class Unsplat(Rearrangement):
     name = "tt.unsplat"
+    syntax = "$src {attrs} : type($src)"
 
     def infer_types(self) -> Sequence[Type]:
         return [self.src.type.element]
@@ -383,6 +418,7 @@ class Broadcast(Rearrangement):
 
 class Reshape(Rearrangement):
     name = "tt.reshape"
+    syntax = "$src $allow_reorder $efficient_layout {attrs} : type($src) -> type($result)"
     allow_reorder = FlagAttr()
     efficient_layout = FlagAttr()
 
@@ -401,6 +437,7 @@ class Cat(Op):
     """Concatenates, in any order."""
 
     name = "tt.cat"
+    syntax = "$lhs, $rhs {attrs} : type($lhs) -> type($result)"
     traits = PURE
     lhs = Operand()
     rhs = Operand()
@@ -410,6 +447,7 @@ class Join(Op):
     """Stacks two tensors along a new last dimension. The result's encoding is not inferred."""
 
     name = "tt.join"
+    syntax = "$lhs, $rhs {attrs} : type($lhs) -> type($result)"
     traits = PURE
     lhs = Operand()
     rhs = Operand()
@@ -420,6 +458,7 @@ class Join(Op):
 
 class Split(Op):
     name = "tt.split"
+    syntax = "$src {attrs} : type($src) -> type(halves)"
     traits = PURE
     src = Operand()
 
@@ -431,6 +470,7 @@ class Dot(Op):
     """a @ b + c."""
 
     name = "tt.dot"
+    syntax = "$a, $b, $c (?, inputPrecision = $input_precision ?) {attrs} : type($a) * type($b) -> type($result)"
     traits = PURE
     a = Operand()
     b = Operand()
@@ -446,6 +486,10 @@ class DotScaled(Op):
     """A dot of microscaled operands: each scale is a power of two that multiplies 32 elements along K."""
 
     name = "tt.dot_scaled"
+    syntax = (
+        "$a (? scale $a_scale ?), $b (? scale $b_scale ?), $c lhs = $a_elem_type rhs = $b_elem_type {attrs}"
+        " : type($a) (?, type($a_scale) ?) * type($b) (?, type($b_scale) ?) -> type($result)"
+    )
     traits = PURE
     a = Operand()
     b = Operand()
@@ -454,7 +498,7 @@ class DotScaled(Op):
     b_scale = OptionalOperand()
     a_elem_type = EnumAttr(SCALED_TYPES)
     b_elem_type = EnumAttr(SCALED_TYPES)
-    fast_math = BoolAttr("fastMath", False)
+    fast_math = BoolAttr("fastMath", False).written()
     lhs_k_pack = BoolAttr(default=True)
     rhs_k_pack = BoolAttr(default=True)
 
@@ -495,18 +539,21 @@ class Scan(Combining):
 
 class ReduceReturn(Op):
     name = "tt.reduce.return"
+    syntax = "$values {attrs} : type($values)"
     traits = PURE | TERMINATOR
     values = Operands()
 
 
 class ScanReturn(Op):
     name = "tt.scan.return"
+    syntax = "$values {attrs} : type($values)"
     traits = PURE | TERMINATOR
     values = Operands()
 
 
 class Histogram(Op):
     name = "tt.histogram"
+    syntax = "$src (?, $mask ?) {attrs} : type($src) -> type($result)"
     traits = PURE
     src = Operand()
     mask = OptionalOperand()
@@ -514,6 +561,7 @@ class Histogram(Op):
 
 class Gather(Op):
     name = "tt.gather"
+    syntax = "$src[$indices] {attrs} : signature"
     traits = PURE
     src = Operand()
     indices = Operand()

@@ -23,6 +23,7 @@ from tt_opt.ir.types import TOKEN, MemDescType, Type
 
 class ConvertLayout(Op):
     name = "ttg.convert_layout"
+    syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE
     src = Operand()
 
@@ -31,6 +32,7 @@ class Fp4ToFp(Op):
     """Unpacks two e2m1 numbers from each byte, the low half first, along `axis`."""
 
     name = "ttg.fp4_to_fp"
+    syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE
     src = Operand()
     axis = IntAttr()
@@ -38,6 +40,7 @@ class Fp4ToFp(Op):
 
 class LocalAlloc(Op):
     name = "ttg.local_alloc"
+    syntax = "$src {attrs} : signature"
     src = OptionalOperand()
     alignment = IntAttr(default=0)
 
@@ -47,22 +50,26 @@ class LocalAlloc(Op):
 
 class LocalDealloc(Op):
     name = "ttg.local_dealloc"
+    syntax = "$src {attrs} : type($src)"
     src = Operand(frees=SHARED)
 
 
 class LocalLoad(Op):
     name = "ttg.local_load"
+    syntax = "$src (? token $token ?) {attrs} : type($src) -> type($result)"
     src = Operand(reads=SHARED)
     token = OptionalOperand()
 
 
 class LocalStore(Op):
     name = "ttg.local_store"
+    syntax = "$src, $dst {attrs} : type($src) -> type($dst)"
     src = Operand()
     dst = Operand(writes=SHARED)
 
 
 class MemDescView(Op):
+    syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE | VIEW
     src = Operand()
 
@@ -71,6 +78,7 @@ class MemDescIndex(MemDescView):
     """One slot along the first dimension."""
 
     name = "ttg.memdesc_index"
+    syntax = "$src[$index] {attrs} : type($src) -> type($result)"
     index = Operand()
 
     def infer_types(self) -> Sequence[Type]:
@@ -81,6 +89,7 @@ class MemDescIndex(MemDescView):
 
 class MemDescSubslice(MemDescView):
     name = "ttg.memdesc_subslice"
+    syntax = "$src$offsets {attrs} : type($src) -> type($result)"
     offsets = IntsAttr()
 
 
@@ -104,6 +113,10 @@ class TokenOp(Op):
 
 class AsyncCopyGlobalToLocal(TokenOp):
     name = "ttg.async_copy_global_to_local"
+    syntax = (
+        "$src, $dst (? mask $mask ?) (? other $other ?) (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?)"
+        " {attrs} : type($src) -> memdesc_type($dst)"
+    )
     src = Operand(reads=GLOBAL)
     dst = Operand(writes=SHARED)
     mask = OptionalOperand()
@@ -116,6 +129,7 @@ class AsyncCopyGlobalToLocal(TokenOp):
 
 class AsyncCommitGroup(TokenOp):
     name = "ttg.async_commit_group"
+    syntax = "(? tokens $tokens ?) {attrs}"
     tokens = Operands()
 
     def effects(self) -> Iterable[Effect]:
@@ -126,6 +140,7 @@ class AsyncWait(TokenOp):
     """Waits until at most `num` committed groups of copies are still in flight."""
 
     name = "ttg.async_wait"
+    syntax = "$tokens {attrs}"
     tokens = Operands()
     num = IntAttr()
 
@@ -137,6 +152,7 @@ class LocalBarrier(Op):
     """The threads of a program, or of one partition, meet and see each other's shared-memory accesses."""
 
     name = "ttg.local_barrier"
+    syntax = "{attrs}"
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(WRITE, SHARED)]
@@ -144,6 +160,7 @@ class LocalBarrier(Op):
 
 class GlobalScratchAlloc(Op):
     name = "ttg.global_scratch_alloc"
+    syntax = "{attrs} : type($result)"
     nbytes = IntAttr()
     alignment = IntAttr()
 
@@ -179,10 +196,12 @@ class WarpSpecializePartitions(Op):
 
 class WarpYield(Op):
     name = "ttg.warp_yield"
+    syntax = "$values {attrs} (? : type($values) ?)"
     traits = PURE | TERMINATOR
     values = Operands()
 
 
 class WarpReturn(Op):
     name = "ttg.warp_return"
+    syntax = "{attrs}"
     traits = PURE | TERMINATOR

@@ -13,6 +13,7 @@ class WarpGroupDot(Op):
     """a @ b + c by `wgmma`; a is in registers or shared memory. If `is_async`, a wait must precede any other use."""
 
     name = "ttng.warp_group_dot"
+    syntax = "$a, $b, $c (?, $use_c ?) {attrs} : type($a) * type($b) -> type($result)"
     a = Operand()
     b = Operand()
     c = Operand()
@@ -32,6 +33,7 @@ class WarpGroupDotWait(Op):
     """Waits until at most `pendings` dots are in flight, and passes its operands on."""
 
     name = "ttng.warp_group_dot_wait"
+    syntax = "$inputs {attrs} : type($inputs)"
     inputs = Operands()
     pendings = IntAttr()
 
@@ -43,26 +45,31 @@ class FenceAsyncShared(Op):
     """Makes ordinary writes to shared memory visible to TMA and the tensor cores."""
 
     name = "ttng.fence_async_shared"
-    cluster = BoolAttr("bCluster", False)
+    syntax = "{attrs}"
+    cluster = BoolAttr("bCluster", False).written()
 
 
 class ClusterArrive(Op):
     name = "ttng.cluster_arrive"
-    relaxed = BoolAttr(default=False)
+    syntax = "{attrs}"
+    relaxed = BoolAttr(default=False).written()
 
 
 class ClusterWait(Op):
     name = "ttng.cluster_wait"
+    syntax = "{attrs}"
 
 
 class BarrierOp(Op):
     """An op on an mbarrier."""
 
+    syntax = "$barrier {attrs} : type($barrier)"
     barrier = Operand(reads=SHARED, writes=SHARED)
 
 
 class InitBarrier(BarrierOp):
     name = "ttng.init_barrier"
+    syntax = "$barrier, $count {attrs} : type($barrier)"
     count = IntAttr()
 
 
@@ -74,6 +81,7 @@ class BarrierExpect(BarrierOp):
     """One arrival, which also makes the phase wait for `size` bytes."""
 
     name = "ttng.barrier_expect"
+    syntax = "$barrier, $size {attrs}, $pred : type($barrier)"
     pred = Operand()
     size = IntAttr()
 
@@ -82,6 +90,7 @@ class WaitBarrier(BarrierOp):
     """Waits until the phase with this parity has completed."""
 
     name = "ttng.wait_barrier"
+    syntax = "$barrier, $phase (?, $pred ?) (? deps $deps ?) {attrs} : type($barrier) (?, type($deps) ?)"
     phase = Operand()
     pred = OptionalOperand()
     deps = Operands(reads=SHARED, writes=SHARED)
@@ -94,6 +103,7 @@ class ArriveBarrier(BarrierOp):
     """`count` arrivals, once all threads have come this far."""
 
     name = "ttng.arrive_barrier"
+    syntax = "$barrier, $count (?, $pred ?) {attrs} : type($barrier)"
     pred = OptionalOperand()
     count = IntAttr()
 
@@ -108,6 +118,10 @@ class AsyncCopyMbarrierArrive(BarrierOp):
 
 class AsyncTmaCopyGlobalToLocal(Op):
     name = "ttng.async_tma_copy_global_to_local"
+    syntax = (
+        "$desc[$coords] $dst, $barrier, $pred (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?) {attrs}"
+        " : type($desc), type($barrier) -> type($dst)"
+    )
     desc = Operand(reads=GLOBAL)
     coords = Operands()
     barrier = Operand(writes=SHARED)
@@ -120,6 +134,7 @@ class AsyncTmaCopyGlobalToLocal(Op):
 
 class AsyncTmaCopyLocalToGlobal(Op):
     name = "ttng.async_tma_copy_local_to_global"
+    syntax = "$desc[$coords] $src {attrs} : type($desc), type($src)"
     desc = Operand(writes=GLOBAL)
     coords = Operands()
     src = Operand(reads=SHARED)
@@ -127,6 +142,7 @@ class AsyncTmaCopyLocalToGlobal(Op):
 
 class AsyncTmaReduce(Op):
     name = "ttng.async_tma_reduce"
+    syntax = "$kind, $desc[$coords] $src {attrs} : type($desc), type($src)"
     desc = Operand(reads=GLOBAL, writes=GLOBAL)
     coords = Operands()
     src = Operand(reads=SHARED)
@@ -135,6 +151,7 @@ class AsyncTmaReduce(Op):
 
 class AsyncTmaGather(Op):
     name = "ttng.async_tma_gather"
+    syntax = "$desc[$x_offsets, $y_offset] $dst, $barrier, $pred {attrs} : type(operands)"
     desc = Operand(reads=GLOBAL)
     x_offsets = Operand()
     y_offset = Operand()
@@ -145,6 +162,7 @@ class AsyncTmaGather(Op):
 
 class AsyncTmaScatter(Op):
     name = "ttng.async_tma_scatter"
+    syntax = "$desc[$x_offsets, $y_offset] $src {attrs} : type(operands)"
     desc = Operand(writes=GLOBAL)
     x_offsets = Operand()
     y_offset = Operand()
@@ -155,6 +173,7 @@ class AsyncTmaStoreWait(Op):
     """Waits until at most `pendings` TMA stores still read shared memory."""
 
     name = "ttng.async_tma_store_wait"
+    syntax = "{attrs}"
     pendings = IntAttr()
 
 
@@ -162,6 +181,9 @@ class TensormapCreate(Op):
     """Dimensions run from the innermost outward; strides are in bytes and leave out the innermost."""
 
     name = "ttng.tensormap_create"
+    syntax = (
+        "$desc_ptr, $global_address, [$box_dim], [$global_dim], [$global_stride], [$element_stride] {attrs} : signature"
+    )
     desc_ptr = Operand(writes=GLOBAL)
     global_address = Operand()
     box_dim = Operands()
@@ -176,11 +198,13 @@ class TensormapCreate(Op):
 
 class TensormapFenceproxyAcquire(Op):
     name = "ttng.tensormap_fenceproxy_acquire"
+    syntax = "$desc_ptr {attrs} : type($desc_ptr)"
     desc_ptr = Operand(reads=GLOBAL, writes=GLOBAL)
 
 
 class ReinterpretTensorDescriptor(Op):
     name = "ttng.reinterpret_tensor_descriptor"
+    syntax = "$raw_desc {attrs} : type($raw_desc) to type($result)"
     traits = PURE
     raw_desc = Operand()
 
@@ -189,6 +213,7 @@ class TmemAlloc(Op):
     """Gives the buffer and, optionally, a token."""
 
     name = "ttng.tmem_alloc"
+    syntax = "$src {attrs} : signature"
     src = OptionalOperand()
 
     def effects(self) -> Iterable[Effect]:
@@ -199,12 +224,14 @@ class TmemLoad(Op):
     """Gives the tensor and, if it has `dep`, a token."""
 
     name = "ttng.tmem_load"
+    syntax = "$src token($dep) {attrs} : type($src) -> type($result)"
     src = Operand(reads=TMEM)
     dep = OptionalOperand()
 
 
 class TmemStore(Op):
     name = "ttng.tmem_store"
+    syntax = "$src, $dst token($dep), $pred {attrs} : type($src) -> type($dst)"
     dst = Operand(writes=TMEM)
     dep = OptionalOperand()
     src = Operand()
@@ -213,6 +240,7 @@ class TmemStore(Op):
 
 class TmemSubslice(Op):
     name = "ttng.tmem_subslice"
+    syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE | VIEW
     src = Operand()
     offset = IntAttr("N")
@@ -220,6 +248,7 @@ class TmemSubslice(Op):
 
 class TmemCopy(Op):
     name = "ttng.tmem_copy"
+    syntax = "$src, $dst (?, $barrier ?) {attrs} : type(operands)"
     src = Operand(reads=SHARED)
     dst = Operand(writes=TMEM)
     barrier = OptionalOperand(writes=SHARED)
@@ -229,6 +258,10 @@ class TcGen5Mma(Op):
     """d = a @ b, plus d if `use_d`. When done it arrives at each barrier whose predicate holds."""
 
     name = "ttng.tc_gen5_mma"
+    syntax = (
+        "$a, $b, $d token($acc_dep), $use_d, $pred barriers($barriers) {attrs}"
+        " : type($a), type($b), type($d) (?, type($barriers) ?)"
+    )
     a = Operand(reads=SHARED)
     b = Operand(reads=SHARED)
     d = Operand(reads=TMEM, writes=TMEM)
@@ -243,6 +276,10 @@ class TcGen5Mma(Op):
 
 class TcGen5MmaScaled(Op):
     name = "ttng.tc_gen5_mma_scaled"
+    syntax = (
+        "$a, $b, $d token($acc_dep), $a_scale, $b_scale, $use_d, $pred lhs = $a_type rhs = $b_type"
+        " barriers($barriers) {attrs} : type($a), type($b), type($d), type($a_scale), type($b_scale) (?, type($barriers) ?)"
+    )
     a = Operand(reads=SHARED)
     b = Operand(reads=SHARED)
     d = Operand(reads=TMEM, writes=TMEM)
@@ -260,5 +297,6 @@ class TcGen5MmaScaled(Op):
 
 class TcGen5Commit(BarrierOp):
     name = "ttng.tc_gen5_commit"
+    syntax = "$barrier (?, $pred ?) {attrs} : type($barrier)"
     pred = OptionalOperand()
     two_ctas = FlagAttr()

@@ -6,4 +6,5 @@ from tt_opt.ir.traits import PURE
 
 class Poison(Op):
     name = "ub.poison"
+    syntax = "{attrs} : type($result)"
     traits = PURE

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
-from tt_opt.ir.fields import Attr, Field, OperandField, RegionField
+from tt_opt.ir.fields import REQUIRED, Attr, Field, OperandField, RegionField
 from tt_opt.ir.locations import UNKNOWN, Location, Position
 from tt_opt.ir.traits import ANYWHERE, FREE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, WRITE, Effect
 from tt_opt.ir.types import Type
@@ -66,6 +66,7 @@ class Op:
     attr_fields: ClassVar[dict[str, Attr[Any]]] = {}  # By Python name.
     region_fields: ClassVar[tuple[RegionField, ...]] = ()
     has_segments: ClassVar[bool] = False
+    is_registered: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.operand_fields = _declared(cls, OperandField, cls.operand_fields)
@@ -117,6 +118,12 @@ class Op:
     def infer_types(self) -> Sequence[Type]:
         """The result types, for an op that is built or written without them."""
         return [self.operands[0].type] if self.traits & SAME_TYPE else []
+
+    def verify_operands(self) -> None:
+        """Raise `self.error(…)` unless operands and attributes are such that `infer_types` can work."""
+        for field in self.attr_fields.values():
+            if field.default is REQUIRED and field.spelling not in self.attrs:
+                raise self.error(f"{self.name} needs the attribute '{field.spelling}'")
 
     def verify(self) -> None:
         """Raise `self.error(…)` if the op breaks a rule that its fields and traits do not state."""
@@ -276,6 +283,7 @@ class Op:
         copy = type(self)(
             operands, [r.type for r in self.results], dict(self.attrs), self.segments, self.loc, self.position
         )
+        copy.__dict__ = self.__dict__ | copy.__dict__  # What a subclass keeps besides, such as a module's release.
         copy.successors = self.successors
         copy.regions = [Region(copy) for _ in self.regions]
         for region, target in zip(self.regions, copy.regions):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -57,6 +57,14 @@ class CompileError(Exception):
 
     def __str__(self) -> str:
         return str(self.diagnostic)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt word, or nothing if no known one is near."""
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word[:100], list(known), 1, 0.7)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def _print_unless_remark(diagnostic: Diagnostic) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 if TYPE_CHECKING:
     from tt_opt.ir.core import Op, Region, Value
@@ -79,8 +79,15 @@ class Attr(Field, Generic[T]):
     `op.attrs` is keyed by the spelling, and lacks an attribute that was never given: reading it gives the default.
     """
 
+    always_written = False
+
     def __init__(self, spelling: str = "", default: T = REQUIRED) -> None:
         self.spelling, self.default = spelling, default
+
+    def written(self) -> Self:
+        """Mark an attribute that Triton requires, so that the text has it even where it has its default."""
+        self.always_written = True
+        return self
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name, self.spelling = name, self.spelling or name
@@ -122,6 +129,10 @@ class SymbolAttr(Attr[str]):
 
 class IntsAttr(Attr[tuple[int, ...]]):
     """`array<i32: …>`."""
+
+    def __init__(self, spelling: str = "", default: tuple[int, ...] = REQUIRED, bits: int = 32) -> None:
+        super().__init__(spelling, default)
+        self.bits = bits
 
 
 class EnumAttr(Attr[str]):

@@ -1,0 +1,244 @@
+"""Reading the pieces of an op's text one after another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from tt_opt.ir.attributes import Dictionary
+from tt_opt.ir.diagnostics import CompileError, suggestion
+from tt_opt.ir.limits import MAX_NESTING
+from tt_opt.ir.locations import UNKNOWN, Location, Position, Source
+from tt_opt.ir.types import Type
+from tt_opt.syntax.grammar import GrammarError, Statement, parse_rule
+from tt_opt.syntax.literals import Literals, as_attribute, as_type
+from tt_opt.syntax.numbers import LiteralError, read_integer
+from tt_opt.syntax.releases import Evidence
+
+T = TypeVar("T")
+
+VALUE = re.compile(r"(%[\w$.-]+(?:#[0-9]+)?)")
+WORD = re.compile(r"[A-Za-z_][\w$.]*")
+STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_SPACE = re.compile(r"(?:\s|//[^\n]*)*+")
+_INTEGER = re.compile(r"-?[0-9]+")
+_ATOM = re.compile(rf"@?{STRING.pattern}|[#!@]?[\w$.+-]*")
+_BRACKETS = re.compile(rf"{STRING.pattern}|//[^\n]*|->|[][(){{}}<>]")
+_SHALLOW_TYPE = re.compile(r"[!\w.]++(?:<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)?")
+_ALIAS_HEAD = re.compile(r"([#!][\w$.-]+)\s*=")
+_NEXT = re.compile(r"[%#!@^]?[\w$.]{1,40}|.")
+
+
+class Use(NamedTuple):
+    """A value's name, where it is written."""
+
+    name: str
+    offset: int
+
+
+class Cursor:
+    """Always rests on the next piece, with white space and comments skipped. It does not look past `end`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.text = source, source.text
+        self.offset, self.end = 0, len(source.text)
+        self.evidence = Evidence()
+        self._literals = Literals(self._alias, self.evidence)
+        self._meanings: dict[str, Any] = {}
+        self._definitions: dict[str, Statement] = {}
+        self._aliases: dict[str, Any] = {}
+        self._resolving: list[str] = []
+
+    # Errors.
+
+    def error(self, message: str, offset: int | None = None) -> CompileError:
+        return CompileError(message, position=Position(self.source, self.offset if offset is None else offset))
+
+    def expected(self, what: str) -> CompileError:
+        if found := _NEXT.match(self.text, self.offset, self.end):
+            return self.error(f"expected {what}, found '{found[0]}'")
+        return self.error(f"expected {what}", len(self.text[: self.end].rstrip()))
+
+    # Punctuation and words.
+
+    def move(self, offset: int) -> None:
+        self.offset = _SPACE.match(self.text, offset, self.end).end()  # type: ignore[union-attr]
+
+    @property
+    def at_end(self) -> bool:
+        return self.offset >= self.end
+
+    def sees(self, literal: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(literal, self.offset, self.end)
+
+    def accept(self, literal: str) -> bool:
+        after = self.offset + len(literal)
+        if not self.text.startswith(literal, self.offset, self.end):
+            return False
+        if literal[-1].isalnum() and WORD.match(self.text, self.offset).end() != after:  # type: ignore[union-attr]
+            return False
+        self.move(after)
+        return True
+
+    def expect(self, literal: str) -> None:
+        if not self.accept(literal):
+            raise self.expected(f"'{literal}'")
+
+    def take(self, pattern: re.Pattern[str], what: str) -> str:
+        found = pattern.match(self.text, self.offset, self.end)
+        if not found:
+            raise self.expected(what)
+        self.move(found.end())
+        return found[0]
+
+    def separated(self, read: Callable[[], T]) -> list[T]:
+        items = [read()]
+        while self.accept(","):
+            items.append(read())
+        return items
+
+    def enclosed(self, read: Callable[[], T], brackets: str = "()") -> list[T]:
+        self.expect(brackets[0])
+        items = [] if self.sees(brackets[1]) else self.separated(read)
+        self.expect(brackets[1])
+        return items
+
+    def integer(self) -> int:
+        return read_integer(self.take(_INTEGER, "an integer"))
+
+    def use(self) -> Use:
+        offset = self.offset
+        return Use(self.take(VALUE, "a value, such as %x"), offset)
+
+    def uses(self) -> list[Use]:
+        """Any number of values, leaving a comma that something else follows."""
+        found = []
+        resume = self.offset
+        while self.sees("%"):
+            found.append(self.use())
+            resume = self.offset
+            if not self.accept(","):
+                break
+        self.offset = resume
+        return found
+
+    # Types, attributes and locations: find where one ends, and have the grammar parse it.
+
+    def type(self, implied_name: str = "") -> Type:
+        """`implied_name` is that of a type which may be written from its `<` on."""
+        if found := _SHALLOW_TYPE.match(self.text, self.offset, self.end):
+            known = self._meanings.get(found[0])
+            if isinstance(known, Type) and not self.text.startswith("<", found.end()):
+                self.move(found.end())
+                return known
+        prefix = implied_name if self.sees("<") else ""
+        return self._literal("attribute", self._type_end(), "a type", as_type, prefix)
+
+    def types(self) -> list[Type]:
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        return self.enclosed(self.type) if self.sees("(") else [self.type()]
+
+    def attribute(self) -> Any:
+        start = self.offset
+        typed = self.sees(("dense", "-", *"0123456789"))
+        end = self._type_end()
+        self.move(end)
+        if typed and self.accept(":"):
+            end = self._type_end()
+        self.offset = start
+        return self._literal("attribute", end, "an attribute value", as_attribute)
+
+    def dictionary(self) -> dict[str, Any]:
+        """The dictionary that stands here, if any."""
+        if not self.sees("{"):
+            return {}
+        found = self._literal("attribute", self.group_end(self.offset), "a dictionary", as_attribute)
+        assert isinstance(found, Dictionary)
+        return found.entries
+
+    def location(self) -> Location:
+        """The `loc(…)` that stands here, if any."""
+        if not self.accept("loc"):
+            return UNKNOWN
+        if not self.sees("("):
+            raise self.expected("'('")
+        end = self.group_end(self.offset)
+        self.offset += 1
+        location: Location = self._literal("location", end - 1, "a location", as_attribute)
+        self.move(end)
+        return location
+
+    def _type_end(self) -> int:
+        start = self.offset
+        if self.sees("("):
+            self.move(self.group_end(start))
+            self.expect("->")
+            end = self.group_end(self.offset) if self.sees("(") else self._type_end()
+            self.offset = start
+            return end
+        if self.sees(("[", "{")):
+            return self.group_end(start)
+        end = _ATOM.match(self.text, start, self.end).end()  # type: ignore[union-attr]
+        if self.text.startswith("->", end - 1):
+            return end - 1
+        return self.group_end(end) if self.text.startswith("<", end, self.end) else end
+
+    def group_end(self, start: int) -> int:
+        depth = 0
+        for found in _BRACKETS.finditer(self.text, start, self.end):
+            if len(found[0]) == 1:
+                depth += 1 if found[0] in "([{<" else -1
+                if depth == 0:
+                    return found.end()
+                if depth > MAX_NESTING:
+                    raise self.error(f"this is nested more than {MAX_NESTING} deep", found.start())
+        raise self.error(f"this '{self.text[start]}' is never closed", start)
+
+    def _literal(self, rule: str, end: int, what: str, check: Callable[[Any], T], prefix: str = "") -> T:
+        start = self.offset
+        if end == start:
+            raise self.expected(what)
+        text = prefix + self.text[start:end]
+        key = text if rule == "attribute" else f"loc({text})"
+        try:
+            if key not in self._meanings:
+                self._meanings[key] = self._literals.evaluate(parse_rule(rule, text))
+            meaning = check(self._meanings[key])
+        except GrammarError as error:
+            found = f"unexpected '{error.found[:40]}'" if error.found else "something is missing"
+            raise self.error(f"{found} in {what}", start + max(error.offset - len(prefix), 0)) from None
+        except LiteralError as error:
+            raise self.error(str(error), start) from None
+        self.move(end)
+        return meaning
+
+    # Aliases. A location's may be defined after its use, so all are looked up on demand.
+
+    def define_aliases(self, definitions: list[Statement]) -> None:
+        for definition in definitions:
+            name = _ALIAS_HEAD.match(self.text, definition.start)[1]  # type: ignore[index]
+            if self._definitions.setdefault(name, definition) is not definition:
+                raise self.error(f"the alias {name} is defined twice", definition.start)
+        for name in self._definitions:
+            self._alias(name)
+
+    def _alias(self, name: str) -> Any:
+        if name in self._aliases:
+            return self._aliases[name]
+        if name not in self._definitions:
+            raise LiteralError(f"the alias {name} is not defined{suggestion(name, self._definitions)}")
+        if name in self._resolving:
+            raise LiteralError(f"the alias {name} is defined in terms of itself")
+        resume = self.offset, self.end
+        start, self.end, _ = self._definitions[name]
+        self._resolving.append(name)
+        self.move(self.text.index("=", start) + 1)
+        value = self.type() if name[0] == "!" else self.location() if self.sees("loc(") else self.attribute()
+        if not self.at_end:
+            raise self.expected("the end of the alias")
+        self._aliases[self._resolving.pop()] = value
+        self.offset, self.end = resume
+        return value

@@ -1,0 +1,75 @@
+"""Files as people have them: any line ending or byte-order mark, and sometimes not IR at all."""
+
+import codecs
+import os
+import re
+import sys
+
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.limits import MAX_FILE_BYTES
+from tt_opt.ir.locations import Position, Source
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_BINARY_FORMATS = {
+    b"\x7fELF": "a compiled binary (ELF)",
+    b"ML\xefR": "MLIR bytecode",
+    b"BC\xc0\xde": "LLVM bitcode",
+    b"\x1f\x8b": "compressed with gzip",
+    b"PK\x03\x04": "a zip archive",
+    b"\x93NUMPY": "a NumPy array",
+}
+_GIVE_TTIR = "give the kernel's .ttir or .ttgir instead"
+_MISTAKES = {
+    r"^(<{7} |={7}$|>{7} )": "this is a Git conflict marker; resolve the conflict first",
+    r"^\s*\.(version \d|target sm_|visible \.entry)": f"this is PTX, not Triton IR; {_GIVE_TTIR}",
+    r"^\s*\.(amdgcn_target|amdhsa_kernel) ": f"this is AMDGCN assembly, not Triton IR; {_GIVE_TTIR}",
+    r"^(; ModuleID|source_filename =|target (triple|datalayout) =|define .*@)": (
+        f"this is LLVM IR, not Triton IR; {_GIVE_TTIR}"
+    ),
+    r"^(import \w|from [\w.]+ import |@triton\.jit)": "this is Python, not Triton IR; give it as a .py file",
+}
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """The text of a file, or of standard input for "-"."""
+    name = "<stdin>" if path == "-" else os.fspath(path)
+    try:
+        if path == "-":
+            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        else:
+            with open(path, "rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CompileError(f"cannot read {name}: {error.strerror}") from None
+    return Source(name, decode(data, name))
+
+
+def decode(data: bytes, name: str) -> str:
+    start = Position(Source(name, ""), 0)
+    if len(data) > MAX_FILE_BYTES:
+        raise CompileError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", position=start)
+    for magic, kind in _BINARY_FORMATS.items():
+        if data.startswith(magic):
+            raise CompileError(f"the file is {kind}, not IR text", position=start)
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
+    text = data.decode(encoding, errors="replace")
+    if "\0" in text:
+        raise CompileError("the file is binary, or is UTF-16 without a byte-order mark", position=start)
+    return normalise(text)
+
+
+def normalise(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def find_mistake(source: Source) -> CompileError | None:
+    """Why a text that did not parse is not IR at all, if that is so."""
+    for pattern, message in _MISTAKES.items():
+        if found := re.search(pattern.replace(r"^\s*", r"^[ \t]*"), source.text, re.MULTILINE):
+            return CompileError(message, position=Position(source, found.start()))
+    return None

@@ -1,0 +1,363 @@
+"""The ops whose text no `syntax` string describes: the generic form, functions, control flow and a few more."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tt_opt.dialects import arith, cf, scf, tt, ttg
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import UNIT, DenseArray, SymbolRef
+from tt_opt.ir.core import Op, Region, Value
+from tt_opt.ir.fields import Operands
+from tt_opt.ir.types import FunctionType, Type, i1, i32, index
+from tt_opt.syntax.cursor import Use
+from tt_opt.syntax.draft import Argument, Draft
+from tt_opt.syntax.formats import Element, compile_syntax
+from tt_opt.syntax.numbers import spell_name
+from tt_opt.syntax.properties import constant_attribute, constant_parts, declared, to_typed
+
+if TYPE_CHECKING:
+    from tt_opt.syntax.parser import Parser
+    from tt_opt.syntax.printer import Printer
+
+SEGMENTS = "operandSegmentSizes"
+
+
+def _spaced(text: str, before: str = " ") -> str:
+    return before + text if text else ""
+
+
+def _needs_segments(kind: type[Op]) -> bool:
+    return kind not in (tt.MakeTensorPtr, tt.MakeTensorDescriptor) and sum(not f.fixed for f in kind.operand_fields) > 1
+
+
+class Generic(Element):
+    """`"name"(operands)[successors] <{properties}> (regions) {attributes} : signature`, which suits every op."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        uses = parser.enclosed(parser.use)
+        if parser.sees("["):
+            draft.successors = parser.enclosed(parser.successor, "[]")
+        entries: dict[str, Any] = {}
+        if parser.accept("<"):
+            entries = dict(parser.dictionary())
+            parser.expect(">")
+        if parser.sees("("):
+            draft.regions = parser.enclosed(lambda: parser.region(draft))
+        entries |= parser.dictionary()
+        parser.expect(":")
+        draft.typed.append((None, parser.enclosed(parser.type)))
+        parser.expect("->")
+        draft.result_types = parser.result_types()
+        sizes = entries.pop(SEGMENTS, None) if draft.kind.is_registered else None
+        rest = iter(uses)
+        draft.groups = [[next(rest) for _ in range(size)] for size in _sizes(parser, draft.kind, len(uses), sizes)]
+        parser.add_attributes(draft, entries)
+        if draft.kind is arith.Constant and "value" in entries:
+            written = constant_parts(entries["value"])[1]
+            if draft.result_types != [written]:
+                raise parser.op_error(f"the value of arith.constant has the type {written}, but its result does not")
+
+    def write(self, printer: Printer, op: Op) -> str:
+        text = f"({printer.values(op.operands)})"
+        if op.successors:
+            text += f"[{', '.join(printer.labels[block] for block in op.successors)}]"
+        others = to_typed(op)
+        properties = {key: others.pop(key) for key in declared(type(op)) if key in others and "." not in key}
+        if _needs_segments(type(op)):
+            properties[SEGMENTS] = DenseArray(op.segments or (), i32)
+        if properties:
+            text += f" <{printer.spell.dictionary(properties)}>"
+        if op.regions:
+            text += f" ({', '.join(map(printer.region, op.regions))})"
+        if others:
+            text += " " + printer.spell.dictionary(others)
+        return f"{text} : {printer.signature(op)}"
+
+
+def _sizes(parser: Parser, kind: type[Op], count: int, written: Any) -> list[int]:
+    """How many of `count` operands each field has."""
+    fields = kind.operand_fields
+    varying = sum(not field.fixed for field in fields)
+    spare = count - (len(fields) - varying)
+    if isinstance(written, DenseArray):
+        sizes = list(written.values)
+    elif _needs_segments(kind):
+        raise parser.op_error(f"{kind.name} in generic form needs {SEGMENTS} = array<i32: …>")
+    else:
+        sizes = [1 if field.fixed else spare // varying for field in fields]
+    allowed = [range(field.fixed, count + 1 if isinstance(field, Operands) else 2) for field in fields]
+    if len(sizes) != len(fields) or sum(sizes) != count or any(n not in span for n, span in zip(sizes, allowed)):
+        names = ", ".join(field.name for field in fields) or "none"
+        raise parser.op_error(f"{count} operands do not fit {kind.name}, whose operands are: {names}")
+    return sizes
+
+
+class ModuleForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.sees("@"):
+            draft.attrs["sym_name"] = parser.attribute().name
+        if parser.accept("attributes"):
+            parser.attributes(draft)
+        draft.regions = [parser.region(draft, [])]
+
+    def write(self, printer: Printer, op: Op) -> str:
+        name = _spaced(op.attrs.get("sym_name", "") and spell_name(op.attrs["sym_name"]), " @")
+        attributes = _spaced(printer.attributes(op, ("sym_name",)), " attributes ")
+        return f"{name}{attributes} {printer.region(op.regions[0], arguments=False)}"
+
+
+class FuncForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        for visibility in ("public", "private", "nested"):
+            if parser.accept(visibility):
+                draft.attrs["sym_visibility"] = visibility
+                break
+        if not parser.sees("@"):
+            raise parser.expected("the function's @name")
+        symbol = parser.attribute()
+        assert isinstance(symbol, SymbolRef)
+        parameters = parser.enclosed(lambda: self._parameter(parser))
+        results: list[tuple[Type, dict[str, Any]]] = []
+        if parser.accept("->"):
+            listed = parser.sees("(")
+            results = parser.enclosed(lambda: (parser.type(), parser.dictionary())) if listed else [(parser.type(), {})]
+        if parser.accept("attributes"):
+            parser.attributes(draft)
+        arguments = [argument for argument, _ in parameters]
+        signature = FunctionType(tuple(argument.type for argument in arguments), tuple(type for type, _ in results))
+        draft.attrs |= {"sym_name": symbol.name, "function_type": signature}
+        for key, items in (("arg_attrs", parameters), ("res_attrs", results)):
+            if any(attrs for _, attrs in items):
+                draft.attrs[key] = tuple(dict(attrs) for _, attrs in items)
+        if parser.sees("{") and not all(argument.use.name for argument in arguments):
+            raise parser.op_error("the parameters of a function with a body need names")
+        draft.regions = [parser.region(draft, arguments) if parser.sees("{") else parser.empty_region()]
+
+    def _parameter(self, parser: Parser) -> tuple[Argument, dict[str, Any]]:
+        use = Use("", parser.offset)
+        if parser.sees("%"):
+            use = parser.use()
+            parser.expect(":")
+        type, attrs = parser.type(), parser.dictionary()
+        return Argument(use, type, parser.location()), attrs
+
+    def write(self, printer: Printer, op: Op) -> str:
+        assert isinstance(op, tt.Func)
+        spell, signature = printer.spell, op.function_type
+
+        def annotation(attrs: tuple[dict[str, Any], ...], i: int) -> str:
+            return " " + spell.dictionary(attrs[i]) if i < len(attrs) and attrs[i] else ""
+
+        if op.region.blocks:
+            parameters = [printer.argument(value, annotation(op.arg_attrs, value.index)) for value in op.params]
+        else:
+            parameters = [spell[type] + annotation(op.arg_attrs, i) for i, type in enumerate(signature.inputs)]
+        text = f"{_spaced(op.sym_visibility)} @{spell_name(op.sym_name)}({', '.join(parameters)})"
+        results = ", ".join(spell[type] + annotation(op.res_attrs, i) for i, type in enumerate(signature.results))
+        if results:
+            text += f" -> ({results})" if len(signature.results) > 1 or any(op.res_attrs) else f" -> {results}"
+        text += _spaced(printer.attributes(op, declared(tt.Func)), " attributes ")
+        return f"{text} {printer.region(op.region, arguments=False)}" if op.region.blocks else text
+
+
+class ConstantForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        parser.attributes(draft)
+        draft.attrs["value"], type = constant_parts(parser.attribute())
+        draft.result_types = [type]
+
+    def write(self, printer: Printer, op: Op) -> str:
+        value = printer.spell.attribute(constant_attribute(op.attrs["value"], op.results[0].type))
+        return f"{_spaced(printer.attributes(op, ('value',)))} {value}"
+
+
+class SelectForm(Element):
+    """The condition's type is written only if it is a tensor."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        compile_syntax(arith.Select, "$condition, $true_value, $false_value {attrs} :").read(parser, draft)
+        type = parser.type()
+        condition, type = (type, parser.type()) if parser.accept(",") else (i1, type)
+        draft.typed.append((None, [condition, type, type]))
+
+    def write(self, printer: Printer, op: Op) -> str:
+        types = printer.types(op.operands[0 if op.operands[0].type.is_tensor else 1 : 2])
+        return f" {printer.values(op.operands)}{_spaced(printer.attributes(op))} : {types}"
+
+
+def _read_bindings(parser: Parser) -> tuple[list[Use], list[Use]]:
+    """`(%argument = %initial, …)`."""
+
+    def binding() -> tuple[Use, Use]:
+        argument = parser.use()
+        parser.expect("=")
+        return argument, parser.use()
+
+    pairs = parser.enclosed(binding)
+    return [argument for argument, _ in pairs], [initial for _, initial in pairs]
+
+
+def _write_bindings(printer: Printer, arguments: list[Value], initial: list[Value]) -> str:
+    return f"({', '.join(f'{printer.names[a]} = {printer.names[b]}' for a, b in zip(arguments, initial))})"
+
+
+def _bind(parser: Parser, uses: list[Use], types: list[Type]) -> list[Argument]:
+    if len(uses) != len(types):
+        raise parser.op_error(f"the loop carries {len(uses)} values, but has types for {len(types)}")
+    return [Argument(use, type) for use, type in zip(uses, types)]
+
+
+class ForForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("unsigned"):
+            draft.attrs["unsignedCmp"] = UNIT
+        induction = parser.use()
+        bounds = []
+        for word in ("=", "to", "step"):
+            parser.expect(word)
+            bounds.append(parser.use())
+        carried: list[Use] = []
+        draft.result_types = []
+        if parser.accept("iter_args"):
+            carried, draft.groups[3] = _read_bindings(parser)
+            parser.expect("->")
+            draft.result_types = parser.result_types()
+            draft.typed.append((3, draft.result_types))
+        counter = parser.type() if parser.accept(":") else index
+        for field, bound in enumerate(bounds):
+            draft.set_operands(field, [bound], [counter])
+        arguments = [Argument(induction, counter), *_bind(parser, carried, draft.result_types)]
+        draft.regions = [parser.region(draft, arguments, implied=scf.Yield)]
+        parser.attributes(draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        assert isinstance(op, scf.For)
+        induction, lower, upper, step = (printer.names[value] for value in (op.induction, *op.operands[:3]))
+        text = f"{' unsigned' * ('unsignedCmp' in op.attrs)} {induction} = {lower} to {upper} step {step}"
+        if op.results:
+            text += f" iter_args{_write_bindings(printer, op.carried, op.inits)} -> ({printer.types(op.results)})"
+        if op.induction.type is not index:
+            text += f"  : {printer.spell[op.induction.type]}"
+        body = printer.region(op.region, arguments=False, implied=scf.Yield)
+        return f"{text} {body}{_spaced(printer.attributes(op, ('unsignedCmp',)))}"
+
+
+class IfForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.groups[0] = [parser.use()]
+        draft.result_types = parser.result_types() if parser.accept("->") else []
+        then = parser.region(draft, [], implied=scf.Yield)
+        otherwise = parser.region(draft, [], implied=scf.Yield) if parser.accept("else") else parser.empty_region()
+        draft.regions = [then, otherwise]
+        parser.attributes(draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        results = f" -> ({printer.types(op.results)})" if op.results else ""
+        bodies = [printer.region(region, implied=scf.Yield) for region in op.regions if region.blocks]
+        return f" {printer.values(op.operands)}{results} {' else '.join(bodies)}{_spaced(printer.attributes(op))}"
+
+
+class WhileForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        carried, initial = _read_bindings(parser) if parser.sees("(") else ([], [])
+        parser.expect(":")
+        types = parser.enclosed(parser.type)
+        parser.expect("->")
+        draft.result_types = parser.result_types()
+        draft.set_operands(0, initial, types)
+        draft.regions = [parser.region(draft, _bind(parser, carried, types))]
+        parser.expect("do")
+        draft.regions.append(parser.region(draft))
+        if parser.accept("attributes"):
+            parser.attributes(draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        assert isinstance(op, scf.While)
+        bindings = " " + _write_bindings(printer, op.before.block.args, op.inits) if op.operands else ""
+        head = f"{bindings} : {printer.signature(op)}"
+        bodies = f"{printer.region(op.before, arguments=False)} do {printer.region(op.after)}"
+        return f"{head} {bodies}{_spaced(printer.attributes(op), ' attributes ')}"
+
+
+class BranchForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        for field in draft.kind.operand_fields:
+            if field.index:
+                parser.expect(",")
+            if field.fixed:
+                draft.groups[0] = [parser.use()]
+                continue
+            draft.successors.append(parser.successor())
+            if parser.accept("("):
+                uses = parser.separated(parser.use)
+                parser.expect(":")
+                draft.set_operands(field.index, uses, parser.types())
+                parser.expect(")")
+        parser.attributes(draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        assert isinstance(op, cf.BranchOp)
+        parts = [printer.names[op.condition]] if isinstance(op, cf.CondBranch) else []
+        for number, block in enumerate(op.successors):
+            values = op.arguments_for(number)
+            passed = f"({printer.values(values)} : {printer.types(values)})" if values else ""
+            parts.append(printer.labels[block] + passed)
+        return f" {', '.join(parts)}{_spaced(printer.attributes(op))}"
+
+
+class WarpSpecializeForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.groups[0] = parser.enclosed(parser.use)
+        if parser.accept("attributes"):
+            parser.attributes(draft)
+        parser.expect("default")
+        draft.regions = [parser.region(draft, []), parser.empty_region()]
+        holder = Draft(ttg.WarpSpecializePartitions)
+        warps: list[int] = []
+        while parser.accept(f"partition{len(warps)}"):
+            arguments = parser.enclosed(parser.argument)
+            parser.expect("num_warps")
+            parser.expect("(")
+            warps.append(parser.integer())
+            parser.expect(")")
+            holder.regions.append(parser.region(holder, arguments))
+        partitions = draft.regions[1].add_block().insert(ttg.WarpSpecializePartitions(position=parser.op_position))
+        adopt(partitions, holder.regions)
+        draft.attrs["partitionNumWarps"] = tuple(warps)
+        compile_syntax(draft.kind, ": signature").read(parser, draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        assert isinstance(op, ttg.WarpSpecialize)
+        attributes = _spaced(printer.attributes(op, ("partitionNumWarps",)), " attributes ")
+        lines = [f"({printer.values(op.operands)}){attributes}", f"default {printer.region(op.default_region)}"]
+        for number, (region, warps) in enumerate(zip(op.partitions, op.partition_num_warps)):
+            arguments = ", ".join(map(printer.argument, region.block.args))
+            lines.append(f"partition{number}({arguments}) num_warps({warps}) {printer.region(region, arguments=False)}")
+        return f"\n{printer.indent}".join(lines) + f" : {printer.signature(op)}"
+
+
+def adopt(op: Op, regions: list[Region]) -> None:
+    op.regions = regions
+    for region in regions:
+        region.op = op
+
+
+GENERIC = Generic()
+FORMS: dict[type[Op], Element] = {
+    Module: ModuleForm(),
+    tt.Func: FuncForm(),
+    arith.Constant: ConstantForm(),
+    arith.Select: SelectForm(),
+    scf.For: ForForm(),
+    scf.If: IfForm(),
+    scf.While: WhileForm(),
+    cf.Branch: BranchForm(),
+    cf.CondBranch: BranchForm(),
+    ttg.WarpSpecialize: WarpSpecializeForm(),
+}
+
+
+def form_of(kind: type[Op]) -> Element | None:
+    """None for an op that has only the generic form."""
+    return FORMS.get(kind) or (compile_syntax(kind, kind.syntax) if kind.syntax else None)

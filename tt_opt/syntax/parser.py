@@ -1,0 +1,271 @@
+"""From text to a module."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from tt_opt.dialects import find_op, op_names
+from tt_opt.dialects.builtin import Module, unregistered
+from tt_opt.ir.core import Block, Op, Region
+from tt_opt.ir.diagnostics import CompileError, suggestion
+from tt_opt.ir.limits import MAX_NESTING
+from tt_opt.ir.locations import UNKNOWN, Location, Position, Source
+from tt_opt.ir.traits import ISOLATED, TERMINATOR
+from tt_opt.ir.types import TOKEN, Type
+from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Use
+from tt_opt.syntax.draft import Argument, Draft
+from tt_opt.syntax.files import find_mistake, normalise
+from tt_opt.syntax.forms import GENERIC, adopt, form_of
+from tt_opt.syntax.grammar import FileOutline, GrammarError, RegionOutline, Statement, parse_rule
+from tt_opt.syntax.numbers import LiteralError
+from tt_opt.syntax.properties import to_plain
+from tt_opt.syntax.releases import current_name
+from tt_opt.syntax.scopes import Scope
+from tt_opt.syntax.verifier import verify
+
+_LABEL = re.compile(r"\^[\w$.-]+")
+_RESULT = re.compile(r"%[\w$.-]+")
+_SIMPLE_STATEMENT = re.compile(r"(?:(%[\w$.-]+) = )?([\w.]+(?:.*(?= loc\(#)|.*))( loc\(#\w+\))?")
+
+
+def parse(text: str, name: str = "<input>", allow_unregistered: bool = False) -> Module:
+    """The verified module that a text holds. Ops outside any module are put into one."""
+    source = Source(name, normalise(text))
+    try:
+        module = Parser(source, allow_unregistered).module()
+    except CompileError as error:
+        raise find_mistake(source) or error from None
+    verify(module)
+    return module
+
+
+class Precedent(NamedTuple):
+    """How an op was read. Most ops differ from an earlier one only in the names of values, and are made from this."""
+
+    kind: type[Op]
+    order: list[int]  # For each operand, its place among the values in the text.
+    operand_types: list[Type]
+    result_types: list[Type]
+    attrs: dict[str, Any]
+    segments: tuple[int, ...] | None
+
+
+class Parser(Cursor):
+    def __init__(self, source: Source, allow_unregistered: bool) -> None:
+        super().__init__(source)
+        self._allow_unregistered = allow_unregistered
+        self._scope = Scope(self, None, isolated=True, has_branches=False)
+        self._regions: dict[int, RegionOutline] = {}
+        self._depth = 0
+        self._precedents: dict[tuple[str, ...], Precedent] = {}
+        self._locations: dict[str | None, Location] = {None: UNKNOWN}
+        self.op_position = Position(source, 0)
+
+    def module(self) -> Module:
+        outline: FileOutline = self._outline("file", 0, len(self.text))
+        if not outline.statements:
+            raise self.error("the file is empty: it holds no IR", 0)
+        self.define_aliases(outline.aliases)
+        module = Module.empty()
+        module.position = Position(self.source, outline.statements[0].start)
+        self._statements(module.body, outline.statements)
+        self._scope.close()
+        if isinstance(only := module.body.first, Module) and only.next is None:
+            module = only.detach()
+        module.release = self.evidence.release
+        return module
+
+    def _outline(self, rule: str, start: int, end: int) -> Any:
+        try:
+            return parse_rule(rule, " " * start + self.text[start:end])
+        except GrammarError as error:
+            self.offset = error.offset
+            if not error.found:
+                raise self.error("the file ends inside a region: a '}' is missing") from None
+            if self.sees('"') and not STRING.match(self.text, self.offset):
+                raise self.error("this string is never closed") from None
+            raise self.expected("an operation") from None
+
+    def op_error(self, message: str) -> CompileError:
+        return CompileError(message, position=self.op_position)
+
+    # Ops.
+
+    def _statements(self, block: Block, statements: list[Statement]) -> None:
+        text, match = self.text, _SIMPLE_STATEMENT.fullmatch
+        for start, end, regions in statements:
+            simple = None if regions else match(text, start, end)
+            if simple:
+                pieces = VALUE.split(simple[2])
+                key = tuple(pieces[::2])
+                precedent = self._precedents.get(key)
+                if precedent and self._follow(precedent, simple, pieces, block):
+                    continue
+            self.end, self._regions = end, regions or {}
+            self.move(start)
+            op, uses = self._operation(block)
+            if simple and self.at_end and not op.regions and not op.successors:
+                self._remember(key, simple, op, uses)
+            while not self.at_end:
+                if not (self.sees(("%", '"')) or "." in (WORD.match(text, self.offset) or "_")[0]):
+                    raise self.expected(f"the end of {op.name}")
+                op, _ = self._operation(block)
+
+    def _remember(self, key: tuple[str, ...], simple: re.Match[str], op: Op, uses: list[Use]) -> None:
+        if simple[3]:
+            self._locations[simple[3]] = op.loc
+        if len(uses) == len(key) - 1 and "loc" not in simple[2].replace("loca", "").replace("lock", ""):
+            places = {use: 2 * place + 1 for place, use in enumerate(sorted(uses, key=lambda use: use.offset))}
+            operand_types, result_types = [value.type for value in op.operands], [value.type for value in op.results]
+            order = [places[use] for use in uses]
+            self._precedents[key] = Precedent(type(op), order, operand_types, result_types, dict(op.attrs), op.segments)
+
+    def _follow(self, precedent: Precedent, simple: re.Match[str], pieces: list[str], block: Block) -> bool:
+        """Make an op like its precedent. If anything is amiss, leave it to the full reading to say what."""
+        kind, order, operand_types, result_types, attrs, segments = precedent
+        result, _, location = simple.groups()
+        values = self._scope.values
+        try:
+            operands = [values[pieces[place]] for place in order]
+        except KeyError:
+            return False
+        if [value.type for value in operands] != operand_types or (result and len(result_types) != 1):
+            return False
+        if location not in self._locations:
+            self.end = simple.end()
+            self.move(simple.start(3))
+            self._locations[location] = self.location()
+        position = Position(self.source, simple.start(2))
+        op = block.insert(kind(operands, result_types, dict(attrs), segments, self._locations[location], position))
+        if result:
+            self._scope.define(result, simple.start(), op.results)
+        return True
+
+    def _operation(self, block: Block) -> tuple[Op, list[Use]]:
+        results: list[tuple[Use, int]] = []
+        if self.sees("%"):
+            results = self.separated(self._result)
+            self.expect("=")
+        position = self.op_position = Position(self.source, self.offset)
+        try:
+            draft = self._draft()
+        except LiteralError as error:
+            raise self.op_error(str(error)) from None
+        uses = [use for group in draft.groups for use in group]
+        op = block.insert(self._build(draft, uses))
+        op.loc, op.position = self.location(), position
+        named = sum(count for _, count in results)
+        if results and named != len(op.results):
+            raise self.op_error(f"{op.name} has {len(op.results)} results here, but {named} are named")
+        first = 0
+        for use, count in results:
+            self._scope.define(use.name, use.offset, op.results[first : first + count])
+            first += count
+        return op, uses
+
+    def _result(self) -> tuple[Use, int]:
+        offset = self.offset
+        use = Use(self.take(_RESULT, "a name for the result"), offset)
+        count = self.integer() if self.accept(":") else 1
+        if count < 1:
+            raise self.error(f"{use.name} must name at least one result", offset)
+        return use, count
+
+    def _draft(self) -> Draft:
+        generic = self.sees('"')
+        spelled = self.attribute() if generic else self.take(WORD, "the name of an operation")
+        name = current_name("builtin.module" if spelled == "module" else spelled, self.evidence)
+        kind = find_op(name)
+        if kind is None and generic and self._allow_unregistered and "." in name:
+            kind = unregistered(name)
+        if kind is None:
+            hint = "; to keep it, pass --allow-unregistered-dialect" if generic else ""
+            raise self.op_error(f"unknown operation '{spelled}'{suggestion(name, op_names()) or hint}")
+        form = GENERIC if generic else form_of(kind)
+        if form is None:
+            raise self.op_error(f'{name} has only the generic form: "{name}"(…) : (…) -> …')
+        draft = Draft(kind)
+        form.read(self, draft)
+        return draft
+
+    def _build(self, draft: Draft, uses: list[Use]) -> Op:
+        kind = draft.kind
+        written: dict[Use, Type] = {}
+        for field, types in draft.typed:
+            group = uses if field is None else draft.groups[field]
+            if len(group) != len(types):
+                raise self.op_error(f"{kind.name} has {len(group)} operands here, but types for {len(types)}")
+            written.update(zip(group, types))
+        operands = [self._scope.look_up(use, written.get(use)) for use in uses]
+        segments = tuple(map(len, draft.groups)) if kind.has_segments else None
+        op = kind(operands, draft.result_types or (), draft.attrs, segments, UNKNOWN, self.op_position)
+        adopt(op, draft.regions)
+        op.successors = draft.successors or ()
+        if draft.result_types is None:
+            op.verify_operands()
+            for type in op.infer_types():
+                op.add_result(type)
+        if draft.gives_token:
+            op.add_result(TOKEN)
+        return op
+
+    # What the forms ask for.
+
+    def attributes(self, draft: Draft) -> None:
+        if entries := self.dictionary():
+            self.add_attributes(draft, entries)
+
+    def add_attributes(self, draft: Draft, entries: dict[str, Any]) -> None:
+        draft.attrs |= to_plain(draft.kind, {current_name(key, self.evidence): entries[key] for key in entries})
+
+    def successor(self) -> Block:
+        offset = self.offset
+        return self._scope.block(self.take(_LABEL, "a block's label"), offset, defining=False)
+
+    def argument(self) -> Argument:
+        use = self.use()
+        self.expect(":")
+        return Argument(use, self.type(), self.location())
+
+    def empty_region(self) -> Region:
+        return Region(Op())
+
+    def region(self, draft: Draft, arguments: list[Argument] | None = None, implied: type[Op] | None = None) -> Region:
+        """`arguments` are the entry block's, if the op's own text names them. `implied` may be left off its end."""
+        if not self.sees("{"):
+            raise self.expected("'{' to begin a region")
+        outline = self._regions.get(self.offset) or self._outline("region", self.offset, self.group_end(self.offset))
+        if self._depth >= MAX_NESTING:
+            raise self.error(f"regions are nested more than {MAX_NESTING} deep")
+        outer = self._scope, self._regions, self.end, self.op_position
+        self._scope = Scope(self, self._scope, bool(draft.kind.traits & ISOLATED), len(outline.blocks) > 1)
+        self._depth += 1
+        region = self.empty_region()
+        for label, statements in outline.blocks or ([] if arguments is None else [(None, [])]):
+            if label and arguments and not region.blocks:
+                raise self.error("this block has its arguments from the operation, so it takes no label", label.start)
+            block = region.append(self._labelled_block(label) if label else self._with_arguments(Block(), arguments))
+            self._statements(block, statements)
+        self._scope.close()
+        self._depth -= 1
+        self._scope, self._regions, self.end, self.op_position = outer
+        if implied and not (block.last and block.last.traits & TERMINATOR):
+            block.insert(implied.build()).position = self.op_position
+        self.move(outline.end)
+        return region
+
+    def _labelled_block(self, label: Statement) -> Block:
+        self.offset, self.end = label.start, label.end
+        block = self._scope.block(self.take(_LABEL, "a label"), label.start, defining=True)
+        arguments = self.enclosed(self.argument) if self.sees("(") else []
+        self.expect(":")
+        return self._with_arguments(block, arguments)
+
+    def _with_arguments(self, block: Block, arguments: list[Argument] | None) -> Block:
+        for use, type, loc in arguments or ():
+            if "#" in use.name:
+                raise self.error(f"{use.name} cannot name an argument", use.offset)
+            block.add_arg(type).argument_loc = loc
+            self._scope.define(use.name, use.offset, block.args[-1:])
+        return block

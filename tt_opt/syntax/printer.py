@@ -1,0 +1,111 @@
+"""From a module to text."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Block, Op, Region, Value
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.syntax.formats import Element
+from tt_opt.syntax.forms import GENERIC, form_of
+from tt_opt.syntax.naming import Names
+from tt_opt.syntax.properties import to_typed
+from tt_opt.syntax.releases import DEFAULT, RELEASES, Release
+from tt_opt.syntax.spelling import Speller
+
+
+def print_module(module: Op, generic: bool = False, debuginfo: bool = False, version: str | None = None) -> str:
+    """The text of a module, in the syntax of Triton `version` (such as "3.6") or else of the release that wrote it."""
+    release = _release(version) if version else module.release if isinstance(module, Module) else DEFAULT
+    printer = Printer(module, generic, debuginfo, release)
+    body = printer.operation(module)
+    return "\n".join([*printer.spell.layout_aliases, body, *printer.spell.location_aliases, ""])
+
+
+def _release(version: str) -> Release:
+    known = {f"{major}.{minor}": (major, minor) for major, minor in RELEASES}
+    if (release := known.get(".".join(version.split(".")[:2]))) is None:
+        raise CompileError(f"there is no syntax for Triton {version}; choose from {', '.join(known)}")
+    return release
+
+
+class Printer:
+    def __init__(self, root: Op, generic: bool, debuginfo: bool, release: Release) -> None:
+        self._generic, self._debuginfo = generic, debuginfo
+        self.spell = Speller(release, use_aliases=True)
+        self.names = Names(root)
+        self.labels = self.names.labels
+        self.indent = ""
+        self._forms: dict[type[Op], tuple[str, Element]] = {}
+
+    def operation(self, op: Op) -> str:
+        name, form = self._forms.get(type(op)) or self._choose_form(type(op))
+        text = name + form.write(self, op)
+        if op.results:
+            text = f"{self.names.definitions[op]} = {text}"
+        return f"{text} loc({self.spell[op.loc]})" if self._debuginfo else text
+
+    def _choose_form(self, kind: type[Op]) -> tuple[str, Element]:
+        form = None if self._generic else form_of(kind)
+        self._forms[kind] = (kind.name.removeprefix("builtin."), form) if form else (f'"{kind.name}"', GENERIC)
+        return self._forms[kind]
+
+    # What the forms ask for.
+
+    def values(self, values: Iterable[Value]) -> str:
+        return ", ".join([self.names[value] for value in values])
+
+    def types(self, values: Iterable[Value]) -> str:
+        return ", ".join([self.spell[value.type] for value in values])
+
+    def signature(self, op: Op) -> str:
+        inputs, results = self.types(op.operands), self.types(op.results)
+        return f"({inputs}) -> {results}" if len(op.results) == 1 else f"({inputs}) -> ({results})"
+
+    def attributes(self, op: Op, leave_out: Collection[str] = ()) -> str:
+        if not op.attrs and not op.attr_fields:
+            return ""
+        entries = {key: value for key, value in to_typed(op, leave_out).items() if key not in leave_out}
+        return self.spell.dictionary(entries) if entries else ""
+
+    def argument(self, value: Value, annotation: str = "") -> str:
+        text = f"{self.names[value]}: {self.spell[value.type]}{annotation}"
+        return f"{text} loc({self.spell[value.loc]})" if self._debuginfo else text
+
+    def region(self, region: Region, *, arguments: bool = True, implied: type[Op] | None = None) -> str:
+        """`implied` is a terminator that goes without saying if it has no operands."""
+        outer = self.indent
+        indent = self.indent = outer + "  "
+        lines = ["{"]
+        predecessors = _predecessors(region)
+        for block in region.blocks:
+            if block is not region.block:
+                lines.append(f"{outer}{self._label(block)}  // {self._list_predecessors(predecessors[block])}")
+            elif arguments and (block.args or block.first is None):
+                lines.append(outer + self._label(block))
+            op = block.first
+            while op is not None:
+                if type(op) is not implied or op.operands or op.attrs:
+                    lines.append(indent + self.operation(op))
+                op = op.next
+        self.indent = outer
+        return "\n".join([*lines, outer + "}"])
+
+    def _label(self, block: Block) -> str:
+        arguments = f"({', '.join(map(self.argument, block.args))})" if block.args else ""
+        return f"{self.labels[block]}{arguments}:"
+
+    def _list_predecessors(self, blocks: list[Block]) -> str:
+        labels = ", ".join(self.labels[block] for block in blocks)
+        return (
+            f"{len(blocks)} preds: {labels}" if len(blocks) > 1 else f"pred: {labels}" if blocks else "no predecessors"
+        )
+
+
+def _predecessors(region: Region) -> dict[Block, list[Block]]:
+    found: dict[Block, list[Block]] = {block: [] for block in region.blocks}
+    for block in region.blocks:
+        for successor in block.last.successors if block.last else ():
+            found.setdefault(successor, []).append(block)
+    return found
