@@ -2,6 +2,7 @@
 
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import SymbolRef
 from tt_opt.targets.options import Options
 
 
@@ -13,6 +14,9 @@ def erase_unused_functions(module: Module) -> None:
     unreached = {function.sym_name: function for function in module.functions if not function.is_public}
     pending = [function for function in module.functions if function.is_public]
     while pending and unreached:
-        pending += [unreached.pop(call.callee) for call in pending.pop().find(tt.Call) if call.callee in unreached]
+        function = pending.pop()
+        names = [call.callee for call in function.find(tt.Call)]
+        names += [value.name for value in function.attrs.values() if isinstance(value, SymbolRef)]
+        pending += [unreached.pop(name) for name in names if name in unreached]
     for function in unreached.values():
         function.erase()

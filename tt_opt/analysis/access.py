@@ -1,0 +1,315 @@
+"""Access analysis: addresses as base + sum(index * stride), their steps in loops, and masks as boxes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tt_opt.analysis.access_affine import Affine, add, multiply, opaque, rearranged, subtract, uniform, widen
+from tt_opt.analysis.access_polynomial import ONE, ZERO, Atom, Divided, Poly, Span, Trip, TripCount, Widened
+from tt_opt.dialects import arith, scf, tt, ttg
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import ELEMENTWISE, PURE
+from tt_opt.ir.types import Shape
+
+__all__ = ["AccessAnalysis", "Affine", "Box"]
+
+_DEEPEST = 150  # Ops looked through in a row. Beyond that a value counts as unknown.
+_MOST_TERMS = 32
+_LINEAR = {arith.AddI: add, arith.SubI: subtract, arith.MulI: multiply}
+
+
+class Box(NamedTuple):
+    """A mask that is true where all `conditions` are, lower <= index < upper, and all `others` are at least 0.
+
+    Unless `is_complete` there is more to it. As for `Affine`, the description is exact if all `spans` hold.
+    """
+
+    shape: Shape
+    conditions: list[Value]
+    lower: list[list[Poly]]
+    upper: list[list[Poly]]
+    others: list[Affine]
+    spans: tuple[Span, ...]
+    is_complete: bool
+
+    @property
+    def is_box(self) -> bool:
+        return self.is_complete and not self.others
+
+    def all_true(self) -> list[Span] | None:
+        """What makes every element true, beside `conditions`."""
+        if not self.is_complete:
+            return None
+        margins = [-bound for bounds in self.lower for bound in bounds]
+        margins += [bound - size for bounds, size in zip(self.upper, self.shape) for bound in bounds]
+        spans = [Span(margin, (), 0, None) for margin in margins] + [form.within(0, None) for form in self.others]
+        return [span for span in (*self.spans, *spans) if not span.known]
+
+
+class AccessAnalysis:
+    """Describes values on demand.
+
+    By default scalars are atoms and overflow is accounted for. With `symbolic`, scalar arithmetic is looked through
+    down to parameters, program ids and loads, and integers are taken not to overflow.
+    """
+
+    def __init__(self, *, symbolic: bool = False, scope: scf.For | None = None) -> None:
+        self._symbolic, self._scope = symbolic, scope  # Scalars made in `scope` are looked through too.
+        self._forms: dict[Value, Affine] = {}
+        self._scoped: dict[scf.For, AccessAnalysis] = {}
+        self._depth = 0
+
+    def affine(self, value: Value) -> Affine:
+        if value not in self._forms:
+            self._forms[value] = _unanalysed(value)  # What a cycle through a loop sees.
+            if self._depth < _DEEPEST and (value.type.is_tensor or self._looks_into(value)):
+                self._depth += 1
+                form = self._derive(value)
+                self._depth -= 1
+                if form and (form.is_regular or value.type.is_tensor) and len(form.start.terms) <= _MOST_TERMS:
+                    self._forms[value] = form
+        return self._forms[value]
+
+    def box(self, mask: Value | None, shape: Shape = ()) -> Box:
+        """`shape` is needed only if there is no mask."""
+        shape = mask.type.shape if mask else shape
+        conditions: list[Value] = []
+        margins, is_complete = self._conjuncts(mask, conditions, 0) if mask else ([], True)
+        spans = tuple({span: None for form in margins for span in form.spans})
+        box = Box(
+            shape, list(dict.fromkeys(conditions)), [[] for _ in shape], [[] for _ in shape], [], spans, is_complete
+        )
+        for form in margins:
+            dims = [dim for dim, stride in enumerate(form.strides) if stride]
+            if len(dims) == 1 and form.strides[dims[0]] == 1:
+                box.lower[dims[0]].append(-form.start)
+            elif len(dims) == 1 and form.strides[dims[0]] == -1:
+                box.upper[dims[0]].append(form.start + 1)
+            elif not dims and shape:  # All or nothing.
+                box.upper[0].append((form.start + 1) * shape[0])
+            else:
+                box.others.append(form)
+        return box
+
+    def step(self, form: Affine, loop: scf.For) -> Poly | None:
+        """How far each element moves from one iteration to the next, if the spans of `over_loop` hold."""
+        whole = self.over_loop(form, loop)
+        return whole.strides[0] if whole else None
+
+    def over_loop(self, form: Affine, loop: scf.For) -> Affine | None:
+        """All iterations at once: a form that reads nothing from inside the loop, whose `strides[0]` is the step.
+
+        Its `shape[0]` is 0 and stands for `TripCount(loop)`. Its spans cover every iteration.
+        """
+        linear = _Linearizer(self._inside(loop), loop)
+        base = linear.analysis.affine(form.base) if form.base else uniform((), ZERO)
+        try:
+            step, start = linear.split(form.start + base.start)
+            strides = (step, *map(linear.invariant, form.strides))
+            spans = [linear.span(span) for span in form.spans]
+        except _NotLinear:
+            return None
+        if not form.is_regular or (base.base and loop.contains(base.base)):
+            return None
+        return Affine((0, *form.shape), base.base, start, strides).given([*spans, *linear.spans])
+
+    def _looks_into(self, scalar: Value) -> bool:
+        return self._symbolic or bool(self._scope and self._scope.contains(scalar))
+
+    def _inside(self, loop: scf.For) -> AccessAnalysis:
+        if self._looks_into(loop.induction):
+            return self
+        if loop not in self._scoped:
+            self._scoped[loop] = AccessAnalysis(scope=loop)
+        return self._scoped[loop]
+
+    def _wide(self, value: Value, signed: bool = True) -> Affine:
+        form, bits = self.affine(value), value.type.element.bits
+        return form if self._symbolic and bits >= 32 else widen(form, bits, signed)
+
+    def _derive(self, value: Value) -> Affine | None:
+        op, shape, element = value.op, value.type.shape, value.type.element
+        owner = op or value.block.parent_op
+        if isinstance(owner, scf.For):
+            return self._carried(owner, value)
+        if op is None or len(op.results) != 1:
+            return None
+        if isinstance(op, tt.Rearrangement):
+            return rearranged(op, self.affine(op.src))
+        if isinstance(op, ttg.ConvertLayout):
+            return self.affine(op.src)
+        if isinstance(op, tt.MakeRange):
+            return Affine(shape, None, Poly.of(op.start), (ONE,))
+        if (number := arith.constant_value(value)) is not None:
+            return uniform(shape, Poly.of(number)) if element.is_int and element.bits > 1 else opaque(shape, [])
+        if isinstance(op, tt.AddPtr):
+            return add(self.affine(op.ptr), self._wide(op.offset))
+        if element.is_int and element.bits > 1 and (form := self._arithmetic(op, shape)):
+            return form
+        if shape and (
+            (op.traits & ELEMENTWISE and op.traits & PURE) or (isinstance(op, tt.Load) and op.ptr.type.shape)
+        ):
+            return opaque(shape, [self.affine(operand) for operand in op.operands])
+        return None
+
+    def _arithmetic(self, op: Op, shape: Shape) -> Affine | None:
+        kind = type(op)
+        if kind in _LINEAR:
+            return _LINEAR[kind](*map(self.affine, op.operands))
+        if isinstance(op, arith.ShLI) and 0 <= (arith.constant_value(op.rhs) or -1) < op.result.type.element.bits:
+            return self.affine(op.lhs).mapped(Poly.of(1 << arith.constant_value(op.rhs)).__mul__)
+        if isinstance(op, arith.ExtSI | arith.ExtUI) and op.src.type.element.bits > 1:
+            return self._wide(op.src, isinstance(op, arith.ExtSI))
+        if isinstance(op, arith.TruncI) and (not self._symbolic or op.result.type.element.bits >= 32):
+            return self.affine(op.src)
+        if not shape:
+            return None
+        if isinstance(op, arith.RemSI | arith.RemUI | arith.DivSI | arith.DivUI):
+            return self._one_period(op)
+        if isinstance(op, arith.MinSI):
+            return self._below(op.lhs, op.rhs, 1) or self._below(op.rhs, op.lhs, 1)
+        test = op.condition.defined_by(arith.CmpI) if isinstance(op, arith.Select) else None
+        if test and test.predicate == "slt" and test.lhs is op.operands[1]:
+            return self._below(test.lhs, test.rhs, 0)
+        return None
+
+    def _below(self, value: Value, bound: Value, slack: int) -> Affine | None:
+        """`value`, for as long as it stays below a clamp."""
+        form, limit = self._wide(value), self._wide(bound)
+        if not form.is_regular or not form.varying or not limit.is_uniform:
+            return None
+        span = form.within(None, limit.start + slack, wrap=True)
+        return None if span.known is False else form.given([*limit.spans, span])
+
+    def _one_period(self, op: arith.IntBinary) -> Affine | None:
+        """`x % n` or `x / n`, for as long as x stays between two multiples of n."""
+        form, period = self._wide(op.lhs), self._wide(op.rhs)
+        is_remainder = isinstance(op, arith.RemSI | arith.RemUI)
+        if not form.is_regular or not period.is_uniform or (self._symbolic and not is_remainder):
+            return None
+        spans = list(period.spans)
+        rest = form
+        if not self._symbolic:
+            rest = form._replace(start=_divided(form.start, period.start, True))
+            spans.append(form.within(0, None))
+        spans.append(rest.within(0, period.start, wrap=True))
+        if any(span.known is False for span in spans):
+            return None
+        quotient = uniform(form.shape, _divided(form.start, period.start, False)).given(form.spans)
+        return (rest if is_remainder else quotient).given(spans)
+
+    def _carried(self, loop: scf.For, value: Value) -> Affine | None:
+        if value is loop.induction:
+            return uniform((), self.affine(loop.lower).start + self.affine(loop.step).start * Poly.of(Trip(loop)))
+        index = value.index if value.op else value.index - 1
+        step = self._inside(loop)._distance(loop.carried[index], loop.yielded[index])
+        if step is None or step.depends_on(loop):
+            return None
+        trips = Poly.of(TripCount(loop) if value.op else Trip(loop))
+        return add(self.affine(loop.inits[index]), uniform(value.type.shape, step * trips))
+
+    def _distance(self, origin: Value, value: Value) -> Poly | None:
+        """What has been added to every element of `origin` to make `value`."""
+        total = ZERO
+        while value is not origin:
+            op = value.op
+            if isinstance(op, ttg.ConvertLayout):
+                value = op.src
+            elif isinstance(op, scf.For):
+                step = self._distance(op.carried[value.index], op.yielded[value.index])
+                if step is None or step.depends_on(op):
+                    return None
+                value, total = op.inits[value.index], total + step * Poly.of(TripCount(op))
+            elif isinstance(op, tt.AddPtr | arith.AddI | arith.SubI):
+                value, amount = op.operands[::-1] if isinstance(op, arith.AddI) and op.rhs is origin else op.operands
+                form = self._wide(amount) if isinstance(op, tt.AddPtr) else self.affine(amount)
+                if not form.is_uniform or form.spans:
+                    return None
+                total += -form.start if isinstance(op, arith.SubI) else form.start
+            else:
+                return None
+        return total
+
+    def _conjuncts(self, mask: Value, conditions: list[Value], depth: int) -> tuple[list[Affine], bool]:
+        """Forms that are all at least 0 where the mask is true, and whether they and `conditions` say everything."""
+        op = mask.op
+        if arith.constant_value(mask) is not None:
+            return [] if arith.constant_value(mask) else [uniform(mask.type.shape, -ONE)], True
+        if not mask.type.is_tensor:
+            conditions.append(mask)
+            return [], True
+        if isinstance(op, arith.CmpI) and op.predicate != "ne" and op.lhs.type.element.bits > 1:
+            margin = subtract(*(self._wide(value, op.predicate[0] != "u") for value in op.operands))
+            if not margin.is_regular or (op.predicate[0] == "u" and (self._symbolic or op.lhs.type.element.bits == 64)):
+                return [], False
+            sides = {"ge": [margin], "gt": [margin], "eq": [margin, margin.mapped(Poly.__neg__)]}
+            forms = sides.get(op.predicate[-2:]) or [margin.mapped(Poly.__neg__)]
+            return [form._replace(start=form.start - op.predicate.endswith("t")) for form in forms], True
+        if depth > _DEEPEST or not isinstance(op, arith.AndI | tt.Rearrangement | ttg.ConvertLayout):
+            return [], False
+        parts = [self._conjuncts(value, conditions, depth + 4) for value in op.operands]
+        forms, is_complete = [form for part, _ in parts for form in part], all(whole for _, whole in parts)
+        if not isinstance(op, tt.Rearrangement):
+            return list(dict.fromkeys(forms)), is_complete
+        moved = [new for form in forms if (new := rearranged(op, form)) and new.is_regular]
+        return moved, is_complete and len(moved) == len(forms)
+
+
+def _unanalysed(value: Value) -> Affine:
+    if value.type.is_pointer:
+        return uniform((), ZERO, value)
+    return uniform((), Poly.of(value)) if value.type.is_int else opaque(value.type.shape)
+
+
+def _divided(dividend: Poly, divisor: Poly, is_remainder: bool) -> Poly:
+    if dividend.constant is not None and (divisor.constant or 0) > 0:
+        return Poly.of(divmod(dividend.constant, divisor.constant or 1)[is_remainder])
+    return Poly.of(Divided(dividend, divisor, is_remainder)) if dividend else ZERO
+
+
+class _NotLinear(Exception):
+    pass
+
+
+class _Linearizer:
+    """Rewrites polynomials as first + trip * step, and collects the spans under which that is exact."""
+
+    def __init__(self, analysis: AccessAnalysis, loop: scf.For) -> None:
+        self.analysis, self.loop = analysis, loop
+        self.spans: list[Span] = []
+        self._last = Poly.of(TripCount(loop)) - 1
+
+    def split(self, poly: Poly) -> tuple[Poly, Poly]:
+        step, first = poly.substitute(self._atom).split(Trip(self.loop))
+        if step.depends_on(self.loop) or first.depends_on(self.loop):
+            raise _NotLinear
+        return step, first
+
+    def invariant(self, poly: Poly) -> Poly:
+        step, first = self.split(poly)
+        if step:
+            raise _NotLinear
+        return first
+
+    def span(self, span: Span) -> Span:
+        step, first = self.split(span.start)
+        reach = tuple((self.invariant(stride), last) for stride, last in span.reach)
+        limit = None if span.limit is None else self.invariant(span.limit)
+        return Span(first, (*reach, (step, self._last)) if step else reach, span.low, limit, span.wrap)
+
+    def _atom(self, atom: Atom) -> Poly:
+        poly = Poly.of(atom)
+        if not poly.depends_on(self.loop):
+            return poly
+        if isinstance(atom, Value) and (inner := self.analysis._wide(atom).start).value is not atom:
+            return inner.substitute(self._atom)
+        if isinstance(atom, Divided):
+            return _divided(self.invariant(atom.dividend), self.invariant(atom.divisor), atom.is_remainder)
+        if not isinstance(atom, Widened):
+            return poly
+        step, first = self.split(atom.number)
+        step, first = step.widened(atom.bits), first.widened(atom.bits, atom.signed)
+        low = -atom.signed << (atom.bits - 1)
+        if step:
+            self.spans.append(Span(first, ((step, self._last),), low, Poly.of(low + (1 << atom.bits))))
+        return first + step * Poly.of(Trip(self.loop))
