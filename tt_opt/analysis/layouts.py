@@ -24,6 +24,12 @@ def to_linear(encoding: Encoding, shape: Shape) -> LinearLayout:
 
 
 @cache
+def with_repeated_registers(encoding: Encoding, shape: Shape) -> LinearLayout:
+    """The layout as Triton's verifier compares it: a thread's run that overshoots the shape keeps its registers."""
+    return to_linear(encoding, shape) if isinstance(encoding, enc.Slice) else _meaning(encoding, shape)
+
+
+@cache
 def layout_of(type: Type) -> LinearLayout:
     """For a slice of shared memory, the layout of the whole buffer. For a ring of buffers, that of one."""
     assert type.encoding is not None, f"{type} has no encoding"
