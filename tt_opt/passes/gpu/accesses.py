@@ -1,0 +1,77 @@
+"""What the layout passes need to know about a load, a store or an atomic."""
+
+from typing import NamedTuple
+
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.dialects import scf, tt
+from tt_opt.dialects.builtin import module_of
+from tt_opt.dialects.encodings import Ints
+from tt_opt.ir import Op, Value
+from tt_opt.ir.types import pointee
+from tt_opt.targets.gpu import gpu_named
+
+VECTOR_BYTES = 16
+
+Access = tt.Load | tt.Store | tt.Atomic
+
+
+class Pattern(NamedTuple):
+    """How the addresses of an access run. Lengths are in elements."""
+
+    order: Ints  # The dimensions, from the most contiguous.
+    vector: int  # The most that one instruction can move along `order[0]`.
+    constancy: Ints
+    is_contiguous: bool  # False if `order` is only a guess.
+    element_bytes: int
+
+
+def tensor_accesses(ops: list[Op]) -> list[Access]:
+    return [op for op in ops if isinstance(op, Access) and op.operands[0].type.is_tensor]
+
+
+def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
+    info, shape = axes[op.ptr], op.ptr.type.shape
+
+    def merit(dim: int) -> tuple[int, bool, int]:
+        return info.contiguity[dim], info.constancy[dim] < shape[dim], dim
+
+    order = tuple(sorted(range(len(shape)), key=merit, reverse=True))
+    element_bytes = pointee(op.ptr.type).element_bytes
+    legal = axes.vector_width(op.ptr, order[0], getattr(op, "mask", None))
+    vector = min(legal, max(1, _widest_bytes(op) // element_bytes))
+    return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes)
+
+
+def _widest_bytes(op: Access) -> int:
+    """Of atomics only float additions come in vectors: pairs of halves, and from sm_90 on 16 bytes."""
+    if not isinstance(op, tt.Atomic):
+        return VECTOR_BYTES
+    if not isinstance(op, tt.AtomicRMW) or op.kind != "fadd" or op.value.type.element.bits == 64:
+        return 1
+    target = gpu_named(module_of(op).target)
+    return VECTOR_BYTES if target and target.capability >= 90 else 4
+
+
+def updated_in_place(accesses: list[Access]) -> list[Access]:
+    """The loads and stores of buffers that the kernel both reads and writes.
+
+    Nothing orders one thread's store against another's load, so such kernels rely on each element staying with one
+    thread: these accesses must agree on a layout, and must not get one in which several warps load the same element.
+    """
+    loads = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Load)}
+    stores = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Store)}
+    both = set(loads.values()) & set(stores.values())
+    return [op for op, buffer in (*loads.items(), *stores.items()) if buffer in both]
+
+
+def _buffer(pointer: Value) -> Value:
+    """The pointer from which another was derived by offsets."""
+    while True:
+        owner = pointer.op or pointer.block.parent_op
+        if isinstance(owner, scf.For):
+            sources = [owner.inits[pointer.index - (pointer.op is None)]]
+        else:
+            sources = [value for value in pointer.op.operands if value.type.element.is_pointer] if pointer.op else []
+        if not sources or isinstance(owner, tt.Load):
+            return pointer
+        pointer = sources[0]

@@ -1,0 +1,137 @@
+"""What ops and conversions cost in a layout, in cycles of one multiprocessor per warp.
+
+The figures are rough rates of issue. They only have to rank layouts.
+"""
+
+from functools import cache, cached_property
+
+from tt_opt.analysis import conversion
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.layouts import to_linear
+from tt_opt.dialects import arith, math, tt, ttg
+from tt_opt.ir import Op, Value
+from tt_opt.ir.types import Encoding, Shape
+from tt_opt.layout import LinearLayout
+from tt_opt.layout.gf2 import Span, log2
+from tt_opt.passes.gpu.accesses import Access, Pattern, pattern_of
+from tt_opt.passes.gpu.layout_graph import LayoutGraph, Node
+from tt_opt.passes.gpu.propagation import Label
+
+RENAMING = 0.01  # Free, but the IR is easier to read without it.
+ARITHMETIC = 0.25
+SLOW_ARITHMETIC = 2.0
+SHUFFLE = 1.5
+SHARED_WORD = 1.0  # Four bytes per thread, to or from shared memory.
+BARRIERS = 30.0
+ACROSS_CTAS = 1e6
+LINE_BYTES, SECTOR_BYTES = 128, 32
+READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 0.5, 2.0  # Only reads can be served by L1.
+
+_SLOW = (arith.DivF, arith.RemF, arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, tt.ForeignElementwise)
+_THROUGH_SHARED = (ttg.LocalAlloc, ttg.LocalLoad, ttg.LocalStore, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
+
+
+class Costs:
+    def __init__(self, graph: LayoutGraph) -> None:
+        self.graph = graph
+        self._patterns: dict[Op, Pattern] = {}
+        self._of_node: dict[tuple[Node, Label], float] = {}
+
+    @cached_property
+    def axes(self) -> AxisAnalysis:
+        return AxisAnalysis(self.graph.function.parent_op or self.graph.function)
+
+    def of_node(self, node: Node, label: Label) -> float:
+        """Of all the node's runs."""
+        cost = self._of_node.get((node, label))
+        if cost is None:
+            cost = self._of_node[node, label] = node.weight * self._of_run(node, label)
+        return cost
+
+    def _of_run(self, node: Node, label: Label) -> float:
+        op = node.op
+        if isinstance(op, tt.Rearrangement | tt.Join | tt.Split):
+            return 0
+        type = (node.inputs or node.outputs)[0].type
+        layout = to_linear(label.operands, type.shape)
+        if isinstance(op, Access):
+            if op not in self._patterns:
+                self._patterns[op] = pattern_of(op, self.axes)
+            sector = (
+                READ_SECTOR
+                if isinstance(op, tt.Load)
+                else WRITTEN_SECTOR
+                if isinstance(op, tt.Store)
+                else ATOMIC_SECTOR
+            )
+            return _access(layout, self._patterns[op], sector)
+        if isinstance(op, tt.Combining):
+            return len(node.inputs) * _combination(layout, op.axis, isinstance(op, tt.Scan))
+        if isinstance(op, _THROUGH_SHARED):
+            return SHARED_WORD * _words(layout, type.element_bytes)
+        is_slow = isinstance(op, _SLOW) or (isinstance(op, math.FloatUnary) and not isinstance(op, math.AbsF))
+        return _registers(layout) * (SLOW_ARITHMETIC if is_slow else ARITHMETIC)
+
+    def of_conversion(self, value: Value, source: Encoding, target: Encoding) -> float:
+        """Of one run. A broadcast is cheaper to repeat on its converted source, so that is what counts."""
+        if source is target:
+            return 0
+        node = self.graph.maker[value]
+        if isinstance(node.op, tt.Broadcast):
+            return 1.01 * self.of_conversion(node.inputs[0], source, target)
+        return conversion_cost(value.type.shape, value.type.element_bytes, source, target, node.is_staged)
+
+
+@cache
+def conversion_cost(shape: Shape, element_bytes: int, source: Encoding, target: Encoding, is_staged: bool) -> float:
+    before, after = to_linear(source, shape), to_linear(target, shape)
+    kind = conversion.travel(before, after)
+    stored, loaded = _words(before, element_bytes), _words(after, element_bytes)
+    if kind == conversion.REGISTERS:
+        return RENAMING
+    if kind == conversion.CLUSTER:
+        return ACROSS_CTAS + stored + loaded
+    if is_staged:
+        return SHARED_WORD * (1 + max(0, loaded - stored))
+    through_shared = BARRIERS + SHARED_WORD * (stored + loaded)
+    return min(through_shared, 2 * SHUFFLE * max(stored, loaded)) if kind == conversion.SHUFFLE else through_shared
+
+
+def _registers(layout: LinearLayout) -> int:
+    return 1 << len(layout.register)
+
+
+def _words(layout: LinearLayout, element_bytes: int) -> float:
+    """Narrow elements share a word, at the price of packing them."""
+    return max(1, _registers(layout) * (element_bytes / 4 + ARITHMETIC / 2))
+
+
+@cache
+def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float:
+    """Each instruction pays for the cache lines and the sectors that its lanes touch.
+
+    Addresses that are not known to be contiguous often are, so they count half as such and half as scattered.
+    """
+    dim = pattern.order[0]
+    vector = min(pattern.vector, layout.run_length(dim))
+    same_address = sum(sum(layout.steps_along(at)[: log2(run)]) for at, run in enumerate(pattern.constancy))
+
+    def pieces(piece_bytes: int) -> float:
+        inside = sum(layout.steps_along(dim)[: log2(pattern.constancy[dim] * piece_bytes // pattern.element_bytes)])
+        count = 1 << Span(base & ~(inside | same_address) for base in layout.lane).rank
+        return count if pattern.is_contiguous else (count + (1 << len(layout.lane)) / 4) / 2
+
+    instructions = _registers(layout) / vector
+    return instructions * (1 + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))
+
+
+@cache
+def _combination(layout: LinearLayout, axis: int, is_scan: bool) -> float:
+    """A reduction first combines each thread's elements, and a scan each thread's runs; the rest travels."""
+    along = layout.dim_mask(axis)
+    registers, lanes, warps, blocks = (
+        sum(bool(base & along) for base in layout[name]) for name in ("register", "lane", "warp", "block")
+    )
+    partial = _registers(layout) // (layout.run_length(axis) if is_scan else 1 << registers)
+    cost = _registers(layout) * ARITHMETIC + partial * lanes * SHUFFLE + blocks * ACROSS_CTAS
+    return cost + BARRIERS + partial * (2 * SHARED_WORD + warps * SHUFFLE) if warps else cost

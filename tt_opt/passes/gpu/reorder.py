@@ -1,0 +1,75 @@
+"""`--reorder-instructions`: overlap the latencies of loads, and hold operands in registers no longer than needed."""
+
+from tt_opt.analysis.layouts import layout_of
+from tt_opt.dialects import scf, tt, ttg
+from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.encodings import DotOperand
+from tt_opt.ir import Op, Value
+from tt_opt.ir.traits import PURE
+from tt_opt.ir.types import MemDescType
+from tt_opt.targets.options import Options
+
+_MOST_RESIDENT_WORDS = 16  # Registers that an operand may occupy throughout a loop.
+
+
+def run(module: Module, options: Options) -> None:
+    for op in reversed(module.walk()):
+        if isinstance(op, ttg.ConvertLayout | ttg.MemDescTrans):
+            _sink_to_first_user(op)
+        elif isinstance(op, ttg.LocalLoad) and _is_read_only(op.src):
+            _sink_into_loop(op)
+            _sink_to_first_user(op)
+        elif isinstance(op, ttg.LocalAlloc) and op.src is not None:
+            _store_after_loads(op)
+
+
+def words_per_thread(value: Value) -> int:
+    return max(1, (value.type.element_bytes << len(layout_of(value.type).register)) // 4)
+
+
+def _is_read_only(buffer: Value) -> bool:
+    """Nothing writes such a buffer after it is made, and it lives until its last use."""
+    while isinstance(buffer.op, ttg.MemDescView):
+        buffer = buffer.op.src
+    assert isinstance(buffer.type, MemDescType)
+    is_freed = any(isinstance(user, ttg.LocalDealloc) for user in buffer.users)
+    return isinstance(buffer.op, ttg.LocalAlloc) and not buffer.type.mutable and not is_freed
+
+
+def _first_user(op: Op) -> Op | None:
+    """The first op of the same block that uses the result, or holds one that does."""
+    holders = {user.ancestor_in(op.block) for user in op.result.users}
+    later = op.next
+    while later is not None and later not in holders:
+        later = later.next
+    return later
+
+
+def _sink_to_first_user(op: Op) -> None:
+    """A conversion's scratch memory can then reuse that of buffers which are freed on the way."""
+    user = _first_user(op)
+    if user is not None and not isinstance(user, scf.Yield):
+        op.move_before(user)
+
+
+def _sink_into_loop(load: ttg.LocalLoad) -> None:
+    """A large operand that every iteration uses is read again each time, which leaves its registers to the rest."""
+    if not isinstance(load.result.type.encoding, DotOperand) or words_per_thread(load.result) <= _MOST_RESIDENT_WORDS:
+        return
+    holders = {user.ancestor_in(load.block) for user in load.result.users}
+    loop = next(iter(holders), None)
+    if len(holders) == 1 and isinstance(loop, scf.For) and loop not in load.result.users:
+        load.move_before(loop.body.first or loop)
+        load.remark("this operand stays in shared memory during the loop, to save registers")
+
+
+def _store_after_loads(alloc: ttg.LocalAlloc) -> None:
+    """Storing a loaded tile waits for it. Loads that follow should be on their way by then."""
+    end, last_load = _first_user(alloc), None
+    op = alloc.next
+    while op is not None and op is not end and (op.traits & PURE or isinstance(op, tt.Load | ttg.LocalAlloc)):
+        if isinstance(op, tt.Load):
+            last_load = op
+        op = op.next
+    if last_load is not None:
+        alloc.move_after(last_load)

@@ -1,0 +1,124 @@
+"""`--convert-to-ttgpuir`: give every tensor a plain layout, with conversions wherever an op needs another."""
+
+from collections.abc import Iterable
+
+from tt_opt.dialects import tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.encodings import Blocked, DotOperand, Slice
+from tt_opt.ir import Builder, Op, Value
+from tt_opt.ir.types import FunctionType, PointerType, Type
+from tt_opt.passes.gpu.blocked import Threads, default_layout
+from tt_opt.passes.gpu.conversions import convert, convert_operands, retype
+from tt_opt.passes.gpu.propagation import rule_of
+from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
+from tt_opt.targets.options import DEFAULT_NUM_WARPS, Options
+
+_ROWS_PER_TMA_GATHER = 4
+_MANY_PER_THREAD = 1024
+
+
+def run(module: Module, options: Options, threads_per_warp: int = 0, **_shared_with_options: object) -> None:
+    target = target_of(module, options)
+    if threads_per_warp not in (0, target.warp_size):
+        raise module.error(f"a warp of {target.arch} has {target.warp_size} threads, not {threads_per_warp}")
+    if not module.num_warps:
+        module.num_warps = options.num_warps or DEFAULT_NUM_WARPS
+        module.num_ctas = options.num_ctas or 1
+        module.threads_per_warp = target.warp_size
+    if module.num_ctas > 1 and not target.has_tma:
+        raise module.error(f"{target.arch} has no clusters; use --num-ctas 1, or sm_90 or later")
+    module.target = module.target or target.attribute
+    if options.maxnreg:
+        module.maxnreg = options.maxnreg
+    for cat in module.find(tt.Cat):
+        if cat.result.type.encoding is None:
+            _spell_out(cat)
+    ops = module.walk()
+    give_layouts(ops, module)
+    _warn_of_huge_tensor(ops, module)
+
+
+def target_of(module: Module, options: Options) -> GpuTarget:
+    return gpu_named(module.target or options.arch or "") or DEFAULT_GPU
+
+
+def module_threads(module: Module) -> Threads:
+    """Until `--plan-cta` splits it, every CTA of a cluster holds all of a tensor."""
+    return Threads(module.threads_per_warp, module.num_warps, ((),) * (module.num_ctas.bit_length() - 1))
+
+
+def _spell_out(cat: tt.Cat) -> None:
+    """`tt.cat` may give any order. Giving the obvious one costs no more, and needs no layout rule of its own."""
+    b = Builder.before(cat)
+    rank = cat.lhs.type.rank
+    halves = b(tt.Trans, b(tt.Join, cat.lhs, cat.rhs), order=(rank, *range(rank)))
+    cat.replace_with(b(tt.Reshape, halves, type=cat.result.type))
+
+
+def give_layouts(ops: Iterable[Op], module: Module) -> None:
+    """Lay out the tensors that these ops, in program order, make without a layout."""
+    threads = module_threads(module)
+
+    def laid_out(type: Type) -> Type:
+        if not type.is_tensor or type.encoding:
+            return type
+        return type.with_encoding(default_layout(type.shape, threads.unsplit(type.rank)))
+
+    changed: dict[Op, None] = {}
+    ops = list(ops)
+    for op in ops:
+        for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)):
+            _check_supported(value, op)
+            if (type := laid_out(value.type)) is not value.type:
+                value.type = type
+                changed[op] = None
+                changed.update(value.users)
+        if isinstance(op, tt.Func):
+            inputs, results = op.function_type.inputs, op.function_type.results
+            op.function_type = FunctionType(tuple(map(laid_out, inputs)), tuple(map(laid_out, results)))
+    for op in ops:
+        if op in changed:
+            _reconcile(op, threads)
+
+
+def _check_supported(value: Value, op: Op) -> None:
+    type = value.type
+    if isinstance(type, PointerType) and type.pointee.is_tensor:
+        raise op.error("a block pointer has no layout; run --rewrite-tensor-pointer first")
+    if type.is_tensor and (not type.shape or any(size & (size - 1) or not size for size in type.shape)):
+        raise op.error(f"on a GPU each size of a tensor must be a power of two, but this is {type}")
+
+
+def _reconcile(op: Op, threads: Threads) -> None:
+    """Convert what an op cannot take or give in the default layout."""
+    b = Builder.before(op)
+    if isinstance(op, tt.Dot):
+        parent = op.result.type.encoding
+        assert parent is not None
+        op.a, op.b = (convert(b, op.operands[index], DotOperand(index, parent)) for index in (0, 1))
+        op.c = convert(b, op.c, parent)
+    elif isinstance(op, tt.DescriptorGather | tt.DescriptorScatter):
+        # One TMA instruction takes the numbers of four rows, all from one thread.
+        rows = Blocked(
+            (1, _ROWS_PER_TMA_GATHER), (threads.lanes, 1), (1, threads.warps), (1, 0), threads.unsplit(2).cga
+        )
+        op.x_offsets = convert(b, op.x_offsets, Slice(0, rows))
+    elif rule := rule_of(type(op)):
+        given = next((value.type.encoding for value in op.operands if value.type.is_tensor), None)
+        wanted = next((value.type.encoding for value in op.results if value.type.is_tensor), None)
+        label = (wanted and rule.from_results(op, wanted)) or (given and rule.from_operands(op, given))
+        if label:
+            convert_operands(op, label.operands)
+            for result in op.results:
+                retype(result, label.results)
+
+
+def _warn_of_huge_tensor(ops: list[Op], module: Module) -> None:
+    made = [(result.type.size, op) for op in ops for result in op.results if result.type.is_tensor]
+    size, op = max(made, key=lambda entry: entry[0], default=(0, module))
+    per_thread = size // (module.num_warps * module.threads_per_warp * module.num_ctas)
+    if per_thread >= _MANY_PER_THREAD:
+        op.warn(
+            f"this tensor has {per_thread} elements per thread with {module.num_warps} warps, so it will be slow to "
+            "compile and will not fit in registers; use a smaller block or more warps"
+        )
