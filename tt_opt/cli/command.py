@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import click
@@ -14,6 +15,7 @@ from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
 from tt_opt.passes.registry import PipelineError, suggestion
 from tt_opt.targets.gpu import GPU_TARGETS
 from tt_opt.targets.options import Options
+from tt_opt.tools.explanation import explaining
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -40,7 +42,7 @@ class Command(click.Command):
             raise  # click ends quietly, as `head` expects.
         except OSError as error:
             terminal.show(f"{error.filename or ctx.command_path}: error: {error.strerror or error}")
-        ctx.exit(INPUT_AT_FAULT)
+        raise click.exceptions.Exit(INPUT_AT_FAULT)
 
 
 class Word(click.Choice):
@@ -78,6 +80,7 @@ def with_options(*options: Callable[[Any], Any]) -> Callable[[FunctionT], Functi
 
 version_option = click.version_option(__version__, message="%(prog)s %(version)s")
 output_option = click.option("-o", "--output", type=FILE, default="-", metavar="FILE", help="Write here.")
+report_option = click.option("--report", type=FILE, metavar="FILE.html", help="Show the whole compilation as one page.")
 compile_options = with_options(
     click.option(
         "--arch",
@@ -106,6 +109,17 @@ def options_from(values: Mapping[str, Any]) -> Options:
 
 def _flags(lists: Iterable[str]) -> frozenset[str]:
     return frozenset(flag.strip() for names in lists for flag in names.split(",") if flag.strip())
+
+
+def diagnostics_shown(explain: bool) -> AbstractContextManager[None]:
+    return explaining(terminal.show) if explain else nullcontext()
+
+
+def standard_input() -> str:
+    """The input of a command that names none."""
+    if sys.stdin.isatty():
+        raise click.UsageError("name a file to read, or - for standard input")
+    return "-"
 
 
 def write_outputs(contents: Mapping[str, str | bytes]) -> None:

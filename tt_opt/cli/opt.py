@@ -1,27 +1,43 @@
 """`tt-opt`: run passes on IR."""
 
-import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tt_opt.cli import terminal
-from tt_opt.cli.command import FILE, INPUT_AT_FAULT, Grid, compile_options, options_from, output_option, write_outputs
+from tt_opt.cli.command import (
+    FILE,
+    INPUT_AT_FAULT,
+    Grid,
+    Word,
+    compile_options,
+    diagnostics_shown,
+    options_from,
+    output_option,
+    report_option,
+    standard_input,
+    write_outputs,
+)
+from tt_opt.cli.failures import reproducing, reproducing_with_llvm
 from tt_opt.cli.pass_flags import PassCommand, load_passes, user_code_error
 from tt_opt.compiler.inputs import SPLIT_MARKER, load_module, split_source
 from tt_opt.compiler.planning import plan
 from tt_opt.compiler.runner import Observer, collector_paused, execute
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics
-from tt_opt.ir.locations import Source
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
+from tt_opt.ir.locations import Position, Source
+from tt_opt.passes import registry
 from tt_opt.passes.info import Step
-from tt_opt.syntax import print_module, read_source, verify
+from tt_opt.syntax import print_module, read_source
+from tt_opt.syntax.releases import RELEASES
+from tt_opt.targets.options import Options
 from tt_opt.tools import observers
 
 if TYPE_CHECKING:
     from tt_opt.tools.execution_check import ExecutionCheck
+
+_LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 
 
 @click.command("tt-opt", cls=PassCommand, options_metavar="[--PASS[=VALUE]]... [OPTIONS]")
@@ -31,6 +47,7 @@ if TYPE_CHECKING:
 @click.option("--list-passes", is_flag=True, help="Show every stage and pass.")
 @click.option("--print-pipeline", is_flag=True, help="Show the passes that would run, and stop.")
 @click.option("--pass-pipeline", metavar="TEXT", help="Passes in MLIR's form: 'builtin.module(inline,cse)'.")
+@click.option("--run-reproducer", is_flag=True, help="Run the pipeline stored in one of MLIR's reproducers.")
 @click.option("--load-pass", multiple=True, type=FILE, metavar="FILE.py", help="Add the passes of a Python file.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat the parts between '{SPLIT_MARKER}' lines apart.")
 @click.option("--verify-diagnostics", is_flag=True, help="Check messages against 'expected-error {{…}}' comments.")
@@ -39,6 +56,7 @@ if TYPE_CHECKING:
 @click.option("--check-by-execution", is_flag=True, help="Name the first pass that changes a result.")
 @click.option("--arg", multiple=True, metavar="VALUE", help="For that check: a number, an .npy file, or _ to make up.")
 @click.option("--grid", type=Grid(), help="For that check: the programs to run.")
+@report_option
 @click.option("--print-changed", is_flag=True, help="Show a diff for each pass that changes the IR.")
 @click.option("--mlir-print-ir-before-all", is_flag=True, help="Show the IR before each pass.")
 @click.option("--mlir-print-ir-after-all", is_flag=True, help="Show the IR after each pass.")
@@ -46,7 +64,12 @@ if TYPE_CHECKING:
 @click.option("--mlir-print-op-generic", is_flag=True, help="Print ops in generic form.")
 @click.option("--mlir-print-debuginfo", is_flag=True, help="Print source locations.")
 @click.option("--mlir-disable-threading", is_flag=True, hidden=True)
-@click.option("--syntax", metavar="RELEASE", help="Print as this Triton release does, such as 3.6.")
+@click.option(
+    "--syntax",
+    type=Word([f"{major}.{minor}" for major, minor in RELEASES]),
+    metavar="RELEASE",
+    help="Print as this Triton release does, such as 3.6.",
+)
 @click.pass_context
 def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> None:
     """Run passes on FILE (or standard input), in the order given. With none, parse, verify and print.
@@ -68,14 +91,16 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     elif flags["print_pipeline"]:
         module = _load(read_source(file), flags) if file else Module.empty()
         write_outputs({output: "".join(f"{run.label}\n" for run in plan(module, steps, options_from(flags)))})
-    elif file is None and sys.stdin.isatty():
-        raise click.UsageError("name a file to read, or - for standard input")
     else:
-        with collector_paused():
-            texts = _Job(steps, flags).process(read_source(file or "-"))
+        source = read_source(file or standard_input())
+        if flags["run_reproducer"]:
+            steps = [*_stored_steps(source), *steps]
+        job = _Job(steps, flags)
+        with collector_paused(), reproducing(source):
+            texts = job.process(source)
         if None in texts and not (output == "-" and flags["split_input_file"]):
             ctx.exit(INPUT_AT_FAULT)
-        write_outputs({output: f"\n{SPLIT_MARKER}\n".join(text or "" for text in texts)})
+        write_outputs({output: f"\n{SPLIT_MARKER}\n".join(text or "" for text in texts), **job.pages})
         ctx.exit(INPUT_AT_FAULT if None in texts else 0)
 
 
@@ -84,13 +109,37 @@ def _load(source: Source, flags: dict[str, Any]) -> Module:
     return load_module(source, flags["kernel"], flags["signature"], allow_unregistered=unregistered)
 
 
+def _stored_steps(source: Source) -> list[Step]:
+    from tt_opt.tools.reproducer import stored_pipeline
+
+    if (pipeline := stored_pipeline(source)) is None:
+        raise CompileError("the file has no mlir_reproducer block with a pipeline", position=Position(source, 0))
+    return registry.parse_pipeline(pipeline)
+
+
 def _execution_check(flags: dict[str, Any]) -> "ExecutionCheck":
+    from tt_opt.runtime.arguments import ArgumentError
     from tt_opt.tools.execution_check import ExecutionCheck
     from tt_opt.tools.launch_values import read_values
 
-    values = iter(read_values([word for word in flags["arg"] if word != "_"]))
+    try:
+        values = iter(read_values([word for word in flags["arg"] if word != "_"]))
+    except ArgumentError as error:
+        raise click.UsageError(str(error)) from None
     args = [None if word == "_" else next(values) for word in flags["arg"]]
     return ExecutionCheck(flags["kernel"], args, flags["grid"])
+
+
+def _explain_the_rest(source: Source, module: Module, options: Options) -> None:
+    """Vector widths and shared memory are decided on the way to LLVM IR."""
+    from tt_opt.compiler.translation import translate
+
+    try:
+        with reproducing_with_llvm(source):
+            translate(module.clone(), options, "llir")
+    except CompileError as error:
+        error.diagnostic.severity = "warning"
+        report(error.note("so --explain says nothing of the later stages").diagnostic)
 
 
 class _Job:
@@ -98,6 +147,7 @@ class _Job:
 
     def __init__(self, steps: Sequence[Step], flags: dict[str, Any]) -> None:
         self.steps, self.flags = steps, flags
+        self.pages: dict[str, str] = {}
         self.timer = observers.Timer()
         self.observers: list[Observer] = [self.timer]
         if flags["mlir_print_ir_before_all"] or flags["mlir_print_ir_after_all"]:
@@ -123,9 +173,7 @@ class _Job:
 
     def _process_reporting(self, part: Source) -> str | None:
         try:
-            with ExitStack() as stack:
-                if self.flags["explain"]:
-                    stack.enter_context(handle_diagnostics(terminal.show))
+            with diagnostics_shown(self.flags["explain"]):
                 return self._transform(part)
         except CompileError as error:
             terminal.show(error)
@@ -149,7 +197,9 @@ class _Job:
     def _transform(self, part: Source) -> str:
         with self.timer.timing("parse and verify"):
             module = _load(part, self.flags)
-        runs = plan(module, self.steps, options_from(self.flags))
+        original = module.clone() if self.flags["report"] else None
+        options = options_from(self.flags)
+        runs = plan(module, self.steps, options)
         try:
             execute(module, runs, self.observers)
         except CompileError:
@@ -158,7 +208,14 @@ class _Job:
             raise user_code_error(failure, self.flags["load_pass"]) or failure from None
         if runs:
             with self.timer.timing("verify"):
-                verify(module)
+                observers.verify_result(module, runs)
+        if self.flags["explain"] and (not self.steps or self.steps[-1].flag in _LAST_STAGES):
+            _explain_the_rest(part, module, runs[-1].options if runs else options)
+        if original:
+            from tt_opt.tools.report import report_page
+
+            with reproducing_with_llvm(part):
+                self.pages[self.flags["report"]] = report_page(part, original, self.steps, options)
         with self.timer.timing("print"):
             return self._print(module)
 

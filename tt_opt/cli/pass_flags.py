@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from tt_opt.cli.command import Command
+from tt_opt.cli.failures import PASS_FLAGS_KEY
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import FileLocation
 from tt_opt.passes import registry
 from tt_opt.passes.info import Step
 
 _PIPELINE = "--pass-pipeline"
-_FLAGS_KEY = "tt_opt.pass_flags"
 
 
 class PassCommand(Command):
@@ -41,7 +41,7 @@ class PassCommand(Command):
                 flags.append(f"{name}={argument}")
             else:
                 rest += [name, argument]
-        ctx.meta[_FLAGS_KEY] = flags
+        ctx.meta[PASS_FLAGS_KEY] = flags
         return super().parse_args(ctx, rest)
 
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
@@ -51,7 +51,7 @@ class PassCommand(Command):
     def steps(self, ctx: click.Context) -> list[Step]:
         """The passes that the command line names, in its order."""
         steps = []
-        for flag in ctx.meta[_FLAGS_KEY]:
+        for flag in ctx.meta[PASS_FLAGS_KEY]:
             spelling, _, value = flag.partition("=")
             if spelling == _PIPELINE:
                 steps += registry.parse_pipeline(value)

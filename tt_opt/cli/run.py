@@ -9,13 +9,25 @@ from typing import Any
 import click
 
 from tt_opt.cli import terminal
-from tt_opt.cli.command import FILE, Command, Grid, Word, compile_options, options_from, same_file, write_outputs
+from tt_opt.cli.batch import Job
+from tt_opt.cli.command import (
+    FILE,
+    INPUT_AT_FAULT,
+    Command,
+    Grid,
+    Word,
+    compile_options,
+    options_from,
+    same_file,
+    write_outputs,
+)
+from tt_opt.cli.failures import on_fatal_signal, reproducing
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
+from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.inputs import load_module
 from tt_opt.compiler.settings import checked
-from tt_opt.compiler.translation import translate
-from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
-from tt_opt.ir.locations import Source
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.locations import Position, Source
 from tt_opt.syntax import read_source
 
 
@@ -44,21 +56,25 @@ def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: 
       tt-run add.ptx --metadata add.json --grid 4 --device sim --arg=x.npy --arg=y.npy --arg=out.npy --arg=4096
     """
     from tt_opt.runtime.arguments import ArgumentError, LaunchError
-    from tt_opt.tools.launch_values import npy_bytes, read_values
+    from tt_opt.tools.launch_values import is_overrun, npy_bytes, read_values
 
-    try:
-        values = read_values(arg)
-        buffers = {index: value for index, value in enumerate(values) if hasattr(value, "shape")}
-        paths = {index: os.path.join(output_dir, f"arg{index}.npy") for index in buffers} if output_dir else {}
-        if clash := next((arg[i] for i in buffers if any(same_file(arg[i], p) for p in paths.values())), None):
-            raise ArgumentError(f"the results would overwrite the input {clash}; choose another --output-dir")
-        before = {} if output_dir else {index: buffer.tobytes() for index, buffer in buffers.items()}
-        with handle_diagnostics(terminal.show if flags["explain"] else terminal.show_unless_remark):
-            _launch(read_source(file), grid, values, flags)
-    except ArgumentError as error:
-        raise click.UsageError(str(error)) from None
-    except LaunchError as error:
-        raise CompileError(str(error)) from None
+    source = read_source(file)
+    with reproducing(source):
+        try:
+            values = read_values(arg)
+            buffers = {index: value for index, value in enumerate(values) if hasattr(value, "shape")}
+            paths = {index: os.path.join(output_dir, f"arg{index}.npy") for index in buffers} if output_dir else {}
+            if clash := next((arg[i] for i in buffers if any(same_file(arg[i], p) for p in paths.values())), None):
+                raise ArgumentError(f"the results would overwrite the input {clash}; choose another --output-dir")
+            before = {} if output_dir else {index: buffer.tobytes() for index, buffer in buffers.items()}
+            _launch(source, grid, values, flags)
+        except ArgumentError as error:
+            raise click.UsageError(str(error)) from None
+        except LaunchError as error:
+            raise CompileError(str(error), position=Position(source, 0)) from None
+    for index, buffer in buffers.items():
+        if is_overrun(buffer):
+            raise _stray_access(source, f"wrote outside argument {index}")
     if output_dir:
         os.makedirs(output_dir, exist_ok=True)
         write_outputs({path: npy_bytes(buffers[index]) for index, path in paths.items()})
@@ -74,29 +90,42 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     if flags["metadata"]:
         if device != "sim":
             raise click.UsageError("a PTX file with --metadata runs only with --device sim")
-        artifacts = Artifacts({"ptx": source.text}, _read_metadata(flags["metadata"]))
-    else:
-        module = load_module(source, flags["kernel"], flags["signature"])
+        key = "amdgcn" if ".amdgcn_target" in source.text else "ptx"
+        artifacts = Artifacts({key: source.text}, _read_metadata(flags["metadata"]))
+    elif device == "interp":
+        module = load_module(source, options.kernel, flags["signature"])
         Signature(describe_kernel(module.kernel(options.kernel))).convert(values)
-        if device == "interp":
-            import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel)
-            return
-        artifacts = translate(module, options, default_target="cpu" if device == "cpu" else "gpu", device=device)
+        import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel)
+        return
+    else:
+        request = Request(
+            options, flags["signature"], default_target="cpu" if device == "cpu" else "gpu", device=device
+        )
+        artifacts = Job(source, request, flags["explain"]).compile()
+
+    def last_words(signal: str) -> int:
+        terminal.show(_stray_access(source, f"crashed with {signal}"))
+        return INPUT_AT_FAULT
+
     runtime = import_module(f"tt_opt.runtime.{device}")
     if device == "cuda":
         runtime.launch_with_copies(artifacts, grid, values)
     else:
-        runtime.Launcher(artifacts)(grid, values)
+        with on_fatal_signal(last_words):
+            runtime.Launcher(artifacts)(grid, values)
+
+
+def _stray_access(source: Source, what: str) -> CompileError:
+    error = CompileError(f"the kernel {what}", position=Position(Source(source.name, ""), 0))
+    return error.note("--device interp checks each access, and names the one at fault")
 
 
 def _read_metadata(path: str) -> dict[str, Any]:
-    from tt_opt.ir.locations import UNKNOWN, Position
-
     source = read_source(path)
     try:
         metadata = json.loads(source.text)
     except json.JSONDecodeError as error:
-        raise CompileError(f"the metadata is not JSON: {error.msg}", UNKNOWN, Position(source, error.pos)) from None
+        raise CompileError(f"the metadata is not JSON: {error.msg}", position=Position(source, error.pos)) from None
     if not isinstance(metadata, dict) or "name" not in metadata:
-        raise CompileError("this is not a kernel's metadata: it has no name", UNKNOWN, Position(source, 0))
+        raise CompileError("this is not a kernel's metadata: it has no name", position=Position(source, 0))
     return metadata

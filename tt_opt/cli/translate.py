@@ -2,49 +2,195 @@
 
 import json
 import os
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
 import click
 
-from tt_opt.cli import terminal
-from tt_opt.cli.command import FILE, Command, Word, compile_options, options_from, output_option, write_outputs
+from tt_opt.cli.batch import Job, compile_all
+from tt_opt.cli.command import (
+    FILE,
+    Command,
+    Word,
+    compile_options,
+    options_from,
+    output_option,
+    report_option,
+    same_file,
+    standard_input,
+    write_outputs,
+)
+from tt_opt.cli.failures import reproducing, reproducing_with_llvm
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.inputs import load_module
-from tt_opt.compiler.translation import translate
-from tt_opt.ir.diagnostics import handle_diagnostics
+from tt_opt.compiler.libraries import gpu_library, merged
+from tt_opt.compiler.settings import checked_arch
+from tt_opt.compiler.stages import family_of, recorded_arch
+from tt_opt.dialects.builtin import Module
 from tt_opt.syntax import read_source
 
-# For each format: its key among the artifacts, and the kind of target to assume.
-_FORMATS = {
-    "ttir": ("ttir", "gpu"),
-    "ttgir": ("ttgir", "gpu"),
-    "ttcir": ("tttcir", "cpu"),
-    "llvm": ("llir", "gpu"),
-    "ptx": ("ptx", "nvidia"),
-    "cubin": ("cubin", "nvidia"),
-    "amdgcn": ("amdgcn", "amd"),
-    "hsaco": ("hsaco", "amd"),
-    "asm": ("asm", "cpu"),
-    "so": ("so", "cpu"),
+
+class Format(NamedTuple):
+    key: str  # Among the artifacts.
+    default_target: str
+    suffix: str
+
+
+FORMATS = {
+    "ttir": Format("ttir", "gpu", ".ttir"),
+    "ttgir": Format("ttgir", "gpu", ".ttgir"),
+    "ttcir": Format("tttcir", "cpu", ".ttcir"),
+    "llvm": Format("llir", "gpu", ".ll"),
+    "ptx": Format("ptx", "nvidia", ".ptx"),
+    "cubin": Format("cubin", "nvidia", ".cubin"),
+    "amdgcn": Format("amdgcn", "amd", ".amdgcn"),
+    "hsaco": Format("hsaco", "amd", ".hsaco"),
+    "asm": Format("asm", "cpu", ".s"),
+    "so": Format("so", "cpu", ".so"),
 }
 
 
 @click.command("tt-translate", cls=Command)
-@click.argument("format", type=Word(list(_FORMATS)))
-@click.argument("file", type=FILE, default="-")
+@click.argument("format", type=Word([*FORMATS, "inspect"]), metavar="FORMAT")
+@click.argument("files", type=FILE, nargs=-1, metavar="FILE...")
 @output_option
-@compile_options
+@click.option("--output-dir", type=click.Path(file_okay=False), metavar="DIR", help="Write one file for each input.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(0), default=0, metavar="N", help="Compile N at once (default: cores)."
+)
 @click.option("--metadata", type=FILE, metavar="FILE.json", help="Also write what a launcher needs.")
 @click.option("--prefix", metavar="TEXT", help="Put this before the names that a library exports.")
-def main(format: str, file: str, output: str, metadata: str | None, prefix: str | None, **flags: Any) -> None:
-    """Run every stage that FILE still lacks, up to the format named first."""
-    key, default_target = _FORMATS[format]
-    module = load_module(read_source(file), flags["kernel"], flags["signature"])
-    backend_options = {"prefix": prefix} if prefix else {}
-    with handle_diagnostics(terminal.show if flags["explain"] else terminal.show_unless_remark):
-        artifacts = translate(module, options_from(flags), key, default_target=default_target, **backend_options)
-    contents = {output: artifacts.asm[key]}
-    if format == "so" and output != "-":
-        contents[f"{os.path.splitext(output)[0]}.h"] = artifacts.asm["header"]
-    if metadata:
-        contents[metadata] = json.dumps(artifacts.metadata, indent=2) + "\n"
+@report_option
+@compile_options
+def main(format: str, files: Sequence[str], output: str, output_dir: str | None, **flags: Any) -> None:
+    """Run every stage that FILE still lacks.
+
+    \b
+    Formats:
+      ttir, ttgir, ttcir, llvm   the IR of that stage
+      ptx, cubin                 for NVIDIA GPUs (default sm_90)
+      amdgcn, hsaco              for AMD GPUs (default gfx942)
+      asm                        for CPUs (default native)
+      so                         a C library and its header, for a CPU or for NVIDIA GPUs
+      inspect                    show what a cubin, hsaco or .so holds
+
+    \b
+    Examples:
+      tt-translate ptx matmul.ttir --num-warps 8 --metadata matmul.json
+      tt-translate so matmul.ttir -o libmatmul.so
+      tt-translate so add.ttir matmul.ttir --arch sm_80,sm_90 -o libkernels.so
+      tt-translate cubin kernels/*.ttir -j 8 --output-dir build
+      tt-translate ttir kernels.py --kernel add --signature '*fp32:16,*fp32:16,i32,1024'
+    """
+    files = files or [standard_input()]
+    if format == "inspect":
+        from tt_opt.tools.inspection import describe_binary
+
+        write_outputs({output: "\n".join(describe_binary(path, _read_binary(path)) for path in files)})
+        return
+    archs = [checked_arch(arch.strip()) for arch in flags["arch"].split(",")] if flags["arch"] else []
+    _check_usage(format, files, archs, output, output_dir, flags)
+    key, default_target, suffix = FORMATS[format]
+    options = options_from(flags)._replace(arch=archs[0] if archs else None)
+    prefix = {"prefix": flags["prefix"]} if flags["prefix"] else {}
+    request = Request(options, flags["signature"], key, default_target, backend_options=prefix)
+    jobs = [Job(read_source(path), request, flags["explain"]) for path in files]
+    paths = _paths_in(output_dir, files, suffix) if output_dir else [output]
+    if format == "so" and not output_dir:
+        results = [_library(jobs, archs, flags["jobs"])]
+    else:
+        results = compile_all(jobs, flags["jobs"])
+    made = {path: result for path, result in zip(paths, results) if isinstance(result, Artifacts)}
+    contents = {path: artifacts.asm[key] for path, artifacts in made.items()}
+    if format == "so":
+        contents |= {_header_of(path): artifacts.asm["header"] for path, artifacts in made.items() if path != "-"}
+    if flags["metadata"] and len(made) == len(paths):
+        metadata = {path: artifacts.metadata for path, artifacts in made.items()}
+        contents[flags["metadata"]] = json.dumps(metadata if output_dir else metadata[output], indent=2) + "\n"
+    if flags["report"] and made:
+        contents[flags["report"]] = _report(jobs[0])
+    for path in made if output_dir else ():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
     write_outputs(contents)
+    raise click.exceptions.Exit(max(result if isinstance(result, int) else 0 for result in results))
+
+
+def _check_usage(
+    format: str, files: Sequence[str], archs: Sequence[str], output: str, output_dir: str | None, flags: dict[str, Any]
+) -> None:
+    is_one_library = format == "so" and not output_dir
+    written = [output, flags["metadata"], flags["report"], _header_of(output) if is_one_library else None]
+    written = [
+        path for path in written if path and path not in ("-.h", os.devnull) and not (path == "-" and output_dir)
+    ]
+    problems = {
+        "give either -o or --output-dir": output_dir and output != "-",
+        "--output-dir names each output after its input, so that must be a file": output_dir and "-" in files,
+        "several inputs need --output-dir, unless they go into one `so`": (
+            len(files) > 1 and not (output_dir or is_one_library)
+        ),
+        "only one `so` for NVIDIA GPUs can hold several architectures": (
+            len(archs) > 1 and not (is_one_library and all(family_of(arch) == "nvidia" for arch in archs))
+        ),
+        "--report shows one compilation": flags["report"] and len(files) * max(len(archs), 1) > 1,
+        "--metadata describes machine code; ask for llvm or a later format": flags["metadata"] and "tt" in format,
+        "--prefix is for the names that a `so` exports": flags["prefix"] and format not in ("so", "asm", "llvm"),
+        "two outputs would go to the same file": any(same_file(*pair) for pair in combinations(written, 2)),
+    }
+    if problem := next((problem for problem, is_so in problems.items() if is_so), None):
+        raise click.UsageError(problem)
+
+
+def _header_of(library: str) -> str:
+    folder, name = os.path.split(library)
+    return os.path.join(folder, re.sub(r"(?<=.)\.so(\.\d+)*$", "", name) + ".h")
+
+
+def _paths_in(folder: str, files: Sequence[str], suffix: str) -> list[str]:
+    """The inputs' folders are kept, as far as they differ."""
+    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+    paths = [os.path.join(folder, os.path.splitext(os.path.relpath(file, root))[0] + suffix) for file in files]
+    if clash := next((path for path, count in Counter(paths).items() if count > 1), None):
+        raise click.UsageError(f"two inputs would both be written to {clash}")
+    return paths
+
+
+def _library(jobs: Sequence[Job], archs: Sequence[str], workers: int) -> Artifacts | int:
+    modules = [_load(job) for job in jobs]
+    first = jobs[0]
+    if family_of(first.request.options.arch or recorded_arch(modules[0]) or "native") != "nvidia":
+        return compile_all([first._replace(module=merged(modules))], workers)[0]
+    parts = []
+    for job, module in zip(jobs, modules):
+        options = job.request.options
+        public = [function.sym_name for function in module.functions if function.is_public]
+        for kernel, arch in product(public if public and not options.kernel else [options.kernel], archs or [None]):
+            request = Request(options._replace(arch=arch, kernel=kernel), until="cubin", default_target="nvidia")
+            parts.append(job._replace(request=request, module=module.clone()))
+    results = compile_all(parts, workers)
+    if statuses := [result for result in results if isinstance(result, int)]:
+        return max(statuses)
+    with reproducing_with_llvm(first.source):
+        kernels = [result for result in results if isinstance(result, Artifacts)]
+        return gpu_library(kernels, first.request.backend_options.get("prefix", ""))
+
+
+def _load(job: Job) -> Module:
+    with reproducing(job.source):
+        return load_module(job.source, job.request.options.kernel, job.request.signature)
+
+
+def _report(job: Job) -> str:
+    from tt_opt.tools.report import report_page
+
+    with reproducing_with_llvm(job.source):
+        return report_page(job.source, _load(job), [], job.request.options, job.request.default_target)
+
+
+def _read_binary(path: str) -> bytes:
+    with click.open_file(path, "rb") as file:
+        return bytes(file.read())

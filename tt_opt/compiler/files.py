@@ -5,6 +5,8 @@ import stat
 from collections.abc import Mapping
 from contextlib import suppress
 
+DRAFT_PREFIX = ".tt-"
+
 
 def write_files(contents: Mapping[str, str | bytes]) -> None:
     """Write every file in full beside its place, and only then move them all in."""
@@ -17,7 +19,7 @@ def write_files(contents: Mapping[str, str | bytes]) -> None:
                 streams[path] = data
             else:
                 target = os.path.realpath(path)
-                draft = os.path.join(os.path.dirname(target), f".tt-{os.urandom(8).hex()}.tmp")
+                draft = os.path.join(os.path.dirname(target), f"{DRAFT_PREFIX}{os.urandom(8).hex()}.tmp")
                 staged[draft] = target
                 _write_draft(draft, path, data)
         for path, data in streams.items():

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.locations import Source
-from tt_opt.syntax import parse, verify
+from tt_opt.syntax import parse
 
 SPLIT_MARKER = "// -----"
 
@@ -17,14 +17,10 @@ def is_python(source: Source, signature: str | None) -> bool:
 def load_module(
     source: Source, kernel: str | None = None, signature: str | None = None, *, allow_unregistered: bool = False
 ) -> Module:
-    """A verified module."""
     if is_python(source, signature):
-        module = import_module("tt_opt.frontend").load_kernel(source, kernel, signature)
-    else:
-        padding = "\n" * (source.first_line - 1)  # A part of a split file keeps its line numbers.
-        module = parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
-    verify(module)
-    return module
+        return import_module("tt_opt.frontend").load_kernel(source, kernel, signature)
+    padding = "\n" * (source.first_line - 1)  # A part of a split file keeps its line numbers.
+    return parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
 
 
 def split_source(source: Source) -> list[Source]:

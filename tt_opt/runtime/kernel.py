@@ -7,8 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.compiler.inputs import load_module
-from tt_opt.compiler.translation import translate
+from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.locations import Source
 from tt_opt.runtime.arguments import ArgumentError, grid_xyz
@@ -77,8 +76,11 @@ def compile(
     launches of GPU code run in the simulator.
     """
     options = Options(arch, num_warps, num_stages, num_ctas, maxnreg, kernel, frozenset(enable), frozenset(disable))
-    module = program.clone() if isinstance(program, Module) else load_module(_source_of(program), kernel, signature)
-    artifacts = translate(module, options, default_target="gpu" if device in ("sim", "cuda") else "cpu", keep_ir=True)
+    if device not in (None, "cpu", "cuda", "sim"):
+        raise ArgumentError(f"a device is 'cpu', 'cuda' or 'sim', not {device!r}")
+    default_target = "gpu" if device in ("sim", "cuda") else "cpu"
+    source = program.clone() if isinstance(program, Module) else _source_of(program)
+    artifacts = compile_program(source, Request(options, signature, None, default_target, device, keep_ir=True))
     return Kernel(artifacts, device or ("cpu" if "so" in artifacts.asm else "cuda"))
 
 

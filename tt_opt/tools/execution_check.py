@@ -1,6 +1,7 @@
 """`--check-by-execution`: interpreting the IR around each pass, to find the first that changes a result."""
 
 import io
+import math
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
@@ -19,8 +20,8 @@ from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
 from tt_opt.tools import made_up_inputs as made_up
 
-_MOST_STEPS = 100_000  # Made-up inputs may make a loop endless.
-_GROWTH = 50  # How many times more ops a function may run once it is lowered.
+_MOST_TRIPS = 5000  # Made-up inputs may make a loop endless.
+_GROWTH = 1000  # How many times more loop trips a function may make once it is lowered.
 _ROUNDINGS = 16  # How many roundings of the coarsest kind in the function a result may be off by.
 _FINEST_TOLERANCE = {32: 1e-4, 64: 1e-11}  # A long sum in another order.
 _COARSEST_TOLERANCE = 0.25
@@ -38,7 +39,7 @@ class Launch(NamedTuple):
     grid: made_up.Grid
     args: list[Any]
     buffers: dict[int, tuple[str, np.dtype]]  # The description and the true dtype, by position.
-    most_steps: int | None
+    most_trips: float
 
     def inputs(self) -> dict[str, np.ndarray]:
         return {label: self.args[index].view(dtype) for index, (label, dtype) in self.buffers.items()}
@@ -46,9 +47,8 @@ class Launch(NamedTuple):
     def run(self, module: Module, growth: int = 1) -> Outcome:
         copies = {id(arg): arg.copy() for arg in self.args if isinstance(arg, np.ndarray)}
         args = [copies.get(id(arg), arg) for arg in self.args]
-        most_steps = self.most_steps and self.most_steps * growth
         with redirect_stdout(io.StringIO()) as printed, handle_diagnostics(lambda diagnostic: None):
-            results = interp.run(module, self.grid, args, kernel=self.kernel, max_steps=most_steps) or []
+            results = interp.run(module, self.grid, args, kernel=self.kernel, max_iterations=self.most_trips * growth)
         arrays = {f"result {index}": np.asarray(result) for index, result in enumerate(results)}
         return Outcome(arrays | self._replace(args=args).inputs(), sorted(printed.getvalue().splitlines()))
 
@@ -115,12 +115,12 @@ class ExecutionCheck(Observer):
         trials, fault = [], None
         for recipe in made_up.RECIPES[: 1 if is_given else None]:
             for size in made_up.BUFFER_SIZES[: 1 if is_given else None]:
-                launch = self._launch(function, recipe, size, None if is_given else _MOST_STEPS)
+                launch = self._launch(function, recipe, size, math.inf if is_given else _MOST_TRIPS)
                 try:
                     trials.append((launch, launch.run(module)))
                 except CompileError as error:
                     fault = fault or error.note(f"it ran as {launch}")
-                    if "bounds" in error.diagnostic.message:
+                    if "out of bounds" in error.diagnostic.message:
                         continue
                 break
         if any(_has_effect(launch, outcome) for launch, outcome in trials):
@@ -128,7 +128,7 @@ class ExecutionCheck(Observer):
         error = fault or function.error(f"@{function.sym_name} stores, returns and prints nothing")
         raise error if is_given else error.note("give inputs that suit it with --arg and --grid")
 
-    def _launch(self, function: tt.Func, recipe: made_up.Recipe, size: int, most_steps: int | None) -> Launch:
+    def _launch(self, function: tt.Func, recipe: made_up.Recipe, size: int, most_trips: float) -> Launch:
         args = made_up.made_up_arguments(function, recipe, size, self._args)
         buffers = {}
         for param, arg in zip(function.params, args):
@@ -137,7 +137,7 @@ class ExecutionCheck(Observer):
                 label = f"argument {param.index} (%{param.name})" if param.name else f"argument {param.index}"
                 buffers[param.index] = label, dtype if dtype and dtype.itemsize == arg.itemsize else arg.dtype
         grid = self._grid or made_up.made_up_grid(function, recipe)
-        return Launch(function.sym_name, grid, args, buffers, most_steps)
+        return Launch(function.sym_name, grid, args, buffers, most_trips)
 
 
 def _has_effect(launch: Launch, outcome: Outcome) -> bool:

@@ -11,6 +11,8 @@ from tt_opt.ir.diagnostics import CompileError
 from tt_opt.runtime.arguments import ArgumentError
 
 _ALIGNMENT_BYTES = 256  # What a GPU's allocator gives.
+_MARGIN_BYTES = 1 << 16
+_UNTOUCHED = 0xA5
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -48,17 +50,25 @@ def _load(path: str) -> np.ndarray:
             raise CompileError(f"{path} is not an .npy file of numbers: {error}") from None
     if stored.dtype.kind == "V" and stored.itemsize in (1, 2):  # How NumPy saves the types of ml_dtypes.
         stored = stored.view(f"u{stored.itemsize}")
-    return aligned_copy(stored)
+    return _aligned_copy(stored)
 
 
-def aligned_copy(array: np.ndarray) -> np.ndarray:
-    """A row-major copy in the machine's byte order."""
-    memory = np.empty(array.nbytes + _ALIGNMENT_BYTES, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT_BYTES
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A row-major copy in the machine's byte order, between margins that show a stray store."""
+    memory = np.full(array.nbytes + 2 * _MARGIN_BYTES, _UNTOUCHED, np.uint8)
+    start = _MARGIN_BYTES - memory.ctypes.data % _ALIGNMENT_BYTES
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     copy = memory[start : start + array.nbytes].view(dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def is_overrun(buffer: np.ndarray) -> bool:
+    """Whether something was written just outside an array that `read_values` made."""
+    memory = buffer.base
+    assert isinstance(memory, np.ndarray)
+    start = _MARGIN_BYTES - memory.ctypes.data % _ALIGNMENT_BYTES
+    return bool((memory[:start] != _UNTOUCHED).any() or (memory[start + buffer.nbytes :] != _UNTOUCHED).any())
 
 
 def npy_bytes(array: np.ndarray) -> bytes:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tt_opt.codegen.artifacts import signature_name
 from tt_opt.dialects import arith, scf, tt
+from tt_opt.interp import numbers
 from tt_opt.ir import Type, Value
 from tt_opt.ir.types import PointerType, TensorDescType
-from tt_opt.runtime.arguments import DTYPES
 
 Grid = tuple[int, int, int]
 
@@ -25,12 +24,15 @@ class Recipe(NamedTuple):
 
 # Equal sizes and strides make a consistent problem of several tiles; distinct ones tell parameters apart; small ones
 # reach the loops that end before their pipeline is full.
-RECIPES = (Recipe(208, 0, 7, True, 3), Recipe(67, 6, 3, False, 2), Recipe(1, 1, 1, True, 1), Recipe(0, 0, 0, False, 1))
+RECIPES = (Recipe(208, 0, 7, False, 3), Recipe(67, 6, 3, True, 2), Recipe(1, 1, 1, True, 1), Recipe(0, 0, 0, False, 1))
 BUFFER_SIZES = (1 << 16, 1 << 19, 1 << 22)  # Elements; the next is tried if the function reaches past the end.
 
 
 def dtype_of(element: Type) -> np.dtype | None:
-    return DTYPES.get("i64" if str(element) == "index" else signature_name(element) or "")
+    try:
+        return numbers.dtype_of(element) if element.is_int or element.is_float else None
+    except numbers.NotRepresentable:
+        return None
 
 
 def stored_type(type: Type) -> Type:
@@ -109,8 +111,8 @@ def _data(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...], 
     if dtype.kind == "b":
         return random.integers(0, 2, shape, np.uint8).view(dtype)
     if dtype.kind in "iu":
-        numbers = random.integers(1, 8, shape, np.int8)
-        is_negative = recipe.signed and recipe.spread and dtype.kind == "i"
-        return (numbers * random.choice(np.int8([1, -1]), shape) if is_negative else numbers).astype(dtype)
+        sizes = random.integers(1, 8, shape, np.int8)
+        signs = random.integers(-1, 1, shape, np.int8) | 1 if recipe.signed else 1
+        return (sizes * signs).astype(dtype)
     uniform = random.random(shape, np.float32)
     return (uniform * 4 - 2 if recipe.signed else uniform + 0.25).astype(dtype)

@@ -1,7 +1,7 @@
 """Observers that show, time and verify the work of each pass."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tt_opt.compiler.planning import Run
@@ -73,7 +73,12 @@ class Differ(Observer):
 
 class Verifier(Observer):
     def after(self, run: Run, module: Module) -> None:
-        try:
-            verify(module)
-        except CompileError as error:
-            raise error.note(f"the IR was valid until {run.label} ran") from None
+        verify_result(module, [run])
+
+
+def verify_result(module: Module, runs: Sequence[Run]) -> None:
+    try:
+        verify(module)
+    except CompileError as error:
+        culprit = f"{runs[0].label} ran" if len(runs) == 1 else "the passes ran; --verify-each names the one at fault"
+        raise error.note(f"the IR was valid until {culprit}") from None

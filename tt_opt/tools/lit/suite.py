@@ -3,14 +3,14 @@
 import os
 import platform
 import shlex
-import shutil
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from lit.formats import ShTest
+
+from tt_opt.tools.lit.run_lines import helper_commands, search_path
 
 SUFFIXES = (".mlir", ".ttir", ".ttgir", ".ttcir", ".tile", ".test", ".ll", ".ptx", ".py")
 _PASSED_ON = ("TT_", "PYTHON", "CUDA_", "XDG_")
@@ -38,19 +38,8 @@ def configure(config: Any, source_root: str, exec_root: str) -> None:
     config.available_features.update(_machine_features())
     config.environment.update({name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)})
     config.environment["PATH"] = search_path()
-    config.substitutions += [(rf"(?<![\w./-]){name}(?![\w./-])", command) for name, command in _helpers().items()]
+    config.substitutions += helper_commands().items()
     config.substitutions.append(("%python", shlex.quote(sys.executable)))
-
-
-def search_path() -> str:
-    """A PATH on which the commands are those of this installation."""
-    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-
-
-def _helpers() -> dict[str, str]:
-    """LLVM's own tools are used where they are installed."""
-    modules = {"FileCheck": "filecheck", "split-file": "tt_opt.tools.lit.split_file"}
-    return {name: f"%python -m {module}" for name, module in modules.items() if not shutil.which(name)}
 
 
 def _machine_features() -> list[str]:

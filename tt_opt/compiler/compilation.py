@@ -1,0 +1,88 @@
+"""From a program to its artifacts, through the cache."""
+
+import os
+from collections.abc import Mapping
+from functools import cache as remembered
+from typing import Any, NamedTuple
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.compiler import cache
+from tt_opt.compiler.inputs import is_python, load_module
+from tt_opt.compiler.settings import checked
+from tt_opt.compiler.translation import translate
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics, report
+from tt_opt.ir.locations import UNKNOWN, FileLocation, Source
+from tt_opt.syntax import print_module
+from tt_opt.targets.options import Options
+
+_ONLY_AT_RUN_TIME = ("TT_CACHE_", "TT_NUM_THREADS")
+
+
+class Request(NamedTuple):
+    """What to make of a program. The fields after `signature` are the arguments of `translate`."""
+
+    options: Options
+    signature: str | None = None
+    until: str | None = None
+    default_target: str = "gpu"
+    device: str | None = None
+    keep_ir: bool = False
+    backend_options: Mapping[str, Any] = {}
+
+
+def compile_program(program: Source | Module, request: Request, *, cached: bool = True) -> Artifacts:
+    """A module is used up. The cache keeps warnings but not remarks, so a caller who wants those goes without it."""
+    request = request._replace(options=checked(request.options))
+    if isinstance(program, Source) and is_python(program, request.signature):  # Its text does not cover its imports.
+        program = load_module(program, request.options.kernel, request.signature)
+    if not cached:
+        return _compile(program, request)
+    text = (program.name, program.text) if isinstance(program, Source) else print_module(program, debuginfo=True)
+    key = cache.key_of(text, request, _surroundings())
+    if entry := cache.load(key):
+        for message, *place in entry.warnings:
+            report(Diagnostic("warning", message, FileLocation(*place) if place else UNKNOWN))
+        return entry.artifacts
+    diagnostics: list[Diagnostic] = []
+    try:
+        with handle_diagnostics(diagnostics.append):
+            artifacts = _compile(program, request)
+    finally:
+        for diagnostic in diagnostics:
+            report(diagnostic)
+    cache.store(key, cache.Entry(artifacts, [_plain(item) for item in diagnostics if item.severity == "warning"]))
+    return artifacts
+
+
+def _compile(program: Source | Module, request: Request) -> Artifacts:
+    return translate(
+        load_module(program) if isinstance(program, Source) else program,
+        request.options,
+        request.until,
+        default_target=request.default_target,
+        device=request.device,
+        keep_ir=request.keep_ir,
+        **request.backend_options,
+    )
+
+
+def _plain(warning: Diagnostic) -> list[Any]:
+    places = warning.loc.frames() or ([warning.position.location] if warning.position else [])
+    return [warning.message, *([places[0].file, places[0].line, places[0].column] if places else [])]
+
+
+def _surroundings() -> list[Any]:
+    """What else decides the output: our variables, the CPU that `native` stands for, and NVIDIA's tools."""
+    ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
+    return [sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME)), _host_cpu()]
+
+
+@remembered
+def _host_cpu() -> list[str]:
+    try:
+        with open("/proc/cpuinfo") as file:
+            first_core = file.read(8192).partition("\n\n")[0].splitlines()
+    except OSError:
+        return [os.uname().nodename]
+    return [line for line in first_core if line.startswith(("model", "flags", "Features", "CPU part"))]

@@ -1,0 +1,36 @@
+"""`--explain`: the remarks of a compilation, in the order of the source."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics
+from tt_opt.ir.locations import FileLocation
+
+
+def place_of(diagnostic: Diagnostic) -> FileLocation | None:
+    """Where in the kernel itself: for an op of an inlined function, the call."""
+    frames = diagnostic.loc.frames()
+    return frames[-1] if frames else diagnostic.position.location if diagnostic.position else None
+
+
+def in_source_order(remarks: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Passes that run again, and loops that are peeled, say the same twice; it is kept once."""
+    distinct = {(remark.message, place_of(remark)): remark for remark in remarks}
+    return sorted(distinct.values(), key=_rank)
+
+
+def _rank(remark: Diagnostic) -> tuple[bool, str, int]:
+    place = place_of(remark)
+    return (False, place.file, place.line) if place else (True, "", 0)
+
+
+@contextmanager
+def explaining(show: Callable[[Diagnostic], None]) -> Iterator[None]:
+    """Show warnings and notes as they come, and remarks at the end."""
+    remarks: list[Diagnostic] = []
+    try:
+        with handle_diagnostics(lambda item: remarks.append(item) if item.severity == "remark" else show(item)):
+            yield
+    finally:
+        for remark in in_source_order(remarks):
+            show(remark)

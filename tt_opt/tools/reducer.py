@@ -1,0 +1,202 @@
+"""Shrinking a module for as long as it stays valid and interesting.
+
+Each move simplifies one op. It is tried on runs of ops, which halve in length; what a move leaves unused goes with it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from tt_opt.compiler import run_passes
+from tt_opt.dialects import arith, scf, tt
+from tt_opt.dialects.builtin import Module, module_of
+from tt_opt.ir import Block, Builder, CompileError, Op, Value
+from tt_opt.ir.diagnostics import handle_diagnostics
+from tt_opt.ir.traits import CONSTANT, ISOLATED, PURE, TERMINATOR
+from tt_opt.ir.types import FunctionType
+from tt_opt.syntax import print_module, verify
+
+Move = Callable[[Op], None]
+
+_TIDYING_PASSES = ("inline", "canonicalize", "cse")
+
+
+def count_ops(module: Module) -> int:
+    return len(module.walk()) - 1
+
+
+def reduce_module(
+    module: Module, is_interesting: Callable[[str], bool], progress: Callable[[Module], None] = lambda module: None
+) -> Module:
+    """`is_interesting` gets the text of each candidate, and `progress` each one that is the new best."""
+    search = _Search(module, is_interesting, progress)
+    size = None
+    while size != _size(search.best):
+        size = _size(search.best)
+        # Where the fault needs an op that nothing uses, unused ops must be tried one by one.
+        search.sweeps = True
+        search.sweeps = search.attempt(lambda module: None) or not _unused_ops(search.best)
+        for move in (_delete, _unwrap, _forward_operand, _make_constant, _drop_mask, _reuse_value, _make_parameter):
+            search.apply_everywhere(move)
+        for flag in _TIDYING_PASSES:
+            search.attempt(lambda module, flag=flag: _run_if_it_works(module, flag))  # type: ignore[misc]
+        search.apply_everywhere(_drop_parameters)
+    return search.best
+
+
+def _size(module: Module) -> tuple[int, int, int]:
+    ops = module.walk()
+    inputs = sum(len(op.operands) + sum(len(b.args) for region in op.regions for b in region.blocks) for op in ops)
+    return sum(not op.traits & CONSTANT for op in ops), len(ops), inputs
+
+
+class _Search:
+    def __init__(self, module: Module, is_interesting: Callable[[str], bool], progress: Callable[[Module], None]):
+        self.best, self._is_interesting, self._progress = module, is_interesting, progress
+        self.sweeps = True
+        self._tried: set[str] = set()
+
+    def attempt(self, change: Callable[[Module], None]) -> bool:
+        candidate = self.best.clone()
+        change(candidate)
+        while self.sweeps and (unused := _unused_ops(candidate)):
+            for op in unused:
+                op.erase()
+        if _size(candidate) >= _size(self.best):
+            return False
+        try:
+            verify(candidate)
+        except CompileError:
+            return False
+        text = print_module(candidate)
+        if text in self._tried or not self._is_interesting(text):
+            self._tried.add(text)
+            return False
+        self.best = candidate
+        self._progress(candidate)
+        return True
+
+    def apply_everywhere(self, move: Move) -> None:
+        """Runs are counted from the end, where a success takes the most with it."""
+        length = count_ops(self.best)
+        while length:
+            done = 0
+            while done < (count := count_ops(self.best)):
+                stop = count + 1 - done
+                if not self.attempt(_on_run(move, max(1, stop - length), stop)):
+                    done += length
+            length = min(length, count_ops(self.best)) // 2
+
+
+def _on_run(move: Move, start: int, stop: int) -> Callable[[Module], None]:
+    def change(module: Module) -> None:
+        for op in reversed(module.walk()[start:stop]):
+            if op.parent and not op.traits & TERMINATOR:
+                move(op)
+
+    return change
+
+
+def _is_used(op: Op) -> bool:
+    return any(result.users for result in op.results)
+
+
+def _unused_ops(module: Module) -> list[Op]:
+    return [
+        op for op in module.walk() if op.results and (op.traits & PURE or isinstance(op, tt.Load)) and not _is_used(op)
+    ]
+
+
+def _run_if_it_works(module: Module, flag: str) -> None:
+    trial = module.clone()
+    with suppress(Exception), handle_diagnostics(lambda diagnostic: None):  # The pass may be the one that is at fault.
+        run_passes(trial, [flag])
+        module.region.blocks = []
+        module.region.take_blocks(trial.region)
+
+
+def _delete(op: Op) -> None:
+    if not _is_used(op) and not (isinstance(op, tt.Func) and len(module_of(op).functions) == 1):
+        op.erase()
+
+
+def _unwrap(op: Op) -> None:
+    """A loop becomes its first iteration, and a branch its larger side."""
+    if isinstance(op, scf.For):
+        _inline(op, op.body, [op.lower, *op.inits])
+    elif isinstance(op, scf.If):
+        _inline(op, max((block for region in op.regions for block in region.blocks), key=lambda b: len(list(b))), [])
+
+
+def _inline(op: Op, block: Block, arguments: list[Value]) -> None:
+    for argument, value in zip(block.args, arguments):
+        argument.replace_uses(value)
+    for inner in block.without_terminator():
+        inner.move_before(op)
+    op.replace_with(*block.terminator.operands)
+
+
+def _replace_results(op: Op, substitute: Callable[[Value], Value | None]) -> None:
+    for result in op.results:
+        if result.users and (value := substitute(result)):
+            result.replace_uses(value)
+    if op.results and not _is_used(op):
+        op.erase()
+
+
+def _forward_operand(op: Op) -> None:
+    def first_alike(result: Value) -> Value | None:
+        alike = [operand for operand in op.operands if operand.type is result.type]
+        return max(alike, key=lambda value: bool(value.op and value.op.operands), default=None)
+
+    _replace_results(op, first_alike)
+
+
+def _make_constant(op: Op) -> None:
+    def one(result: Value) -> Value | None:
+        type = result.type
+        is_number = type.element.is_int or type.element.is_float
+        return arith.constant(Builder.before(op), 1, type) if is_number and (type.is_tensor or not type.shape) else None
+
+    if not op.traits & CONSTANT:
+        _replace_results(op, one)
+
+
+def _reuse_value(op: Op) -> None:
+    """Use the nearest earlier value of the same type instead."""
+    visible: list[Value] = []
+    inner: Op | None = op
+    while inner and inner.parent and not inner.traits & ISOLATED:
+        earlier = inner.prev
+        while earlier:
+            visible += earlier.results
+            earlier = earlier.prev
+        visible += inner.block.args
+        inner = inner.parent_op
+    _replace_results(op, lambda result: next((value for value in visible if value.type is result.type), None))
+
+
+def _make_parameter(op: Op) -> None:
+    function = op.parent_op
+    if isinstance(function, tt.Func) and op.operands:
+        _replace_results(op, lambda result: function.body.add_arg(result.type))
+        _retype(function, [*function.arg_attrs, *[{}] * len(function.params)][: len(function.params)])
+
+
+def _drop_mask(op: Op) -> None:
+    if isinstance(op, tt.Load):
+        op.other = None
+    if isinstance(op, tt.Load | tt.Store):
+        op.mask = None
+
+
+def _drop_parameters(op: Op) -> None:
+    if isinstance(op, tt.Func) and op.region.blocks:
+        attrs = [op.param_attrs(param.index) for param in op.params if param.users]
+        for param in [param for param in op.params if not param.users]:
+            op.body.remove_arg(param.index)
+        _retype(op, attrs)
+
+
+def _retype(function: tt.Func, attrs: list[dict]) -> None:
+    function.function_type = FunctionType(tuple(p.type for p in function.params), function.function_type.results)
+    function.arg_attrs = tuple(attrs) if any(attrs) else ()
