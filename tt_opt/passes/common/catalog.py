@@ -12,5 +12,10 @@ PASSES = (
         "Move invariant computations and loads out of loops.",
         aliases=("triton-licm", "loop-invariant-code-motion"),
     ),
+    PassInfo(
+        "carry-offsets",
+        "common.carry_offsets:run",
+        "Make loops carry one scalar offset in place of a tensor of pointers or indices that moves as a whole.",
+    ),
     PassInfo("symbol-dce", "common.symbol_dce:run", "Remove private functions that no kernel reaches."),
 )

@@ -2,7 +2,6 @@
 
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.attributes import SymbolRef
 from tt_opt.targets.options import Options
 
 
@@ -16,7 +15,7 @@ def erase_unused_functions(module: Module) -> None:
     while pending and unreached:
         function = pending.pop()
         names = [call.callee for call in function.find(tt.Call)]
-        names += [value.name for value in function.attrs.values() if isinstance(value, SymbolRef)]
+        names += [function.attrs.get("tt_opt.fallback", "")]
         pending += [unreached.pop(name) for name in names if name in unreached]
     for function in unreached.values():
         function.erase()

@@ -1,0 +1,1 @@
+"""Passes on TTIR, before any target is chosen."""

@@ -1,0 +1,72 @@
+"""Unrolling the loops that carry `tt.loop_unroll_factor`."""
+
+from collections.abc import Sequence
+
+from tt_opt.dialects import arith, scf
+from tt_opt.dialects.arith import constant
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Value
+from tt_opt.passes.common.canonicalize import canonicalize
+from tt_opt.passes.common.simplify_control import trip_count
+from tt_opt.targets.options import Options
+
+FACTOR = "tt.loop_unroll_factor"
+LARGEST_FACTOR = 4096
+MOST_OPS = 200_000
+
+
+def run(module: Module, options: Options) -> None:
+    loops = [loop for loop in reversed(module.find(scf.For)) if FACTOR in loop.attrs]
+    for loop in loops:
+        factor = loop.attrs.pop(FACTOR)
+        factor = getattr(factor, "pattern", factor)
+        if not isinstance(factor, int) or factor > LARGEST_FACTOR:
+            raise loop.error(f"the unroll factor must be an integer of at most {LARGEST_FACTOR}, not {factor}")
+        if factor * len(loop.walk()) > MOST_OPS:
+            raise loop.error(f"unrolling this loop {factor} times would make over {MOST_OPS} ops; lower the factor")
+        if factor > 1:
+            _unroll(loop, factor)
+    if loops:
+        canonicalize(module)
+
+
+def _unroll(loop: scf.For, factor: int) -> None:
+    b = Builder.before(loop)
+    trips = trip_count(loop)
+    if trips is not None and trips <= factor:
+        loop.remark(f"unrolled all {trips} iterations")
+        loop.replace_with(*_repeat(b, loop, loop.lower, loop.inits, trips))
+        return
+    loop.remark(f"unrolled {factor} times, with a second loop for the iterations left over")
+    split, long_step = _split_point(b, loop, factor)
+    main = scf.for_loop(b, loop.lower, split, long_step, loop.inits)
+    main.attrs = dict(loop.attrs)
+    inner = Builder.at_end(main.body)
+    inner.create(scf.Yield, _repeat(inner, loop, main.induction, main.carried, factor))
+    loop.lower, loop.inits = split, main.results
+    loop.attrs["tt.num_stages"] = 1
+
+
+def _split_point(b: Builder, loop: scf.For, factor: int) -> tuple[Value, Value]:
+    """Where the last whole group ends, and the step of a group.
+
+    The span is unsigned, since that of -2e9..2e9 does not fit an i32. A step too long to multiply gives no group.
+    """
+    type = loop.step.type
+    maximum = arith.MaxUI if "unsignedCmp" in loop.attrs else arith.MaxSI
+    fits = b(arith.CmpI, loop.step, constant(b, ((1 << (type.bits - 1)) - 1) // factor, type), predicate="ule")
+    long_step = b(arith.Select, fits, b(arith.MulI, loop.step, constant(b, factor, type)), loop.step)
+    span = b(arith.SubI, b(maximum, loop.upper, loop.lower), loop.lower)
+    covered = b(arith.MulI, b(arith.DivUI, span, long_step), long_step)
+    return b(arith.Select, fits, b(arith.AddI, loop.lower, covered), loop.lower), long_step
+
+
+def _repeat(b: Builder, loop: scf.For, first: Value, carried: Sequence[Value], count: int) -> Sequence[Value]:
+    for copy in range(count):
+        induction = b(arith.AddI, first, b(arith.MulI, loop.step, constant(b, copy, first.type)))
+        mapping = dict(zip(loop.body.args, [induction, *carried]))
+        for op in loop.body.without_terminator():
+            b.clone(op, mapping)
+        carried = [mapping.get(value, value) for value in loop.yielded]
+    return carried
