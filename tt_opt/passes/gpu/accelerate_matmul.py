@@ -19,6 +19,7 @@ from tt_opt.passes.gpu.dots import (
     relayout_dot,
     share_of,
     spread_warps,
+    unpacking_factor,
 )
 from tt_opt.passes.gpu.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 from tt_opt.passes.gpu.to_ttgpuir import target_of
@@ -166,6 +167,7 @@ def _k_width(dot: tt.Dot, is_fed: bool) -> int:
     wanted = [2] if is_fed else []
     for index in () if is_fed else (0, 1):
         k_dim = rank - 1 - index
+        wanted.append(min(unpacking_factor(dot.operands[index], k_dim), 128 // bits))
         for load, order in loads_behind(dot.operands[index]):
             if order[0] == k_dim and load.type.element.bits >= 8:
                 wanted.append(32 // load.type.element.bits * (dot.operands[index].type.size // load.type.size))

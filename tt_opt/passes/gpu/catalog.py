@@ -3,12 +3,15 @@
 from importlib import import_module
 
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
+from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LAYOUT_STEPS = ("assign-layouts",)
 _LAID_OUT = ("convert-to-ttgpuir",)
 _COALESCED = (*_LAID_OUT, "coalesce")
-_ACCELERATED = (*_COALESCED, "f32-dot-tc", "decompose-scaled-dots", "accelerate-amd-matmul", "accelerate-matmul")
+_ACCELERATED = (*_COALESCED, "accelerate-matmul")
+_CHOSEN = (*_ACCELERATED, "remove-layout-conversions")
+_STAGED = PassOption("staged", bool, "keep the layouts of the loads that --pipeline will take over")
 
 
 def _registered(steps: list[str | Step]) -> list[str | Step]:
@@ -25,19 +28,24 @@ def _loops(name: str, options: Options) -> list[str | Step]:
 
 
 def _layout_steps(options: Options) -> list[str | Step]:
+    target = gpu_named(options.arch or "") or DEFAULT_GPU
     stages = DEFAULT_NUM_STAGES if options.num_stages is None else options.num_stages
+    staged = "=staged" if stages > 1 else ""
     return _registered(
         [
-            "convert-to-ttgpuir",
+            *([] if target.has_tma else ["rewrite-tensor-descriptor"]),
+            "shrink-repeated-loads",
             "f32-dot-tc",
+            "convert-to-ttgpuir",
             "decompose-scaled-dots",
             "plan-cta",
             "coalesce",
             "accelerate-amd-matmul",
             "accelerate-matmul",
             "optimize-dot-operands",
-            "remove-layout-conversions=staged" if stages > 1 else "remove-layout-conversions",
-            "optimize-thread-locality",
+            f"remove-layout-conversions{staged}",
+            *(["defer-rescaled-sums"] if "defer-rescaled-sums" in options.enable else []),
+            f"optimize-thread-locality{staged}",
             "cse",
             "reduce-data-duplication",
         ]
@@ -94,7 +102,7 @@ PASSES = (
         "gpu.remove_conversions:run",
         "Choose all layouts together, so that conversions, memory accesses and arithmetic cost the least.",
         aliases=("tritongpu-remove-layout-conversions",),
-        options=(PassOption("staged", bool, "keep the layouts of the loads that --pipeline will take over"),),
+        options=(_STAGED,),
         needs=_COALESCED,
         target="gpu",
     ),
@@ -111,8 +119,7 @@ PASSES = (
         "gpu.dot_operands:run",
         "Fuse the transposition of a dot's operand into its way through shared memory.",
         aliases=("tritongpu-optimize-dot-operands",),
-        options=(),
-        needs=(*_COALESCED, "accelerate-matmul"),
+        needs=_ACCELERATED,
         target="gpu",
     ),
     PassInfo(
@@ -120,7 +127,7 @@ PASSES = (
         "gpu.data_duplication:run",
         "Pass a dot's operand through one swizzled buffer that all its warps read.",
         aliases=("tritongpu-reduce-data-duplication",),
-        needs=(*_COALESCED, "accelerate-matmul", "remove-layout-conversions"),
+        needs=_CHOSEN,
         target="gpu",
     ),
     PassInfo(
@@ -130,5 +137,62 @@ PASSES = (
         aliases=("tritongpu-reorder-instructions",),
         needs=LAYOUT_STEPS,
         target="gpu",
+    ),
+    PassInfo(
+        "optimize-thread-locality",
+        "gpu.thread_locality:run",
+        "Keep reductions, scans and gathers within threads and warps, and combine a loop's sums only after it.",
+        aliases=("tritongpu-optimize-thread-locality",),
+        options=(_STAGED,),
+        needs=_CHOSEN,
+        target="gpu",
+    ),
+    PassInfo(
+        "defer-rescaled-sums",
+        "gpu.deferred_reductions:run_rescaled",
+        "Optional, as it changes rounding: keep the running sum of an online softmax per thread until its loop ends.",
+        needs=_CHOSEN,
+        target="gpu",
+    ),
+    PassInfo(
+        "shrink-repeated-loads",
+        "gpu.repeated_loads:run",
+        "Load once what a tile would read from one address several times in a row, such as packed weights.",
+        target="gpu",
+    ),
+    PassInfo(
+        "plan-cta",
+        "gpu.plan_cta:run",
+        "Split tensors among the CTAs of a cluster, along dimensions that nothing combines.",
+        aliases=("triton-nvidia-gpu-plan-cta",),
+        needs=_LAID_OUT,
+        target="gpu",
+    ),
+    PassInfo(
+        "f32-dot-tc",
+        "gpu.f32_dot:run",
+        "Compute an f32 dot on tensor cores, from TF32, BF16 or FP16 pieces.",
+        aliases=("tritongpu-F32DotTC",),
+        options=(
+            PassOption(
+                "precision", str, "use this for every f32 dot but plain tf32", ("tf32x3", "bf16x3", "bf16x6", "fp16x3")
+            ),
+        ),
+        target="gpu",
+    ),
+    PassInfo(
+        "decompose-scaled-dots",
+        "gpu.scaled_dots:run",
+        "Widen and scale the operands of a microscaled dot, where no instruction does that.",
+        needs=_LAID_OUT,
+        target="gpu",
+    ),
+    PassInfo(
+        "lower-mma",
+        "gpu.lower_mma:run",
+        "Make the remaining tensor-core dots asynchronous, and wait for each as late as possible.",
+        aliases=("triton-nvidia-mma-lowering",),
+        needs=LAYOUT_STEPS,
+        target="nvidia",
     ),
 )

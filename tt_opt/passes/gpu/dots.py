@@ -83,7 +83,7 @@ def behind_views(value: Value) -> Value:
 
 
 def loads_behind(value: Value) -> list[tuple[Value, Ints]]:
-    """The loaded tiles from which a value is computed element by element, each with its memory order as seen from here."""
+    """The loaded tiles from which a value is computed element by element, and their memory orders as seen here."""
     found = []
     queue = [(unconverted(value), tuple(range(value.type.rank)))]  # With the dimension here of each dimension there.
     seen = {queue[0][0]}
@@ -99,6 +99,21 @@ def loads_behind(value: Value) -> list[tuple[Value, Ints]]:
             queue += [(source, dims) for source in sources if source not in seen]
             seen.update(sources)
     return found
+
+
+def unpacking_factor(value: Value, dim: int) -> int:
+    """How many neighbours along `dim` are computed from one loaded integer, as for weights packed in words."""
+    queue = [unconverted(value)]
+    for at in queue:
+        op = at.op
+        if isinstance(op, tt.Reshape) and isinstance(copies := unconverted(op.src).op, tt.Broadcast):
+            if at.type.element.is_int and copies.src.type.shape[dim + 1 : dim + 2] == (1,):
+                return at.type.size // copies.src.type.size
+        elif op and op.traits & ELEMENTWISE:
+            queue += [
+                source for source in map(unconverted, op.operands) if source.type.is_tensor and source not in queue
+            ]
+    return 1
 
 
 def memory_order(value: Value) -> Ints:

@@ -102,6 +102,9 @@ class LayoutGraph:
             elif isinstance(op, tt.Gather) and not op.efficient_layout:
                 self._add(op, SAME, [(op, 0)], [], weight)
                 self._add(op, SAME, [(op, 1)], op.results, weight)
+            elif isinstance(op, tt.Print):
+                for index in range(len(op.operands)):
+                    self._add(op, SAME, [(op, index)], [], weight)
             elif isinstance(op, tt.Histogram):
                 self._add(op, SAME, [(op, index) for index in range(len(op.operands))], [], weight)
                 self._add(op, None, [], op.results, weight)
@@ -116,10 +119,7 @@ class LayoutGraph:
     def _visit_control_flow(self, op: scf.For | scf.If | scf.While, weight: float) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         ends = [block.terminator for block in blocks]
-        if isinstance(op, scf.If):
-            inner = weight * (_BRANCH_ODDS if weight > 1 else 1)
-        else:
-            inner = weight * _trips(op)
+        inner = weight * (_trips(op) if not isinstance(op, scf.If) else _BRANCH_ODDS if weight > 1 else 1)
         if isinstance(op, scf.For):
             for index, (arg, result) in enumerate(zip(op.carried, op.results)):
                 self._add(op, SAME, [(op, index + 3), (ends[0], index)], [arg, result], inner)

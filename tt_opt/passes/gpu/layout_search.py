@@ -22,39 +22,71 @@ Proposal = dict[Node, Label]
 Seed = tuple[Node, Label]
 
 _MOST_ROUNDS = 3
+_MOST_EFFORT = 200_000  # Nodes in all proposals together, which bounds the time on huge kernels.
 _MEMORY_OPS = Access | tt.DescriptorLoad | tt.DescriptorStore | tt.DescriptorReduce | ttg.LocalLoad
+
+
+def _size(node: Node) -> int:
+    return (node.inputs or node.outputs)[0].type.size
 
 
 class Search:
     def __init__(self, graph: LayoutGraph) -> None:
         self.graph, self.costs = graph, Costs(graph)
+        self._offered: set[Seed] = set()
+        self._effort = 0
 
     def anchors(self) -> list[Seed]:
         """The nodes whose layouts were chosen for a reason, the most important first."""
         nodes = [node for node in self.graph.nodes if not node.is_cheap]
-        nodes.sort(key=lambda node: (node.rule is not None, -node.weight * (node.inputs or node.outputs)[0].type.size))
+        nodes.sort(key=lambda node: (node.rule is not None, -node.weight * _size(node)))
         return [(node, node.label) for node in nodes if node.rule is None or isinstance(node.op, _MEMORY_OPS)]
 
-    def improve(self, seeds: Iterable[Seed], fill_gaps: bool = False) -> bool:
-        """With `fill_gaps`, what no seed reaches is offered the layout of its own largest tensor."""
-        offered: set[Seed] = set()
-        proposals = []
+    def loose_ends(self) -> list[Seed]:
+        """The nodes on both sides of each conversion that is left, from the largest."""
+        ends: dict[Node, None] = {}
+        for value, uses in self.graph.uses.items():
+            maker = self.graph.maker[value]
+            for user, _ in uses:
+                if user.label.operands is not maker.label.results:
+                    ends[maker] = ends[user] = None
+        return [(node, node.label) for node in sorted(ends, key=lambda node: -_size(node))]
+
+    def improve(self, seeds: Iterable[Seed]) -> bool:
+        """Tells whether any label changed."""
+        proposals: list[Proposal] = []
         for seed in seeds:
-            if seed not in offered:
+            if seed not in self._offered and self._effort < _MOST_EFFORT:
                 proposals.append(self._spread(*seed))
-                offered.update(proposals[-1].items())
-        reached = {node for node, _ in offered}
-        gaps = [node for node in self.graph.nodes if fill_gaps and not node.is_cheap and node not in reached]
-        for node in sorted(gaps, key=lambda node: -(node.inputs or node.outputs)[0].type.size):
-            if node not in reached:
-                proposals.append(self._spread(node, node.label))
-                reached.update(proposals[-1])
+                self._offered.update(proposals[-1].items())
+                self._effort += len(proposals[-1])
         successes, tried_at = 0, [-1] * len(proposals)
         for index in list(range(len(proposals))) * _MOST_ROUNDS:
             if tried_at[index] < successes:
                 successes += self._fuse(proposals[index])
                 tried_at[index] = successes
         return successes > 0
+
+    def pays_to_force(self, seeds: list[Seed], reward: float) -> bool:
+        """Give several nodes their labels at once and let the rest adapt, unless that costs more than `reward`."""
+        nodes = [node for node in self.graph.nodes if not node.is_cheap]
+        labels, rules, before = [node.label for node in nodes], [node.rule for node, _ in seeds], self._total(nodes)
+        for node, label in seeds:
+            node.rule, node.label = None, label
+        self._offered.clear()
+        self.improve(seeds)
+        if self._total(nodes) < before + reward:
+            return True
+        for node, label in zip(nodes, labels):
+            node.label = label
+        for (node, _), rule in zip(seeds, rules):
+            node.rule = rule
+        return False
+
+    def _total(self, nodes: list[Node]) -> float:
+        return sum(self.costs.of_node(node, node.label) for node in nodes) + self._conversions(
+            list(self.graph.uses), {}
+        )
 
     def _spread(self, start: Node, label: Label) -> Proposal:
         maker, uses = self.graph.maker, self.graph.uses
@@ -132,7 +164,7 @@ class Search:
     def _add_conversions(
         self, value: Value, moves: Proposal, choices: Choices, pairs: dict[tuple[Hashable, Hashable], list[float]]
     ) -> None:
-        """A conversion is paid once if any of its users wants it, so several users get one variable to stand for all."""
+        """A conversion is paid once if any of its users wants it, so several users share one more variable."""
         maker = self.graph.maker[value]
         made = (maker.label.results, moves.get(maker, maker.label).results)
         certain: dict[Encoding, float] = {}

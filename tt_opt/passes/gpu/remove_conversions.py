@@ -23,7 +23,8 @@ def run(module: Module, options: Options, staged: bool = False) -> None:
         if not conversions:
             continue
         search = Search(LayoutGraph(function, staged))
-        search.improve(search.anchors(), fill_gaps=True)
+        search.improve(search.anchors())
+        search.improve(search.loose_ends())
         apply_labels(search)
         for left in function.find(ttg.ConvertLayout) if not staged else ():
             if conversion.conversion_kind(left.src.type, left.result.type) == conversion.SHARED:
