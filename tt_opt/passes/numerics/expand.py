@@ -1,0 +1,122 @@
+"""Replacing math functions and float conversions by the formulas for them."""
+
+from collections.abc import Callable, Sequence
+
+from tt_opt.dialects import arith, libdevice, math, tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.rewriter import is_dead
+from tt_opt.ir.types import FLOAT_TYPES, FloatType, Type, f16, f32
+from tt_opt.passes.numerics import conversions, functions
+from tt_opt.passes.numerics.lanes import Abilities, Emitter, Lanes
+from tt_opt.targets.options import Options
+
+_DEFAULT = Abilities()
+_OPERATIONS: dict[type[Op], str] = {
+    **{kind: kind.name.removeprefix("math.") for kind in (math.Exp, math.Exp2, math.ExpM1, math.Log, math.Log2)},
+    **{kind: kind.name.removeprefix("math.") for kind in (math.Log10, math.Log1p, math.Sin, math.Cos, math.Tan)},
+    **{kind: kind.name.removeprefix("math.") for kind in (math.Tanh, math.Erf, math.Atan2, math.Rsqrt, math.Round)},
+    math.PowF: "pow",
+    arith.RemF: "fmod",
+}
+_BY_OPERATION = {(f.operation, libdevice.TYPES[f.result]): f for f in reversed(libdevice.FUNCTIONS.values())}
+_FLOAT_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp)
+_INTEGER_CASTS = (arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
+
+
+def _function_of(op: Op, abilities: Abilities) -> libdevice.Function | None:
+    if isinstance(op, tt.ExternElementwise):
+        return libdevice.lookup(op.symbol, [_computed_in(operand.type.element) for operand in op.operands])
+    operation = "fma" if isinstance(op, math.Fma) and not abilities.has_fma else _OPERATIONS.get(type(op))
+    return _BY_OPERATION[operation, _computed_in(op.result.type.element)] if operation else None
+
+
+def _computed_in(element: Type) -> Type:
+    return f32 if element.is_float and element.bits < 32 else element
+
+
+def operation_of(op: Op, abilities: Abilities = _DEFAULT) -> str | None:
+    """The libdevice operation ("exp", "pow", …) that `expand_function` would emit for this op, if any."""
+    function = _function_of(op, abilities)
+    return function.operation if function else None
+
+
+def _emit(b: Builder, operands: Sequence[Value], abilities: Abilities, formula: Callable[..., Lanes]) -> Value:
+    """Emit a formula, less the parts of it that its result does not need."""
+    before = b.anchor.prev if b.anchor else b.block.last
+    emitter = Emitter(b, operands[0].type, abilities)
+    result = formula(*(Lanes(emitter, operand) for operand in operands)).value
+    op = b.anchor.prev if b.anchor else b.block.last
+    while op is not None and op is not before:
+        op, emitted = op.prev, op
+        if result not in emitted.results and is_dead(emitted):
+            emitted.erase()
+    return result
+
+
+def expand_function(b: Builder, op: Op, operands: Sequence[Value], abilities: Abilities = _DEFAULT) -> Value:
+    """Emit what a math op or a libdevice call computes, on `operands` of any one shape in place of its own."""
+    function, element = _function_of(op, abilities), op.result.type.element
+    if function is None:
+        name = op.symbol if isinstance(op, tt.ExternElementwise) else op.name
+        raise op.error(f"'{name}' is not a libdevice function for these types, and this target links no other library")
+    is_approximate = not isinstance(op, tt.ExternElementwise) or "fast" in op.symbol
+
+    def formula(*lanes: Lanes) -> Lanes:
+        result = functions.compute(
+            function, [conversions.widen(x) if x.element.is_float else x for x in lanes], is_approximate
+        )
+        return conversions.convert(result, element) if isinstance(element, FloatType) else result.to(element)
+
+    return _emit(b, operands, abilities, formula)
+
+
+def convert_float(
+    b: Builder,
+    value: Value,
+    target: Type,
+    rounding: str = "rn",
+    saturate: bool = False,
+    abilities: Abilities = _DEFAULT,
+) -> Value:
+    """Cast between any two float types; `rounding` is "rn" or "rz"."""
+    assert isinstance(target, FloatType), target
+    return _emit(b, [value], abilities, lambda x: conversions.convert(x, target, rounding, saturate))
+
+
+def expand_conversion(b: Builder, op: Op, source: Value, abilities: Abilities = _DEFAULT) -> Value:
+    """Emit what a cast from or to a float computes, on a `source` of any shape in place of its own."""
+    target, unsigned = op.result.type.element, isinstance(op, arith.UIToFP | arith.FPToUI)
+    if not isinstance(target, FloatType):
+        return _emit(b, [source], abilities, lambda x: conversions.widen(x).to(target, unsigned))
+    if source.type.element.is_int:
+        return _emit(b, [source], abilities, lambda n: conversions.integer_to_float(n, target, unsigned))
+    if isinstance(op, tt.FpToFp):
+        return convert_float(b, source, target, "rz" if op.rounding == "rtz" else "rn", op.saturates, abilities)
+    return convert_float(b, source, target, abilities=abilities)
+
+
+def _names(listing: str) -> set[str]:
+    return set(listing.replace(",", " ").replace("+", " ").split())
+
+
+def expand_math(module: Module, options: Options, only: str = "", keep: str = "", fma: bool = True) -> None:
+    abilities, chosen, kept = Abilities(has_fma=fma), _names(only), _names(keep)
+    for op in module.walk():
+        operation = operation_of(op, abilities)
+        if operation is None or (chosen and operation not in chosen):
+            continue
+        if not kept & {operation, op.name, f"{op.name}:{op.result.type.element}"}:
+            op.replace_with(expand_function(Builder.before(op), op, op.operands, abilities))
+
+
+def expand_casts(module: Module, options: Options, types: str = "") -> None:
+    """Expand the casts that involve one of `types`, by default every float type below 32 bits."""
+    if unknown := _names(types) - set(FLOAT_TYPES):
+        raise module.error(f"'{min(unknown)}' is no float type; choose from {', '.join(FLOAT_TYPES)}")
+    chosen = {FLOAT_TYPES[name] for name in _names(types)} or {t for t in FLOAT_TYPES.values() if t.bits < 32}
+    abilities = Abilities(has_f16_casts=f16 not in chosen)
+    for op in module.walk():
+        if isinstance(op, _FLOAT_CASTS + _INTEGER_CASTS) and chosen & {op.src.type.element, op.result.type.element}:
+            op.replace_with(expand_conversion(Builder.before(op), op, op.src, abilities))
