@@ -12,32 +12,54 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func
 from tt_opt.interp.blocks import Descriptor
 from tt_opt.interp.cf import run_function
-from tt_opt.interp.machine import ExecutionError, Frame, Launch, Observer, Program, Running, Scope, Wait, interleave
+from tt_opt.interp.llvm import GuardFailed
+from tt_opt.interp.machine import ExecutionError, Frame, Launch, Observer, Program, Running, Wait, Warps, interleave
 from tt_opt.interp.memory import Memory
 from tt_opt.interp.numbers import NotRepresentable, dtype_of, narrow
+from tt_opt.interp.on_chip import View
 from tt_opt.ir.core import Value
-from tt_opt.ir.types import FloatType, IntType, TensorDescType
+from tt_opt.ir.types import FloatType, IntType, MemDescType, TensorDescType
 
-_RESIDENT_PROGRAMS = 3  # For a persistent kernel: few, so that each works on several tiles.
+Grid = int | Sequence[int]
+
+_RESIDENT_PROGRAMS = 2  # For a persistent kernel: few, so that each works on several tiles.
 _WAITS_SHOWN = 8
 
 
 def run(
     module: Module,
-    grid: int | Sequence[int],
+    grid: Grid,
     args: Sequence[Any],
     kernel: str | None = None,
     *,
     observe: Observer | None = None,
     reachable: Iterable[np.ndarray] = (),
     max_iterations: float = math.inf,
+    check_fences: bool = False,
 ) -> list[Any]:
     """Run a kernel, changing the arrays among `args` in place. Returns what the function of program 0 returns.
 
     `observe(value, contents)` is called whenever a value gets its contents. `reachable` are further arrays, whose
     addresses the kernel reads from a table. `max_iterations` limits the loop trips of all programs together.
+    `check_fences` demands proxy fences, which TTGIR has only at the end of its stage.
     """
-    function = module.kernel(kernel)
+    function, reachable = module.kernel(kernel), list(reachable)
+
+    def attempt(function: Func) -> list[Any]:
+        return _run(
+            Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences), function, grid, args, reachable
+        )
+
+    try:
+        return attempt(function)
+    except GuardFailed:
+        fallback = function.attrs.get("tt_opt.fallback")
+        if fallback is None:
+            raise function.error("a guard failed, and the kernel has no fallback") from None
+        return attempt(module.kernel(getattr(fallback, "name", fallback)))
+
+
+def _run(launch: Launch, function: Func, grid: Grid, args: Sequence[Any], reachable: list[np.ndarray]) -> list[Any]:
     x, y, z, *_ = *([grid] if isinstance(grid, int) else grid), 1, 1
     expected = len(function.params)
     if "tt_opt.persistent" in function.attrs and len(args) == expected - 3:
@@ -45,13 +67,13 @@ def run(
         x, y, z = min(x * y * z, _RESIDENT_PROGRAMS), 1, 1
     if len(args) != expected:
         raise function.error(f"{function.sym_name} takes {expected} arguments, not {len(args)}")
-    launch = Launch(module, (x, y, z), Memory(), observe, max_iterations)
+    launch.grid = x, y, z
     returned: list[Any] = []
 
     def program(id: tuple[int, int, int]) -> Running[None]:
-        frame = Frame(launch, Program(id), Scope())
+        frame = Frame(launch, Program(id), Warps(launch.module.num_warps))
         results = yield from run_function(frame, function, arguments)
-        for finish in (*frame.warps.at_exit, *frame.program.at_exit):
+        for finish in frame.program.at_exit:
             finish()
         if not any(id):
             returned.extend(results)
@@ -88,6 +110,8 @@ def _argument(memory: Memory, parameter: Value, arg: Any) -> Any:
         if not isinstance(arg, np.ndarray):
             raise TypeError("expected an array")
         return memory.map(arg, _describe(parameter))
+    if isinstance(type, MemDescType):
+        return View.of(type, np.asarray(arg).astype(dtype_of(type)))
     if type.shape:
         return np.broadcast_to(np.asarray(arg).astype(dtype_of(type)), type.shape)
     if isinstance(type, FloatType):

@@ -28,7 +28,13 @@ def _bessel(name: str) -> Callable[..., Array]:
 
 
 def _norm(*parts: Array) -> Array:
-    return reduce(np.hypot, parts)
+    """Infinity wins over NaN, but an overflow on the way does not."""
+    return np.where(np.isnan(reduce(np.hypot, [part / 4 for part in parts])), np.nan, reduce(np.hypot, parts))
+
+
+def _reciprocal_norm(*parts: Array) -> Array:
+    length = _norm(*parts)
+    return np.where(length > 1e300, 0.25 / _norm(*(part / 4 for part in parts)), 1 / length)
 
 
 def _round_away(x: Array) -> Array:
@@ -67,7 +73,7 @@ _REAL: dict[str, Callable[..., Array]] = {
     "normcdfinv": lambda p: 0 - math.sqrt(2) * each(special.erfcinv, 2 * p),
     "norm3d": _norm,
     "norm4d": _norm,
-    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), lambda *parts: 1 / _norm(*parts)),
+    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), _reciprocal_norm),
     "jn": _bessel("jn"),
     "yn": _bessel("yn"),
     "cyl_bessel_i0": _scalar(partial(special.bessel_i, 0)),

@@ -96,6 +96,7 @@ class Launch:
     memory: Memory
     observe: Observer | None = None
     iterations_left: float = float("inf")
+    check_fences: bool = False
     events: int = 0  # Counts what may end a wait, other than changes to global memory.
     polls: int = 0  # Counts atomics and volatile loads.
     plans: dict[Block, list[_Step]] = field(default_factory=dict)
@@ -129,7 +130,6 @@ class Scope:
 
     def __init__(self) -> None:
         self._states: dict[type, Any] = {}
-        self.at_exit: list[Callable[[], None]] = []
 
     def state(self, kind: type[T]) -> T:
         if kind not in self._states:
@@ -141,15 +141,23 @@ class Program(Scope):
     def __init__(self, id: tuple[int, int, int]) -> None:
         super().__init__()
         self.id = id
+        self.at_exit: list[Callable[[], None]] = []
+
+
+class Warps(Scope):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
 
 
 class Frame:
     """One activation of a function, or of a partition."""
 
-    def __init__(self, launch: Launch, program: Program, warps: Scope, depth: int = 0) -> None:
+    def __init__(self, launch: Launch, program: Program, warps: Warps, depth: int = 0) -> None:
         self.launch, self.program, self.warps, self.depth = launch, program, warps, depth
         self.memory = launch.memory
         self.observe = launch.observe
+        self.screen: Callable[[Frame, Op], None] | None = None  # Sees each op before it runs.
         self.values: dict[Value, Any] = {}
 
     def run(self, block: Block, arguments: Sequence[Any] = ()) -> Running[list[Any]]:
@@ -160,6 +168,8 @@ class Frame:
             for argument in block.args:
                 observe(argument, values[argument])
         for op, function, takes_frame, may_wait, groups in self.launch.plan(block):
+            if self.screen:
+                self.screen(self, op)
             if groups is None:
                 operands = [values[operand] for operand in op.operands]
             else:

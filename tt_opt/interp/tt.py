@@ -76,9 +76,7 @@ def int_to_ptr(frame: Frame, op: tt.IntToPtr, src: Array) -> Array:
 
 @evaluates(tt.FpToFp)
 def fp_to_fp(op: tt.FpToFp, src: Array) -> Array:
-    target, truncates = arith.float_result(op), op.rounding == "rtz"
-    saturates = target.bits <= 8 and not (truncates and target.specials == "ieee")
-    return numbers.narrow(src, target, "rz" if truncates else "rn", saturates)
+    return numbers.narrow(src, arith.float_result(op), "rz" if op.rounding == "rtz" else "rn", op.saturates)
 
 
 @evaluates(tt.ClampF)
@@ -110,6 +108,13 @@ def extern_elementwise(op: tt.ExternElementwise, arguments: list[Array]) -> Arra
     if function is None:
         raise op.error(f"'{op.symbol}' is no libdevice function for these types, so the interpreter cannot run it")
     return libdevice.call(function, arguments).astype(dtype_of(op.result.type))
+
+
+@evaluates(tt.ElementwiseInlineAsm)
+def inline_asm(op: tt.ElementwiseInlineAsm, arguments: list[Array]) -> list[Array]:
+    from tt_opt.interp.inline_asm import run_snippet  # Few kernels need the simulator.
+
+    return run_snippet(op, arguments)
 
 
 # Memory.

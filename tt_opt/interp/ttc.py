@@ -1,0 +1,233 @@
+"""TTCIR. The body of a nest runs once, on arrays that hold a value for each of its indices."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tt_opt.dialects import ttc
+from tt_opt.interp import combining, dots, libraries
+from tt_opt.interp.machine import Frame, Running, evaluates, executes
+from tt_opt.interp.numbers import Array, dtype_of, unsigned
+from tt_opt.ir.core import Block, Op
+from tt_opt.ir.types import Type, pointee
+
+_NUMBERS_IN_WORDS = {
+    "bf16": (ml_dtypes.bfloat16, ml_dtypes.bfloat16),
+    "i16": (np.int16, np.int16),
+    "i8": (np.int8, np.int8),
+    "u8i8": (np.uint8, np.int8),
+}
+
+
+def _run_everywhere(frame: Frame, op: Op, block: Block, indices: Sequence[Array]) -> Running[list[Array]]:
+    shape = np.broadcast_shapes(*(np.shape(index) for index in indices))
+    outer = {value: frame.values[value] for value in op.free_values() if not value.type.is_tensor}
+    frame.values.update({value: np.broadcast_to(scalar, shape) for value, scalar in outer.items()})
+    observe, frame.observe = frame.observe, None
+    try:
+        yielded = yield from frame.run(block, [np.broadcast_to(index, shape) for index in indices])
+    finally:
+        frame.values.update(outer)
+        frame.observe = observe
+    return [np.broadcast_to(value, shape) for value in yielded]
+
+
+def _indices(shape: Sequence[int]) -> list[Array]:
+    return list(np.indices(shape, np.int32))
+
+
+@executes(ttc.Generate)
+def generate(frame: Frame, op: ttc.Generate) -> Running[list[Array]]:
+    return (yield from _run_everywhere(frame, op, op.body, _indices(op.result.type.shape)))
+
+
+@executes(ttc.Nest)
+def nest(frame: Frame, op: ttc.Nest) -> Running[None]:
+    yield from _run_everywhere(frame, op, op.body, _indices(op.shape))
+
+
+@executes(ttc.Extract)
+def extract(frame: Frame, op: ttc.Extract, src: Array, indices: list[Array]) -> Array:
+    if any(np.any((index < 0) | (index >= size)) for index, size in zip(indices, src.shape)):
+        raise frame.error(op, f"an index is outside {op.src.type}")
+    return src[tuple(indices)]
+
+
+@executes(ttc.Accumulate)
+def accumulate(frame: Frame, op: ttc.Accumulate, values: list[Array], cells: list[Array], along: Array) -> list[Array]:
+    axis = op.along.index
+    running = combining.running_totals(frame, op.region, [np.broadcast_to(v, along.shape) for v in values], axis)
+    for cell, totals in zip(cells, running):
+        frame.memory.store(np.broadcast_to(cell, along.shape).take(-1, axis), totals.take(-1, axis))
+    return running
+
+
+@evaluates(ttc.Split, ttc.Hint)
+def nothing(op: Op, *operands: Array) -> None:
+    return None
+
+
+@executes(ttc.Version)
+def version(frame: Frame, op: ttc.Version, general: Array, interior: Array, beyond: Array | None) -> Array:
+    """Checks the promise that the vectoriser relies on."""
+    owner = op.parent_op
+    assert isinstance(owner, ttc.Nest)
+    split, column = owner.find(ttc.Split)[0], frame.values[owner.indices[-1]]
+    parts = [(interior, column < frame.values[split.interior]), (beyond, column >= frame.values[split.end])]
+    if any(value is not None and np.any(inside & (value != general)) for value, inside in parts):
+        raise frame.error(op, "a version differs from the general value in its part of the row")
+    return general
+
+
+class _Buffers:
+    """The latest buffer of each allocating op. The one before it is freed, so that a stale pointer is caught."""
+
+    def __init__(self) -> None:
+        self.latest: dict[Op, Array] = {}
+        self.panels: dict[tuple[Any, ...], Array] = {}
+
+
+def _allocate(frame: Frame, op: Op, size: int, name: str) -> Array:
+    latest = frame.launch.shared.state(_Buffers).latest if isinstance(op, ttc.Table) else _own_buffers(frame)
+    if op in latest:
+        frame.memory.free(latest[op])
+    latest[op] = frame.memory.allocate(size * pointee(op.result.type).element_bytes, name)
+    return latest[op]
+
+
+def _own_buffers(frame: Frame) -> dict[Op, Array]:
+    latest = frame.program.state(_Buffers).latest
+
+    def free_all() -> None:
+        for address in latest.values():
+            frame.memory.free(address)
+
+    if not latest:
+        frame.program.at_exit.append(free_all)
+    return latest
+
+
+@executes(ttc.Alloc)
+def alloc(frame: Frame, op: ttc.Alloc) -> Array:
+    return _allocate(frame, op, op.size, "a buffer")
+
+
+@executes(ttc.Table)
+def table(frame: Frame, op: ttc.Table) -> Array:
+    element, count = pointee(op.result.type), len(op.patterns)
+    address = _allocate(frame, op, count, "a table")
+    patterns = np.array(op.patterns, np.int64).astype(f"i{element.element_bytes}")
+    frame.memory.store(_vector(address, count, element), patterns)
+    return address
+
+
+@executes(ttc.Panel)
+def panel(frame: Frame, op: ttc.Panel, keys: list[Array]) -> list[Array]:
+    panels, key = frame.launch.shared.state(_Buffers).panels, (op, *(key.tobytes() for key in keys))
+    is_new = key not in panels
+    if is_new:
+        panels[key] = frame.memory.allocate(op.size * pointee(op.result.type).element_bytes, "a panel")
+    return [panels[key], np.bool_(is_new)]
+
+
+def _vector(address: Array, count: int, element: Type) -> Array:
+    return address + np.arange(count) * element.element_bytes
+
+
+def _matrix(address: Array, rows: int, columns: int, stride: int, element: Type) -> Array:
+    return _vector(address, columns, element) + np.arange(rows)[:, None] * int(stride) * element.element_bytes
+
+
+@executes(ttc.Dot)
+def dot(frame: Frame, op: ttc.Dot, acc: Array, steps: Array) -> Running[None]:
+    (m, n, k), element = op.shape, op.types[2]
+    cells = _matrix(acc, m, n, n, element)
+    total = np.zeros((m, n), dtype_of(element)) if op.overwrites else frame.memory.load(cells, dtype_of(element))
+    for step in range(int(steps)):
+        frame.count_iteration(op)
+        (a,) = yield from _run_everywhere(frame, op, op.a.block, [np.int32(step), *_indices((m, k))])
+        (b,) = yield from _run_everywhere(frame, op, op.b.block, [np.int32(step), *_indices((k, n))])
+        total = dots.dot(a, b, total)
+    frame.memory.store(cells, total)
+
+
+@executes(ttc.Ukernel)
+def ukernel(frame: Frame, op: ttc.Ukernel, a: Array, a_stride: Array, b: Array, c: Array, depth: Array) -> None:
+    libraries.add_product(frame, *op.shape, depth, (a, a_stride), (b, op.shape[1]), (c, op.shape[1]))
+
+
+@executes(ttc.CallC)
+def call(frame: Frame, op: ttc.CallC, arguments: list[Array]) -> Array:
+    return libraries.call(frame, op, arguments)
+
+
+@executes(ttc.Transpose)
+def transpose(frame: Frame, op: ttc.Transpose, src: Array, dst: Array) -> None:
+    (rows, columns), element = op.shape, pointee(op.src.type)
+    values = frame.memory.load(_matrix(src, rows, columns, op.strides[0], element), dtype_of(element))
+    frame.memory.store(_matrix(dst, columns, rows, op.strides[1], element), values.T)
+
+
+@evaluates(ttc.Print)
+def print_(op: ttc.Print, values: list[Array]) -> None:
+    fields = re.findall(r"%[#\d]*l*(\w)", op.format.replace("%%", ""))
+    numbers = [(unsigned(value) if field in "ux" else value).item() for field, value in zip(fields, values)]
+    print(re.sub(r"(%%)|(%[#\d]*)ll", r"\1\2", op.format) % tuple(numbers), end="")
+
+
+@executes(ttc.Load)
+def load(frame: Frame, op: ttc.Load, pointer: Array, mask: Array | None, other: Array | None) -> Array:
+    type = op.result.type
+    loaded = frame.memory.load(_vector(pointer, type.size, type), dtype_of(type), mask, other)
+    return frame.memory.from_integers(loaded) if type.element.is_pointer else loaded
+
+
+@executes(ttc.Store)
+def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array | None) -> None:
+    frame.memory.store(_vector(pointer, value.size, op.value.type), value, mask)
+
+
+@evaluates(ttc.Shuffle)
+def shuffle(op: ttc.Shuffle, lhs: Array, rhs: Array) -> Array:
+    return np.concatenate([lhs, rhs])[list(op.lanes)]
+
+
+def _unpacked(kind: str, a: Array, b: Array) -> list[Array]:
+    """The numbers in each word, along a new last dimension."""
+    pairs = zip((a, b), _NUMBERS_IN_WORDS[kind])
+    return [np.ascontiguousarray(words).view(dtype).reshape(*words.shape, -1) for words, dtype in pairs]
+
+
+@evaluates(ttc.DotLanes)
+def dot_lanes(op: ttc.DotLanes, acc: Array, a: Array, b: Array) -> Array:
+    lhs, rhs = _unpacked(op.kind, a, b)
+    return dots.dot(lhs[:, None, :], rhs[:, :, None], acc[:, None, None]).ravel()
+
+
+@evaluates(ttc.TileZero)
+def tile_zero(op: ttc.TileZero) -> Array:
+    return np.zeros(ttc.TILE.shape, np.int32)
+
+
+def _tile_bytes(address: Array, stride_bytes: Array) -> Array:
+    return address + np.arange(64) + np.arange(16)[:, None] * int(stride_bytes)
+
+
+@executes(ttc.TileLoad)
+def tile_load(frame: Frame, op: ttc.TileLoad, pointer: Array, stride_bytes: Array) -> Array:
+    return frame.memory.load(_tile_bytes(pointer, stride_bytes), np.dtype(np.int8)).view(np.int32)
+
+
+@executes(ttc.TileStore)
+def tile_store(frame: Frame, op: ttc.TileStore, pointer: Array, stride_bytes: Array, tile: Array) -> None:
+    frame.memory.store(_tile_bytes(pointer, stride_bytes), np.ascontiguousarray(tile).view(np.int8))
+
+
+@evaluates(ttc.TileDot)
+def tile_dot(op: ttc.TileDot, acc: Array, a: Array, b: Array) -> Array:
+    lhs, rhs = _unpacked(op.kind, a, b)
+    sums = acc.view(np.float32) if op.kind == "bf16" else acc
+    return dots.dot(lhs.reshape(16, -1), rhs.transpose(0, 2, 1).reshape(-1, 16), sums).view(np.int32)

@@ -1,0 +1,128 @@
+"""Layouts, which change no value; shared memory; and partitions, which run as coroutines."""
+
+from typing import Any
+
+import numpy as np
+
+from tt_opt.dialects import ttg
+from tt_opt.interp import dots
+from tt_opt.interp.cf import run_blocks
+from tt_opt.interp.machine import Frame, Running, Warps, evaluates, executes, interleave
+from tt_opt.interp.numbers import Array, dtype_of
+from tt_opt.interp.on_chip import Flight, Queue, UnfencedWrites, View
+from tt_opt.ir.core import Op, Region
+
+
+@evaluates(ttg.ConvertLayout)
+def convert_layout(op: Op, src: Array) -> Array:
+    return src
+
+
+@evaluates(ttg.Fp4ToFp)
+def fp4_to_fp(op: ttg.Fp4ToFp, src: Array) -> Array:
+    return dots.unpack_fp4(src, op.axis).astype(dtype_of(op.result.type))
+
+
+@evaluates(ttg.LocalBarrier)
+def local_barrier(op: Op) -> None:
+    """The threads of a partition already move as one."""
+
+
+@executes(ttg.GlobalScratchAlloc)
+def allocate_scratch(frame: Frame, op: ttg.GlobalScratchAlloc) -> Array:
+    return frame.memory.allocate(op.nbytes, "the scratch memory")
+
+
+@executes(ttg.LocalAlloc)
+def allocate(frame: Frame, op: Op, contents: Array | None) -> View:
+    view = View.of(op.result.type, contents)
+    if contents is not None:
+        UnfencedWrites.add(frame, op, view)
+    return view
+
+
+@executes(ttg.LocalDealloc)
+def deallocate(frame: Frame, op: Op, view: View) -> None:
+    view.claim(frame, op, True, verb="frees")
+    view.allocation.freed_by = op
+
+
+@executes(ttg.LocalLoad)
+def load(frame: Frame, op: Op, view: View, token: None) -> Array:
+    return view.read(frame, op)
+
+
+@executes(ttg.LocalStore)
+def store(frame: Frame, op: Op, values: Array, view: View) -> None:
+    view.write(frame, op, values)
+    UnfencedWrites.add(frame, op, view)
+
+
+@executes(ttg.MemDescIndex)
+def index(frame: Frame, op: Op, view: View, slot: Array) -> View:
+    if not 0 <= slot < len(view.cells):
+        raise frame.error(op, f"slot {slot} is outside a buffer that has {len(view.cells)}")
+    return view.select(view.cells[slot, ...].reshape(op.result.type.shape))
+
+
+@evaluates(ttg.MemDescSubslice)
+def subslice(op: ttg.MemDescSubslice, view: View) -> View:
+    box = tuple(slice(start, start + size) for start, size in zip(op.offsets, op.result.type.shape, strict=True))
+    return view.select(view.cells[box])
+
+
+@evaluates(ttg.MemDescTrans)
+def transpose(op: ttg.MemDescTrans, view: View) -> View:
+    return view.select(view.cells.transpose(op.order))
+
+
+@evaluates(ttg.MemDescReshape)
+def reshape(op: Op, view: View) -> View:
+    return view.select(view.cells.reshape(op.result.type.shape))
+
+
+@executes(ttg.MemDescReinterpret)
+def reinterpret(frame: Frame, op: Op, view: View) -> View:
+    """The bytes are reused in row-major order: what was stored under another layout does not read as on a GPU."""
+    type, dtype = op.result.type, dtype_of(op.result.type)
+    first = view.byte_range[0] // dtype.itemsize
+    if (first + type.size) * dtype.itemsize > view.allocation.data.size:
+        raise frame.error(op, f"the new view reaches beyond its buffer of {view.allocation.data.size} bytes")
+    return View(view.allocation, first + np.arange(type.size).reshape(type.shape), dtype)
+
+
+class Copies(Queue):
+    """The `cp.async` copies of a group of warps, with a marker at the end of each committed group."""
+
+
+@executes(ttg.AsyncCopyGlobalToLocal)
+def async_copy(frame: Frame, op: Op, pointers: Array, view: View, mask: Array | None, other: Array | None) -> None:
+    view.write(frame, op, frame.memory.load(pointers, view.dtype, mask, other))
+    frame.warps.state(Copies).append(Flight(op, writes=[view]))
+
+
+@executes(ttg.AsyncCommitGroup)
+def commit_group(frame: Frame, op: Op, tokens: list[None]) -> None:
+    frame.warps.state(Copies).append(Flight(op))
+
+
+@executes(ttg.AsyncWait)
+def async_wait(frame: Frame, op: ttg.AsyncWait, tokens: list[None]) -> None:
+    copies = frame.warps.state(Copies)
+    groups = [flight for flight in copies if isinstance(flight.op, ttg.AsyncCommitGroup)]
+    if len(groups) > op.num:
+        copies.land_through(groups[-op.num - 1])
+
+
+@executes(ttg.WarpSpecialize)
+def warp_specialize(frame: Frame, op: ttg.WarpSpecialize, captures: list[Any]) -> Running[list[Any]]:
+    results: list[Any] = []
+
+    def default() -> Running[None]:
+        results.extend((yield from run_blocks(frame, op.default_region.block, [])))
+
+    def partition(region: Region, count: int) -> Running[None]:
+        yield from run_blocks(Frame(frame.launch, frame.program, Warps(count), frame.depth), region.block, captures)
+
+    yield from interleave(frame.launch, [default(), *map(partition, op.partitions, op.partition_num_warps)])
+    return results
