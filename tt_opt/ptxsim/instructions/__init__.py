@@ -1,0 +1,77 @@
+"""The instruction set. Importing a module of it fills the tables in `registry`."""
+
+from functools import cache
+
+from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.instructions import (  # noqa: F401
+    access,
+    barriers,
+    bits,
+    bulk_copies,
+    comparison,
+    conversion,
+    copies,
+    floating,
+    integer,
+    mbarriers,
+    mma,
+    system,
+    tcgen05_memory,
+    tcgen05_mma,
+    warp,
+    wgmma,
+)
+from tt_opt.ptxsim.instructions.registry import DECODERS, FLOAT_FORMULAS, FORMULAS, Formula
+from tt_opt.ptxsim.machine import Cta
+from tt_opt.ptxsim.operands import CARRY_FLAG, Instruction, Modifiers
+from tt_opt.ptxsim.program import Action
+from tt_opt.ptxsim.threads import Threads
+
+
+def decode_instruction(instruction: Instruction) -> None:
+    opcode = instruction.step.statement.opcode
+    meaning = _look_up(opcode)
+    if isinstance(meaning, Formula):
+        instruction.step.action = _bind(meaning, instruction)
+        return
+    modifiers = Modifiers(meaning, opcode[len(meaning) :].split(".")[1:])
+    instruction.step.action = DECODERS[meaning](modifiers, instruction)
+    modifiers.finish()
+
+
+@cache
+def _look_up(opcode: str) -> Formula | str:
+    """The opcode's formula, or else the longest start of it that has a decoder."""
+    parts = opcode.split(".")
+    for length in range(len(parts), 0, -1):
+        name = ".".join(parts[:length])
+        if name in DECODERS:
+            return name
+        modifiers = Modifiers(name, parts[length:])
+        is_float = bool(modifiers.types) and modifiers.type.is_float
+        if decoder := (FLOAT_FORMULAS.get(name) if is_float else None) or FORMULAS.get(name):
+            meaning = decoder(modifiers)
+            modifiers.finish()
+            return meaning
+    raise Fault("unsupported", f"unknown instruction {opcode}")
+
+
+def _bind(formula: Formula, instruction: Instruction) -> Action:
+    function = formula.function
+    targets, *sources = instruction.operands
+    names = [name.strip() for name in targets.split("|")] + [CARRY_FLAG] * formula.writes_carry
+    sources += [CARRY_FLAG] * formula.reads_carry
+    readers = [instruction.reader(name, type) for name, type in zip(sources, formula.operands, strict=True)]
+    writers = [instruction.writer(name, type) for name, type in zip(names, formula.results)]
+    write = writers[0]
+    if len(formula.results) > 1:
+
+        def run(cta: Cta, active: Threads) -> None:
+            for write, value in zip(writers, function(*[read(cta.registers) for read in readers])):
+                write(cta.registers, value, active)
+
+        return run
+    if len(readers) == 2:
+        a, b = readers
+        return lambda cta, active: write(cta.registers, function(a(cta.registers), b(cta.registers)), active)
+    return lambda cta, active: write(cta.registers, function(*[read(cta.registers) for read in readers]), active)

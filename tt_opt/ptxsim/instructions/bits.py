@@ -1,0 +1,189 @@
+"""Moves, logic, shifts and bit fields."""
+
+import numpy as np
+
+from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
+from tt_opt.ptxsim.machine import Cta
+from tt_opt.ptxsim.operands import Instruction, Modifiers, elements
+from tt_opt.ptxsim.program import Action
+from tt_opt.ptxsim.threads import Threads
+from tt_opt.ptxsim.types import STORAGE, TYPES, U32, Array, unsigned
+
+_LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
+# For each mode of `prmt`, the selector that the two low bits of its last operand choose.
+_PERMUTATIONS = {
+    "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
+    "b4e": (0x5670, 0x6701, 0x7012, 0x0123),
+    "rc8": (0x0000, 0x1111, 0x2222, 0x3333),
+    "ecl": (0x3210, 0x3211, 0x3222, 0x3333),
+    "ecr": (0x0000, 0x1110, 0x2210, 0x3210),
+    "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
+}
+
+
+@decodes("mov")
+def _mov(op: Modifiers, instruction: Instruction) -> Action:
+    target, source = instruction.operands
+    parts = max(len(elements(target)), len(elements(source)))
+    part = op.type if parts == 1 else TYPES[f"b{op.type.bits // parts}"]
+    if target[0] == "{":
+        whole, writers = instruction.reader(source, op.type), instruction.writers(target, part)
+
+        def unpack(cta: Cta, active: Threads) -> None:
+            for write, values in zip(writers, whole(cta.registers).view(part.dtype).reshape(-1, parts).T.copy()):
+                write(cta.registers, values, active)
+
+        return unpack
+    write = instruction.writer(target, op.type)
+    if source in _CLOCKS:
+        dtype = op.type.dtype
+        return lambda cta, active: write(cta.registers, np.full(active.count, cta.launch.steps).astype(dtype), active)
+    if source[0] == "{":
+        readers, storage = instruction.readers(source, part), STORAGE[op.type.bits]
+
+        def pack(cta: Cta, active: Threads) -> None:
+            write(cta.registers, np.array([read(cta.registers) for read in readers]).T.ravel().view(storage), active)
+
+        return pack
+    read = instruction.reader(source, op.type)
+    instruction.step.is_copy = True
+    return lambda cta, active: write(cta.registers, read(cta.registers), active)
+
+
+@formula("and", "or", "xor")
+def _logic(op: Modifiers) -> Formula:
+    return Formula(_LOGIC[op.name], [op.type], [op.type, op.type])
+
+
+@formula("not", "cnot")
+def _not(op: Modifiers) -> Formula:
+    return Formula(np.invert if op.name == "not" else lambda a: (a == 0).astype(a.dtype), [op.type], [op.type])
+
+
+@formula("lop3")
+def _lop3(op: Modifiers) -> Formula:
+    def compute(a: Array, b: Array, c: Array, table: Array) -> Array:
+        result = np.zeros_like(a)
+        for row in range(8):
+            if table[0] >> row & 1:
+                result |= (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
+        return result
+
+    return Formula(compute, [U32], [U32] * 4)
+
+
+@formula("shl", "shr")
+def _shift(op: Modifiers) -> Formula:
+    """NumPy, like PTX, lets an amount past the width shift everything out."""
+    ufunc, dtype = np.left_shift if op.name == "shl" else np.right_shift, op.type.dtype
+    if dtype in (np.uint32, np.uint64):
+        return Formula(ufunc, [op.type], [op.type, U32])
+    return Formula(lambda a, amount: ufunc(a, np.minimum(amount, 64).astype(dtype)), [op.type], [op.type, U32])
+
+
+@formula("shf")
+def _funnel_shift(op: Modifiers) -> Formula:
+    is_left, wraps = op.require("l|r")[0] == "l", op.require("wrap|clamp")[0] == "wrap"
+
+    def compute(low: Array, high: Array, amount: Array) -> Array:
+        amount = amount & 31 if wraps else np.minimum(amount, 32)
+        return high << amount | low >> (32 - amount) if is_left else low >> amount | high << (32 - amount)
+
+    return Formula(compute, [U32], [U32] * 3)
+
+
+def _bit_length(a: Array) -> Array:
+    for shift in (1, 2, 4, 8, 16, 32):
+        a = a | a >> shift
+    return np.bitwise_count(a).astype(np.uint32)
+
+
+@formula("popc")
+def _popc(op: Modifiers) -> Formula:
+    return Formula(lambda a: np.bitwise_count(a).astype(np.uint32), [U32], [op.type])
+
+
+@formula("clz")
+def _clz(op: Modifiers) -> Formula:
+    return Formula(lambda a: a.itemsize * 8 - _bit_length(a), [U32], [op.type])
+
+
+@formula("bfind")
+def _bfind(op: Modifiers) -> Formula:
+    as_shift = op.take("shiftamt")
+
+    def compute(a: Array) -> Array:
+        length = _bit_length(np.where(a < 0, ~a, a))
+        return np.where(length == 0, length - 1, a.itemsize * 8 - length) if as_shift else length - 1
+
+    return Formula(compute, [U32], [op.type])
+
+
+@formula("brev")
+def _brev(op: Modifiers) -> Formula:
+    def compute(a: Array) -> Array:
+        return np.packbits(np.unpackbits(a.view(np.uint8)), bitorder="little").view(a.dtype).byteswap()
+
+    return Formula(compute, [op.type], [op.type])
+
+
+def _ones(count: Array, dtype: np.dtype) -> Array:
+    return (dtype.type(1) << count.astype(dtype)) - 1
+
+
+@formula("bfe")
+def _bfe(op: Modifiers) -> Formula:
+    bits, is_signed = unsigned(op.type), op.type.is_signed
+
+    def compute(a: Array, start: Array, length: Array) -> Array:
+        start, length = start & 255, length & 255
+        mask = _ones(length, bits.dtype)
+        field = (a >> np.minimum(start, 64).astype(a.dtype)).view(bits.dtype) & mask
+        if not is_signed:
+            return field
+        is_negative = (a.view(bits.dtype) >> np.minimum(start + length - 1, bits.bits - 1) & 1 != 0) & (length != 0)
+        return np.where(is_negative, field | ~mask, field)
+
+    return Formula(compute, [bits], [op.type, U32, U32])
+
+
+@formula("bfi")
+def _bfi(op: Modifiers) -> Formula:
+    def compute(field: Array, base: Array, start: Array, length: Array) -> Array:
+        mask = _ones(length & 255, base.dtype) << (start & 255)
+        return base & ~mask | field << (start & 255) & mask
+
+    return Formula(compute, [op.type], [op.type, op.type, U32, U32])
+
+
+@formula("bmsk")
+def _bmsk(op: Modifiers) -> Formula:
+    limit = 31 if op.require("wrap|clamp")[0] == "wrap" else 0xFFFFFFFF
+    return Formula(lambda start, length: _ones(length & limit, U32.dtype) << (start & limit), [U32], [U32, U32])
+
+
+@formula("szext")
+def _szext(op: Modifiers) -> Formula:
+    wraps = op.require("wrap|clamp")[0] == "wrap"
+
+    def compute(a: Array, length: Array) -> Array:
+        spare = (32 - (length & 31 if wraps else np.minimum(length, 32))).astype(a.dtype)
+        return a << spare >> spare
+
+    return Formula(compute, [op.type], [op.type, U32])
+
+
+@formula("prmt")
+def _prmt(op: Modifiers) -> Formula:
+    mode = op.take(*_PERMUTATIONS)
+    nibbles = np.arange(4, dtype=np.uint32) * 4
+
+    def compute(low: Array, high: Array, selector: Array) -> Array:
+        if mode:
+            selector = np.array(_PERMUTATIONS[mode], np.uint32)[selector & 3]
+        choices = selector[:, None] >> nibbles
+        chosen = ((high.astype(np.uint64) << 32 | low)[:, None] >> (choices & 7) * 8).astype(np.int8)
+        return np.where(choices & 8, chosen >> 7, chosen).view(np.uint32).reshape(-1)
+
+    return Formula(compute, [U32], [U32] * 3)

@@ -1,0 +1,136 @@
+"""Which accesses happen before which, by vector clocks.
+
+An agent is something that accesses memory in order: a warp, one of its queues of asynchronous work, or the bulk copies
+that report to one mbarrier. An access is stamped with its agent's clock, and is ordered before whatever a warp does
+once that warp knows of this clock. Synchronisation is the only way to learn. The simulator performs asynchronous work
+at once, so it is this bookkeeping, not the data, that shows a missing wait, whatever order the warps ran in.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.types import Array
+
+NOBODY = 0
+KNOWN, FENCED = 0, 1  # What happened before, and the part of it that a proxy fence has followed.
+WHOLE_WARP = 32  # In place of a lane.
+_MBARRIERS_PER_CTA = 192
+
+
+class Queue(IntEnum):
+    THREADS = 0
+    COPIES = 1
+    BULK_STORES = 2
+    WGMMA = 3
+    TENSOR_CORE = 4
+    TMEM_LOADS = 5
+    TMEM_STORES = 6
+
+
+class Accessor(NamedTuple):
+    """Who makes an access. `row`, `agent` and `stamp` are numbers, or columns with one entry for each thread."""
+
+    knowledge: Array
+    row: Array | int
+    agent: Array | int
+    stamp: Array | int
+    is_async: bool = False
+    is_async_proxy: bool = False
+
+
+def stamp(clock: Array | int, step: int, lane: Array | int) -> Array | int:
+    return clock << 32 | (step << 6 | lane)
+
+
+def unstamp(value: int) -> tuple[int, int]:
+    """The step and the lane."""
+    return (value & 0xFFFFFFFF) >> 6, value & 63
+
+
+class Ordering:
+    """The clocks of one cluster, whose warps are numbered through. A warp knows its own past only up to its last tick."""
+
+    def __init__(self, ctas: int, warps_per_cta: int) -> None:
+        self.warps_per_cta, self.warps = warps_per_cta, ctas * warps_per_cta
+        self.first_mbarrier = 1 + len(Queue) * self.warps
+        self.agents = self.first_mbarrier + ctas * _MBARRIERS_PER_CTA
+        self.knowledge = np.zeros((self.warps, 2, self.agents), np.int32)
+        self.issued = np.zeros(self.agents, np.int64)
+        self.committed: dict[int, list[int]] = {}
+        self.mbarriers: dict[int, int] = {}
+
+    def agent(self, queue: Queue, warps: Array | int) -> Array:
+        return warps + np.int64(1 + queue * self.warps)  # type: ignore[return-value]
+
+    def queue_and_warp(self, agent: int) -> tuple[Queue, int]:
+        queue, warp = divmod(agent - 1, self.warps)
+        return Queue(queue), warp
+
+    def mbarrier_agent(self, address: int) -> int:
+        agent = self.mbarriers.setdefault(address, self.first_mbarrier + len(self.mbarriers))
+        if agent >= self.agents:
+            raise Fault("limit", f"the simulator follows at most {_MBARRIERS_PER_CTA} mbarriers for each CTA")
+        return agent
+
+    def nothing(self) -> Array:
+        return np.zeros((2, self.agents), np.int32)
+
+    def tick(self, warps: Array | int) -> None:
+        """Orders the lanes of each warp among themselves."""
+        agents = warps + 1
+        self.issued[agents] += 1
+        self.knowledge[warps, KNOWN, agents] = self.issued[agents]
+
+    def release(self, warps: Array) -> Array:
+        self.tick(warps)
+        return self.knowledge[warps].max(0)
+
+    def acquire(self, warps: Array, released: Array) -> None:
+        self.knowledge[warps] = np.maximum(self.knowledge[warps], released)
+
+    def proxy_fence(self, warps: Array) -> None:
+        self.tick(warps)
+        self.knowledge[warps, FENCED] = self.knowledge[warps, KNOWN]
+
+    def threads(self, warp_of_each: Array, lanes: Array | int, step: int) -> Accessor:
+        agents = warp_of_each + 1
+        stamps = stamp(self.issued[agents] + 1, step, lanes)
+        return Accessor(self.knowledge, warp_of_each[:, None], agents[:, None], np.asarray(stamps)[:, None])
+
+    def enqueue_each(self, queue: Queue, warps: Array, warp_of_each: Array, lanes: Array | int, step: int) -> Accessor:
+        """Each of `warps` adds an operation to its own queue."""
+        self.tick(warps)
+        self.issued[self.agent(queue, warps)] += 1
+        agents = self.agent(queue, warp_of_each)
+        stamps = np.asarray(stamp(self.issued[agents], step, lanes))
+        return Accessor(self.knowledge, warp_of_each[:, None], agents[:, None], stamps[:, None], is_async=True)
+
+    def enqueue(self, queue: Queue, warps: Array, lane: int, step: int) -> Accessor:
+        """`warps` together add one operation of the async proxy to the queue of the first of them."""
+        agent = int(self.agent(queue, warps[0]))
+        self.issued[agent] += 1
+        return self.on_behalf(warps, agent, int(self.issued[agent]), lane, step)
+
+    def on_behalf(self, warps: Array, agent: int, clock: int, lane: int, step: int) -> Accessor:
+        self.tick(warps)
+        common = self.knowledge[warps].min(0, keepdims=True)
+        return Accessor(common, 0, agent, stamp(clock, step, lane), is_async=True, is_async_proxy=True)
+
+    def commit_group(self, agent: int) -> None:
+        self.committed.setdefault(agent, []).append(int(self.issued[agent]))
+
+    def wait_group(self, agent: int, warps: Array | int, pending: int) -> int:
+        """Returns the clock up to which the queue is now complete."""
+        groups = self.committed.get(agent, [])
+        if len(groups) <= pending:
+            return 0
+        del groups[: -pending - 1]
+        self.knowledge[warps, KNOWN, agent] = np.maximum(self.knowledge[warps, KNOWN, agent], groups[0])
+        return groups[0]
+
+    def wait_all(self, queue: Queue, warps: Array) -> None:
+        agents = self.agent(queue, warps)
+        self.knowledge[warps, KNOWN, agents] = self.issued[agents]

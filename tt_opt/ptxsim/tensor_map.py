@@ -1,0 +1,95 @@
+"""Tensor maps. The hardware's encoding is not public, so the 128 bytes hold a layout of the simulator's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.types import Array
+
+SIZE_BYTES = 128
+# By the numbers of `tensormap.replace`. The last two are 4-bit elements: packed, and padded to a byte each.
+ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16", "tf32", "tf32", "b4", "b4_p64")
+_FROM_DRIVER = {8: 9, 9: 10, 10: 8}
+
+FIELDS = np.dtype(
+    {
+        "names": [
+            *("global_address", "global_stride", "global_dim", "box_dim", "element_stride", "rank", "elemtype"),
+            *("interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"),
+        ],
+        "formats": ["u8", "4u8", "5u4", "5u4", "5u4", *["u1"] * 6],
+        "itemsize": SIZE_BYTES,
+    }
+)
+
+
+class TensorMap(NamedTuple):
+    """As `cuTensorMapEncodeTiled` takes it: innermost first, no stride for that dimension, and the driver's enums."""
+
+    address: int
+    sizes: Sequence[int]
+    strides_bytes: Sequence[int]
+    box: Sequence[int]
+    data_type: int
+    swizzle: int
+    nan_fill: bool = False
+
+    def encode(self) -> bytes:
+        rank = len(self.sizes)
+        if not 1 <= rank <= 5 or not all(0 < size < 1 << 32 for size in self.sizes):
+            raise Fault("invalid", f"a tensor map cannot have the sizes {list(self.sizes)}")
+        record = np.zeros((), FIELDS)
+        record["global_address"], record["rank"] = self.address, rank - 1
+        record["global_stride"][: rank - 1] = [stride % 2**64 for stride in self.strides_bytes]
+        record["global_dim"][:rank], record["box_dim"][:rank], record["element_stride"] = self.sizes, self.box, 1
+        record["elemtype"] = _FROM_DRIVER.get(self.data_type, self.data_type)
+        record["swizzle_mode"], record["fill_mode"] = self.swizzle, self.nan_fill
+        decode(np.frombuffer(record.tobytes(), np.uint8))
+        return record.tobytes()
+
+
+class Tensor(NamedTuple):
+    """A checked tensor map, innermost first. Along the innermost dimension everything counts bytes."""
+
+    address: int
+    sizes: list[int]
+    strides_bytes: list[int]
+    box: list[int]
+    element: str
+    element_bits: int
+    swizzle_bytes: int
+    nan_fill: bool
+
+
+def decode(data: Array) -> Tensor:
+    address, strides, sizes, box, steps, rank, number, interleave, swizzle, atomicity, fill = data.view(FIELDS)[
+        0
+    ].item()
+    if rank > 4 or number >= len(ELEMENTS) or interleave or swizzle > 3 or atomicity or set(steps[: rank + 1]) != {1}:
+        raise Fault("unsupported", "this is no tensor map, or one with interleave, element strides or another swizzle")
+    element = ELEMENTS[number]
+    bits = int(element.lstrip("usbft").partition("_")[0])
+    strides, sizes, box = strides[:rank].tolist(), sizes[: rank + 1].tolist(), box[: rank + 1].tolist()
+    row_bytes, swizzle_bytes = box[0] if element == "b4_p64" else box[0] * bits // 8, 16 << swizzle
+    rules = {
+        f"its address {address:#x} is not a multiple of 16": address % 16,
+        f"its strides {strides} are not multiples of 16 bytes below 2^40": any(s % 16 or s >> 40 for s in strides),
+        f"its box {box} has a size outside 1 to 256": not all(1 <= size <= 256 for size in box),
+        f"a row of its box has {row_bytes} bytes, not a multiple of 16": row_bytes % 16,
+        f"a row of its box has {row_bytes} bytes, and its swizzle {swizzle_bytes}": swizzle
+        and row_bytes != swizzle_bytes,
+        f"it fills {element} elements with NaN": fill and "f" not in element,
+    }
+    if broken := next((problem for problem, applies in rules.items() if applies), None):
+        raise Fault("invalid", f"bad tensor map: {broken}")
+    sizes[0], box[0] = sizes[0] * bits // 8, box[0] * bits // 8
+    return Tensor(address, sizes, [1, *strides], box, element, bits, swizzle_bytes, bool(fill))
+
+
+def swizzled(addresses: Array, swizzle_bytes: int, phase: int = 0) -> Array:
+    """The 16-byte chunks of each 128 bytes are permuted by the address bits above them. 16 bytes is no swizzle."""
+    return addresses ^ ((((addresses >> 7) - phase) & (swizzle_bytes // 16 - 1)) << 4)

@@ -1,0 +1,87 @@
+"""A set of the threads of one CTA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from tt_opt.ptxsim.types import Array
+
+WARP = 32
+WARPGROUP = 128
+
+
+class Threads:
+    """Immutable. `mask` covers whole warps, even if the CTA's last warp is not full."""
+
+    def __init__(self, mask: Array) -> None:
+        self.mask = mask
+        self.count = int(np.count_nonzero(mask))
+        self.is_all = self.count == len(mask)
+        self._last_selection: tuple[Array, bool, Threads] | None = None
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.mask.nonzero()[0]
+
+    @cached_property
+    def warp_of_each(self) -> Array:
+        return self.ids >> 5
+
+    @cached_property
+    def lane_of_each(self) -> Array:
+        return self.ids & 31
+
+    @cached_property
+    def warps(self) -> Array:
+        return self.mask.reshape(-1, WARP).any(1).nonzero()[0]
+
+    @cached_property
+    def warp_bits(self) -> int:
+        return sum(1 << warp for warp in self.warps.tolist())
+
+    @cached_property
+    def warpgroups(self) -> list[int]:
+        return sorted({warp >> 2 for warp in self.warps.tolist()})
+
+    @cached_property
+    def lane_bits(self) -> Array:
+        """For each warp of the CTA, its lanes in this set."""
+        return ballot(self.mask)
+
+    def fills(self, group_size: int) -> bool:
+        """Whether the set is made of whole warps, or of whole warpgroups."""
+        return self.count == group_size * len(self.warps if group_size == WARP else self.warpgroups)
+
+    def pick(self, values: Array) -> Array:
+        return values if self.is_all else values[self.ids]
+
+    def where(self, predicate: Array, negated: bool = False) -> Threads:
+        """Runs of instructions share a guard, and registers are never changed in place, so the last answer is kept."""
+        last = self._last_selection
+        if last and last[0] is predicate and last[1] == negated:
+            return last[2]
+        selected = Threads(self.mask > predicate if negated else self.mask & predicate)
+        if selected.count == self.count:
+            return self
+        self._last_selection = predicate, negated, selected
+        return selected
+
+    def without(self, other: Threads) -> Threads:
+        return Threads(self.mask > other.mask)
+
+    def group_by(self, values: Array) -> Iterator[tuple[int, Threads]]:
+        """Each value that these threads hold in a register, with those that hold it."""
+        own = self.pick(values)
+        if not np.count_nonzero(own != own[0]):
+            yield int(own[0]), self
+            return
+        for value in np.unique(own):
+            yield int(value), Threads(self.mask & (values == value))
+
+
+def ballot(flags: Array) -> Array:
+    """One word for each warp, with a bit for each lane."""
+    return np.packbits(flags, bitorder="little").view(np.uint32)
