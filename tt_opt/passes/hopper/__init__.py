@@ -1,0 +1,1 @@
+"""Passes for TMA and `wgmma`: descriptors, fences, warp specialisation and persistence."""

@@ -1,0 +1,94 @@
+"""The passes for TMA and for Hopper's warp groups."""
+
+from tt_opt.passes.gpu.catalog import LAYOUT_STEPS
+from tt_opt.passes.info import PassInfo, PassOption, Stage
+
+_PROMOTED = (*LAYOUT_STEPS, "promote-to-tma", "host-descriptors", "optimize-descriptor-encoding")
+_SPECIALIZED = (*_PROMOTED, "make-persistent", "overlap-dots", "hopper-warpspec")
+
+STAGES: tuple[Stage, ...] = ()
+PASSES = (
+    PassInfo(
+        "promote-to-tma",
+        "hopper.promotion:run",
+        "Turn the pointer-and-mask accesses around wgmma loops into descriptor accesses, guarded at launch.",
+        needs=LAYOUT_STEPS,
+        target="nvidia",
+    ),
+    PassInfo(
+        "host-descriptors",
+        "hopper.host_descriptors:run",
+        "Have the launcher build the descriptors that are the same in all programs.",
+        needs=LAYOUT_STEPS,
+        target="nvidia",
+    ),
+    PassInfo(
+        "optimize-descriptor-encoding",
+        "hopper.descriptor_encoding:run",
+        "Give each tensor descriptor the shared-memory layout that its tiles are used in.",
+        aliases=("triton-nvidia-optimize-descriptor-encoding",),
+        needs=LAYOUT_STEPS,
+        target="nvidia",
+    ),
+    PassInfo(
+        "make-persistent",
+        "hopper.persistence:run",
+        "Let each CTA run many programs, in an order that suits the L2 cache.",
+        needs=_PROMOTED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "overlap-dots",
+        "hopper.overlap:run",
+        "Run the softmax between two chained dots while the tensor cores work on the neighbouring trips.",
+        needs=_PROMOTED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "hopper-warpspec",
+        "hopper.warp_specialize:run",
+        "Move a kernel's TMA loads to a producer warp, and its registers to the warps that compute.",
+        aliases=("nvgpu-warp-specialization",),
+        options=(PassOption("num-stages", int),),
+        needs=_PROMOTED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "alternate-consumers",
+        "hopper.overlap:alternate_consumers",
+        "Let the two warp groups of an overlapped loop take turns at the tensor cores.",
+        needs=_SPECIALIZED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "multicast-loads",
+        "hopper.multicast:run",
+        "Pair the CTAs of a persistent kernel, and read the tiles that both need once.",
+        needs=_SPECIALIZED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "store-in-pieces",
+        "hopper.store_pieces:run",
+        "Send the results of a specialised kernel through a small buffer to TMA, without waiting for it.",
+        needs=_SPECIALIZED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "tma-lowering",
+        "hopper.tma_lowering:run",
+        "Turn descriptor loads, stores and reductions into TMA copies.",
+        aliases=("triton-nvidia-tma-lowering",),
+        needs=(*LAYOUT_STEPS, "optimize-descriptor-encoding"),
+        target="nvidia",
+    ),
+    PassInfo(
+        "fence-insertion",
+        "hopper.fences:run",
+        "Put proxy fences between the threads' accesses to shared memory and those of TMA and the tensor cores.",
+        aliases=("triton-nvidia-gpu-fence-insertion",),
+        options=(PassOption("compute-capability", int, "accepted for triton-opt's sake; the module's target decides"),),
+        needs=LAYOUT_STEPS,
+        target="nvidia",
+    ),
+)

@@ -1,0 +1,104 @@
+"""Multicast: two CTAs of a persistent kernel run neighbouring programs, and a tile that both need is read once.
+
+Each producer also works out the coordinates of its partner's tiles, so any mapping of programs to tiles will do. A
+slot is refilled only when the consumers of both CTAs have let go of it.
+"""
+
+from functools import reduce
+
+from tt_opt.analysis.launch import CLUSTER, PERSISTENT
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.traits import PURE
+from tt_opt.ir.types import i1
+from tt_opt.passes.hopper.guards import can_guard, require, tma_kernels
+from tt_opt.passes.hopper.tile_order import ancestors, program_axes
+from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, readers_of
+from tt_opt.targets.options import Options
+
+MULTICAST, PAIRED = "tt_opt.multicast", "tt_opt.paired"
+
+
+def run(module: Module, options: Options) -> None:
+    """Legal if all programs make the same sequence of loads, and there is an even number of them."""
+    for kernel in tma_kernels(module):
+        specials = kernel.find(ttg.WarpSpecialize)
+        if PERSISTENT not in kernel.attrs or CLUSTER in kernel.attrs or len(specials) != 1:
+            continue
+        producer = specials[0].partitions[0].block
+        programs = next((op for op in producer if isinstance(op, scf.For) and PROGRAM_LOOP in op.attrs), None)
+        if programs is None:
+            continue
+        if reason := _obstacle(kernel, programs):
+            programs.remark(f"tiles are not multicast: {reason}")
+            continue
+        require(kernel, ["grid0 * grid1 * grid2 % 2 == 0"])
+        kernel.attrs[CLUSTER] = 2
+        programs.remark("pairs of CTAs share the tiles that both need, by multicast")
+        for copy in programs.find(ttng.AsyncTmaCopyGlobalToLocal):
+            if copy.enclosing(scf.For) is not programs:
+                _share(copy, programs)
+                _pair_ring(copy, specials[0])
+
+
+def _obstacle(kernel: tt.Func, programs: scf.For) -> str | None:
+    if not can_guard(kernel):
+        return "the kernel has no plain version for an odd number of programs"
+    inner = programs.walk()[1:]
+    control = [
+        v
+        for op in inner
+        if isinstance(op, scf.For | scf.If)
+        for v in op.operands[: 3 if isinstance(op, scf.For) else 1]
+    ]
+    if program_axes(control):
+        return "programs differ in how many tiles they load"
+    coords = [v for op in inner if isinstance(op, ttng.AsyncTmaCopyGlobalToLocal) for v in (op.desc, *op.coords)]
+    sources = [op for op in ancestors(coords + control) if programs.contains(op)]
+    if not all(op.traits & PURE or isinstance(op, scf.For | scf.If) for op in sources):
+        return "where a tile lies is read from memory"
+    if any(op.regions and not all(isinstance(v.op, scf.For | scf.If | None) for v in op.results) for op in sources):
+        return "where a tile lies is the result of a loop"
+    return None
+
+
+def _share(copy: ttng.AsyncTmaCopyGlobalToLocal, programs: scf.For) -> None:
+    outer = copy.ancestor_in(programs.body)
+    assert outer is not None
+    sources = ancestors([copy.desc, *copy.coords])
+    varying = {programs.induction}
+    b = Builder.before(outer)
+    partner: ValueMap = {programs.induction: b(arith.XOrI, programs.induction, arith.constant(b, 1))}
+    for op in programs.body:
+        if op is outer:
+            break
+        if op in sources and op.traits & PURE and not varying.isdisjoint(op.operands):
+            varying.update(op.results)
+            b.clone(op, partner)
+    inputs = [
+        v
+        for op in programs.walk()[1:]
+        if (op in sources and op not in programs.body or op is copy)
+        for v in op.operands
+    ]
+    inputs += [v for op in sources if op.regions and programs.contains(op) for v in op.operands]
+    tests = [b(arith.CmpI, v, partner[v], predicate="eq") for v in dict.fromkeys(inputs) if v in varying]
+    always = arith.constant(b, 1, i1)
+    is_shared = reduce(lambda lhs, rhs: b(arith.AndI, lhs, rhs), tests, always)
+    together = Builder.before(copy).clone(copy)
+    together.attrs[MULTICAST] = UNIT
+    together.pred, copy.pred = is_shared, b(arith.XOrI, is_shared, always)
+
+
+def _pair_ring(copy: Op, special: ttg.WarpSpecialize) -> None:
+    wait = copy.prev
+    while wait and not isinstance(wait, ttng.WaitBarrier):
+        wait = wait.prev
+    assert wait is not None
+    empty: Value = special.captures[buffer_of(wait.operands[0]).index]
+    for op in readers_of(empty):
+        if isinstance(op, ttng.InitBarrier | ttng.ArriveBarrier):
+            op.attrs[PAIRED] = UNIT

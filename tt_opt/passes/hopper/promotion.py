@@ -1,0 +1,225 @@
+"""Promoting the pointer-and-mask accesses around `wgmma` loops to TMA, behind conditions checked at launch."""
+
+from itertools import product
+
+from tt_opt.analysis.access import AccessAnalysis
+from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly, Trip
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.launch import ON_HOST, launch_expression
+from tt_opt.analysis.layouts import layout_of, linear_encoding
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.encodings import NvidiaMma, NvmmaShared
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import ANYWHERE, GLOBAL, WRITE
+from tt_opt.ir.types import TensorDescType, Type, i32, i64, pointee
+from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.gpu.shared_layouts import transposed_shared
+from tt_opt.passes.hopper.guards import can_guard, require, tma_kernels
+from tt_opt.passes.hopper.host_descriptors import recompute
+from tt_opt.passes.hopper.launch_bounds import Unsuitable
+from tt_opt.passes.hopper.tensor_maps import TensorMapAccess, describe_access
+from tt_opt.passes.loops.dependences import innermost_loops, may_precede, origins, producers, readers_of
+from tt_opt.passes.loops.latencies import stages_of
+from tt_opt.passes.loops.transport import fits_in_registers, target_of
+from tt_opt.targets.options import Options
+
+Access = tt.Load | tt.Store
+Plans = dict[Access, TensorMapAccess]
+_SWAP = (1, 0)
+
+
+def run(module: Module, options: Options) -> None:
+    for kernel in filter(can_guard, tma_kernels(module)):
+        loops = [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot)]
+        loops = [loop for loop in loops if stages_of(loop, options) > 1]
+        if not loops or module.num_ctas > 1:
+            continue
+        plans, conditions = _plan(kernel, loops, options)
+        require(kernel, conditions)
+        start = Builder.at_start(kernel.body)
+        descriptors: dict[object, Value] = {}
+        counters: dict[scf.For, Value] = {}
+        for op, plan in plans.items():
+            key = (plan.base, plan.offset, tuple(dim[:3] for dim in plan.dims))
+            if key not in descriptors:
+                descriptors[key] = _make_descriptor(start.located_at(op), plan)
+            op.remark("this access goes through TMA; the plain kernel runs if a condition fails at launch")
+            _replace(op, plan, descriptors[key], counters)
+        if plans:
+            erase_dead_values(kernel)
+            erase_dead_ops(kernel)
+
+
+def _plan(kernel: tt.Func, loops: list[scf.For], options: Options) -> tuple[Plans, list[str]]:
+    """All tiles that the loops feed to dots, or nothing. Other accesses join if they add no likely way to fail."""
+    tiles = {loop: _operand_tiles(loop) for loop in loops}
+    for loop, loads in tiles.items():
+        ring_bytes = stages_of(loop, options) * sum(op.result.type.size * op.result.type.element_bytes for op in loads)
+        if ring_bytes > target_of(kernel).shared_bytes:
+            return {}, []
+    needed = [load for loads in tiles.values() for load in loads]
+    if not needed:
+        return {}, []
+    access, axis = AccessAnalysis(symbolic=True), AxisAnalysis(kernel)
+    plans: Plans = {}
+    alignments: list[str] = []
+    for op in needed + [op for op in kernel.walk() if isinstance(op, Access) and _is_worthwhile(op, loops)]:
+        try:
+            plan = describe_access(op, access, axis)
+            _check_order(op, kernel)
+            if op not in needed and not set(plan.alignments) <= set(alignments):
+                raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
+        except Unsuitable as reason:
+            op.remark(f"this access does not go through TMA: {reason}")
+            if op in needed:
+                return {}, []
+        else:
+            plans[op] = plan
+            alignments += plan.alignments
+    conditions = [condition for plan in plans.values() for condition in plan.conditions]
+    return plans, [*alignments, *conditions, *_separations(kernel, plans)]
+
+
+def _operand_tiles(loop: scf.For) -> list[Access]:
+    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
+    loads = producers(loop, [value for dot in dots for value in (dot.a, dot.b)], across_trips=False)
+    return [op for op in loop.body if isinstance(op, tt.Load) and op in loads and not _is_small(op)]
+
+
+def _is_small(load: tt.Load) -> bool:
+    is_operand = any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)
+    return fits_in_registers(load.result.type) and not is_operand
+
+
+def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:
+    """Outside the loops: an operand that stays in shared memory, or a result."""
+    if any(loop.contains(op) for loop in loops):
+        return False
+    if isinstance(op, tt.Load):
+        buffers = [user.result for user in op.result.users if isinstance(user, ttg.LocalAlloc)]
+        return any(isinstance(reader, ttng.WarpGroupDot) for buffer in buffers for reader in readers_of(buffer))
+    value = op.value
+    while value.op and not isinstance(value.type.encoding, NvidiaMma) and value.op.operands and not value.op.regions:
+        value = value.op.operands[0]
+    return isinstance(value.type.encoding, NvidiaMma)
+
+
+def _rivals(op: Access, kernel: tt.Func) -> list[tuple[Op, Value | None]]:
+    """What TMA might swap with `op`: writes before a load, which it starts early, and any access after a store."""
+    found: list[tuple[Op, Value | None]] = []
+    for other in kernel.walk():
+        if other.regions or other is op:
+            continue
+        effects = [e for e in other.effects() if e.space in (GLOBAL, ANYWHERE)]
+        effects = [e for e in effects if e.kind == WRITE or isinstance(op, tt.Store)]
+        if effects and (may_precede(other, op) if isinstance(op, tt.Load) else may_precede(op, other)):
+            is_signal = isinstance(other, tt.Atomic) and other.sem != "relaxed"
+            is_signal &= isinstance(op, tt.Store) or bool(other.results and other.result.users)
+            found.append((other, None if is_signal else effects[0].value))
+    return found
+
+
+def _check_order(op: Access, kernel: tt.Func) -> None:
+    own = origins(op.ptr) or set()
+    for other, pointer in _rivals(op, kernel):
+        theirs = pointer and origins(pointer)
+        if not theirs or theirs & own:
+            raise Unsuitable(f"it must keep its order with a {other.name} of the same program")
+
+
+def _separations(kernel: tt.Func, plans: Plans) -> list[str]:
+    """Conditions under which accesses that may be swapped touch different memory."""
+    conditions = []
+    for op, plan in plans.items():
+        for other, pointer in _rivals(op, kernel):
+            if isinstance(other, Access) and other in plans:
+                one, two = sorted([plan.bytes_reached, plans[other].bytes_reached])
+                conditions.append(f"{one.high} <= {two.low} or {two.high} <= {one.low}")
+            elif pointer:
+                pairs = product(origins(op.ptr) or (), origins(pointer) or ())
+                names = [sorted(map(str, map(launch_expression, pair))) for pair in pairs]
+                conditions += sorted(f"{one} != {two}" for one, two in names if "None" not in (one, two))
+    return conditions
+
+
+def _make_descriptor(b: Builder, plan: TensorMapAccess) -> Value:
+    copies: ValueMap = {}
+
+    def at_start(atom: Atom) -> Poly:
+        assert isinstance(atom, Value)
+        recompute(b, atom, copies)
+        return Poly.of(copies.get(atom, atom))
+
+    emitter = Emitter(b)
+    offset, *sizes = [
+        emitter.value(poly.substitute(at_start))
+        for poly in (plan.offset, *(dim.extent for dim in plan.dims), *(dim.stride for dim in plan.dims))
+    ]
+    recompute(b, plan.base, copies)
+    base = copies.get(plan.base, plan.base)
+    rank = len(plan.dims)
+    element = pointee(base.type)
+    descriptor = b.create(
+        tt.MakeTensorDescriptor,
+        b(tt.AddPtr, base, offset) if plan.offset else base,
+        [b(arith.TruncI, extent, type=i32) for extent in sizes[:rank]],
+        sizes[rank:],
+        type=TensorDescType(tuple(dim.size for dim in plan.dims), element),
+    )
+    descriptor.attrs[ON_HOST] = UNIT
+    return descriptor.result
+
+
+def _replace(op: Access, plan: TensorMapAccess, descriptor: Value, counters: dict[scf.For, Value]) -> None:
+    def counted(atom: Atom) -> Poly:
+        if isinstance(atom, Trip) and atom.loop not in counters:
+            counters[atom.loop] = _count_trips(atom.loop)
+        return Poly.of(counters[atom.loop] if isinstance(atom, Trip) else atom)
+
+    b = Builder.before(op)
+    emitter = Emitter(b)
+    coords = []
+    for dim in plan.dims:
+        wide = emitter.value(dim.coord.substitute(counted))
+        if dim.coord_unit > 1:
+            wide = b(arith.ShRSI, wide, arith.constant(b, dim.coord_unit.bit_length() - 1, i64))
+        coords.append(b(arith.TruncI, wide, type=i32))
+    if isinstance(op, tt.Store):
+        tile = op.value
+        while isinstance(tile.op, ttg.ConvertLayout):
+            tile = tile.op.src
+        tile = b(tt.Trans, tile, order=_SWAP, type=_transposed(tile.type)) if plan.is_transposed else tile
+        b.create(tt.DescriptorStore, descriptor, tile, coords)
+        op.erase()
+        return
+    type = op.result.type
+    load = b.create(tt.DescriptorLoad, descriptor, coords, type=_transposed(type) if plan.is_transposed else type)
+    load.result.name = op.result.name
+    if plan.is_transposed:
+        _transpose_in_shared_memory(op.result, load.result)
+    op.replace_with(b(tt.Trans, load.result, order=_SWAP, type=type) if plan.is_transposed else load.result)
+
+
+def _count_trips(loop: scf.For) -> Value:
+    counter = loop.add_carried(arith.constant(Builder.before(loop), 0))
+    b = Builder.before(loop.body.terminator)
+    loop.set_yielded(counter.index - 1, b(arith.AddI, counter, arith.constant(b, 1)))
+    return counter
+
+
+def _transposed(type: Type) -> Type:
+    return type.with_shape(type.shape[::-1], linear_encoding(layout_of(type).transpose(_SWAP)))
+
+
+def _transpose_in_shared_memory(tile: Value, loaded: Value) -> None:
+    """A column-major buffer of `tile` is a row-major one of what TMA loads, seen transposed."""
+    for buffer in [user for user in tile.users if isinstance(user, ttg.LocalAlloc)]:
+        type = buffer.result.type
+        if isinstance(type.encoding, NvmmaShared) and type.encoding.transposed:
+            b = Builder.before(buffer)
+            row_major = type.replace(shape=type.shape[::-1], encoding=transposed_shared(type.encoding, _SWAP))
+            buffer.replace_with(b(ttg.MemDescTrans, b(ttg.LocalAlloc, loaded, type=row_major), order=_SWAP, type=type))

@@ -1,0 +1,105 @@
+"""Epilogues of specialised kernels: a tile leaves through a small buffer in pieces; nobody waits for the last."""
+
+from tt_opt.analysis.layouts import layout_of, linear_encoding
+from tt_opt.dialects import tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.encodings import NvmmaShared
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.types import MemDescType, Type
+from tt_opt.layout import LinearLayout
+from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
+from tt_opt.passes.hopper.tma_lowering import erase_store, finish_stores, start_tma_store, stored_tile
+from tt_opt.passes.loops import rings
+from tt_opt.passes.loops.transport import tma_buffer
+from tt_opt.targets.options import Options
+
+STAGING_BYTES = "tt_opt.staging_bytes"  # On `ttg.warp_specialize`: the shared memory left for stores.
+
+
+def run(module: Module, options: Options) -> None:
+    """Stores whose pieces are alike share a buffer. Any that find no room are left to --tma-lowering."""
+    for special in module.find(ttg.WarpSpecialize):
+        room = special.attrs.pop(STAGING_BYTES, 0)
+        block = special.default_region.block
+        stores = [op for outer in block for op in outer.walk() if isinstance(op, DESCRIPTOR_STORES)]
+        stores = [op for op in stores if op.desc.block in (block, special.block)]
+        kinds = dict.fromkeys(map(_whole, stores))
+        if not stores or len(kinds) * max(map(least_staging_bytes, stores)) > room:
+            continue
+        buffers: dict[MemDescType, Value] = {}
+        for store in stores:
+            piece, depth = _choose_piece(store, room // len(kinds))
+            if piece not in buffers:
+                buffers[piece] = rings.allocate_slots(Builder.at_start(block).located_at(store), piece, depth)
+            _store_in_pieces(store, buffers[piece])
+        finish_stores(Builder.before(block.terminator), list(buffers.values()))
+
+
+def _whole(store: Op) -> MemDescType:
+    return tma_buffer(store.operands[0], stored_tile(store).type, store)
+
+
+def _narrowest(store: Op) -> MemDescType:
+    """A piece is as wide as the swizzle at least, and is cut off without moving anything between threads."""
+    whole = _whole(store)
+    encoding, layout = whole.encoding, layout_of(stored_tile(store).type)
+    if isinstance(store, tt.DescriptorScatter) or not (
+        isinstance(encoding, NvmmaShared) and encoding.swizzling_byte_width
+    ):
+        return whole
+    width = whole.shape[-1]
+    while width * whole.element_bytes > encoding.swizzling_byte_width and _is_register_bit(layout, width // 2):
+        width //= 2
+    return whole.replace(shape=(*whole.shape[:-1], width))
+
+
+def _is_register_bit(layout: LinearLayout, bit: int) -> bool:
+    bases = [base for bases in layout.inputs.values() for base in bases if base & bit]
+    return bases == [bit] and bit in layout.register
+
+
+def least_staging_bytes(store: Op) -> int:
+    return rings.tile_bytes(_narrowest(store))
+
+
+def _choose_piece(store: Op, room: int) -> tuple[MemDescType, int]:
+    """The whole tile if it fits; else two slots, so that one piece is written while TMA reads the other."""
+    piece, narrowest = _whole(store), _narrowest(store)
+    if rings.tile_bytes(piece) <= room:
+        return piece, 1
+    while piece is not narrowest and 2 * rings.tile_bytes(piece) > room:
+        piece = piece.replace(shape=(*piece.shape[:-1], piece.shape[-1] // 2))
+    return piece, min(2, room // rings.tile_bytes(piece))
+
+
+def _store_in_pieces(store: Op, buffer: Value) -> None:
+    b = Builder.before(store)
+    depth, *_, width = buffer.type.shape
+    pieces = [stored_tile(store)]
+    while pieces[0].type.shape[-1] > width:
+        pieces = [half for piece in pieces for half in halves(b, piece)]
+    for index, piece in enumerate(pieces):
+        if index == 0 or index >= depth:
+            b.create(ttng.AsyncTmaStoreWait, pendings=depth - 1 if index else 0)
+        slot = rings.slot_at(b, buffer, index % depth)
+        b.create(ttg.LocalStore, piece, slot)
+        start_tma_store(b, store, slot, index * width)
+    store.remark(f"this tile leaves in {len(pieces)} piece(s) through TMA, while the next one is computed")
+    erase_store(store)
+
+
+def halves(b: Builder, tile: Value) -> list[Value]:
+    """The left and right half of a tensor in which both halves of a row are in the same threads: a renaming."""
+    *rows, columns = tile.type.shape
+    rank = len(rows)
+
+    def laid_out(layout: LinearLayout) -> Type:
+        return tile.type.with_shape(layout.shape, linear_encoding(layout))
+
+    paired = layout_of(tile.type).reshape((*rows, 2, columns // 2))
+    order = (*range(rank), rank + 1, rank)
+    swapped = paired.transpose(order)
+    side_by_side = b(tt.Trans, b(tt.Reshape, tile, type=laid_out(paired)), order=order, type=laid_out(swapped))
+    half = laid_out(swapped.drop_dim(rank + 1).without_repeated_registers())
+    return b.create(tt.Split, side_by_side, types=[half, half]).results

@@ -1,0 +1,116 @@
+"""The order in which the CTAs of a persistent kernel take the programs of the grid."""
+
+from collections.abc import Iterable
+from math import sqrt
+from typing import NamedTuple
+
+from tt_opt.dialects import arith, scf, tt
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value
+
+_TYPICAL_CTAS = 128  # About how many programs run at once.
+
+
+def ancestors(values: Iterable[Value]) -> set[Op]:
+    """The ops that some values may be computed from."""
+    found: set[Op] = set()
+    seen: set[Value] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        owner = value.op or value.block.parent_op
+        if value in seen or owner is None or isinstance(owner, tt.Func):
+            continue
+        seen.add(value)
+        found.add(owner)
+        if isinstance(owner, scf.For):
+            index = value.index - (value.op is None)
+            pending += [owner.lower, owner.step] if index < 0 else [owner.inits[index], owner.yielded[index]]
+        else:
+            pending += owner.operands
+            pending += [
+                block.terminator.operands[value.index]
+                for r in owner.regions
+                for block in r.blocks
+                if isinstance(owner, scf.If)
+            ]
+    return found
+
+
+def program_axes(values: Iterable[Value]) -> set[str]:
+    return {op.axis for op in ancestors(values) if isinstance(op, tt.GetProgramId)}
+
+
+class Order(NamedTuple):
+    """`band` programs along x, then the same for the next y; 0 for all. `mirrored` pairs x with its mirror image."""
+
+    band: int = 0
+    mirrored: bool = False
+
+    @property
+    def description(self) -> str:
+        if self.mirrored:
+            return "in pairs of a long and a short one"
+        return f"in bands of {self.band} along x, whose operands stay in L2" if self.band else "in the grid's order"
+
+    def emit(
+        self, b: Builder, first: Value, ctas: Value, programs: Value, grid: list[Value]
+    ) -> tuple[scf.For, list[Value]]:
+        """The loop over a CTA's programs, and their ids, in the block where the program goes."""
+        if self.mirrored:
+            return _in_mirrored_pairs(b, first, ctas, programs, grid)
+        loop = scf.for_loop(b, first, programs, ctas)
+        b = Builder.before(Builder.at_end(loop.body).create(scf.Yield))
+        z, in_plane = _divide(b, loop.induction, b(arith.MulI, grid[0], grid[1]))
+        if not self.band:
+            y, x = _divide(b, in_plane, grid[0])
+            return loop, [x, y, z]
+        width = arith.constant(b, self.band)
+        band, in_band = _divide(b, in_plane, b(arith.MulI, width, grid[1]))
+        left = b(arith.MulI, band, width)
+        y, column = _divide(b, in_band, b(arith.MinSI, width, b(arith.SubI, grid[0], left)))
+        return loop, [b(arith.AddI, left, column), y, z]
+
+
+def choose_order(loops: list[scf.For]) -> Order:
+    if "x" in program_axes(value for loop in loops for value in loop.operands[:2]):
+        return Order(mirrored=True)
+    tile_bytes = {"x": 0, "y": 0}
+    for load in [load for loop in loops for load in loop.find(tt.DescriptorLoad)]:
+        axes = program_axes(load.operands) - {"z"}
+        if len(axes) == 1:
+            tile_bytes[axes.pop()] += load.result.type.size * load.result.type.element_bytes
+    if not all(tile_bytes.values()):
+        return Order()
+    # The programs that run at once read the fewest bytes if they read as many along x as along y.
+    square = round(sqrt(_TYPICAL_CTAS * tile_bytes["y"] / tile_bytes["x"]))
+    return Order(band=max(2, 1 << square.bit_length() - 1))
+
+
+def _divide(b: Builder, number: Value, divisor: Value) -> tuple[Value, Value]:
+    quotient = b(arith.DivUI, number, divisor)
+    return quotient, b(arith.SubI, number, b(arith.MulI, quotient, divisor))
+
+
+def _in_mirrored_pairs(
+    b: Builder, first: Value, ctas: Value, programs: Value, grid: list[Value]
+) -> tuple[scf.For, list[Value]]:
+    """Where a program's length grows with x, as in causal attention, x and its mirror image take a constant time.
+
+    Numbers 2n and 2n + 1 stand for such a pair, and go to one CTA for as long as every CTA can have a pair. The last
+    programs are dealt singly.
+    """
+    one, two = arith.constant(b, 1), arith.constant(b, 2)
+    paired = b(arith.MulI, b(arith.DivUI, programs, b(arith.MulI, ctas, two)), b(arith.MulI, ctas, two))
+    loop = scf.for_loop(b, first, programs, ctas)
+    b = Builder.before(Builder.at_end(loop.body).create(scf.Yield))
+    lap, in_lap = _divide(b, loop.induction, b(arith.MulI, ctas, two))
+    second = b(arith.DivUI, in_lap, ctas)
+    pair = b(arith.AddI, b(arith.MulI, lap, ctas), first)
+    is_paired = b(arith.CmpI, loop.induction, paired, predicate="slt")
+    number = b(arith.Select, is_paired, b(arith.AddI, b(arith.MulI, pair, two), second), loop.induction)
+    row, in_row = _divide(b, number, grid[0])
+    z, y = _divide(b, row, grid[1])
+    half, is_odd = _divide(b, in_row, two)
+    mirror = b(arith.SubI, b(arith.SubI, grid[0], one), half)
+    return loop, [b(arith.Select, b(arith.CmpI, is_odd, one, predicate="eq"), half, mirror), y, z]

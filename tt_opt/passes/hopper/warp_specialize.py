@@ -1,0 +1,235 @@
+"""Warp specialisation: one more warp does nothing but start TMA loads, and the kernel's own warps only compute.
+
+Each ring has two mbarriers per slot. TMA completes *full*, for which the consumers wait; each consumer warp arrives at
+*empty*, for which the producer waits. No barrier involves all warps, so the warp groups drift apart freely.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tt_opt.analysis.launch import ON_HOST
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Block, Op, Region, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import CONSTANT
+from tt_opt.ir.types import i32
+from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.hopper import descriptor_encoding
+from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops, plan_specialization
+from tt_opt.passes.hopper.guards import tma_kernels
+from tt_opt.passes.hopper.occupancy import share_out
+from tt_opt.passes.hopper.store_pieces import STAGING_BYTES
+from tt_opt.passes.loops import rings
+from tt_opt.passes.loops.async_dots import RELEASE
+from tt_opt.passes.loops.dependences import readers_of
+from tt_opt.passes.loops.rings import Cursor
+from tt_opt.passes.loops.transport import in_place_buffers
+from tt_opt.targets.options import Options
+
+_WARP_GROUP = 4
+
+
+class Ring(NamedTuple):
+    buffers: list[Value]
+    full: Value
+    empty: Value
+
+    @property
+    def depth(self) -> int:
+        return self.full.type.shape[0]
+
+
+def run(module: Module, options: Options, num_stages: int | None = None) -> None:
+    options = options if num_stages is None else options._replace(num_stages=num_stages)
+    for kernel in tma_kernels(module):
+        if not (loops := main_loops(kernel)):
+            continue
+        descriptor_encoding.run(module, options)
+        try:
+            plan = plan_specialization(kernel, options)
+        except Declined as reason:
+            loops[0].remark(f"this loop is not warp-specialised: {reason}")
+        else:
+            _specialize(kernel, plan, module.num_warps)
+
+
+def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
+    share = share_out(plan, warps // _WARP_GROUP)
+    plan.loops[0].remark(
+        f"a producer warp loads this loop's tiles into {max(channel.depth for channel in plan.channels)} slots; "
+        f"the consumers have {share.consumer_registers} registers, with {share.ctas} CTA(s) per multiprocessor"
+    )
+    work = _gather_work(kernel)
+    b = Builder.before(kernel.body.terminator).located_at(plan.loops[0])
+    channels = _deepened(plan, share.spare_bytes)
+    allocated = [_allocate(b, channel, warps) for channel in channels]
+    special = b.located_at(plan.loops[0]).create(
+        ttg.WarpSpecialize,
+        partition_num_warps=(1,),
+        requested_registers=(share.producer_registers,),
+        actual_registers=(share.consumer_registers, share.producer_registers),
+    )
+    extra_bytes = sum(new.bytes - old.bytes for new, old in zip(channels, plan.channels))
+    special.attrs[STAGING_BYTES] = plan.staging_bytes + share.spare_bytes - extra_bytes
+    for ring in allocated:
+        for barriers in (ring.full, ring.empty):
+            rings.free_barriers(b, barriers)
+        for buffer in ring.buffers:
+            b.create(ttg.LocalDealloc, buffer)
+
+    holder = Builder.at_end(special.holder.add_block()).create(ttg.WarpSpecializePartitions)
+    holder.regions.append(Region(holder))
+    producer, consumer = holder.regions[0].add_block(), special.default_region.add_block()
+    copies: dict[Op, Op] = {}
+    _copy_slice(work, Builder.at_end(producer), plan.producer, {}, copies)
+    Builder.at_end(producer).create(ttg.WarpReturn)
+    for op in work:
+        consumer.insert(op.detach())
+    Builder.at_end(consumer).create(ttg.WarpYield)
+
+    for channel, ring in zip(channels, allocated):
+        starts = {copies[t.loads[-1]]: _producing(t, ring, [copies[op] for op in t.loads]) for t in channel.transfers}
+        _thread_cursor(producer, _first_cursor(producer, phase=1), ring.depth, starts)
+        uses = {t.loads[0]: _consuming(t, ring, warps) for t in channel.transfers}
+        _thread_cursor(consumer, _first_cursor(consumer, phase=0), ring.depth, uses)
+    for load in [load for channel in channels for transfer in channel.transfers for load in transfer.loads]:
+        load.erase()
+        copies[load].erase()
+    _capture(special, producer)
+    erase_dead_values(kernel)
+    erase_dead_ops(kernel)
+
+
+def _gather_work(kernel: tt.Func) -> list[Op]:
+    """The ops of the kernel, but for the descriptors that the launcher builds and what they are made of."""
+    shared: set[Op] = set()
+    for op in reversed(kernel.body.without_terminator()):
+        if ON_HOST in op.attrs or any(user in shared for result in op.results for user in result.users):
+            shared.add(op)
+    return [op for op in kernel.body.without_terminator() if op not in shared]
+
+
+def _deepened(plan: Plan, spare_bytes: int) -> list[Channel]:
+    """A tile that stays for a whole program gets a second slot if there is room, for the next program's."""
+    channels = []
+    for channel in plan.channels:
+        if channel.depth == 1 and channel.transfers[0].loads[0].enclosing(scf.For) and channel.bytes <= spare_bytes:
+            spare_bytes -= channel.bytes
+            channel = channel._replace(depth=2)
+        channels.append(channel)
+    return channels
+
+
+def _allocate(b: Builder, channel: Channel, warps: int) -> Ring:
+    first = channel.transfers[0]
+    buffers = [
+        rings.allocate_slots(b.located_at(op), slot, channel.depth) for op, slot in zip(first.loads, first.slots)
+    ]
+    return Ring(buffers, rings.allocate_barriers(b, channel.depth, 1), rings.allocate_barriers(b, channel.depth, warps))
+
+
+def _copy_slice(ops: list[Op], b: Builder, needed: set[Op | Value], mapping: ValueMap, copies: dict[Op, Op]) -> None:
+    def mapped(values: list[Value]) -> list[Value]:
+        return [mapping.get(value, value) for value in values]
+
+    def copy_block(source: Block, target: Block, kept: list[int]) -> None:
+        _copy_slice(source.without_terminator(), Builder.at_end(target), needed, mapping, copies)
+        Builder.at_end(target).create(scf.Yield, mapped([source.terminator.operands[index] for index in kept]))
+
+    for op in ops:
+        if op not in needed:
+            continue
+        b.located_at(op)
+        if isinstance(op, scf.For):
+            kept = [index for index, argument in enumerate(op.carried) if argument in needed]
+            lower, upper, step = mapped(op.operands[:3])
+            copy: Op = scf.for_loop(b, lower, upper, step, mapped([op.inits[index] for index in kept]))
+            mapping |= zip([op.induction, *(op.carried[index] for index in kept)], copy.regions[0].block.args)
+            copy_block(op.body, copy.regions[0].block, kept)
+        elif isinstance(op, scf.If):
+            kept = [result.index for result in op.results if result in needed]
+            copy = b.create(scf.If, mapped(op.operands)[0], types=[op.results[index].type for index in kept])
+            for source, target in zip(op.regions, copy.regions):
+                if source.blocks:
+                    copy_block(source.block, target.add_block(), kept)
+        else:
+            copies[op] = b.clone(op, mapping)
+            continue
+        copy.attrs |= op.attrs
+        mapping |= zip([op.results[index] for index in kept], copy.results)
+
+
+def _capture(special: ttg.WarpSpecialize, partition: Block) -> None:
+    """A partition sees nothing from outside but its arguments."""
+    holder = special.holder.block.terminator
+    b = Builder.at_start(partition)
+    for value in holder.free_values():
+        if value.op and value.op.traits & CONSTANT:
+            inside = b.clone(value.op).result
+        else:
+            special.captures = [*special.captures, value]
+            inside = partition.add_arg(value.type)
+        value.replace_uses(inside, [user for user in value.users if holder.contains(user)])
+
+
+Site = Callable[[Cursor], None]
+
+
+def _first_cursor(block: Block, phase: int) -> Cursor:
+    """The producer starts in phase 1: on a fresh mbarrier that wait passes at once, as it should for an unused slot."""
+    b = Builder.at_start(block)
+    return Cursor(arith.constant(b, 0), arith.constant(b, phase))
+
+
+def _thread_cursor(block: Block, cursor: Cursor, depth: int, sites: dict[Op, Site]) -> Cursor:
+    """Give each site the ring's next slot. The cursor runs on through all loops, and so from tile to tile."""
+    holders = {site.ancestor_in(block) for site in sites}
+    for op in [op for op in block if op in holders]:
+        if op in sites:
+            sites[op](cursor)
+            cursor = cursor.advanced(Builder.after(op), depth)
+        elif isinstance(op, scf.For):
+            inside = Cursor(*map(op.add_carried, cursor))
+            for argument, following in zip(inside, _thread_cursor(op.body, inside, depth, sites)):
+                op.set_yielded(argument.index - 1, following)
+            cursor = Cursor(*op.results[-2:])
+        else:
+            for region in op.regions:
+                if not region.blocks:
+                    Builder.at_end(region.add_block()).create(scf.Yield)
+                end = region.block.terminator
+                assert isinstance(end, scf.Yield)
+                end.values = [*end.values, *_thread_cursor(region.block, cursor, depth, sites)]
+            cursor = Cursor(op.add_result(i32), op.add_result(i32))
+    return cursor
+
+
+def _producing(transfer: Transfer, ring: Ring, loads: list[Op]) -> Site:
+    def emit(cursor: Cursor) -> None:
+        b = Builder.before(loads[-1])
+        b.create(ttng.WaitBarrier, rings.slot_at(b, ring.empty, cursor.slot), cursor.phase)
+        full = rings.slot_at(b, ring.full, cursor.slot)
+        rings.expect_tiles(b, full, transfer.slots)
+        for load, buffer in zip(loads, ring.buffers):
+            rings.start_tma_load(b.located_at(load), load, rings.slot_at(b, buffer, cursor.slot), full)
+
+    return emit
+
+
+def _consuming(transfer: Transfer, ring: Ring, warps: int) -> Site:
+
+    def emit(cursor: Cursor) -> None:
+        start, end = Builder.before(transfer.first_use), Builder.after(transfer.last_use)
+        start.create(ttng.WaitBarrier, rings.slot_at(start, ring.full, cursor.slot), cursor.phase)
+        slots = [rings.slot_at(start, buffer, cursor.slot) for buffer in ring.buffers]
+        fence = end.create(ttng.FenceAsyncShared, cluster=False)
+        release = end.create(ttng.ArriveBarrier, rings.slot_at(end, ring.empty, cursor.slot), count=warps)
+        release.attrs[RELEASE] = ring.depth - 1
+        for load, type, slot in zip(transfer.loads, transfer.slots, slots):
+            rings.deliver(start.located_at(load), load, in_place_buffers(load, type), slot)
+        if not any(isinstance(op, ttg.LocalLoad) for slot in slots for op in readers_of(slot)):
+            fence.erase()
+
+    return emit

@@ -1,0 +1,33 @@
+"""Software pipelining: loads become asynchronous copies that run trips ahead of the dots that use them."""
+
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.passes.loops.async_dots import make_dots_async
+from tt_opt.passes.loops.async_loads import count_pending_groups, make_loads_async
+from tt_opt.passes.loops.dependences import innermost_loops
+from tt_opt.passes.loops.expander import expand
+from tt_opt.passes.loops.latencies import assign_latencies, stages_of
+from tt_opt.passes.loops.schedule import LAST_STAGE, schedule_loop, unschedule
+from tt_opt.targets.options import Options
+
+
+def run(module: Module, options: Options, num_stages: int | None = None) -> None:
+    """A loop that --schedule-loops has not seen is scheduled here."""
+    loops = innermost_loops(module)
+    axis = AxisAnalysis(module) if any(loop.attrs.get(LAST_STAGE, True) for loop in loops) else None
+    for loop in loops:
+        stages = stages_of(loop, options, num_stages)
+        if axis and LAST_STAGE not in loop.attrs:
+            assign_latencies(loop, stages, axis)
+            schedule_loop(loop, axis)
+        spare = []
+        if axis and stages > 1 and loop.attrs[LAST_STAGE] > 0:
+            spare = make_loads_async(loop, axis)
+            loop = expand(loop)
+            count_pending_groups(loop)
+        for op in (loop, *loop.body):
+            unschedule(op)
+        make_dots_async(loop, spare)
+    if axis:
+        erase_dead_ops(module)

@@ -1,0 +1,124 @@
+"""How the data of a pipelined load travels, and the buffer in which it waits."""
+
+from enum import Enum
+
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.layouts import layout_of
+from tt_opt.dialects import arith, scf, tt, ttg
+from tt_opt.dialects.builtin import module_of
+from tt_opt.dialects.encodings import NvmmaShared
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import TERMINATOR
+from tt_opt.ir.types import MemDescType, Type
+from tt_opt.passes.gpu.blocked import order_of
+from tt_opt.passes.gpu.shared_layouts import shared_layout_for
+from tt_opt.passes.loops.dependences import readers_of
+from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
+
+DESCRIPTOR_LOADS = (tt.DescriptorLoad, tt.DescriptorGather)
+LOADS = (tt.Load, *DESCRIPTOR_LOADS)
+CP_ASYNC_MIN_BYTES = 4
+CP_ASYNC_MAX_BYTES = 16
+_MOST_ELEMENTS_AHEAD = 16  # Per thread, for a load that waits in registers.
+
+
+class Transport(Enum):
+    TMA = "TMA"
+    CP_ASYNC = "cp.async"
+    STAGED = "registers and shared memory"  # For chips without asynchronous copies.
+    REGISTERS = "registers"
+
+
+def target_of(op: Op) -> GpuTarget:
+    return gpu_named(module_of(op).target) or DEFAULT_GPU
+
+
+def transport_of(load: Op, axis: AxisAnalysis) -> Transport:
+    if not isinstance(load, tt.Load):
+        return Transport.TMA
+    type = load.result.type
+    if not type.is_tensor or type.element.is_pointer or type.element.bits < 8:
+        return Transport.REGISTERS
+    if fits_in_registers(type) and load.enclosing(ttg.WarpSpecialize):
+        return Transport.REGISTERS  # A copy would need barriers, and tie the warp groups together again.
+    if target_of(load).has_cp_async:
+        is_wide = copy_width(load, axis) * type.element_bytes >= CP_ASYNC_MIN_BYTES
+        return Transport.CP_ASYNC if is_wide else Transport.REGISTERS
+    is_operand = fills_with_zeros(load) and any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)
+    return Transport.STAGED if is_operand else Transport.REGISTERS
+
+
+def fits_in_registers(type: Type) -> bool:
+    return not type.is_tensor or 1 << len(layout_of(type).register) <= _MOST_ELEMENTS_AHEAD
+
+
+def registers_of(type: Type) -> int:
+    """How many 32-bit registers of each thread a tensor takes, if narrow elements are packed."""
+    return max(1, (type.element_bytes << len(layout_of(type).register)) // 4)
+
+
+def copy_width(load: tt.Load, axis: AxisAnalysis) -> int:
+    """How many elements a thread can copy at once."""
+    type = load.result.type
+    dim = order_of(type)[0]
+    limit = CP_ASYNC_MAX_BYTES // type.element_bytes
+    return min(axis.vector_width(load.ptr, dim, load.mask), layout_of(type).run_length(dim), limit)
+
+
+def fills_with_zeros(load: Op) -> bool:
+    """Whether masked-off elements have no bit set, which is all that a copy can fill in."""
+    if not isinstance(load, tt.Load) or load.other is None or load.mask is None:
+        return True
+    return repr(arith.constant_value(load.other)) in ("0", "0.0")
+
+
+def slot_type(load: Op, transport: Transport) -> MemDescType:
+    """The buffer for one tile: if the copy can write it, the very one that the tile's user wants."""
+    type = load.result.type
+    if transport is Transport.TMA:
+        return tma_buffer(load.operands[0], type, load)
+    for user in load.result.users:
+        wanted = user.result.type if isinstance(user, ttg.LocalAlloc) else None
+        if wanted and (transport is Transport.STAGED or _can_copy(type, wanted)):
+            return MemDescType(type.shape, type.element, wanted.encoding, mutable=True)
+    reader = next((user.result.type for user in load.result.users if isinstance(user, ttg.ConvertLayout)), type)
+    slot = MemDescType(type.shape, type.element, shared_layout_for(type, reader), mutable=True)
+    return slot if _can_copy(type, slot) else slot.replace(encoding=shared_layout_for(type, type))
+
+
+def _can_copy(source: Type, slot: Type) -> bool:
+    """Whether a thread's neighbouring elements stay neighbours in the buffer, in runs that cp.async can move."""
+    steps = layout_of(source).steps_along(order_of(source)[0])
+    needed = max(CP_ASYNC_MIN_BYTES // source.element_bytes, 1).bit_length() - 1
+    offsets = layout_of(slot).offset
+    below = sum(steps[:needed])
+    return list(offsets[:needed]) == steps[:needed] and not any(base & below for base in offsets[needed:])
+
+
+def tma_buffer(descriptor: Value, tile: Type, access: Op) -> MemDescType:
+    """The buffer between a descriptor and a tile, which may lack leading dimensions of size 1."""
+    encoding = descriptor.type.encoding
+    if encoding is None:
+        raise access.error("the descriptor has no shared-memory layout; run --optimize-descriptor-encoding first")
+    if isinstance(encoding, NvmmaShared):
+        encoding = with_rank(encoding, tile.rank)
+    return MemDescType(tile.shape, tile.element, encoding, mutable=True)
+
+
+def with_rank(encoding: NvmmaShared, rank: int) -> NvmmaShared:
+    """The same layout with leading dimensions of size 1 added or taken away."""
+    return encoding.replace(rank=rank, cga=tuple(((0,) * rank + move)[-rank:] for move in encoding.cga))
+
+
+def in_place_buffers(load: Op, slot: Type) -> list[Value]:
+    """The buffers made of a loaded tile that the slot it arrives in can stand for."""
+    if not fills_with_zeros(load):
+        return []
+    copies = [user.result for user in load.result.users if isinstance(user, ttg.LocalAlloc)]
+    return [copy for copy in copies if copy.type.encoding is slot.encoding and _is_only_read(copy)]
+
+
+def _is_only_read(buffer: Value) -> bool:
+    assert isinstance(buffer.type, MemDescType)
+    escapes = any(op.traits & TERMINATOR or isinstance(op, scf.For | arith.Select) for op in readers_of(buffer))
+    return not buffer.type.mutable and not escapes
