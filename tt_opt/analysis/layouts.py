@@ -26,6 +26,9 @@ def to_linear(encoding: Encoding, shape: Shape) -> LinearLayout:
 @cache
 def with_repeated_registers(encoding: Encoding, shape: Shape) -> LinearLayout:
     """The layout as Triton's verifier compares it: a thread's run that overshoots the shape keeps its registers."""
+    if isinstance(encoding, enc.Linear):  # Registers that a smaller shape makes copies of others do go.
+        inside = [base for base in encoding.register if all(coord < size for coord, size in zip(base, shape))]
+        return _meaning(encoding.replace(register=tuple(inside)), shape)
     return to_linear(encoding, shape) if isinstance(encoding, enc.Slice) else _meaning(encoding, shape)
 
 

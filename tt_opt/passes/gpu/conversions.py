@@ -22,6 +22,8 @@ def convert(b: Builder, value: Value, encoding: Encoding | None) -> Value:
 
 
 def convert_operands(op: Op, encoding: Encoding | None) -> None:
+    if all(value.type.encoding is encoding or not value.type.is_tensor for value in op.operands):
+        return
     b = Builder.before(op)
     converted = {operand: convert(b, operand, encoding) for operand in dict.fromkeys(op.operands)}
     op.set_operands([converted[operand] for operand in op.operands])

@@ -40,10 +40,6 @@ class Node:
         self.is_cheap = False
         self.is_staged = False  # Its result waits in shared memory, from where it can be read in any layout.
 
-    @property
-    def is_merge(self) -> bool:
-        return isinstance(self.op, scf.For | scf.If | scf.While | tt.Func)
-
 
 class LayoutGraph:
     """With `staged`, the loads that the pipeliner will move through shared memory keep their layouts."""
@@ -152,21 +148,21 @@ class LayoutGraph:
         candidates = [node for node in self.nodes if _can_be_cheap(node)]
         for node in candidates:
             node.is_cheap = True
-        changed = True
-        while changed:
-            changed = False
+        has_loops = any(isinstance(node.op, scf.For) for node in candidates)
+        while candidates:
             ancestry: dict[Node, int] = {}  # A bit for each op that making the node takes.
             for position, node in enumerate(candidates):
-                if not node.is_cheap:
-                    continue
-                sources = [self.maker[value] for value in node.inputs]
                 bits = bool(node.op.traits & ELEMENTWISE) << position
-                for source in sources:
+                for value in node.inputs:
+                    source = self.maker[value]
                     bits |= ancestry.get(source, 0)
+                    node.is_cheap &= source.is_cheap
                 ancestry[node] = bits
-                if bits.bit_count() > _MOST_REPEATED_OPS or not all(source.is_cheap for source in sources):
-                    node.is_cheap = False
-                    changed = changed or any(user.is_merge for user in candidates)
+                node.is_cheap &= bits.bit_count() <= _MOST_REPEATED_OPS
+            left = [node for node in candidates if node.is_cheap]
+            candidates = (
+                left if len(left) < len(candidates) and (has_loops or len(self.function.region.blocks) > 1) else []
+            )
 
 
 def can_be_repeated(node: Node) -> bool:

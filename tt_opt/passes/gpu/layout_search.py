@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from math import inf
 
+from tt_opt.analysis.layouts import to_linear
 from tt_opt.dialects import tt, ttg
 from tt_opt.ir import Value
 from tt_opt.ir.types import Encoding
@@ -128,6 +129,9 @@ class Search:
         return True
 
     def _gain(self, node: Node, label: Label) -> float:
+        shape = (node.inputs or node.outputs)[0].type.shape
+        if to_linear(label.operands, shape) == to_linear(node.label.operands, shape):
+            return 0
         return self.costs.of_node(node, node.label) - self.costs.of_node(node, label)
 
     def _conversions(self, values: list[Value], moves: Proposal) -> float:

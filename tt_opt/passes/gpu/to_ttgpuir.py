@@ -1,11 +1,11 @@
 """`--convert-to-ttgpuir`: give every tensor a plain layout, with conversions wherever an op needs another."""
 
-from collections.abc import Iterable
 
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked, DotOperand, Slice
-from tt_opt.ir import Builder, Op, Value
+from tt_opt.ir import Builder, Op
+from tt_opt.ir.traits import SAME_SHAPE, SAME_TYPE
 from tt_opt.ir.types import FunctionType, PointerType, Type
 from tt_opt.passes.gpu.blocked import Threads, default_layout
 from tt_opt.passes.gpu.conversions import convert, convert_operands, retype
@@ -55,34 +55,40 @@ def _spell_out(cat: tt.Cat) -> None:
     cat.replace_with(b(tt.Reshape, halves, type=cat.result.type))
 
 
-def give_layouts(ops: Iterable[Op], module: Module) -> None:
+def give_layouts(ops: list[Op], module: Module) -> None:
     """Lay out the tensors that these ops, in program order, make without a layout."""
     threads = module_threads(module)
 
-    def laid_out(type: Type) -> Type:
-        if not type.is_tensor or type.encoding:
-            return type
-        return type.with_encoding(default_layout(type.shape, threads.unsplit(type.rank)))
+    types: dict[Type, Type] = {}
+
+    def laid_out(type: Type, op: Op) -> Type:
+        if type not in types:
+            _check_supported(type, op)
+            is_bare = type.is_tensor and not type.encoding
+            types[type] = (
+                type.with_encoding(default_layout(type.shape, threads.unsplit(type.rank))) if is_bare else type
+            )
+        return types[type]
 
     changed: dict[Op, None] = {}
-    ops = list(ops)
     for op in ops:
-        for value in (*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)):
-            _check_supported(value, op)
-            if (type := laid_out(value.type)) is not value.type:
+        values = op.results
+        if op.regions:
+            values = [*values, *(arg for region in op.regions for block in region.blocks for arg in block.args)]
+        for value in values:
+            if (type := types.get(value.type) or laid_out(value.type, op)) is not value.type:
                 value.type = type
                 changed[op] = None
                 changed.update(value.users)
         if isinstance(op, tt.Func):
-            inputs, results = op.function_type.inputs, op.function_type.results
-            op.function_type = FunctionType(tuple(map(laid_out, inputs)), tuple(map(laid_out, results)))
+            signature = (op.function_type.inputs, op.function_type.results)
+            op.function_type = FunctionType(*(tuple(laid_out(type, op) for type in part) for part in signature))
     for op in ops:
-        if op in changed:
+        if op in changed and not op.traits & (SAME_SHAPE | SAME_TYPE):
             _reconcile(op, threads)
 
 
-def _check_supported(value: Value, op: Op) -> None:
-    type = value.type
+def _check_supported(type: Type, op: Op) -> None:
     if isinstance(type, PointerType) and type.pointee.is_tensor:
         raise op.error("a block pointer has no layout; run --rewrite-tensor-pointer first")
     if type.is_tensor and (not type.shape or any(size & (size - 1) or not size for size in type.shape)):
