@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tt_opt.analysis.launch import ON_HOST
 from tt_opt.analysis.scratch import scratch_bytes
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
@@ -11,6 +10,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import MemDescType
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
+from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.hopper.store_pieces import least_staging_bytes
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import (

@@ -1,13 +1,34 @@
 """Assumptions that the launcher checks, and the plain copy of a kernel that runs when one fails."""
 
 from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
 
-from tt_opt.analysis.launch import FALLBACK, PERSISTENT, PLAIN, REQUIRES
-from tt_opt.dialects import tt
+from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly
+from tt_opt.analysis.launch_values import FALLBACK, GUARD, PERSISTENT
+from tt_opt.dialects import arith, llvm, tt
 from tt_opt.dialects.builtin import Module, module_of
-from tt_opt.ir.attributes import UNIT, SymbolRef
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import MAY_TRAP
+from tt_opt.ir.types import i64
 from tt_opt.passes.loops.transport import target_of
+
+
+class NotNegative(NamedTuple):
+    """At least one of these is zero or more."""
+
+    margins: tuple[Poly, ...]
+
+
+class Multiple(NamedTuple):
+    number: Poly
+    unit: int  # A power of two.
+
+
+Condition = NotNegative | Multiple
 
 
 def tma_kernels(module: Module) -> list[tt.Func]:
@@ -20,17 +41,83 @@ def can_guard(kernel: tt.Func) -> bool:
     return FALLBACK in kernel.attrs or PERSISTENT not in kernel.attrs
 
 
-def require(kernel: tt.Func, conditions: Iterable[str]) -> None:
-    """Call this before changing anything that relies on `conditions`: the first call copies the kernel."""
-    known = tuple(dict.fromkeys([*kernel.attrs.get(REQUIRES, ()), *conditions]))
-    if not known:
+def keep_plain_copy(kernel: tt.Func) -> None:
+    if FALLBACK in kernel.attrs:
         return
-    if FALLBACK not in kernel.attrs:
-        name = f"{kernel.sym_name}_plain"
-        while module_of(kernel).function(name):
-            name += "_"
-        plain = Builder.after(kernel).clone(kernel)
-        plain.sym_name, plain.sym_visibility = name, "private"
-        plain.attrs[PLAIN] = UNIT
-        kernel.attrs[FALLBACK] = SymbolRef(name)
-    kernel.attrs[REQUIRES] = known
+    name = f"{kernel.sym_name}_plain"
+    while module_of(kernel).function(name):
+        name += "_"
+    plain = Builder.after(kernel).clone(kernel)
+    plain.sym_name, plain.sym_visibility = name, "private"
+    erase_dead_ops(plain)
+    kernel.attrs[FALLBACK] = name
+
+
+class Prelude:
+    """Scalars at the start of a kernel, which the launcher can work out as well. Those left unused are dead code."""
+
+    def __init__(self, kernel: tt.Func) -> None:
+        self.kernel = kernel
+        self.b = Builder.at_start(kernel.body)
+        self.emitter = Emitter(self.b)
+        self._copies: ValueMap = {}
+        self._made: dict[tuple[object, ...], Poly] = {}
+
+    def value(self, invariant: Value) -> Value:
+        """Computes here, where the kernel might not have, and so never divides by zero."""
+        op = invariant.op
+        if op and invariant not in self._copies:
+            operands = [self.value(operand) for operand in op.operands]
+            if op.traits & MAY_TRAP and not arith.constant_value(operands[1]):
+                zero, one = (arith.constant(self.b, number, invariant.type) for number in (0, 1))
+                operands[1] = self.b(
+                    arith.Select, self.b(arith.CmpI, operands[1], zero, predicate="eq"), one, operands[1]
+                )
+            self._copies[invariant] = self.b.rebuild(op, operands, [invariant.type]).result
+        return self._copies.get(invariant, invariant)
+
+    def poly(self, invariant: Poly) -> Poly:
+        def here(atom: Atom) -> Poly:
+            assert isinstance(atom, Value)
+            return Poly.of(self.value(atom))
+
+        return invariant.substitute(here)
+
+    def address(self, pointer: Value) -> Poly:
+        if (pointer,) not in self._made:
+            self._made[pointer,] = Poly.of(self.b(tt.PtrToInt, self.value(pointer), type=i64))
+        return self._made[pointer,]
+
+    def grid(self, axis: str) -> Poly:
+        if PERSISTENT in self.kernel.attrs:
+            return Poly.of(self.kernel.params[tt.AXES[axis] - len(tt.AXES)])
+        if (axis,) not in self._made:
+            self._made[axis,] = Poly.of(self.b(tt.GetNumPrograms, axis=axis))
+        return self._made[axis,]
+
+    def apply(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
+        if (kind, lhs, rhs) not in self._made:
+            self._made[kind, lhs, rhs] = Poly.of(self.b(kind, self.emitter.value(lhs), self.emitter.value(rhs)))
+        return self._made[kind, lhs, rhs]
+
+    def require(self, conditions: Iterable[Condition]) -> None:
+        """Call this before changing anything that relies on `conditions`: it may have to copy the kernel."""
+        wanted = dict.fromkeys(conditions)
+        implied = {
+            NotNegative((c.margins[0] + 1,)) for c in wanted if isinstance(c, NotNegative) and len(c.margins) == 1
+        }
+        if not wanted:
+            return
+        keep_plain_copy(self.kernel)
+        for condition in wanted:
+            if condition not in implied:
+                self.b.create(llvm.Assume, self._test(condition)).attrs[GUARD] = UNIT
+
+    def _test(self, condition: Condition) -> Value:
+        b, number = self.b, self.emitter.value
+        zero = number(Poly.of(0))
+        if isinstance(condition, Multiple):
+            low_bits = b(arith.AndI, number(condition.number), number(Poly.of(condition.unit - 1)))
+            return b(arith.CmpI, low_bits, zero, predicate="eq")
+        tests = [b(arith.CmpI, number(margin), zero, predicate="sge") for margin in condition.margins]
+        return reduce(lambda lhs, rhs: b(arith.OrI, lhs, rhs), tests)

@@ -1,16 +1,15 @@
-"""How small and how large a scalar gets over a whole launch, as expressions that the launcher can evaluate."""
+"""How small and how large a scalar gets over a whole launch, in terms of what the launcher knows."""
 
 from math import prod
 from typing import NamedTuple
 
 from tt_opt.analysis.access import AccessAnalysis
-from tt_opt.analysis.access_polynomial import ZERO, Atom, Poly, Trip
+from tt_opt.analysis.access_polynomial import ONE, ZERO, Atom, Poly, Trip
 from tt_opt.analysis.axis import AxisAnalysis
-from tt_opt.analysis.launch import launch_expression
+from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import arith, scf, tt
-from tt_opt.ir.core import Value
-
-Term = int | str  # A number, or a launch expression.
+from tt_opt.ir.core import Op, Value
+from tt_opt.passes.hopper.guards import Multiple, NotNegative, Prelude
 
 
 class Unsuitable(Exception):
@@ -18,40 +17,14 @@ class Unsuitable(Exception):
 
 
 class Range(NamedTuple):
-    low: Term
-    high: Term
+    """Both ends belong to it, and are polynomials over values of the prelude."""
 
-
-def plus(*terms: Term) -> Term:
-    number = sum(term for term in terms if isinstance(term, int))
-    parts = [term for term in terms if isinstance(term, str)] + [str(number)] * bool(number)
-    if len(parts) <= bool(number):
-        return number
-    return parts[0] if len(parts) == 1 else f"({' + '.join(parts)})".replace("+ -", "- ")
-
-
-def times(*terms: Term) -> Term:
-    number = prod(term for term in terms if isinstance(term, int))
-    parts = sorted(term for term in terms if isinstance(term, str))
-    return " * ".join([str(number)] * (number != 1) + parts) if parts and number else number
-
-
-def _extreme(name: str, lhs: Term, rhs: Term) -> Term:
-    if isinstance(lhs, int) and isinstance(rhs, int):
-        return min(lhs, rhs) if name == "min" else max(lhs, rhs)
-    return lhs if lhs == rhs else f"{name}({lhs}, {rhs})"
-
-
-def _quotient(dividend: Term, divisor: Term) -> Term:
-    if isinstance(dividend, int) and isinstance(divisor, int):
-        return dividend // max(divisor, 1)
-    if dividend == 0 or divisor == 1:
-        return dividend
-    return f"({dividend} // {_extreme('max', divisor, 1)})"
+    low: Poly
+    high: Poly
 
 
 def is_invariant(atom: Atom) -> bool:
-    return isinstance(atom, Value) and launch_expression(atom) is not None
+    return isinstance(atom, Value) and is_launch_invariant(atom)
 
 
 def invariant_part(poly: Poly) -> Poly:
@@ -61,82 +34,86 @@ def invariant_part(poly: Poly) -> Poly:
 class LaunchBounds:
     """Every factor of a polynomial is taken not to be negative; `conditions` collects what makes that so."""
 
-    def __init__(self, access: AccessAnalysis, axis: AxisAnalysis) -> None:
-        self.access, self.axis = access, axis
-        self.conditions: list[str] = []
-        self.alignments: list[str] = []  # The conditions that fail for everyday sizes.
+    def __init__(self, prelude: Prelude, access: AccessAnalysis, axis: AxisAnalysis) -> None:
+        self.prelude, self.access, self.axis = prelude, access, axis
+        self.conditions: list[NotNegative] = []
+        self.alignments: list[Multiple] = []
         self._atoms: dict[Atom, Range] = {}
 
-    def require_at_least(self, term: Term, least: int, complaint: str) -> None:
-        if isinstance(term, str):
-            self.conditions.append(f"{term} >= {least}")
-        elif term < least:
-            raise Unsuitable(complaint)
-
-    def require_below(self, term: Term, limit: Term, complaint: str) -> None:
-        if isinstance(term, str) or isinstance(limit, str):
-            self.conditions.append(f"{term} < {limit}")
-        elif term >= limit:
+    def require(self, margin: Poly, complaint: str) -> None:
+        """That `margin` is not negative."""
+        if margin.constant is None:
+            self.conditions.append(NotNegative((margin,)))
+        elif margin.constant < 0:
             raise Unsuitable(complaint)
 
     def require_multiple(self, poly: Poly, unit: int, complaint: str) -> None:
-        """Term by term, from the factors that are the same in the whole launch and from what is promised of others."""
+        """Term by term, from what is promised of its factors, or else from those that the launcher can check."""
         for product, factor in poly.terms.items():
             values = [atom for atom in product.atoms if isinstance(atom, Value)]
             if prod([factor, *(self.axis[value].divisibility[0] for value in values)]) % unit == 0:
                 continue
-            invariant = [self.of_atom(value).low for value in values if is_invariant(value)]
+            invariant = [self._of_atom(value).low for value in values if is_invariant(value)]
             if not invariant:
                 raise Unsuitable(complaint)
-            self.alignments.append(f"{times(abs(factor), *invariant)} % {unit} == 0")
+            self.alignments.append(Multiple(prod(invariant, start=Poly.of(abs(factor))), unit))
 
     def of(self, poly: Poly) -> Range:
-        lows, highs = [], []
+        low = high = ZERO
         for product, factor in poly.terms.items():
-            ranges = [self.of_atom(atom) for atom in product.atoms]
-            ends = [times(factor, *(r.low for r in ranges)), times(factor, *(r.high for r in ranges))]
-            lows.append(ends[factor < 0])
-            highs.append(ends[factor > 0])
-        return Range(plus(*lows), plus(*highs))
+            ranges = [self._of_atom(atom) for atom in product.atoms]
+            ends = [prod((r[end] for r in ranges), start=Poly.of(factor)) for end in (0, 1)]
+            low, high = low + ends[factor < 0], high + ends[factor > 0]
+        return Range(low, high)
 
-    def magnitude(self, poly: Poly) -> Term:
+    def magnitude(self, poly: Poly) -> Poly:
         """No sum of some of the terms is further from zero than this."""
         return self.of(Poly((product, abs(factor)) for product, factor in poly.terms.items())).high
 
-    def of_atom(self, atom: Atom) -> Range:
+    def _of_atom(self, atom: Atom) -> Range:
         if atom not in self._atoms:
-            self._atoms[atom] = found = self._derive(atom)
-            if not (isinstance(found.low, str) and found.low.startswith("grid")):
-                self.require_at_least(found.low, 0, "its offset may be negative")
+            self._atoms[atom] = self._derive(atom)
+            self.require(self._atoms[atom].low, "its offset may be negative")
         return self._atoms[atom]
 
     def _of_value(self, value: Value) -> Range:
         loop = value.block.parent_op
         if isinstance(loop, scf.For) and value is loop.induction:
-            return Range(self._of_value(loop.lower).low, plus(self._of_value(loop.upper).high, -1))
+            return Range(self._of_value(loop.lower).low, self._of_value(loop.upper).high - 1)
         return self.of(self.access.affine(value).start)
 
     def _derive(self, atom: Atom) -> Range:
         if isinstance(atom, Trip):
             lower, upper, step = map(self._of_value, atom.loop.operands[:3])
-            return Range(0, _quotient(_extreme("max", plus(upper.high, times(-1, lower.low), -1), 0), step.low))
-        if isinstance(atom, Value) and (expression := launch_expression(atom)):
-            return Range(expression, expression)
+            return Range(ZERO, self._quotient(self._extreme(arith.MaxSI, upper.high - lower.low - 1, ZERO), step.low))
         op = atom.op if isinstance(atom, Value) else None
         if isinstance(op, tt.GridQuery):
-            size = f"grid{tt.AXES[op.axis]}"
-            return Range(0, plus(size, -1)) if isinstance(op, tt.GetProgramId) else Range(size, size)
+            size = self.prelude.grid(op.axis)
+            return Range(ZERO, size - 1) if isinstance(op, tt.GetProgramId) else Range(size, size)
+        if is_invariant(atom):
+            same = self.prelude.poly(Poly.of(atom))
+            return Range(same, same)
         if isinstance(op, arith.MinSI | arith.MaxSI):
-            name = "min" if isinstance(op, arith.MinSI) else "max"
-            return Range(*(_extreme(name, *ends) for ends in zip(*map(self._of_value, op.operands))))
+            return Range(*(self._extreme(type(op), *ends) for ends in zip(*map(self._of_value, op.operands))))
         if isinstance(op, arith.Select):
             lows, highs = zip(*map(self._of_value, op.operands[1:]))
-            return Range(_extreme("min", *lows), _extreme("max", *highs))
+            return Range(self._extreme(arith.MinSI, *lows), self._extreme(arith.MaxSI, *highs))
         if isinstance(op, arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI):
             dividend, divisor = map(self._of_value, op.operands)
-            self.require_at_least(dividend.low, 0, "it divides a number that may be negative")
-            self.require_at_least(divisor.low, 1, "it divides by a number that may not be positive")
+            self.require(dividend.low, "it divides a number that may be negative")
+            self.require(divisor.low - 1, "it divides by a number that may not be positive")
             is_remainder = isinstance(op, arith.RemSI | arith.RemUI)
-            return Range(0, plus(divisor.high, -1) if is_remainder else _quotient(dividend.high, divisor.low))
+            return Range(ZERO, divisor.high - 1 if is_remainder else self._quotient(dividend.high, divisor.low))
         source = op.name if op else "a carried value"
         raise Unsuitable(f"its position comes from {source}, whose range is not known at launch")
+
+    def _extreme(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
+        if (excess := (lhs - rhs).constant) is not None:
+            return lhs if (excess > 0) == (kind is arith.MaxSI) else rhs
+        return self.prelude.apply(kind, lhs, rhs)
+
+    def _quotient(self, dividend: Poly, divisor: Poly) -> Poly:
+        divisor = self._extreme(arith.MaxSI, divisor, ONE)
+        if dividend.constant is not None and divisor.constant:
+            return Poly.of(dividend.constant // divisor.constant)
+        return dividend if divisor == 1 else self.prelude.apply(arith.DivSI, dividend, divisor)

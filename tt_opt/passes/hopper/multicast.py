@@ -6,7 +6,7 @@ slot is refilled only when the consumers of both CTAs have let go of it.
 
 from functools import reduce
 
-from tt_opt.analysis.launch import CLUSTER, PERSISTENT
+from tt_opt.analysis.launch_values import CLUSTER, PERSISTENT
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
@@ -14,7 +14,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import i1
-from tt_opt.passes.hopper.guards import can_guard, require, tma_kernels
+from tt_opt.passes.hopper.guards import Multiple, Prelude, can_guard, tma_kernels
 from tt_opt.passes.hopper.tile_order import ancestors, program_axes
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, readers_of
 from tt_opt.targets.options import Options
@@ -35,7 +35,8 @@ def run(module: Module, options: Options) -> None:
         if reason := _obstacle(kernel, programs):
             programs.remark(f"tiles are not multicast: {reason}")
             continue
-        require(kernel, ["grid0 * grid1 * grid2 % 2 == 0"])
+        prelude = Prelude(kernel)
+        prelude.require([Multiple(prelude.grid("x") * prelude.grid("y") * prelude.grid("z"), 2)])
         kernel.attrs[CLUSTER] = 2
         programs.remark("pairs of CTAs share the tiles that both need, by multicast")
         for copy in programs.find(ttng.AsyncTmaCopyGlobalToLocal):

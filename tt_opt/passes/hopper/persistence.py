@@ -1,6 +1,6 @@
 """Persistence: each CTA runs many programs in a loop, so that one's loads overlap the epilogue of the one before."""
 
-from tt_opt.analysis.launch import GRID_SIZE, PERSISTENT, launch_expression
+from tt_opt.analysis.launch_values import GRID_SIZE, GUARD, PERSISTENT
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
@@ -10,7 +10,8 @@ from tt_opt.ir.traits import CONSTANT, PURE
 from tt_opt.ir.types import FunctionType, i32
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import main_loops, plan_if_possible
-from tt_opt.passes.hopper.guards import tma_kernels
+from tt_opt.passes.hopper.guards import keep_plain_copy, tma_kernels
+from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.hopper.tile_order import ancestors, choose_order, program_axes
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP
 from tt_opt.targets.options import Options
@@ -29,15 +30,17 @@ def run(module: Module, options: Options) -> None:
             continue
         if reason := _obstacle(kernel, plan.loops):
             plan.loops[0].remark(f"the kernel is not made persistent: {reason}")
-        else:
-            _loop_over_programs(kernel, plan.loops)
+            continue
+        if "multicast-loads" in options.enable:
+            keep_plain_copy(kernel)
+        _loop_over_programs(kernel, plan.loops)
 
 
 def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     ops = kernel.walk()
     if any(isinstance(op, scf.While) or (isinstance(op, tt.Load) and op.is_volatile) for op in ops):
         return "its programs may wait for each other"
-    if any(isinstance(op, tt.MakeTensorDescriptor) and not all(map(launch_expression, op.operands)) for op in ops):
+    if any(isinstance(op, tt.MakeTensorDescriptor) and ON_HOST not in op.attrs for op in ops):
         return "its programs build descriptors of their own"
     around = [loop for inner in loops for loop in kernel.find(scf.For) if loop.contains(inner)]
     if any(program_axes([loop.lower]) for loop in around):
@@ -74,7 +77,7 @@ def _program_work(kernel: tt.Func) -> list[Op]:
     for op in kernel.body.without_terminator():
         is_scalar = op.traits & PURE and not op.regions and not any(v.type.is_tensor for v in op.results)
         is_common = not isinstance(op, tt.GetProgramId) and not any(v.op in work for v in op.operands)
-        if not (op.traits & CONSTANT or (is_scalar and is_common)):
+        if not (op.traits & CONSTANT or GUARD in op.attrs or (is_scalar and is_common)):
             work[op] = None
     return list(work)
 

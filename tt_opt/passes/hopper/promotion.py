@@ -1,26 +1,24 @@
 """Promoting the pointer-and-mask accesses around `wgmma` loops to TMA, behind conditions checked at launch."""
 
-from itertools import product
 
 from tt_opt.analysis.access import AccessAnalysis
 from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly, Trip
 from tt_opt.analysis.axis import AxisAnalysis
-from tt_opt.analysis.launch import ON_HOST, launch_expression
 from tt_opt.analysis.layouts import layout_of, linear_encoding
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvidiaMma, NvmmaShared
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ANYWHERE, GLOBAL, WRITE
 from tt_opt.ir.types import TensorDescType, Type, i32, i64, pointee
 from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.gpu.shared_layouts import transposed_shared
-from tt_opt.passes.hopper.guards import can_guard, require, tma_kernels
-from tt_opt.passes.hopper.host_descriptors import recompute
-from tt_opt.passes.hopper.launch_bounds import Unsuitable
+from tt_opt.passes.hopper.guards import Condition, Multiple, NotNegative, Prelude, can_guard, tma_kernels
+from tt_opt.passes.hopper.host_descriptors import ON_HOST
+from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Unsuitable
 from tt_opt.passes.hopper.tensor_maps import TensorMapAccess, describe_access
 from tt_opt.passes.loops.dependences import innermost_loops, may_precede, origins, producers, readers_of
 from tt_opt.passes.loops.latencies import stages_of
@@ -38,24 +36,24 @@ def run(module: Module, options: Options) -> None:
         loops = [loop for loop in loops if stages_of(loop, options) > 1]
         if not loops or module.num_ctas > 1:
             continue
-        plans, conditions = _plan(kernel, loops, options)
-        require(kernel, conditions)
-        start = Builder.at_start(kernel.body)
+        prelude = Prelude(kernel)
+        plans, conditions = _plan(prelude, loops, options)
+        prelude.require(conditions)
         descriptors: dict[object, Value] = {}
         counters: dict[scf.For, Value] = {}
         for op, plan in plans.items():
             key = (plan.base, plan.offset, tuple(dim[:3] for dim in plan.dims))
             if key not in descriptors:
-                descriptors[key] = _make_descriptor(start.located_at(op), plan)
+                descriptors[key] = _make_descriptor(prelude, plan)
             op.remark("this access goes through TMA; the plain kernel runs if a condition fails at launch")
             _replace(op, plan, descriptors[key], counters)
-        if plans:
-            erase_dead_values(kernel)
-            erase_dead_ops(kernel)
+        erase_dead_values(kernel)
+        erase_dead_ops(kernel)
 
 
-def _plan(kernel: tt.Func, loops: list[scf.For], options: Options) -> tuple[Plans, list[str]]:
+def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Plans, list[Condition]]:
     """All tiles that the loops feed to dots, or nothing. Other accesses join if they add no likely way to fail."""
+    kernel = prelude.kernel
     tiles = {loop: _operand_tiles(loop) for loop in loops}
     for loop, loads in tiles.items():
         ring_bytes = stages_of(loop, options) * sum(op.result.type.size * op.result.type.element_bytes for op in loads)
@@ -66,10 +64,10 @@ def _plan(kernel: tt.Func, loops: list[scf.For], options: Options) -> tuple[Plan
         return {}, []
     access, axis = AccessAnalysis(symbolic=True), AxisAnalysis(kernel)
     plans: Plans = {}
-    alignments: list[str] = []
+    alignments: list[Multiple] = []
     for op in needed + [op for op in kernel.walk() if isinstance(op, Access) and _is_worthwhile(op, loops)]:
         try:
-            plan = describe_access(op, access, axis)
+            plan = describe_access(op, LaunchBounds(prelude, access, axis))
             _check_order(op, kernel)
             if op not in needed and not set(plan.alignments) <= set(alignments):
                 raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
@@ -81,7 +79,7 @@ def _plan(kernel: tt.Func, loops: list[scf.For], options: Options) -> tuple[Plan
             plans[op] = plan
             alignments += plan.alignments
     conditions = [condition for plan in plans.values() for condition in plan.conditions]
-    return plans, [*alignments, *conditions, *_separations(kernel, plans)]
+    return plans, [*alignments, *conditions, *_separations(prelude, plans)]
 
 
 def _operand_tiles(loop: scf.For) -> list[Access]:
@@ -131,44 +129,36 @@ def _check_order(op: Access, kernel: tt.Func) -> None:
             raise Unsuitable(f"it must keep its order with a {other.name} of the same program")
 
 
-def _separations(kernel: tt.Func, plans: Plans) -> list[str]:
-    """Conditions under which accesses that may be swapped touch different memory."""
+def _separations(prelude: Prelude, plans: Plans) -> list[NotNegative]:
+    """That accesses which may be swapped touch different bytes or, where their reach is unknown, different buffers."""
     conditions = []
     for op, plan in plans.items():
-        for other, pointer in _rivals(op, kernel):
+        for other, pointer in _rivals(op, prelude.kernel):
             if isinstance(other, Access) and other in plans:
-                one, two = sorted([plan.bytes_reached, plans[other].bytes_reached])
-                conditions.append(f"{one.high} <= {two.low} or {two.high} <= {one.low}")
-            elif pointer:
-                pairs = product(origins(op.ptr) or (), origins(pointer) or ())
-                names = [sorted(map(str, map(launch_expression, pair))) for pair in pairs]
-                conditions += sorted(f"{one} != {two}" for one, two in names if "None" not in (one, two))
+                one, two = plan.bytes_reached, plans[other].bytes_reached
+                conditions.append(NotNegative((two.low - one.high, one.low - two.high)))
+                continue
+            theirs = origins(pointer) if pointer else None
+            for param in [
+                param for param in prelude.kernel.params if param in (theirs or ()) and param.type.is_pointer
+            ]:
+                distance = prelude.address(param) - prelude.address(plan.base)
+                conditions.append(NotNegative((distance - 1, -distance - 1)))
     return conditions
 
 
-def _make_descriptor(b: Builder, plan: TensorMapAccess) -> Value:
-    copies: ValueMap = {}
+def _make_descriptor(prelude: Prelude, plan: TensorMapAccess) -> Value:
+    b, base = prelude.b, prelude.value(plan.base)
 
-    def at_start(atom: Atom) -> Poly:
-        assert isinstance(atom, Value)
-        recompute(b, atom, copies)
-        return Poly.of(copies.get(atom, atom))
+    def number(poly: Poly) -> Value:
+        return prelude.emitter.value(prelude.poly(poly))
 
-    emitter = Emitter(b)
-    offset, *sizes = [
-        emitter.value(poly.substitute(at_start))
-        for poly in (plan.offset, *(dim.extent for dim in plan.dims), *(dim.stride for dim in plan.dims))
-    ]
-    recompute(b, plan.base, copies)
-    base = copies.get(plan.base, plan.base)
-    rank = len(plan.dims)
-    element = pointee(base.type)
     descriptor = b.create(
         tt.MakeTensorDescriptor,
-        b(tt.AddPtr, base, offset) if plan.offset else base,
-        [b(arith.TruncI, extent, type=i32) for extent in sizes[:rank]],
-        sizes[rank:],
-        type=TensorDescType(tuple(dim.size for dim in plan.dims), element),
+        b(tt.AddPtr, base, number(plan.offset)) if plan.offset else base,
+        [b(arith.TruncI, number(dim.extent), type=i32) for dim in plan.dims],
+        [number(dim.stride) for dim in plan.dims],
+        type=TensorDescType(tuple(dim.size for dim in plan.dims), pointee(base.type)),
     )
     descriptor.attrs[ON_HOST] = UNIT
     return descriptor.result

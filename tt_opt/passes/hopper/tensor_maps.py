@@ -8,21 +8,19 @@ the box along the innermost dimension if that has no mask, and else along one mo
 
 from typing import NamedTuple
 
-from tt_opt.analysis.access import AccessAnalysis
 from tt_opt.analysis.access_polynomial import ONE, ZERO, Poly
-from tt_opt.analysis.axis import AxisAnalysis
-from tt_opt.analysis.launch import launch_expression
+from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import tt
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import pointee
-from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Range, Unsuitable, invariant_part, plus, times
+from tt_opt.passes.hopper.guards import Multiple, NotNegative
+from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Range, Unsuitable, invariant_part
 from tt_opt.passes.hopper.wrapped_indices import is_discarded, wrapped_dims
 from tt_opt.passes.loops.transport import fills_with_zeros
 
 ALIGNMENT_BYTES = 16
 _MOST_DIMS = 5
-_I32_LIMIT = 1 << 31
-_UNBOUNDED = Poly.of(_I32_LIMIT - 1)
+_UNBOUNDED = Poly.of(2**31 - 1)
 _MISALIGNED = f"its rows do not start at multiples of {ALIGNMENT_BYTES} bytes"
 
 
@@ -39,21 +37,20 @@ class TensorMapAccess(NamedTuple):
     offset: Poly  # In elements, and the same in the whole launch.
     dims: list[Dim]  # Outermost first.
     is_transposed: bool  # Whether the tile's first dimension is the map's last.
-    conditions: list[str]
-    alignments: list[str]
+    conditions: list[NotNegative]
+    alignments: list[Multiple]
     bytes_reached: Range
 
 
-def describe_access(op: tt.Load | tt.Store, access: AccessAnalysis, axis: AxisAnalysis) -> TensorMapAccess:
-    """Raises `Unsuitable`."""
+def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAccess:
+    """Raises `Unsuitable`. `bounds` must have collected no conditions yet."""
     shape, element = op.ptr.type.shape, pointee(op.ptr.type)
-    form, bounds = access.affine(op.ptr), LaunchBounds(access, axis)
+    form = bounds.access.affine(op.ptr)
     if not 2 <= len(shape) < _MOST_DIMS or element.is_pointer or element.bits < 8:
         raise Unsuitable("TMA is used for tiles of numbers with 2 to 4 dimensions")
     if isinstance(op, tt.Load) and (op.is_volatile or not fills_with_zeros(op)):
         raise Unsuitable("it is volatile, or its masked-off elements are not zero")
-    address = form.base and launch_expression(form.base)
-    if not form.is_regular or not form.base or not address:
+    if not form.is_regular or not form.base or not is_launch_invariant(form.base):
         raise Unsuitable("its addresses are not a parameter plus indices times strides")
     unit = ALIGNMENT_BYTES // element.element_bytes
     is_transposed = len(shape) == 2 and form.strides[0] == 1 and form.strides[1] != 1
@@ -62,14 +59,16 @@ def describe_access(op: tt.Load | tt.Store, access: AccessAnalysis, axis: AxisAn
         raise Unsuitable(f"no dimension is known to have stride 1 over {ALIGNMENT_BYTES} bytes or more")
 
     dims = []
-    for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, _limits(op, access, bounds))):
+    for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, _limits(op, bounds))):
         stride = Poly.of(unit) if size == 1 else stride
         if stride != invariant_part(stride):
             raise Unsuitable("a stride differs between programs")
-        bounds.require_at_least(bounds.of(stride).low, 1, "it repeats elements")
+        bounds.require(bounds.of(stride).low - 1, "it repeats elements")
         extent = Poly.of(size) if limit is None else invariant_part(limit)
+        if not (extent.value and extent.value.type.bits <= 32):
+            bounds.require(_UNBOUNDED - bounds.of(extent).high, "its mask's bound is too large")
         coord = ZERO if limit is None else extent - limit
-        bounds.require_at_least(bounds.of(extent).low, 1, "its mask is never true")
+        bounds.require(bounds.of(extent).low - 1, "its mask is never true")
         bounds.require_multiple(coord if dim == inner else stride, unit, _MISALIGNED)
         if dim == inner and isinstance(op, tt.Store):
             bounds.require_multiple(extent, unit, f"its rows do not end at multiples of {ALIGNMENT_BYTES} bytes")
@@ -79,15 +78,16 @@ def describe_access(op: tt.Load | tt.Store, access: AccessAnalysis, axis: AxisAn
     offset = invariant_part(rest)
     moving = rest - offset
     bounds.require_multiple(rest, unit, _MISALIGNED)
-    if axis[form.base].divisibility[0] % ALIGNMENT_BYTES:
-        bounds.alignments.append(f"{address} % {ALIGNMENT_BYTES} == 0")
+    address = bounds.prelude.address(form.base)
+    if bounds.axis[form.base].divisibility[0] % ALIGNMENT_BYTES:
+        bounds.alignments.append(Multiple(address, ALIGNMENT_BYTES))
     for position in (moving, *(dim.coord for dim in dims)):
-        bounds.require_at_least(bounds.of(position).low, 0, "its position may be negative")
+        bounds.require(bounds.of(position).low, "its position may be negative")
     # The kernel's own 32-bit offsets would wrap, where those of TMA go on.
     furthest = sum((dim.stride * (dim.coord + dim.size) for dim in dims), ZERO)
-    bounds.require_below(plus(bounds.magnitude(furthest), bounds.magnitude(rest)), _I32_LIMIT, "its offsets overflow")
+    bounds.require(_UNBOUNDED - bounds.magnitude(furthest) - bounds.magnitude(rest), "its offsets overflow")
     first, last = bounds.of(rest).low, bounds.of(rest + sum((dim.stride * (dim.extent - 1) for dim in dims), ONE)).high
-    reached = Range(*(plus(address, times(element.element_bytes, end)) for end in (first, last)))
+    reached = Range(*(address + end * element.element_bytes for end in (first, last)))
 
     if moving and dims[inner].extent == shape[inner] and not dims[inner].coord:
         dims[inner] = dims[inner]._replace(extent=_UNBOUNDED, coord=moving)
@@ -98,8 +98,9 @@ def describe_access(op: tt.Load | tt.Store, access: AccessAnalysis, axis: AxisAn
     return TensorMapAccess(form.base, offset, dims, is_transposed, bounds.conditions, bounds.alignments, reached)
 
 
-def _limits(op: tt.Load | tt.Store, access: AccessAnalysis, bounds: LaunchBounds) -> list[Poly | None]:
+def _limits(op: tt.Load | tt.Store, bounds: LaunchBounds) -> list[Poly | None]:
     """For each dimension, how many of the tile's indices are in bounds."""
+    access = bounds.access
     box = access.box(op.mask, op.ptr.type.shape)
     if not box.is_box or box.conditions or any(box.lower):
         raise Unsuitable("its mask is more than an upper bound on each index")
@@ -107,7 +108,7 @@ def _limits(op: tt.Load | tt.Store, access: AccessAnalysis, bounds: LaunchBounds
     for span in dict.fromkeys([*access.affine(op.ptr).spans, *box.spans]):
         dims = wrapped_dims(op.ptr, span, access)
         if span.low is not None:
-            bounds.require_at_least(bounds.of(span.start - span.low).low, 0, "an index that wraps may be negative")
+            bounds.require(bounds.of(span.start - span.low).low, "an index that wraps may be negative")
         if any((stride.constant or 0) <= 0 for stride, _ in span.reach):
             raise Unsuitable("an index wraps around")
         if span.limit is None:
@@ -118,7 +119,7 @@ def _limits(op: tt.Load | tt.Store, access: AccessAnalysis, bounds: LaunchBounds
             limits[min(dims)].append(count)
         else:
             end = span.start + sum((stride * last for stride, last in span.reach), ZERO)
-            bounds.require_below(bounds.of(end).high, bounds.of(span.limit).low, "an index wraps around")
+            bounds.require(bounds.of(span.limit).low - 1 - bounds.of(end).high, "an index wraps around")
     limits = [list(dict.fromkeys(found)) for found in limits]
     if any(len(found) > 1 for found in limits):
         raise Unsuitable("its mask bounds one index twice")

@@ -1,6 +1,5 @@
 """Turning descriptor loads, stores and reductions into TMA copies through shared memory."""
 
-from tt_opt.analysis.launch import ON_HOST
 from tt_opt.analysis.layouts import tma_box
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
@@ -10,6 +9,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import IntType, MemDescType, PointerType, Type, i8, i64
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
+from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import innermost_loops
 from tt_opt.passes.loops.latencies import stages_of

@@ -7,7 +7,7 @@ Each ring has two mbarriers per slot. TMA completes *full*, for which the consum
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tt_opt.analysis.launch import ON_HOST
+from tt_opt.analysis.launch_values import GUARD
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
@@ -19,6 +19,7 @@ from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops, plan_specialization
 from tt_opt.passes.hopper.guards import tma_kernels
+from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.hopper.occupancy import share_out
 from tt_opt.passes.hopper.store_pieces import STAGING_BYTES
 from tt_opt.passes.loops import rings
@@ -103,10 +104,10 @@ def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
 
 
 def _gather_work(kernel: tt.Func) -> list[Op]:
-    """The ops of the kernel, but for the descriptors that the launcher builds and what they are made of."""
+    """The ops of the kernel, but for the guards and descriptors that concern the launcher, and what they need."""
     shared: set[Op] = set()
     for op in reversed(kernel.body.without_terminator()):
-        if ON_HOST in op.attrs or any(user in shared for result in op.results for user in result.users):
+        if ON_HOST in op.attrs or GUARD in op.attrs or any(user in shared for v in op.results for user in v.users):
             shared.add(op)
     return [op for op in kernel.body.without_terminator() if op not in shared]
 
