@@ -27,7 +27,7 @@ def travel(source: LinearLayout, target: LinearLayout) -> str:
 def _stays(
     source: LinearLayout, target: LinearLayout, inner: list[str], outer: list[str], exactly: bool = False
 ) -> bool:
-    """Whether each unit (a thread, warp or CTA) already has all it will need; `exactly`, in the same places as all others."""
+    """Whether each thread, warp or CTA already has all it will need; `exactly`, in the same places as the others."""
     held = Span(base for name in inner for base in source[name])
     needed = [base for name in inner for base in target[name]]
     for name in outer:

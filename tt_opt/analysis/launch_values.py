@@ -1,0 +1,106 @@
+"""Scalars that the launcher can work out before a kernel starts, as expressions that fit in JSON.
+
+An expression is an integer, `["parameter", index]`, `["grid", axis]`, or `[operation, bits, operand, …]`. Integers are
+signed and wrap at `bits`, except that an i1 is 0 or 1. A pointer is its address. Dividing by zero fails a guard.
+"""
+
+from typing import Any
+
+from tt_opt.dialects import arith, llvm, tt
+from tt_opt.dialects.builtin import module_of
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.types import pointee
+
+Expression = Any
+
+GUARD = "tt_opt.guard"  # On an assumption that the launcher checks.
+FALLBACK = "tt_opt.fallback"  # On a kernel: the function to launch instead if a guard fails.
+PERSISTENT = "tt_opt.persistent"
+GRID_SIZE = "tt_opt.grid_size"  # On the last three parameters of a persistent kernel, which get the user's grid.
+CLUSTER = "tt_opt.cluster"  # On a kernel: so many of its programs run as one cluster.
+
+_OPERATIONS = {
+    arith.AddI: "add",
+    arith.SubI: "sub",
+    arith.MulI: "mul",
+    arith.DivSI: "div",
+    arith.RemSI: "rem",
+    arith.CeilDivSI: "ceildiv",
+    arith.AndI: "and",
+    arith.OrI: "or",
+    arith.XOrI: "xor",
+    arith.MinSI: "min",
+    arith.MaxSI: "max",
+    arith.Select: "select",
+}
+_COMPARISONS = {"eq": "eq", "ne": "ne", "slt": "lt", "sle": "le", "sgt": "gt", "sge": "ge"}
+_MOST_STEPS = 2000
+
+
+class _NotInvariant(Exception):
+    pass
+
+
+def is_launch_invariant(value: Value) -> bool:
+    return launch_expression(value) is not None
+
+
+def launch_expression(value: Value) -> Expression | None:
+    try:
+        return _expression(value, [_MOST_STEPS])
+    except (_NotInvariant, RecursionError):
+        return None
+
+
+def operand_expressions(op: Op) -> list[Expression]:
+    expressions = [launch_expression(operand) for operand in op.operands]
+    if None in expressions:
+        raise op.error(f"the launcher works out this {op.name}, so it may depend only on the kernel's parameters")
+    return expressions
+
+
+def guards_of(kernel: tt.Func) -> list[Expression]:
+    return [operand_expressions(op)[0] for op in kernel.find(llvm.Assume) if GUARD in op.attrs]
+
+
+def fallback_of(kernel: tt.Func) -> tt.Func | None:
+    if FALLBACK not in kernel.attrs:
+        return None
+    plain = module_of(kernel).function(getattr(kernel.attrs[FALLBACK], "name", kernel.attrs[FALLBACK]))
+    if plain is None:
+        raise kernel.error(f"{FALLBACK} must name a function of this module")
+    return plain
+
+
+def _expression(value: Value, budget: list[int]) -> Expression:
+    budget[0] -= 1
+    op, bits = value.op, value.type.bits
+    if budget[0] < 0 or not (value.type.is_int or value.type.is_pointer):
+        raise _NotInvariant
+    if op is None:
+        kernel = value.block.parent_op
+        if not isinstance(kernel, tt.Func) or value.block is not kernel.body or not kernel.is_public:
+            raise _NotInvariant
+        is_grid_size = GRID_SIZE in kernel.param_attrs(value.index)
+        return ["grid", value.index - len(kernel.params) + 3] if is_grid_size else ["parameter", value.index]
+    if isinstance(op, arith.Constant):
+        return op.value
+    if isinstance(op, tt.GetNumPrograms) and (kernel := op.enclosing(tt.Func)) and PERSISTENT not in kernel.attrs:
+        return ["grid", tt.AXES[op.axis]]
+    operands = [_expression(operand, budget) for operand in op.operands]
+    source_bits = op.operands[0].type.bits if operands else 0
+    if type(op) in _OPERATIONS:
+        return [_OPERATIONS[type(op)], bits, *operands]
+    if isinstance(op, arith.CmpI) and op.predicate in _COMPARISONS and (source_bits > 1 or op.predicate[0] != "s"):
+        return [_COMPARISONS[op.predicate], 1, *operands]
+    if isinstance(op, tt.AddPtr):
+        return ["add", 64, operands[0], ["mul", 64, operands[1], pointee(value.type).element_bytes]]
+    if isinstance(op, arith.ExtUI):
+        return ["and", bits, operands[0], (1 << source_bits) - 1]
+    if isinstance(op, arith.ExtSI):
+        return operands[0] if source_bits > 1 else ["sub", bits, 0, operands[0]]
+    if isinstance(op, arith.TruncI):
+        return ["add", bits, operands[0], 0]
+    if isinstance(op, tt.PtrToInt | tt.IntToPtr | tt.Bitcast) and bits == source_bits:
+        return operands[0]
+    raise _NotInvariant

@@ -1,0 +1,236 @@
+"""The state of one kernel's lowering, and what it asks of a vendor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.scratch import OFFSET, copy_bits
+from tt_opt.analysis.shared_access import SharedAccess
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER, WordBuilder
+from tt_opt.codegen.llvm.function import Label, Typed
+from tt_opt.codegen.llvm.lines import LineTable
+from tt_opt.codegen.llvm.spelling import quoted, scalar_type
+from tt_opt.dialects import tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Block, Op, Value
+from tt_opt.ir.types import TensorDescType, Type
+from tt_opt.layout import LinearLayout
+from tt_opt.layout.gf2 import log2
+from tt_opt.targets.gpu import GpuTarget
+
+Values = list[str]
+Rule = Callable[[Any, Any], Values | None]
+RuleT = TypeVar("RuleT", bound=Rule)
+Scalars = Callable[..., str]
+
+
+class Rules:
+    """How each op is lowered. A rule returns its one result, or sets its results itself."""
+
+    def __init__(self, inherited: Rules | None = None) -> None:
+        self._inherited = inherited
+        self._own: dict[type, Rule] = {}
+
+    def __call__(self, *kinds: type[Op]) -> Callable[[RuleT], RuleT]:
+        def register(rule: RuleT) -> RuleT:
+            self._own.update(dict.fromkeys(kinds, rule))
+            return rule
+
+        return register
+
+    def find(self, kind: type) -> Rule | None:
+        own = next((self._own[base] for base in kind.__mro__ if base in self._own), None)
+        return own or (self._inherited.find(kind) if self._inherited else None)
+
+
+lowers = Rules()
+
+
+class WarpGroup(NamedTuple):
+    """The warps that run the code being emitted."""
+
+    first: int
+    count: int
+    barrier_id: int = 0
+
+
+class Emitter(WordBuilder, ABC):
+    """`emitter[value]` is a thread's elements of a tensor, one value for a scalar, and none for a token.
+
+    For shared memory it is two i32: an address, and a byte offset that is XORed into offsets from that address.
+    """
+
+    rules: ClassVar[Rules] = lowers
+
+    def __init__(self, module: Module, gpu: GpuTarget, lines: LineTable) -> None:
+        super().__init__()
+        self.module, self.gpu, self.line_table = module, gpu, lines
+        self.axis = AxisAnalysis(module)
+        self.group = WarpGroup(0, module.num_warps)
+        self.values: dict[Value, Values] = {}
+        self.labels: dict[Block, Label] = {}
+        self.frame_offset = 0  # Where the shared memory of the function being emitted starts.
+        self.return_to: Label | None = None
+        self.globals: dict[str, str] = {}  # The text that defines or declares each symbol outside the kernel.
+
+    def __getitem__(self, value: Value) -> Values:
+        return self.values[value]
+
+    def scalar(self, value: Value | None, absent: str = "true") -> str:
+        return self.values[value][0] if value else absent
+
+    def emit(self, op: Op) -> None:
+        rule = self.rules.find(type(op))
+        if rule is None:
+            raise op.error(f"{op.name} cannot be compiled for {self.gpu.arch}")
+        self.location = self.line_table.attachment(op)
+        result = rule(self, op)
+        if result is not None:
+            self.values[op.result] = result
+
+    def emit_body(self, block: Block, arguments: Sequence[Values]) -> list[Values]:
+        """All but the terminator, whose operands are returned."""
+        self.values.update(zip(block.args, arguments, strict=True))
+        location = self.location
+        for op in block.without_terminator():
+            self.emit(op)
+        self.location = location
+        return [self.values[operand] for operand in block.terminator.operands]
+
+    def spell(self, type: Type) -> str:
+        """The LLVM type of one element."""
+        if isinstance(type, TensorDescType):
+            return "ptr"
+        return GLOBAL_POINTER if type.element.is_pointer else scalar_type(type)
+
+    def layout(self, type: Type) -> LinearLayout:
+        if type.shape:
+            return layout_of(type)
+        counts = {"lane": self.gpu.warp_size, "warp": self.group.count, "block": self.module.num_ctas}
+        return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
+
+    def count(self, type: Type) -> int:
+        """How many elements a thread holds."""
+        return 1 << len(layout_of(type).register) if type.is_tensor and type.shape else 1
+
+    def string(self, text: str) -> str:
+        """A pointer to a C string."""
+        data = quoted(text + "\0")
+        length = len(text.encode("utf-8", "surrogateescape")) + 1
+        name = f"@tt$text{len(self.globals)}"
+        self.globals[name] = f"{name} = private addrspace(1) constant [{length} x i8] c{data}"
+        return f"addrspacecast ({GLOBAL_POINTER} {name} to ptr)"
+
+    # Where a thread is.
+
+    def thread(self) -> str:
+        """Its number in its group of warps."""
+        thread = self.add(self.hardware_thread(), -self.group.first * self.gpu.warp_size)
+        return self.binary("and", thread, self.group.count * self.gpu.warp_size - 1)
+
+    def lane(self) -> str:
+        return self.binary("and", self.hardware_thread(), self.gpu.warp_size - 1)
+
+    def position(self) -> str:
+        """The bits of its lane, its warp and its CTA, which `layout.thread + layout.block` are the bases of."""
+        if self.module.num_ctas == 1:
+            return self.thread()
+        return self.add(self.thread(), self.times(self.cta_rank(), self.group.count * self.gpu.warp_size))
+
+    def acts(self, layout: LinearLayout) -> str:
+        """True in one of all the threads that hold the same elements."""
+        return self.has_no_bits(self.position(), copy_bits(layout))
+
+    def coordinates(self, layout: LinearLayout, dim: int) -> Values:
+        """The index along `dim` of each element that the thread holds."""
+        bases = [layout.coords(base)[dim] for base in layout.thread + layout.block]
+        constants = [layout.coords(element)[dim] for element in layout.register_elements]
+        return self.xor_each(self.linear(bases, self.position()), bases, constants)
+
+    def shared_address(self, op: Op, offset: int = 0) -> str:
+        """Where an op's buffer or scratch is."""
+        return self.add(self.shared_base(), self.frame_offset + op.attrs[OFFSET] + offset)
+
+    def shuffle_elements(self, type: str, values: Sequence[str], lane: str | int) -> Values:
+        """The values of another lane: the one numbered `lane`, or, for an int, this one's number XOR that."""
+        return self.unpack(type, [self.shuffle(word, lane) for word in self.pack(type, values)], len(values))
+
+    # What a vendor supplies. Addresses in shared memory are i32, and data moves as words (see `pack`).
+
+    @abstractmethod
+    def hardware_thread(self) -> str: ...
+
+    @abstractmethod
+    def program_id(self, axis: str) -> str: ...
+
+    @abstractmethod
+    def program_count(self, axis: str) -> str: ...
+
+    @abstractmethod
+    def shared_base(self) -> str: ...
+
+    @abstractmethod
+    def barrier(self) -> None:
+        """For the current group of warps. It orders their accesses to shared and to global memory."""
+
+    @abstractmethod
+    def shuffle(self, word: str, lane: str | int) -> str: ...
+
+    @abstractmethod
+    def load_shared(self, address: str, offset: int, size: int, cta: str | None = None) -> Values:
+        """`size` bytes, up to 16, at `address + offset`; with `cta`, in that CTA of the cluster."""
+
+    @abstractmethod
+    def store_shared(self, address: str, offset: int, size: int, words: Values, condition: str) -> None: ...
+
+    @abstractmethod
+    def add_shared(self, address: str, type: str, condition: str) -> None:
+        """Atomically add one to an integer."""
+
+    @abstractmethod
+    def load_global(self, op: tt.Load, pointer: str, size: int, condition: str, otherwise: Values) -> Values: ...
+
+    @abstractmethod
+    def store_global(self, op: tt.Store, pointer: str, size: int, words: Values, condition: str) -> None: ...
+
+    @abstractmethod
+    def atomic(self, op: tt.Atomic, pointer: str, operands: Sequence[Values], condition: str) -> Values:
+        """On up to `atomic_width(op)` neighbours. `operands` is the values, or for a CAS the expected and the new."""
+
+    @abstractmethod
+    def special_elementwise(self, op: Op, operands: Sequence[Values]) -> Values | None:
+        """The result of an elementwise op that the chip has its own way for; None leaves it to plain LLVM."""
+
+    @abstractmethod
+    def print_line(self, op: Op, format: str, arguments: Sequence[Typed]) -> None:
+        """As C's printf. Arguments are i32, i64, double or ptr."""
+
+    @abstractmethod
+    def fail_assertion(self, op: tt.Assert) -> None: ...
+
+    def atomic_width(self, op: tt.Atomic) -> int:
+        return 1
+
+    def reduce_lanes(self, combine: Op, value: str, lane_bits: int) -> str | None:
+        """A reduction over the lanes that differ in `lane_bits` by one binary op, if the chip has that."""
+        return None
+
+    def cta_rank(self) -> str:
+        return "0"
+
+    def cluster_barrier(self) -> None:
+        self.barrier()
+
+    def load_matrices(self, access: SharedAccess, address: str, offset: int, count: int) -> Values:
+        raise AssertionError("planned only for chips that have it")
+
+    def store_matrices(self, access: SharedAccess, address: str, offset: int, words: Values, condition: str) -> None:
+        raise AssertionError("planned only for chips that have it")
+
+    def finish_kernel(self) -> None:
+        """What the kernel's own warps do last."""
+        self.do("ret void")

@@ -1,0 +1,131 @@
+"""Loads, stores and atomics in global memory."""
+
+from collections.abc import Callable, Sequence
+
+from tt_opt.analysis.scratch import SIZE, copy_bits
+from tt_opt.analysis.shared_access import VECTOR_BYTES
+from tt_opt.codegen.gpu.conversion import exchange
+from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
+from tt_opt.codegen.gpu.shared import View, load_tensor, register_groups, store_tensor
+from tt_opt.codegen.gpu.words import bytes_of
+from tt_opt.dialects import tt
+from tt_opt.ir.core import Value
+from tt_opt.ir.types import pointee
+from tt_opt.layout import LinearLayout
+from tt_opt.layout.gf2 import independent, log2
+
+Groups = list[list[int]]
+
+
+def vector_bases(e: Emitter, pointer: Value, mask: Value | None, most: int) -> list[int]:
+    """The register bases of the longest aligned run of neighbours that have one mask bit."""
+    layout, best = e.layout(pointer.type), []
+    for dim in range(pointer.type.rank):
+        width = min(e.axis.vector_width(pointer, dim, mask), layout.run_length(dim), most)
+        best = max(best, layout.steps_along(dim)[: log2(width)], key=len)
+    return best
+
+
+def _groups(e: Emitter, pointer: Value, mask: Value | None, most: int | None = None) -> Groups:
+    most = most or VECTOR_BYTES // pointee(pointer.type).element_bytes
+    return [group for group, _ in register_groups(e.layout(pointer.type), vector_bases(e, pointer, mask, most))]
+
+
+def _masks(e: Emitter, pointer: Value, mask: Value | None) -> Values:
+    count = e.count(pointer.type)
+    return ["true"] * count if mask is None else e[mask] * (count // len(e[mask]))
+
+
+def _with_whole_vectors(
+    e: Emitter, op: tt.Load | tt.Store, types: Sequence[str], emit: Callable[[Groups, Values], Values]
+) -> Values:
+    """Where only the mask stands in the way of vectors, a thread whose elements are all enabled still uses them."""
+    if pointee(op.ptr.type).is_tensor:
+        raise op.error("a block pointer must be rewritten before layouts are chosen (--rewrite-tensor-pointer)")
+    masks, narrow, wide = _masks(e, op.ptr, op.mask), _groups(e, op.ptr, op.mask), _groups(e, op.ptr, None)
+    if len(wide) == len(narrow):
+        return emit(narrow, masks)
+    all_enabled = "true"
+    for mask in dict.fromkeys(masks):
+        all_enabled = e.both(all_enabled, mask)
+    arms, after = [e.label(), e.label()], e.label(types)
+    e.branch(all_enabled, *map(e.edge, arms))
+    for arm, groups, enabled in zip(arms, (wide, narrow), (["true"] * len(masks), masks)):
+        e.start(arm)
+        with e.scope():
+            e.jump(after, emit(groups, enabled))
+    return e.start(after)
+
+
+@lowers(tt.Load)
+def _load(e: Emitter, op: tt.Load) -> Values:
+    type, pointers = e.spell(op.result.type), e[op.ptr]
+    count = len(pointers)
+    others = e[op.other] * (count // len(e[op.other])) if op.other else None
+
+    def emit(groups: Groups, masks: Values) -> Values:
+        values = [""] * count
+        for group in groups:
+            size = len(group) * bytes_of(type)
+            otherwise = e.pack(type, [others[index] for index in group]) if others else ["0"] * max(1, size // 4)
+            words = e.load_global(op, pointers[group[0]], size, masks[group[0]], otherwise)
+            for index, value in zip(group, e.unpack(type, words, len(group))):
+                values[index] = value
+        return e.pack(type, values)
+
+    words = _with_whole_vectors(e, op, ["i32"] * max(1, count * bytes_of(type) // 4), emit)
+    return e.unpack(type, words, count)
+
+
+@lowers(tt.Store)
+def _store(e: Emitter, op: tt.Store) -> None:
+    type, pointers, values = e.spell(op.value.type), e[op.ptr], e[op.value]
+    acts = e.acts(e.layout(op.ptr.type))
+
+    def emit(groups: Groups, masks: Values) -> Values:
+        for group in groups:
+            words = e.pack(type, [values[index] for index in group])
+            e.store_global(op, pointers[group[0]], len(group) * bytes_of(type), words, e.both(acts, masks[group[0]]))
+        return []
+
+    _with_whole_vectors(e, op, [], emit)
+
+
+@lowers(tt.Atomic)
+def _atomic(e: Emitter, op: tt.Atomic) -> Values:
+    """The program acts as one: a release covers what all its threads did before, and an acquire what they do after."""
+    mask = op.mask if isinstance(op, tt.AtomicRMW) else None
+    operands = [e[op.value]] if isinstance(op, tt.AtomicRMW) else [e[value] for value in op.operands[1:]]
+    layout, pointers, masks = e.layout(op.ptr.type), e[op.ptr], _masks(e, op.ptr, mask)
+    copies = copy_bits(layout)
+    if copies and op.sem in ("release", "acq_rel"):
+        (e.cluster_barrier if copies >> len(layout.thread) else e.barrier)()
+    old = [""] * len(pointers)
+    for group in _groups(e, op.ptr, mask, e.atomic_width(op)):
+        parts = [[values[index] for index in group] for values in operands]
+        results = e.atomic(op, pointers[group[0]], parts, e.both(e.acts(layout), masks[group[0]]))
+        for index, value in zip(group, results):
+            old[index] = value
+    if not op.result.users or not copies:
+        return old
+    if SIZE not in op.attrs:
+        return e.shuffle_elements(e.spell(op.result.type), old, e.binary("and", e.lane(), ~copies))
+    if copies >> len(layout.thread):
+        return _from_first_cta(e, op, layout, old)
+    return exchange(e, op, layout, layout, [op.result.type], [old])[0]
+
+
+def _from_first_cta(e: Emitter, op: tt.Atomic, layout: LinearLayout, values: Values) -> Values:
+    """Each CTA reads from the one that acted. To say so, CTAs that hold copies are given elements of their own."""
+    type, size = e.spell(op.result.type), 1 << sum(map(log2, layout.shape))
+    copies = copy_bits(layout) >> len(layout.thread)
+    reader = layout.reshape([size << len(layout.block)])
+    apart = [size << bit if copies >> bit & 1 else base for bit, base in enumerate(layout.block)]
+    writer = reader.with_inputs(block=apart)
+    shared = LinearLayout(reader.shape, offset=independent(layout.register + layout.thread), block=apart)
+    view = View(shared, e.shared_address(op))
+    store_tensor(e, op, writer, type, values, view)
+    e.cluster_barrier()
+    results = load_tensor(e, reader, type, view)
+    e.cluster_barrier()
+    return results

@@ -1,0 +1,29 @@
+"""Importing this module registers every rule that all GPUs share."""
+
+from tt_opt.codegen.gpu import (
+    control,
+    conversion,
+    debugging,
+    dot,
+    elementwise,
+    lookup,
+    memory,
+    reduce,
+    scan,
+    shapes,
+    shared,
+)
+
+__all__ = [
+    "control",
+    "conversion",
+    "debugging",
+    "dot",
+    "elementwise",
+    "lookup",
+    "memory",
+    "reduce",
+    "scan",
+    "shapes",
+    "shared",
+]

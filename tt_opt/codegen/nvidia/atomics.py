@@ -1,0 +1,88 @@
+"""Atomics in global memory."""
+
+from collections.abc import Sequence
+
+from tt_opt.codegen.gpu.emitter import Emitter, Values
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER
+from tt_opt.codegen.nvidia.ptx import Statement, braced
+from tt_opt.dialects import tt
+from tt_opt.ir import types
+from tt_opt.targets.gpu import GpuTarget
+
+# For each kind: PTX's operation with the letter of its type, and LLVM's operation.
+_KINDS = {
+    "and": ("and.b", "and"),
+    "or": ("or.b", "or"),
+    "xor": ("xor.b", "xor"),
+    "add": ("add.u", "add"),
+    "max": ("max.s", "max"),
+    "min": ("min.s", "min"),
+    "umax": ("max.u", "umax"),
+    "umin": ("min.u", "umin"),
+    "exch": ("exch.b", "xchg"),
+    "fadd": ("add.f", "fadd"),
+}
+_LLVM_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+_LLVM_SCOPES = {"cta": 'syncscope("block")', "gpu": 'syncscope("device")', "sys": ""}
+
+
+def width(gpu: GpuTarget, op: tt.Atomic) -> int:
+    element = op.result.type.element
+    if not isinstance(op, tt.AtomicRMW) or op.kind != "fadd" or element.bits not in (16, 32):
+        return 1
+    return 128 // element.bits if gpu.has_tma else 2 if element is types.f16 else 1
+
+
+def _has_instruction(gpu: GpuTarget, op: tt.Atomic) -> bool:
+    element = op.result.type.element
+    if isinstance(op, tt.AtomicRMW) and op.kind == "fadd":
+        return element is not types.bf16 or gpu.has_tma
+    return element.bits >= (32 if isinstance(op, tt.AtomicRMW) else 16)
+
+
+def emit(e: Emitter, op: tt.Atomic, pointer: str, operands: Sequence[Values], condition: str) -> Values:
+    element, type, count = op.result.type.element, e.spell(op.result.type), len(operands[0])
+    if element.bits < (16 if element.is_float else 8):
+        raise op.error(f"{e.gpu.arch} has no atomic operations on {element}")
+    if not _has_instruction(e.gpu, op):
+        return [_by_llvm(e, op, pointer, [value for (value,) in operands], condition)]
+    operation = f"{_KINDS[op.kind][0] if isinstance(op, tt.AtomicRMW) else 'cas.b'}{element.bits}"
+    is_packed = element.bits == 16 and count > 1
+    register = "i32" if is_packed else f"i{element.bits}"
+    words = [e.pack(type, part) if is_packed else [e.to_integer(type, value) for value in part] for part in operands]
+    if operation == "add.f16":
+        operation = f"add.noftz.{element}{'x2' * is_packed}"
+    if len(words[0]) > 1:
+        operation = f"{operation.rpartition('.')[0]}.v{len(words[0])}.{operation.rpartition('.')[2]}"
+
+    def listed(names: Sequence[str]) -> str:
+        return braced(names) if len(names) > 1 else names[0]
+
+    asm = Statement(e)
+    rest = ", ".join(listed([asm.use(register, word) for word in part]) for part in words)
+    tail, guard = f"{op.sem}.{op.scope}.global.{operation}", asm.guard(condition)
+    address = f"[{asm.use(GLOBAL_POINTER, pointer)}]"
+    if not op.result.users and op.sem in ("relaxed", "release") and not operation.startswith(("exch", "cas")):
+        asm.emit(f"{guard}red.{tail} {address}, {rest};")
+        return ["undef"] * count
+    old = asm.emit(f"{guard}atom.{tail} {listed([asm.result(register, '0') for _ in words[0]])}, {address}, {rest};")
+    return e.unpack(type, old, count) if is_packed else [e.from_integer(type, value) for value in old]
+
+
+def _by_llvm(e: Emitter, op: tt.Atomic, pointer: str, operands: Values, condition: str) -> str:
+    """LLVM makes a compare-and-swap loop over the word."""
+    type = e.spell(op.result.type)
+    order = f"{_LLVM_SCOPES[op.scope]} {_LLVM_ORDERINGS[op.sem]}"
+    acting, after = e.label(), e.label([type])
+    e.branch(condition, e.edge(acting), e.edge(after, ["zeroinitializer"]))
+    e.start(acting)
+    with e.scope():
+        if isinstance(op, tt.AtomicRMW):
+            old = e.value(f"atomicrmw {_KINDS[op.kind][1]} {GLOBAL_POINTER} {pointer}, {type} {operands[0]} {order}")
+        else:
+            pair = e.value(
+                f"cmpxchg {GLOBAL_POINTER} {pointer}, {type} {operands[0]}, {type} {operands[1]} {order} monotonic"
+            )
+            old = e.pure(f"extractvalue {{{type}, i1}} {pair}, 0")
+        e.jump(after, [old])
+    return e.start(after)[0]

@@ -1,0 +1,83 @@
+"""From lowerable TTGIR to LLVM IR, PTX and a cubin."""
+
+import re
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from tt_opt.analysis.launch_values import fallback_of
+from tt_opt.codegen.artifacts import Artifacts, describe_kernel
+from tt_opt.codegen.llvm import machine
+from tt_opt.codegen.llvm.lines import LineTable
+from tt_opt.codegen.nvidia import libdevice, toolkit
+from tt_opt.codegen.nvidia.emitter import NvidiaEmitter
+from tt_opt.codegen.nvidia.kernel import Entry
+from tt_opt.dialects import tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.targets.gpu import GpuTarget, gpu_named
+from tt_opt.targets.options import Options
+
+
+def translate(module: Module, options: Options, until: str = "cubin") -> Artifacts:
+    gpu = gpu_named(options.arch or module.target)
+    assert gpu is not None
+    kernel = module.kernel(options.kernel)
+    functions = [function for function in (kernel, fallback_of(kernel)) if function]
+    text, entries = _emit(module, functions, gpu, options)
+    metadata = describe_kernel(kernel) | {"arch": gpu.arch, "num_warps": module.num_warps, "num_ctas": module.num_ctas}
+    if entries[0]["persistent"]:
+        del metadata["parameters"][-3:]
+    metadata |= entries[0] | {"fallback": entries[1] if entries[1:] else None}
+    entries[0] = metadata
+
+    target_machine = _target_machine(_target_name(gpu))
+    code = machine.parse(text, target_machine)
+    machine.optimise(code, target_machine)
+    asm: dict[str, Any] = {"llir": str(code)}
+    if until != "llir":
+        asm["ptx"] = target_machine.emit_assembly(code)
+    if until not in ("llir", "ptx"):
+        asm["cubin"] = _assemble(asm["ptx"], gpu, functions, entries)
+    return Artifacts(asm, metadata)
+
+
+def _target_name(gpu: GpuTarget) -> str:
+    return f"{gpu.arch}a" if gpu.has_tma else gpu.arch
+
+
+@cache
+def _target_machine(name: str) -> Any:
+    llvm.set_option("tt-opt", "-nvptx-short-ptr")
+    return machine.target_machine("nvptx64-nvidia-cuda", name, "+ptx87")
+
+
+def _emit(module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Options) -> tuple[str, list[dict]]:
+    lines, symbols = LineTable("DebugDirectivesOnly"), dict[str, str]()
+    bodies, entries = [], []
+    for function in functions:
+        e = NvidiaEmitter(module, gpu, lines)
+        e.globals = symbols = symbols | e.globals
+        entry = Entry(e, function, options.maxnreg)
+        bodies.append(entry.emit())
+        entries.append(entry.describe())
+    wanted = [name[1:] for name in symbols if name.startswith("@__nv_")]
+    library = libdevice.definitions(wanted, gpu.capability) if wanted else ""
+    declarations = [text for name, text in symbols.items() if name[1:] not in wanted]
+    return "\n".join([library, *declarations, *bodies, lines.text()]), entries
+
+
+def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[dict]) -> bytes:
+    try:
+        result = toolkit.assemble(ptx, _target_name(gpu))
+    except toolkit.Rejected as failure:
+        own_asm = functions[0].find(tt.ElementwiseInlineAsm)
+        reason = re.sub(r"ptxas kernel\.ptx, ", "", str(failure))
+        raise (own_asm or functions)[0].error(f"ptxas rejected the kernel:\n{reason}") from None
+    for function, entry in zip(functions, entries):
+        entry["registers"], entry["spills"] = result.registers[entry["symbol"]], result.spilled_bytes[entry["symbol"]]
+    if spilled := entries[0]["spills"]:
+        functions[0].warn(f"each thread spills {spilled} bytes of registers; use smaller blocks or more warps")
+    for warning in result.warnings:
+        functions[0].warn(f"ptxas: {warning}")
+    return result.cubin

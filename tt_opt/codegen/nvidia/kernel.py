@@ -1,0 +1,159 @@
+"""One entry point: its parameters, its attributes, and what a launcher must know about it."""
+
+import re
+from typing import Any
+
+from tt_opt.analysis import launch_values
+from tt_opt.analysis.scratch import SIZE, TENSOR_MAP_BYTES, round_up
+from tt_opt.codegen.gpu import rules as shared_rules
+from tt_opt.codegen.gpu.control import emit_function
+from tt_opt.codegen.gpu.emitter import Values
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER
+from tt_opt.codegen.nvidia import async_copy, inline_asm, mbarriers, mma, tma, warp_groups, wgmma
+from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
+from tt_opt.codegen.nvidia.ptx import Statement
+from tt_opt.dialects import tt, ttg
+from tt_opt.ir import types
+from tt_opt.ir.core import Op
+from tt_opt.ir.types import TensorDescType, Type
+
+RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, tma, warp_groups, wgmma)
+
+_MAP_PARAMETER = f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align 64 "nvvm.grid_constant"'
+_SCRATCH_ALIGNMENT = 128
+# The driver's CUtensorMapDataType. Types that it lacks move as unsigned integers.
+_DATA_TYPES = {"u8": 0, "u16": 1, "u32": 2, "i32": 3, "u64": 4, "i64": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9}
+_PADDED_FP4 = 14
+
+
+def symbol_of(kernel: tt.Func) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]", "_", kernel.sym_name)
+    is_taken = name in ("", "_", "vprintf", "WARP_SZ") or name[0].isdigit() or name.startswith(("__nv", "__assert"))
+    return f"kernel_{name}" if is_taken else name
+
+
+class Entry:
+    """Parameters: the function's own, then the tensor maps that the launcher builds, then global scratch if it is used."""
+
+    def __init__(self, e: NvidiaEmitter, kernel: tt.Func, maxnreg: int | None) -> None:
+        self.e, self.kernel = e, kernel
+        self.hidden_maps = kernel.find(tt.MakeTensorDescriptor)
+        self.scratch_offsets: dict[Op, int] = {}
+        self.scratch_bytes = 0
+        called = {call.callee for call in e.module.find(tt.Call)}
+        for op in e.module.find(ttg.GlobalScratchAlloc):
+            owner = op.enclosing(tt.Func)
+            if owner is kernel or (owner and owner.sym_name in called):
+                self.scratch_offsets[op] = round_up(self.scratch_bytes, op.alignment)
+                self.scratch_bytes = round_up(self.scratch_offsets[op] + op.nbytes, _SCRATCH_ALIGNMENT)
+        self.threads = 32 * warp_groups.total_warps(e.module, kernel)
+        self.cluster = e.module.num_ctas * kernel.attrs.get(launch_values.CLUSTER, 1)
+        self.maxnreg = warp_groups.registers_at_launch(e.module, kernel) or maxnreg or e.module.maxnreg
+        if self.cluster > 1 and not e.gpu.has_tma:
+            raise kernel.error(f"{e.gpu.arch} has no clusters; compile with --num-ctas 1, or for sm_90")
+
+    def emit(self) -> str:
+        e, kernel = self.e, self.kernel
+        e.state[Entry] = self
+        attachment = e.line_table.start_function(symbol_of(kernel), kernel)
+        e.location = e.line_table.attachment(kernel)
+        parameters = [f"{self._parameter_type(param.type)} %arg{param.index}" for param in kernel.params]
+        maps = [f"%map{number}" for number in range(len(self.hidden_maps))]
+        parameters += [f"{_MAP_PARAMETER} {name}" for name in maps] + [f"{GLOBAL_POINTER} %scratch"] * bool(
+            self.scratch_bytes
+        )
+        arguments = [[f"%arg{param.index}"] for param in kernel.params]
+        e.values.update(zip(kernel.params, arguments))
+        self._prefetch_maps([f"%arg{p.index}" for p in kernel.params if isinstance(p.type, TensorDescType)] + maps)
+        if kernel.find(ttg.WarpSpecialize):
+            warp_groups.Workers(e, kernel).branch_off()
+        emit_function(e, kernel, arguments)
+        attributes = {
+            "reqntid": self.threads,
+            "maxnreg": self.maxnreg,
+            "cluster_dim": self.cluster > 1 and f"{self.cluster},1,1",
+        }
+        listed = " ".join(f'"nvvm.{name}"="{value}"' for name, value in attributes.items() if value)
+        return f"define ptx_kernel void @{symbol_of(kernel)}({', '.join(parameters)}) {listed} {attachment} {{\n{e}\n}}"
+
+    def _parameter_type(self, type: Type) -> str:
+        if isinstance(type, TensorDescType) and not self.e.gpu.has_tma:
+            raise self.kernel.error(f"{self.e.gpu.arch} has no TMA for this TTGIR's descriptors; start from TTIR")
+        return _MAP_PARAMETER if isinstance(type, TensorDescType) else self.e.spell(type)
+
+    def _prefetch_maps(self, maps: Values) -> None:
+        if maps:
+            asm = Statement(self.e)
+            guard = asm.guard(self.e.compare("eq", self.e.hardware_thread(), 0))
+            asm.emit(" ".join(f"{guard}prefetch.tensormap [{asm.use('ptr', name)}];" for name in maps))
+
+    def describe(self) -> dict[str, Any]:
+        maps = [
+            self._host_descriptor(param.index) for param in self.kernel.params if isinstance(param.type, TensorDescType)
+        ]
+        maps += map(_launcher_built, self.hidden_maps)
+        return {
+            "symbol": symbol_of(self.kernel),
+            "threads": self.threads,
+            "shared": self.kernel.attrs[SIZE],
+            "cluster": [self.cluster, 1, 1],
+            "persistent": launch_values.PERSISTENT in self.kernel.attrs,
+            "global_scratch_size": self.scratch_bytes,
+            "tensor_maps": maps,
+            "guards": launch_values.guards_of(self.kernel),
+        }
+
+    def _host_descriptor(self, index: int) -> dict[str, Any]:
+        """Its shape and its strides are the parameters that follow it."""
+        type = self.kernel.params[index].type
+        sizes = [
+            ["parameter", param.index]
+            for param in self.kernel.params[index + 1 :][: 2 * type.rank]
+            if param.type.is_int
+        ]
+        if len(sizes) < 2 * type.rank:
+            raise self.kernel.error(f"descriptor parameter {index} must be followed by its shape and its strides")
+        where = {
+            "parameter": index,
+            "base": ["parameter", index],
+            "shape": sizes[: type.rank],
+            "strides": sizes[type.rank :],
+        }
+        return {**where, "padding": "zero", **_map_format(self.kernel, type)}
+
+
+def _launcher_built(op: tt.MakeTensorDescriptor) -> dict[str, Any]:
+    (base, *sizes), rank = launch_values.operand_expressions(op), len(op.shape)
+    where = {"base": base, "shape": sizes[:rank], "strides": sizes[rank:], "padding": op.padding}
+    return where | _map_format(op, op.result.type)
+
+
+def _map_format(op: Op, block: Type) -> dict[str, Any]:
+    element = block.element
+    name = f"i{element.bits}" if isinstance(element, types.IntType) and element.signedness != "u" else str(element)
+    data_type = _DATA_TYPES.get(name, _DATA_TYPES[f"u{8 * block.element_bytes}"])
+    return {
+        "box": list(tma.box_of(op, block)),
+        "element_bytes": block.element_bytes,
+        "data_type": _PADDED_FP4 if getattr(block.encoding, "fp4_padded", False) else data_type,
+        "swizzle_bytes": getattr(block.encoding, "swizzling_byte_width", 0),
+    }
+
+
+@nvidia_lowers(tt.MakeTensorDescriptor)
+def _launcher_built_map(e: NvidiaEmitter, op: tt.MakeTensorDescriptor) -> Values:
+    maps = e.state[Entry].hidden_maps
+    if op not in maps:
+        raise op.error("a descriptor must be lowered before code is emitted (--tma-lowering)")
+    return [f"%map{maps.index(op)}"]
+
+
+@nvidia_lowers(ttg.GlobalScratchAlloc)
+def _global_scratch(e: NvidiaEmitter, op: ttg.GlobalScratchAlloc) -> Values:
+    """Each CTA has a part of its own."""
+    entry, cta = e.state[Entry], "0"
+    for axis in "zyx":
+        cta = e.add(e.binary("mul", cta, e.register(f"nctaid.{axis}")), e.register(f"ctaid.{axis}"))
+    offset = e.pure(f"mul i64 {e.resize('i32', cta, 'i64')}, {entry.scratch_bytes}")
+    offset = e.pure(f"add i64 {offset}, {entry.scratch_offsets[op]}")
+    return [e.pure(f"getelementptr i8, {GLOBAL_POINTER} %scratch, i64 {offset}")]

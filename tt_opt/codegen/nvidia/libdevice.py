@@ -1,0 +1,61 @@
+"""Functions out of NVIDIA's libdevice, as text. That is far quicker than linking the whole library into each kernel."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from tt_opt.codegen.nvidia.toolkit import libdevice_path
+from tt_opt.ir.diagnostics import CompileError
+
+_SYMBOL = re.compile(r'@("[^"]+"|[\w.$]+)')
+_ATTACHMENTS = re.compile(r" #\d+|, ![\w.]+ !\d+|^; .*\n", re.MULTILINE)
+_QUERY = re.compile(r'(?:tail )?call i32 @__nvvm_reflect\([^@\n]*@("[^"]+"|[\w.$]+).*')
+
+
+@cache
+def _library() -> Any:
+    with open(libdevice_path(), "rb") as file:
+        return llvm.parse_bitcode(file.read(), llvm.create_context())
+
+
+@cache
+def _definition(symbol: str, capability: int) -> str:
+    """The library's questions about the target are answered here: denormals are flushed, as Triton has it."""
+    answers = {"__CUDA_FTZ": 1, "__CUDA_ARCH": 10 * capability}
+    try:
+        function = _library().get_function(symbol)
+    except NameError:
+        return _ATTACHMENTS.sub("", _variable(symbol))
+
+    def answer(query: re.Match[str]) -> str:
+        question = _variable(query[1].strip('"'))
+        return f"add i32 0, {next((value for name, value in answers.items() if name in question), 0)}"
+
+    text = str(function)
+    inlining = "noinline" if "noinline" in text.partition("define")[0] else "alwaysinline"
+    text = _QUERY.sub(answer, _ATTACHMENTS.sub("", text))
+    return re.sub(r"define (?:internal |linkonce_odr )?(.*) \{", rf"define internal \1 {inlining} {{", text, count=1)
+
+
+def _variable(symbol: str) -> str:
+    try:
+        return str(_library().get_global_variable(symbol))
+    except NameError:
+        raise CompileError(f"{libdevice_path()} has no '{symbol}'; a newer CUDA toolkit may") from None
+
+
+def definitions(symbols: Iterable[str], capability: int) -> str:
+    """These functions, and all that they use."""
+    found = dict.fromkeys(symbols, "")
+    pending = list(found)
+    while pending:
+        symbol = pending.pop()
+        found[symbol] = _definition(symbol, capability)
+        used = [name.strip('"') for name in _SYMBOL.findall(found[symbol]) if not name.startswith("llvm.")]
+        pending += [name for name in dict.fromkeys(used) if name not in found and name not in pending]
+    text = "\n".join(found.values())
+    records = [str(record) for record in _library().struct_types] if "%struct." in text else []
+    return "\n".join([*records, text])

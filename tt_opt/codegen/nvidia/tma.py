@@ -1,0 +1,163 @@
+"""Copies by the tensor memory accelerator, and tensor maps that a kernel makes for itself."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from tt_opt.analysis.layouts import layout_of, tma_box
+from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
+from tt_opt.codegen.gpu.emitter import Values
+from tt_opt.codegen.gpu.shared import register_groups
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER
+from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
+from tt_opt.codegen.nvidia.mbarriers import address_of, require_hopper
+from tt_opt.codegen.nvidia.ptx import Statement
+from tt_opt.dialects import arith, ttng
+from tt_opt.dialects import encodings as enc
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.types import Shape, Type
+from tt_opt.layout.gf2 import redundant_mask
+from tt_opt.layout.tiling import shape_per_cta
+
+LOAD = "shared::cluster.global.mbarrier::complete_tx::bytes"
+_GATHERED_ROWS = 4
+
+
+def box_of(op: Op, block: Type) -> Shape:
+    """What one instruction moves of a descriptor's block, or of a buffer."""
+    encoding = block.encoding
+    if (
+        isinstance(encoding, enc.SwizzledShared)
+        and encoding.max_phase == 1
+        and encoding.order[0] == len(encoding.order) - 1
+    ):
+        encoding = enc.NvmmaShared(0, False, block.element.bits, cga=encoding.cga)
+    if not isinstance(encoding, enc.NvmmaShared) or encoding.transposed:
+        raise op.error(f"TMA needs a row-major #ttg.nvmma_shared layout, which {block} does not have")
+    return tma_box(encoding, block.shape)
+
+
+def boxes(e: NvidiaEmitter, op: Op, buffer: Value, coords: Sequence[Value]) -> Iterator[tuple[str, int, Values]]:
+    """For each box of this CTA's part of a buffer: its address, as a value and an offset, and its coordinates."""
+    require_hopper(e, op)
+    type, layout = buffer.type, layout_of(buffer.type)
+    box, share = box_of(op, type), shape_per_cta(type.shape, getattr(type.encoding, "cga", ()))
+    starts = [e.scalar(coord) for coord in coords]
+    for dim in range(-min(type.rank, len(starts)), 0) if any(layout.block) else ():
+        starts[dim] = e.add(starts[dim], e.linear([layout.coords(base)[dim] for base in layout.block], e.cta_rank()))
+    for corner in product(*(range(0, size, step) for size, step in zip(share, box))):
+        offset = layout.offset_span.solve(layout.element(corner)) * type.element_bytes
+        moved = ((0,) * len(starts) + corner)[-len(starts) :]
+        yield address_of(e, buffer), offset, [e.add(start, step) for start, step in zip(starts, moved)][::-1]
+
+
+def _tensor(e: NvidiaEmitter, asm: Statement, descriptor: Value, coords: Values) -> str:
+    return f"[{asm.use('ptr', e.scalar(descriptor))}, {asm.uses('i32', coords)}]"
+
+
+@nvidia_lowers(ttng.AsyncTmaCopyGlobalToLocal)
+def _load(e: NvidiaEmitter, op: ttng.AsyncTmaCopyGlobalToLocal) -> None:
+    acts = e.leader(e.scalar(op.pred))
+    for address, offset, coords in boxes(e, op, op.dst, op.coords):
+        asm = Statement(e)
+        hint, policy = e.cache_hint(asm, op.evict)
+        operands = f"{asm.at(address, offset)}, {_tensor(e, asm, op.desc, coords)}, {asm.at(address_of(e, op.barrier))}"
+        asm.emit(f"{asm.guard(acts)}cp.async.bulk.tensor.{len(coords)}d.{LOAD}{hint} {operands}{policy};")
+
+
+@nvidia_lowers(ttng.AsyncTmaCopyLocalToGlobal, ttng.AsyncTmaReduce)
+def _store(e: NvidiaEmitter, op: ttng.AsyncTmaCopyLocalToGlobal | ttng.AsyncTmaReduce) -> None:
+    layout = layout_of(op.src.type)
+    copies = redundant_mask(layout.block)
+    acts = e.leader(e.has_no_bits(e.cta_rank(), copies) if copies else "true")
+    name, kind = ("cp.reduce", f".{op.kind}") if isinstance(op, ttng.AsyncTmaReduce) else ("cp", "")
+    for address, offset, coords in boxes(e, op, op.src, op.coords):
+        asm = Statement(e)
+        operands = f"{_tensor(e, asm, op.desc, coords)}, {asm.at(address, offset)}"
+        asm.emit(
+            f"{asm.guard(acts)}{name}.async.bulk.tensor.{len(coords)}d.global.shared::cta{kind}.bulk_group {operands};"
+        )
+    e.ptx("cp.async.bulk.commit_group;")
+
+
+@nvidia_lowers(ttng.AsyncTmaStoreWait)
+def _store_wait(e: NvidiaEmitter, op: ttng.AsyncTmaStoreWait) -> None:
+    require_hopper(e, op)
+    e.ptx(f"cp.async.bulk.wait_group.read {op.pendings};")
+
+
+@nvidia_lowers(ttng.AsyncTmaGather, ttng.AsyncTmaScatter)
+def _by_rows(e: NvidiaEmitter, op: ttng.AsyncTmaGather | ttng.AsyncTmaScatter) -> None:
+    """An instruction moves four rows, whose numbers one thread must hold."""
+    buffer = op.dst if isinstance(op, ttng.AsyncTmaGather) else op.src
+    rows, shared, size = e.layout(op.x_offsets.type), layout_of(buffer.type), buffer.type.element_bytes
+    if not e.gpu.has_tcgen05:
+        raise op.error(f"{op.name} needs sm_100, not {e.gpu.arch}")
+    if rows.run_length(0) < _GATHERED_ROWS or any(rows.lane) or any(rows.block):
+        raise op.error("all lanes of a warp must hold the same row numbers, in runs of four")
+    width = box_of(op, buffer.type)[-1]
+    acts = e.both(e.has_no_bits(e.warp(), redundant_mask(rows.warp, rows.register)), e.one_lane())
+    first_rows = e.coordinates(rows, 0)
+    for (registers, _), column in product(register_groups(rows, [1, 2]), range(0, buffer.type.shape[1], width)):
+        asm = Statement(e)
+        start = e.add(address_of(e, buffer), e.times(first_rows[registers[0]], width * size))
+        place = asm.at(start, shared.offset_span.solve(column) * size)
+        coords = [e.add(e.scalar(op.y_offset), column), *(e[op.x_offsets][index] for index in registers)]
+        tensor = _tensor(e, asm, op.desc, coords)
+        if isinstance(op, ttng.AsyncTmaGather):
+            guard, barrier = asm.guard(e.both(acts, e.scalar(op.pred))), asm.at(address_of(e, op.barrier))
+            asm.emit(f"{guard}cp.async.bulk.tensor.2d.tile::gather4.{LOAD} {place}, {tensor}, {barrier};")
+        else:
+            name = "cp.async.bulk.tensor.2d.tile::scatter4.global.shared::cta.bulk_group"
+            asm.emit(f"{asm.guard(acts)}{name} {tensor}, {place};")
+    if isinstance(op, ttng.AsyncTmaScatter):
+        e.ptx("cp.async.bulk.commit_group;")
+
+
+@nvidia_lowers(ttng.TensormapCreate)
+def _create_map(e: NvidiaEmitter, op: ttng.TensormapCreate) -> None:
+    """The first warp fills the map in, in shared memory, and copies it out."""
+    require_hopper(e, op)
+    fields = [("global_address", "", GLOBAL_POINTER, e.scalar(op.global_address))]
+    for name in ("box_dim", "global_dim", "global_stride", "element_stride"):
+        for dim, value in enumerate(getattr(op, name)):
+            number = arith.constant_value(value)
+            fields.append((name, f"{dim}, ", e.spell(value.type), e.scalar(value) if number is None else str(number)))
+    settings = {
+        "rank": len(op.box_dim) - 1,
+        "elemtype": op.elem_type,
+        "interleave_layout": op.interleave_layout,
+        "swizzle_mode": op.swizzle_mode,
+        "fill_mode": op.fill_mode,
+    }
+    draft = e.shared_address(op)
+    with e.only_if(e.compare("eq", e.warp(), 0)):
+        e.store_shared(e.add(draft, e.times(e.lane(), 4)), 0, 4, ["0"], "true")
+        e.warp_barrier()
+        asm = Statement(e)
+        start, at = f"{asm.guard(e.one_lane())}tensormap.replace.tile", asm.at(draft)
+        lines = [f"{start}.{name}.shared::cta.b1024.b32 {at}, {number};" for name, number in settings.items()]
+        for name, dim, type, value in fields:
+            lines.append(
+                f"{start}.{name}.shared::cta.b1024.b{32 if type == 'i32' else 64} {at}, {dim}{asm.use(type, value)};"
+            )
+        asm.emit("\n\t".join(lines))
+        e.warp_barrier()
+        asm = Statement(e)
+        name = "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
+        asm.emit(f"{name} [{asm.use(GLOBAL_POINTER, e.scalar(op.desc_ptr))}], {asm.at(draft)}, {TENSOR_MAP_BYTES};")
+
+
+@nvidia_lowers(ttng.TensormapFenceproxyAcquire)
+def _acquire_map(e: NvidiaEmitter, op: ttng.TensormapFenceproxyAcquire) -> None:
+    """The commit and the wait keep ptxas from letting a copy overtake the fence."""
+    require_hopper(e, op)
+    with e.only_if(e.compare("eq", e.warp(), 0)):
+        asm = Statement(e)
+        fence = f"fence.proxy.tensormap::generic.acquire.gpu [{asm.use(GLOBAL_POINTER, e.scalar(op.desc_ptr))}]"
+        asm.emit(f"{fence}, {TENSOR_MAP_BYTES}; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;")
+    e.barrier()
+
+
+@nvidia_lowers(ttng.ReinterpretTensorDescriptor)
+def _as_descriptor(e: NvidiaEmitter, op: ttng.ReinterpretTensorDescriptor) -> Values:
+    return [e.cast("addrspacecast", GLOBAL_POINTER, e.scalar(op.raw_desc), "ptr")]

@@ -1,0 +1,55 @@
+"""Converting operands to the layouts in which their ops can be emitted."""
+
+from tt_opt.analysis.conversion import REGISTERS, travel
+from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of, linear_encoding
+from tt_opt.analysis.operand_layouts import needed_layouts
+from tt_opt.dialects import tt, ttg
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op
+from tt_opt.targets.options import Options
+
+_MOST_ELEMENTS_PER_THREAD = 1 << 14
+_MANY_ELEMENTS_PER_THREAD = 1 << 10
+
+
+def run(module: Module, options: Options) -> None:
+    ops = module.walk()
+    _check_tensors(ops)
+    for op in ops:
+        for index, needed in needed_layouts(op).items():
+            operand = op.operands[index]
+            if travel(layout_of(operand.type), needed) != REGISTERS:
+                type = operand.type.with_encoding(linear_encoding(needed.without_repeated_registers()))
+                op.set_operand(index, Builder.before(op)(ttg.ConvertLayout, operand, type=type))
+        if isinstance(op, tt.Combining):
+            _restore_result_layouts(op)
+
+
+def _check_tensors(ops: list[Op]) -> None:
+    largest, largest_op = 0, None
+    for op in ops:
+        for value in (*op.results, *(op.params if isinstance(op, tt.Func) and op.region.blocks else ())):
+            if not (value.type.is_tensor and value.type.shape):
+                continue
+            if value.type.encoding is None:
+                raise op.error(f"{value.type} has no layout, in a module whose other tensors do")
+            try:
+                count = 1 << len(layout_of(value.type).register)
+            except UnsupportedEncoding as problem:
+                raise op.error(str(problem)) from None
+            if count > largest:
+                largest, largest_op = count, op
+    message = f"each thread holds {largest} elements of this tensor; use a smaller block or more warps"
+    if largest_op and largest > _MOST_ELEMENTS_PER_THREAD:
+        raise largest_op.error(message)
+    if largest_op and largest >= _MANY_ELEMENTS_PER_THREAD:
+        largest_op.warn(message)
+
+
+def _restore_result_layouts(op: tt.Combining) -> None:
+    """The results follow the sources' layout, and their users still expect the old one."""
+    for result, type in zip(op.results, op.infer_types()):
+        if result.type is not type:
+            users, wanted, result.type = list(result.users), result.type, type
+            result.replace_uses(Builder.after(op)(ttg.ConvertLayout, result, type=wanted), users)

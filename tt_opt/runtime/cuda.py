@@ -1,0 +1,157 @@
+"""Launching a cubin. A launch allocates nothing and never waits, so it can be captured in a CUDA graph."""
+
+import ctypes
+import struct
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from ctypes import c_int, c_size_t, c_uint64, c_void_p
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.runtime import cuda_driver as driver
+from tt_opt.runtime.arguments import LaunchError, Signature
+from tt_opt.runtime.launch_plan import Dim3, EntryPoint, LaunchPlan, Scratch, TensorMap
+
+_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+_NO_BINARY_FOR_GPU = 209
+_CONFIG = "=7I4xQ16x"  # CUlaunchConfig: grid, block, shared bytes, stream, and no attributes.
+_REMEMBERED_LAUNCHES = 1024
+
+
+class _LoadedEntry:
+    """An entry point on one device, with a buffer in which one `pack_into` lays out a whole launch."""
+
+    def __init__(self, library: int, entry: EntryPoint, device: int) -> None:
+        self.entry, self.device = entry, device
+        self.kernel = c_void_p(driver.query(c_void_p, "cuLibraryGetKernel", c_void_p(library), entry.symbol.encode()))
+        status = driver.library().cuKernelSetAttribute(
+            _MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes, self.kernel, device
+        )
+        if status == _NO_BINARY_FOR_GPU:
+            raise LaunchError(f"{entry.symbol} was compiled for another architecture than this GPU's")
+        driver.check(status, f"reserving {entry.shared_bytes} bytes of shared memory for {entry.symbol}")
+        slots = [f"{code}{-struct.calcsize(code) % 8}x" for code in entry.codes]
+        layout = struct.Struct(_CONFIG + "".join(slots))
+        buffer = ctypes.create_string_buffer(layout.size)
+        starts = accumulate(map(struct.calcsize, slots), initial=ctypes.addressof(buffer) + struct.calcsize(_CONFIG))
+        pointers = (c_void_p * (len(slots) + 1))(*starts)
+        self.start = self._starter(layout.pack_into, buffer, pointers)
+        self._resident_ctas = 0
+
+    def _starter(self, pack: Any, buffer: Any, pointers: Any) -> Callable[[Dim3, int, Sequence[Any]], None]:
+        launch, lock, kernel = driver.library().cuLaunchKernelEx, threading.Lock(), self.kernel
+        threads, shared_bytes = self.entry.threads, self.entry.shared_bytes
+
+        def start(ctas: Dim3, stream: int, values: Sequence[Any]) -> None:
+            with lock:
+                pack(buffer, 0, *ctas, threads, 1, 1, shared_bytes, stream, *values)
+                status = launch(buffer, kernel, pointers, None)
+                if status == driver.INVALID_CONTEXT:  # The first call of a new thread.
+                    driver.current_device(self.device)
+                    status = launch(buffer, kernel, pointers, None)
+            if status:
+                driver.check(status, f"launching {self.entry.symbol} on a grid of {ctas}")
+
+        return start
+
+    def resident_ctas(self) -> int:
+        if not self._resident_ctas:
+            entry, function = self.entry, c_void_p(driver.query(c_void_p, "cuKernelGetFunction", self.kernel))
+            if entry.cluster > 1:
+                config = struct.pack(_CONFIG, entry.cluster, 1, 1, entry.threads, 1, 1, entry.shared_bytes, 0)
+                self._resident_ctas = entry.cluster * driver.query(
+                    c_int, "cuOccupancyMaxActiveClusters", function, config
+                )
+            else:
+                name = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+                each = driver.query(c_int, name, function, entry.threads, c_size_t(entry.shared_bytes))
+                count = driver.query(c_int, "cuDeviceGetAttribute", driver.MULTIPROCESSOR_COUNT, self.device)
+                self._resident_ctas = each * count
+        return self._resident_ctas
+
+
+class Launcher:
+    """Launches on PyTorch's current device and stream if the program uses PyTorch, else on the default stream."""
+
+    def __init__(self, artifacts: Artifacts) -> None:
+        self._convert = Signature(artifacts.metadata, "cuda").convert
+        self._plan = LaunchPlan(artifacts.metadata)
+        self._is_simple = self._plan.entries[0].is_simple
+        self._cubin = artifacts.asm["cubin"]
+        self._library = driver.query(c_void_p, "cuLibraryLoadData", self._cubin, None, None, 0, None, None, 0)
+        self._loaded: dict[tuple[int, EntryPoint], _LoadedEntry] = {}
+        self._simple: dict[int, Callable[[Dim3, int, Sequence[Any]], None]] = {}
+        self._prepared: dict[tuple[Any, ...], tuple[_LoadedEntry, Dim3, list[Any]]] = {}
+        self._torch = torch if (torch := sys.modules.get("torch")) and torch.cuda.is_available() else None
+        if self._torch:
+            self._torch.cuda.init()
+        self._device = self._torch._C._cuda_getDevice if self._torch else driver.current_device
+        self._stream = self._torch._C._cuda_getCurrentRawStream if self._torch else lambda device: 0
+
+    def __call__(self, grid: Dim3, args: Sequence[Any]) -> None:
+        numbers, device = self._convert(args), self._device()
+        if 0 in grid:
+            return
+        if start := self._simple.get(device):
+            return start(grid, self._stream(device), numbers)
+        key = (device, grid, *numbers)
+        loaded, ctas, values = self._prepared.get(key) or self._prepare(key, device, grid, numbers)
+        if values and type(values[-1]) is Scratch:
+            return self._start_with_scratch(loaded, ctas, self._stream(device), values)
+        loaded.start(ctas, self._stream(device), values)
+
+    def _load(self, device: int, entry: EntryPoint) -> _LoadedEntry:
+        if (device, entry) not in self._loaded:
+            self._loaded[device, entry] = _LoadedEntry(self._library, entry, device)
+        return self._loaded[device, entry]
+
+    def _prepare(self, key: Any, device: int, grid: Dim3, numbers: list[Any]) -> tuple[_LoadedEntry, Dim3, list[Any]]:
+        """Programs launch the same thing again and again, so conditions and tensor maps are worked out once."""
+        driver.current_device(device)
+        entry, ctas, values = self._plan.resolve(grid, numbers, lambda entry: self._load(device, entry).resident_ctas())
+        prepared = self._load(device, entry), ctas, [driver.encode(v) if type(v) is TensorMap else v for v in values]
+        if self._is_simple:
+            self._simple[device] = prepared[0].start
+        elif not any(number == 0 and type(number) is float for number in numbers):  # As a key, -0.0 is 0.0.
+            if len(self._prepared) >= _REMEMBERED_LAUNCHES:
+                self._prepared.clear()
+            self._prepared[key] = prepared
+        return prepared
+
+    def _start_with_scratch(self, loaded: _LoadedEntry, ctas: Dim3, stream: int, values: list[Any]) -> None:
+        """Both allocators hand the memory on in stream order."""
+        size = values[-1].size_bytes
+        if self._torch:
+            scratch = self._torch.empty(size, dtype=self._torch.uint8, device="cuda")
+            return loaded.start(ctas, stream, [*values[:-1], scratch.data_ptr()])
+        address = driver.allocate(size, stream)
+        try:
+            loaded.start(ctas, stream, [*values[:-1], address])
+        finally:
+            driver.free(address, stream)
+
+
+def launch_with_copies(artifacts: Artifacts, grid: Dim3, args: Sequence[Any]) -> None:
+    """Run on NumPy arrays, which are copied to the GPU and back."""
+    Signature(artifacts.metadata, "cpu").convert(args)
+    driver.current_device()
+    arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}
+    addresses = {key: driver.allocate(array.nbytes) for key, array in arrays.items()}
+    try:
+        for key, array in arrays.items():
+            driver.call(
+                "cuMemcpyHtoD_v2", c_uint64(addresses[key]), c_void_p(array.ctypes.data), c_size_t(array.nbytes)
+            )
+        Launcher(artifacts)(grid, [c_void_p(addresses[id(arg)]) if id(arg) in arrays else arg for arg in args])
+        driver.check(driver.library().cuCtxSynchronize(), f"running {artifacts.metadata['name']}")
+        for key, array in arrays.items():
+            driver.call(
+                "cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), c_uint64(addresses[key]), c_size_t(array.nbytes)
+            )
+    finally:
+        for address in addresses.values():
+            driver.library().cuMemFreeAsync(c_uint64(address), None)

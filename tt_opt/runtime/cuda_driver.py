@@ -1,0 +1,84 @@
+"""The few calls of NVIDIA's driver that a launch needs."""
+
+import ctypes
+import sys
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from functools import cache, lru_cache
+from typing import Any
+
+from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
+from tt_opt.runtime.arguments import LaunchError
+from tt_opt.runtime.launch_plan import TensorMap
+
+INVALID_CONTEXT = 201
+MULTIPROCESSOR_COUNT = 16
+_MAP_ALIGNMENT = 64
+_L2_PROMOTION_128_BYTES = 2
+
+
+@cache
+def library() -> Any:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise LaunchError("no NVIDIA driver was found; the device 'sim' runs GPU code without one") from None
+    if not hasattr(driver, "cuLibraryLoadData"):
+        raise LaunchError("the NVIDIA driver is too old: it must support CUDA 12")
+    if driver.cuInit(0):
+        raise LaunchError("the NVIDIA driver found no usable GPU; the device 'sim' runs GPU code without one")
+    return driver
+
+
+def check(status: int, doing: str) -> None:
+    if status:
+        reason = ctypes.c_char_p()
+        library().cuGetErrorString(status, byref(reason))
+        raise LaunchError(f"{doing}: {(reason.value or b'unknown error').decode()} (CUDA error {status})")
+
+
+def call(name: str, *arguments: Any) -> None:
+    check(getattr(library(), name)(*arguments), name)
+
+
+def query(kind: Any, name: str, *arguments: Any) -> int:
+    """For the calls whose first parameter receives the answer."""
+    answer = kind()
+    call(name, byref(answer), *arguments)
+    return int(answer.value or 0)
+
+
+def current_device(preferred: int = 0) -> int:
+    """The device of this thread's context. A thread without one gets the primary context of `preferred`."""
+    if not query(c_void_p, "cuCtxGetCurrent"):
+        call("cuCtxSetCurrent", c_void_p(query(c_void_p, "cuDevicePrimaryCtxRetain", preferred)))
+    return query(c_int, "cuCtxGetDevice")
+
+
+def allocate(size: int, stream: int = 0) -> int:
+    return query(c_uint64, "cuMemAllocAsync", c_size_t(max(size, 1)), c_void_p(stream))
+
+
+def free(address: int, stream: int = 0) -> None:
+    call("cuMemFreeAsync", c_uint64(address), c_void_p(stream))
+
+
+@lru_cache(maxsize=4096)
+def encode(tensor_map: TensorMap) -> bytes:
+    rank, space = len(tensor_map.sizes), ctypes.create_string_buffer(TENSOR_MAP_BYTES + _MAP_ALIGNMENT)
+    start = -ctypes.addressof(space) % _MAP_ALIGNMENT
+    call(
+        "cuTensorMapEncodeTiled",
+        byref(space, start),
+        tensor_map.data_type,
+        rank,
+        c_void_p(tensor_map.address),
+        (c_uint64 * rank)(*tensor_map.sizes),
+        (c_uint64 * rank)(*tensor_map.strides_bytes),
+        (c_uint32 * rank)(*tensor_map.box),
+        (c_uint32 * rank)(*[1] * rank),
+        0,
+        tensor_map.swizzle,
+        _L2_PROMOTION_128_BYTES,
+        int(tensor_map.nan_fill),
+    )
+    return space.raw[start : start + TENSOR_MAP_BYTES]
