@@ -53,6 +53,7 @@ class Builder:
     def create(
         self,
         kind: type[OpT],
+        /,
         *operands: OperandGroup,
         type: Type | None = None,
         types: Iterable[Type] | None = None,
@@ -62,7 +63,7 @@ class Builder:
         op.loc, op.position = self.loc, self.position
         return self.insert(op)
 
-    def __call__(self, kind: type[Op], *operands: OperandGroup, type: Type | None = None, **attrs: Any) -> Value:
+    def __call__(self, kind: type[Op], /, *operands: OperandGroup, type: Type | None = None, **attrs: Any) -> Value:
         return self.create(kind, *operands, type=type, **attrs).results[0]
 
     def clone(self, op: OpT, mapping: ValueMap | None = None) -> OpT:
