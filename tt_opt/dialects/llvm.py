@@ -9,7 +9,7 @@ from tt_opt.ir.traits import OUTSIDE, WRITE, Effect
 
 class Assume(Op):
     name = "llvm.intr.assume"
-    syntax = "$condition {attrs} : type($condition)"
+    syntax = "$condition : type($condition) {attrs}"
     condition = Operand()
 
     def effects(self) -> Iterable[Effect]:
