@@ -38,6 +38,7 @@ from tt_opt.syntax import read_source
 @click.option("--arg", multiple=True, metavar="VALUE", help="One for each parameter: a number or an .npy file.")
 @click.option("--output-dir", "-o", type=click.Path(file_okay=False), metavar="DIR", help="Write arg<i>.npy here.")
 @click.option("--metadata", type=FILE, metavar="FILE.json", help="Makes FILE a PTX file, which this describes.")
+@click.option("--stats", is_flag=True, help="With sim: instructions, sectors and bank conflicts by source line.")
 @compile_options
 def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: str | None, **flags: Any) -> None:
     """Run the kernel in FILE. The input files stay as they are; without --output-dir, changed buffers are shown.
@@ -87,6 +88,8 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     from tt_opt.runtime.arguments import Signature
 
     device, options = flags["device"], checked(options_from(flags))
+    if flags["stats"] and device != "sim":
+        raise click.UsageError("--stats needs --device sim")
     if flags["metadata"]:
         if device != "sim":
             raise click.UsageError("a PTX file with --metadata runs only with --device sim")
@@ -110,6 +113,15 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     runtime = import_module(f"tt_opt.runtime.{device}")
     if device == "cuda":
         runtime.launch_with_copies(artifacts, grid, values)
+    elif device == "sim":
+        launcher = runtime.Launcher(artifacts, source.name if flags["metadata"] else None, stats=flags["stats"])
+        try:
+            launcher(grid, values)
+        except runtime.SimulationError as error:
+            terminal.show(error)
+            raise click.exceptions.Exit(INPUT_AT_FAULT) from None
+        if launcher.stats:
+            click.echo(launcher.stats)
     else:
         with on_fatal_signal(last_words):
             runtime.Launcher(artifacts)(grid, values)

@@ -179,6 +179,8 @@ class CheckedMemory:
     def _race(
         self, where: Array, cells: Array, agents: Array, stamps: Array, who: Accessor, does: str, did: str
     ) -> Fault:
+        if np.count_nonzero(across_warps := where & (agents != who.agent)):
+            where = across_warps
         clash, own = _first(where, cells, agents, stamps), _first(where, cells, who.agent, who.stamp)
         problem = f"{self._name(own)} {does} {self.name_cell(clash.cell)}"
         if clash.agent >= self.ordering.first_mbarrier:

@@ -98,13 +98,15 @@ class Cta:
 
     def __init__(self, cluster: Cluster, rank: int) -> None:
         launch = cluster.launch
-        self.launch, self.cluster, self.rank = launch, cluster, rank
+        self.launch: Launch = launch
+        self.cluster: Cluster = cluster
+        self.rank: int = rank
         self.ordering, self.shared = cluster.ordering, cluster.shared
         inner = coordinates(rank, launch.cluster_shape)
         x, y, z = (outer * size + part for outer, size, part in zip(cluster.id, launch.cluster_shape, inner))
         self.id: Dim3 = x, y, z
         self.first_warp = rank * launch.warps_per_cta
-        self.thread_ids = np.arange(launch.warps_per_cta * WARP)
+        self.thread_ids: Array = np.arange(launch.warps_per_cta * WARP)
         self.live = Threads(self.thread_ids < prod(launch.block))
         self.pc = 0
         self.has_polled = False

@@ -76,6 +76,10 @@ class Modifiers:
             raise Fault("unsupported", f"unknown form of {self.name}")
         return match
 
+    def expect(self, *parts: str) -> None:
+        for part in parts:
+            self.require(part)
+
     def ignore(self, *choices: str) -> None:
         self.left = [part for part in self.left if part not in choices]
 

@@ -51,7 +51,7 @@ def unstamp(value: int) -> tuple[int, int]:
 
 
 class Ordering:
-    """The clocks of one cluster, whose warps are numbered through. A warp knows its own past only up to its last tick."""
+    """The clocks of one cluster, whose warps are numbered through. A warp knows its own past up to its last tick."""
 
     def __init__(self, ctas: int, warps_per_cta: int) -> None:
         self.warps_per_cta, self.warps = warps_per_cta, ctas * warps_per_cta

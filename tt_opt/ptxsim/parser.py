@@ -90,7 +90,8 @@ class Module:
         numbers = re.findall(r"\s(\d+)\s+(\d+)\s+(\d+)", location or "")
         if not location or not numbers or numbers[-1][0] not in self.files:
             return None
-        file, line, column = self.files[numbers[-1][0]], *numbers[-1][1:]
+        number, line, column = numbers[-1]
+        file = self.files[number]
         if frame := _OUTERMOST_FRAME.search(location):
             name, line, column = frame.groups()
             file = next((path for path in self.files.values() if os.path.basename(path) == name), name)

@@ -177,6 +177,9 @@ def run(launch: Launch) -> None:
 
 
 def _deadlock(launch: Launch, runners: list[_Runner]) -> Fault:
+    launch.is_timing_out = False
+    for runner in runners * 2:  # This takes those whose `try_wait` has given up back to it.
+        runner.advance()
     waits = [
         (
             f"in {runner.cta}, {name_threads(strand.threads.ids)}: "

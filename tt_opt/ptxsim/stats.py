@@ -64,7 +64,9 @@ class Stats:
                 self.opcodes[_family(step.statement.opcode)] += issued
 
     def __str__(self) -> str:
-        rows = [("line", "instructions", "requests", "sectors/request", "used", "shared", "conflicts", "")]
+        rows: list[tuple[str, ...]] = [
+            ("line", "instructions", "requests", "sectors/request", "used", "shared", "conflicts", "")
+        ]
         for (file, line), counts in sorted(self.lines.items()):
             name = f"{os.path.basename(file)}:{line}" if line else "(no line)"
             rows.append((name, *_cells(counts), linecache.getline(file, line).strip()[:60]))

@@ -36,7 +36,7 @@ class Threads:
 
     @cached_property
     def warps(self) -> Array:
-        return self.mask.reshape(-1, WARP).any(1).nonzero()[0]
+        return self.lane_bits.nonzero()[0]
 
     @cached_property
     def warp_bits(self) -> int:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from tt_opt import ptxsim
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.runtime import triton_abi
-from tt_opt.runtime.arguments import LaunchError, host_array
+from tt_opt.runtime.arguments import LaunchError, Signature, host_array
+from tt_opt.runtime.launch_plan import Dim3, LaunchPlan, Scratch, TensorMap
 
-Dim3 = tuple[int, int, int]
+_RESIDENT_CTAS = 2  # So few that each CTA of a persistent kernel runs several programs.
 
 
 class SimulationError(LaunchError):
@@ -23,38 +25,86 @@ class SimulationError(LaunchError):
 
 
 class Launcher:
-    """`stats`, if set, collects the counts of every launch. `max_steps` bounds a launch that might never end."""
+    """`path` names the PTX in reports. `stats` adds up all launches. `max_steps` bounds one that might never end."""
 
-    def __init__(self, artifacts: Artifacts, path: str | None = None) -> None:
+    def __init__(self, artifacts: Artifacts, path: str | None = None, stats: bool = False) -> None:
         self.metadata, self.ptx = artifacts.metadata, artifacts.asm["ptx"]
         self.path = path or f"{self.metadata['name']}.ptx"
-        self.stats: ptxsim.Stats | None = None
+        self.stats = ptxsim.Stats() if stats else None
         self.max_steps: int | None = None
+        self.resident_clusters = 2  # So few that a persistent kernel goes round its loop even on a small grid.
         self._kernels: dict[str, ptxsim.Kernel] = {}
 
     def __call__(self, grid: Dim3, args: Sequence[Any]) -> None:
         args = [host_array(arg) if hasattr(arg, "__dlpack__") else arg for arg in args]
         try:
-            self._launch_tritons(grid, args)
+            (self._launch_ours if "format_version" in self.metadata else self._launch_tritons)(grid, args)
         except ptxsim.Fault as fault:
             raise SimulationError(fault) from None
+
+    @cached_property
+    def _plan(self) -> LaunchPlan:
+        return LaunchPlan(self.metadata)
 
     def _kernel(self, name: str) -> ptxsim.Kernel:
         if name not in self._kernels:
             self._kernels[name] = ptxsim.Kernel(self.ptx, name, self.path)
         return self._kernels[name]
 
+    def _launch_ours(self, grid: Dim3, args: Sequence[Any]) -> None:
+        numbers = Signature(self.metadata).convert(args)
+        if 0 in grid:
+            return
+        entry, ctas, values = LaunchPlan(self.metadata).resolve(grid, numbers, lambda entry: _RESIDENT_CTAS)
+        buffers = [ptxsim.Buffer(f"argument {i}", arg) for i, arg in enumerate(args) if isinstance(arg, np.ndarray)]
+        parameters = []
+        for code, value in zip(entry.codes, values):
+            if isinstance(value, Scratch):
+                scratch = ptxsim.allocate(value.size_bytes)
+                buffers.append(ptxsim.Buffer("the scratch memory", scratch))
+                value = scratch.ctypes.data
+            parameters.append(
+                struct.pack(code, ptxsim.TensorMap(*value).encode() if isinstance(value, TensorMap) else value)
+            )
+        self._kernel(entry.symbol).launch(
+            ctas, (entry.threads, 1, 1), parameters, buffers, shared_bytes=entry.shared_bytes,
+            cluster=(entry.cluster, 1, 1), stats=self.stats, max_steps=self.max_steps,
+        )  # fmt: skip
+
+    def _launch_ours(self, grid: Dim3, args: Sequence[Any]) -> None:
+        numbers = Signature(self.metadata).convert(args)
+        if 0 in grid:
+            return
+        entry, ctas, values = self._plan.resolve(grid, numbers, lambda entry: self.resident_clusters * entry.cluster)
+        scratch = [ptxsim.allocate(value.size_bytes) for value in values if isinstance(value, Scratch)]
+        parameters = [_pack(value, code, scratch) for value, code in zip(values, entry.codes, strict=True)]
+        self._run(entry.symbol, ctas, entry.threads, entry.cluster, entry.shared_bytes, parameters, args, scratch)
+
     def _launch_tritons(self, grid: Dim3, args: Sequence[Any]) -> None:
         metadata, kernel = self.metadata, self._kernel(self.metadata["name"])
-        ctas = metadata.get("num_ctas", 1)
-        grid = (grid[0] * ctas, grid[1], grid[2])
-        scratch = triton_abi.scratch_buffers(metadata, grid)
+        if missing := [key for key in ("num_warps", "shared") if not isinstance(metadata.get(key), int)]:
+            raise LaunchError(f"the metadata has no number '{missing[0]}'")
+        cluster = metadata.get("num_ctas", 1)
+        ctas = (grid[0] * cluster, grid[1], grid[2])
+        scratch = triton_abi.scratch_buffers(metadata, ctas)
         parameters = triton_abi.parameters(kernel, metadata, args, len(scratch))
         parameters += [struct.pack("<Q", buffer.ctypes.data) for buffer in scratch]
+        threads = (kernel.required_block or (32 * metadata["num_warps"],))[0]
+        self._run(metadata["name"], ctas, threads, cluster, metadata["shared"], parameters, args, scratch)
+
+    def _run(
+        self, name: str, ctas: Dim3, threads: int, cluster: int, shared_bytes: int, parameters: list[bytes],
+        args: Sequence[Any], scratch: list[np.ndarray],
+    ) -> None:  # fmt: skip
         buffers = [ptxsim.Buffer(f"argument {i}", arg) for i, arg in enumerate(args) if isinstance(arg, np.ndarray)]
         buffers += [ptxsim.Buffer("the scratch memory", buffer) for buffer in scratch]
-        block = kernel.required_block or (32 * metadata["num_warps"], 1, 1)
-        kernel.launch(
-            grid, block, parameters, buffers, shared_bytes=metadata["shared"], cluster=(ctas, 1, 1), stats=self.stats,
-            max_steps=self.max_steps,
+        self._kernel(name).launch(
+            ctas, (threads, 1, 1), parameters, buffers, shared_bytes=shared_bytes, cluster=(cluster, 1, 1),
+            stats=self.stats, max_steps=self.max_steps,
         )  # fmt: skip
+
+
+def _pack(value: Any, code: str, scratch: list[np.ndarray]) -> bytes:
+    if isinstance(value, TensorMap):
+        return ptxsim.TensorMap(*value).encode()
+    return struct.pack(f"<{code}", scratch[0].ctypes.data if isinstance(value, Scratch) else value)

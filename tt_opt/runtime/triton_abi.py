@@ -35,7 +35,7 @@ def parameters(kernel: ptxsim.Kernel, metadata: Mapping[str, Any], args: Sequenc
 
 
 def _with_split_descriptors(args: list[Any], sizes: list[int]) -> list[Any] | None:
-    """Without TMA a descriptor is a pointer, its shape, its strides and a padding flag, before the TTIR's own copies."""
+    """Without TMA a descriptor is a pointer, its shape, its strides and a padding flag, before the TTIR's copies."""
     if len(args) >= len(sizes) or not args:
         return args if len(args) == len(sizes) else None
     for rank in range(1, 6) if isinstance(args[0], np.ndarray) else ():

@@ -16,7 +16,7 @@ from tt_opt.ptxsim.types import PRED, STORAGE, U32
 
 @decodes("cp.async.ca", "cp.async.cg")
 def _copy(op: Modifiers, instruction: Instruction) -> Action:
-    op.require("shared(::cta)?"), op.require("global")
+    op.expect("shared(::cta)?", "global")
     operands = instruction.operands[: len(instruction.operands) - take_cache_hints(op)]
     target, source, size = instruction.address(operands[0]), instruction.address(operands[1]), int(operands[2], 0)
     if size not in ((16,) if op.name.endswith("cg") else (4, 8, 16)):

@@ -32,7 +32,7 @@ def gather(readers: list[Reader], cta: Cta, threads: Threads) -> Array:
 @decodes("mma.sync")
 def _mma(op: Modifiers, instruction: Instruction) -> Action:
     rows, depth = map(int, op.require(r"m(8|16)n8k(\d+)").groups())
-    op.require("aligned"), op.require("row"), op.require("col")
+    op.expect("aligned", "row", "col")
     saturates, (result, left, right, addend) = bool(op.take("satfinite")), op.types
     writers = instruction.writers(instruction.operands[0], register_type(result))
     a, b, c = (
@@ -58,7 +58,8 @@ def _mma(op: Modifiers, instruction: Instruction) -> Action:
 @decodes("ldmatrix", "stmatrix")
 def _move_matrices(op: Modifiers, instruction: Instruction) -> Action:
     """Each of the first lanes names a row of 16 bytes, and a group of four lanes holds a row."""
-    op.require("sync"), op.require("aligned"), op.ignore(*SHARED_SPACES)
+    op.expect("sync", "aligned")
+    op.ignore(*SHARED_SPACES)
     is_load, count, transposes = op.name == "ldmatrix", int(op.require("x([124])")[1]), op.take("trans")
     shape = op.require("m8n8" if op.type.bits == 16 else "m16n16" if is_load else "m16n8")[0]
     values, place = instruction.operands if is_load else instruction.operands[::-1]
@@ -104,7 +105,7 @@ def _byte_order(shape: str, transposes: bool, rows: int) -> Array:
 
 @decodes("movmatrix")
 def _movmatrix(op: Modifiers, instruction: Instruction) -> Action:
-    op.require("sync"), op.require("aligned"), op.require("m8n8"), op.require("trans")
+    op.expect("sync", "aligned", "m8n8", "trans")
     write, read = instruction.writer(instruction.operands[0], U32), instruction.reader(instruction.operands[1], U32)
     converges(instruction)
 

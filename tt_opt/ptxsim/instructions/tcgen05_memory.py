@@ -21,7 +21,8 @@ _REGISTERS_PER_REPEAT = {"32x32b": 1, "16x64b": 1, "16x128b": 2, "16x256b": 4, "
 
 
 def _begin(op: Modifiers, instruction: Instruction) -> None:
-    op.require("sync"), op.require("aligned"), op.ignore("cta_group::1", "cta_group::2")
+    op.expect("sync", "aligned")
+    op.ignore("cta_group::1", "cta_group::2")
     converges(instruction)
 
 

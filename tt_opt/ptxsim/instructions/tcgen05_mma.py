@@ -214,7 +214,9 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
 
 @decodes("tcgen05.commit")
 def _commit(op: Modifiers, instruction: Instruction) -> Action:
-    _group(op), op.require("mbarrier::arrive::one"), op.ignore("shared::cluster")
+    _group(op)
+    op.expect("mbarrier::arrive::one")
+    op.ignore("shared::cluster")
     address = shared_address(instruction, instruction.operands[0])
     mask = instruction.reader(instruction.operands[1], U16) if op.take("multicast::cluster") else None
 

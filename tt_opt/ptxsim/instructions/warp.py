@@ -129,7 +129,8 @@ def _vote(op: Modifiers, instruction: Instruction) -> Action:
 
 @decodes("match")
 def _match(op: Modifiers, instruction: Instruction) -> Action:
-    wants_all, _ = op.require("any|all")[0] == "all", op.require("sync")
+    op.expect("sync")
+    wants_all = op.require("any|all")[0] == "all"
     write, write_flag = _results(instruction, U32)
     read, members = (
         instruction.reader(instruction.operands[1], op.type),

@@ -24,7 +24,7 @@ def _warps(cta: Cta, group: int) -> Array:
 
 
 def _begin(op: Modifiers, instruction: Instruction) -> None:
-    op.require("sync"), op.require("aligned")
+    op.expect("sync", "aligned")
     converges_as_warpgroup(instruction)
 
 
