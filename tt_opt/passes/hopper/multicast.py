@@ -12,11 +12,11 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
-from tt_opt.ir.traits import PURE
+from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import i1
 from tt_opt.passes.hopper.guards import Multiple, Prelude, can_guard, tma_kernels
 from tt_opt.passes.hopper.tile_order import ancestors, program_axes
-from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, readers_of
+from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, in_order, readers_of
 from tt_opt.targets.options import Options
 
 MULTICAST, PAIRED = "tt_opt.multicast", "tt_opt.paired"
@@ -40,7 +40,7 @@ def run(module: Module, options: Options) -> None:
         kernel.attrs[CLUSTER] = 2
         programs.remark("pairs of CTAs share the tiles that both need, by multicast")
         for copy in programs.find(ttng.AsyncTmaCopyGlobalToLocal):
-            if copy.enclosing(scf.For) is not programs:
+            if copy.enclosing(scf.For) is not programs and not programs.contains(copy.desc):
                 _share(copy, programs)
                 _pair_ring(copy, specials[0])
 
@@ -57,36 +57,34 @@ def _obstacle(kernel: tt.Func, programs: scf.For) -> str | None:
     ]
     if program_axes(control):
         return "programs differ in how many tiles they load"
-    coords = [v for op in inner if isinstance(op, ttng.AsyncTmaCopyGlobalToLocal) for v in (op.desc, *op.coords)]
+    coords = [v for op in inner if isinstance(op, ttng.AsyncTmaCopyGlobalToLocal) for v in op.coords]
     sources = [op for op in ancestors(coords + control) if programs.contains(op)]
     if not all(op.traits & PURE or isinstance(op, scf.For | scf.If) for op in sources):
         return "where a tile lies is read from memory"
-    if any(op.regions and not all(isinstance(v.op, scf.For | scf.If | None) for v in op.results) for op in sources):
-        return "where a tile lies is the result of a loop"
     return None
 
 
 def _share(copy: ttng.AsyncTmaCopyGlobalToLocal, programs: scf.For) -> None:
+    """The partner needs the same tiles if all that they depend on, from outside the copy's loop, is the same."""
     outer = copy.ancestor_in(programs.body)
     assert outer is not None
-    sources = ancestors([copy.desc, *copy.coords])
-    varying = {programs.induction}
+    sources = ancestors(copy.coords)
+    if any(op.regions and op.block is programs.body and op is not outer for op in sources):
+        return
     b = Builder.before(outer)
     partner: ValueMap = {programs.induction: b(arith.XOrI, programs.induction, arith.constant(b, 1))}
-    for op in programs.body:
-        if op is outer:
-            break
-        if op in sources and op.traits & PURE and not varying.isdisjoint(op.operands):
-            varying.update(op.results)
+    for op in in_order(programs.body, sources - {outer}):
+        if any(operand in partner for operand in op.operands):
             b.clone(op, partner)
     inputs = [
         v
-        for op in programs.walk()[1:]
-        if (op in sources and op not in programs.body or op is copy)
+        for op in outer.walk()
+        if op is copy or op in sources or op.parent_op in sources and op.traits & TERMINATOR
         for v in op.operands
     ]
-    inputs += [v for op in sources if op.regions and programs.contains(op) for v in op.operands]
-    tests = [b(arith.CmpI, v, partner[v], predicate="eq") for v in dict.fromkeys(inputs) if v in varying]
+    tests = [
+        b(arith.CmpI, value, partner[value], predicate="eq") for value in dict.fromkeys(inputs) if value in partner
+    ]
     always = arith.constant(b, 1, i1)
     is_shared = reduce(lambda lhs, rhs: b(arith.AndI, lhs, rhs), tests, always)
     together = Builder.before(copy).clone(copy)

@@ -1,6 +1,5 @@
 """Promoting the pointer-and-mask accesses around `wgmma` loops to TMA, behind conditions checked at launch."""
 
-
 from tt_opt.analysis.access import AccessAnalysis
 from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly, Trip
 from tt_opt.analysis.axis import AxisAnalysis

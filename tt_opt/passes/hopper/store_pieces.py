@@ -1,16 +1,15 @@
 """Epilogues of specialised kernels: a tile leaves through a small buffer in pieces; nobody waits for the last."""
 
-from tt_opt.analysis.layouts import layout_of, linear_encoding
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import MemDescType, Type
-from tt_opt.layout import LinearLayout
+from tt_opt.ir.types import MemDescType
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
 from tt_opt.passes.hopper.tma_lowering import erase_store, finish_stores, start_tma_store, stored_tile
 from tt_opt.passes.loops import rings
+from tt_opt.passes.loops.slices import column_pieces, narrowest_in_registers
 from tt_opt.passes.loops.transport import tma_buffer
 from tt_opt.targets.options import Options
 
@@ -43,20 +42,15 @@ def _whole(store: Op) -> MemDescType:
 def _narrowest(store: Op) -> MemDescType:
     """A piece is as wide as the swizzle at least, and is cut off without moving anything between threads."""
     whole = _whole(store)
-    encoding, layout = whole.encoding, layout_of(stored_tile(store).type)
-    if isinstance(store, tt.DescriptorScatter) or not (
-        isinstance(encoding, NvmmaShared) and encoding.swizzling_byte_width
+    encoding = whole.encoding
+    if (
+        isinstance(store, tt.DescriptorScatter)
+        or not isinstance(encoding, NvmmaShared)
+        or not encoding.swizzling_byte_width
     ):
         return whole
-    width = whole.shape[-1]
-    while width * whole.element_bytes > encoding.swizzling_byte_width and _is_register_bit(layout, width // 2):
-        width //= 2
+    width = max(narrowest_in_registers(stored_tile(store).type), encoding.swizzling_byte_width // whole.element_bytes)
     return whole.replace(shape=(*whole.shape[:-1], width))
-
-
-def _is_register_bit(layout: LinearLayout, bit: int) -> bool:
-    bases = [base for bases in layout.inputs.values() for base in bases if base & bit]
-    return bases == [bit] and bit in layout.register
 
 
 def least_staging_bytes(store: Op) -> int:
@@ -76,9 +70,7 @@ def _choose_piece(store: Op, room: int) -> tuple[MemDescType, int]:
 def _store_in_pieces(store: Op, buffer: Value) -> None:
     b = Builder.before(store)
     depth, *_, width = buffer.type.shape
-    pieces = [stored_tile(store)]
-    while pieces[0].type.shape[-1] > width:
-        pieces = [half for piece in pieces for half in halves(b, piece)]
+    pieces = column_pieces(b, stored_tile(store), width)
     for index, piece in enumerate(pieces):
         if index == 0 or index >= depth:
             b.create(ttng.AsyncTmaStoreWait, pendings=depth - 1 if index else 0)
@@ -87,19 +79,3 @@ def _store_in_pieces(store: Op, buffer: Value) -> None:
         start_tma_store(b, store, slot, index * width)
     store.remark(f"this tile leaves in {len(pieces)} piece(s) through TMA, while the next one is computed")
     erase_store(store)
-
-
-def halves(b: Builder, tile: Value) -> list[Value]:
-    """The left and right half of a tensor in which both halves of a row are in the same threads: a renaming."""
-    *rows, columns = tile.type.shape
-    rank = len(rows)
-
-    def laid_out(layout: LinearLayout) -> Type:
-        return tile.type.with_shape(layout.shape, linear_encoding(layout))
-
-    paired = layout_of(tile.type).reshape((*rows, 2, columns // 2))
-    order = (*range(rank), rank + 1, rank)
-    swapped = paired.transpose(order)
-    side_by_side = b(tt.Trans, b(tt.Reshape, tile, type=laid_out(paired)), order=order, type=laid_out(swapped))
-    half = laid_out(swapped.drop_dim(rank + 1).without_repeated_registers())
-    return b.create(tt.Split, side_by_side, types=[half, half]).results

@@ -7,6 +7,7 @@ from tt_opt.targets.options import Options
 
 _STAGES = (PassOption("num-stages", int, "for loops that have no tt.num_stages of their own"),)
 _PREPARED = (*LAYOUT_STEPS, "optimize-descriptor-encoding")
+_PIPELINED = (*_PREPARED, "assign-latencies", "schedule-loops", "pipeline")
 
 
 def loop_steps(options: Options) -> list[str | Step]:
@@ -17,7 +18,8 @@ def loop_steps(options: Options) -> list[str | Step]:
     if gpu.has_wgmma and "hopper-warpspec" not in options.disable:
         steps += ["make-persistent", "overlap-dots", "hopper-warpspec", "alternate-consumers", "store-in-pieces"]
         steps += ["multicast-loads"] * ("multicast-loads" in options.enable)
-    steps += ["assign-latencies", "schedule-loops", "pipeline"]
+    steps += ["fuse-nested-loops", "combine-tensor-select-and-if", "assign-latencies", "schedule-loops", "pipeline"]
+    steps += ["prefetch", "wgmma-prefetch", "coalesce-async-copy"]
     return [*steps, *["tma-lowering"] * gpu.has_tma, "canonicalize"]
 
 
@@ -27,6 +29,22 @@ def last_steps(options: Options) -> list[str | Step]:
 
 STAGES: tuple[Stage, ...] = ()
 PASSES = (
+    PassInfo(
+        "fuse-nested-loops",
+        "loops.fuse_nests:run",
+        "Flatten a nest marked tt.flatten into one loop, so that its pipeline does not drain.",
+        aliases=("tritongpu-fuse-nested-loops",),
+        needs=LAYOUT_STEPS,
+        target="gpu",
+    ),
+    PassInfo(
+        "combine-tensor-select-and-if",
+        "loops.select_and_if:run",
+        "Let an if choose between tensors, in place of a select on the same condition.",
+        aliases=("tritongpu-combine-tensor-select-and-if",),
+        needs=("convert-to-ttgpuir",),
+        target="gpu",
+    ),
     PassInfo(
         "assign-latencies",
         "loops.latencies:run",
@@ -52,5 +70,29 @@ PASSES = (
         options=_STAGES,
         needs=(*_PREPARED, "assign-latencies", "schedule-loops"),
         target="gpu",
+    ),
+    PassInfo(
+        "prefetch",
+        "loops.prefetch:run",
+        "Read the operands of mma.sync from shared memory one slice of K ahead.",
+        aliases=("tritongpu-prefetch",),
+        needs=_PIPELINED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "wgmma-prefetch",
+        "loops.wgmma_prefetch:run",
+        "Cut a wgmma whose A passes through registers along K, to convert the next slice meanwhile.",
+        aliases=("tritongpu-wgmma-prefetch",),
+        needs=_PIPELINED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "coalesce-async-copy",
+        "loops.coalesce_copies:run",
+        "Lay out each asynchronous copy for the width that its buffer allows.",
+        aliases=("tritongpu-coalesce-async-copy",),
+        needs=_PIPELINED,
+        target="nvidia",
     ),
 )

@@ -87,12 +87,19 @@ def slot_type(load: Op, transport: Transport) -> MemDescType:
 
 
 def _can_copy(source: Type, slot: Type) -> bool:
-    """Whether a thread's neighbouring elements stay neighbours in the buffer, in runs that cp.async can move."""
-    steps = layout_of(source).steps_along(order_of(source)[0])
-    needed = max(CP_ASYNC_MIN_BYTES // source.element_bytes, 1).bit_length() - 1
-    offsets = layout_of(slot).offset
-    below = sum(steps[:needed])
-    return list(offsets[:needed]) == steps[:needed] and not any(base & below for base in offsets[needed:])
+    return unbroken_run(slot, order_of(source)[0]) * source.element_bytes >= CP_ASYNC_MIN_BYTES
+
+
+def unbroken_run(buffer: Type, dim: int) -> int:
+    """How many neighbours along `dim` stay together, and in order, wherever they lie in a buffer."""
+    layout, length = layout_of(buffer), 1
+    for position, step in enumerate(layout.steps_along(dim)):
+        if layout.offset[position : position + 1] != (step,) or any(
+            base & step for base in layout.offset[position + 1 :]
+        ):
+            break
+        length *= 2
+    return length
 
 
 def tma_buffer(descriptor: Value, tile: Type, access: Op) -> MemDescType:
