@@ -114,7 +114,7 @@ class Kernel:
             for operand in operands
         ]
 
-    def op(self, kind, *operands, **attrs):
+    def op(self, kind, /, *operands, **attrs):
         results = self._wrap(self.b.create(kind, *self._aligned(operands), **attrs).results)
         return results[0] if len(results) == 1 else results
 
@@ -129,9 +129,7 @@ class Kernel:
         self.op(tt.Store, pointer, self._element_of(pointer, value), mask)
 
     def atomic(self, kind, pointer, value):
-        operands = self._aligned([pointer, self._element_of(pointer, value)])
-        update = tt.AtomicRMW.build(*operands, sem="acq_rel", scope="gpu", kind=kind)
-        return Expr(self, self.b.insert(update).result)
+        return self.op(tt.AtomicRMW, pointer, self._element_of(pointer, value), sem="acq_rel", scope="gpu", kind=kind)
 
     def dot(self, a, b, c, precision="ieee"):
         return Expr(self, self.b(tt.Dot, a.value, b.value, c.value, input_precision=precision))

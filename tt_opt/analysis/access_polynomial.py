@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tt_opt.dialects import arith, scf
@@ -51,14 +52,15 @@ Atom = Value | Trip | TripCount | Widened | Divided  # A Value stands for its si
 class _Product:
     """Atoms multiplied together. Their order is kept, for output that is the same on every run, but not compared."""
 
-    __slots__ = ("atoms", "key")
+    __slots__ = ("atoms", "hash", "key")
 
     def __init__(self, atoms: tuple[Atom, ...]) -> None:
         self.atoms = atoms
         self.key = frozenset(Counter(atoms).items()) if len(atoms) > 1 else atoms
+        self.hash = hash(self.key)
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return self.hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Product) and self.key == other.key
@@ -77,8 +79,6 @@ _UNIT = _Product(())
 
 class Poly:
     """A sum of products of atoms, with integer coefficients. Immutable."""
-
-    __slots__ = ("terms",)
 
     def __init__(self, terms: Iterable[tuple[_Product, int]] = ()) -> None:
         total: dict[_Product, int] = {}
@@ -121,12 +121,16 @@ class Poly:
         )
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
         return hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
 
     def __repr__(self) -> str:
         return self.spell(lambda value: f"%{value.name or '?'}")
 
-    @property
+    @cached_property
     def constant(self) -> int | None:
         return self.terms.get(_UNIT, 0) if len(self.terms) == (_UNIT in self.terms) else None
 
@@ -146,7 +150,11 @@ class Poly:
 
     def values(self) -> list[Value]:
         """All that must exist where the polynomial is computed."""
-        return list({value: None for atom in self.atoms() for value in _values_of(atom)})
+        return list(self._values)
+
+    @cached_property
+    def _values(self) -> dict[Value, None]:
+        return {value: None for atom in self.atoms() for value in _values_of(atom)}
 
     def depends_on(self, op: Op) -> bool:
         return any(op.contains(value) for value in self.values())

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from tt_opt.dialects import arith
-from tt_opt.ir.core import Op
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import Type
 
 
@@ -140,7 +140,7 @@ def _maximum(type: Type, a: Bounds, b: Bounds) -> Bounds:
     return Bounds(max(a.low, b.low), max(a.high, b.high), max(a.scale, b.scale))
 
 
-BINARY: dict[type[Op], Callable[[Type, Bounds, Bounds], Bounds]] = {
+_BINARY: dict[type[Op], Callable[[Type, Bounds, Bounds], Bounds]] = {
     arith.AddI: _add,
     arith.SubI: _subtract,
     arith.MulI: _multiply,
@@ -158,6 +158,27 @@ BINARY: dict[type[Op], Callable[[Type, Bounds, Bounds], Bounds]] = {
     arith.MinSI: _minimum,
     arith.MaxSI: _maximum,
 }
+
+
+def of_binary(op: Op, type: Type, a: Bounds, b: Bounds) -> Bounds:
+    rule = _BINARY.get(op.__class__)
+    bounds = rule(type, a, b) if rule else any_value(type)
+    if bounds.scale:
+        return bounds
+    if quotient := _rounded_quotient(op.result):  # x / n * n lies between 0 and x, whatever the sign of n.
+        return bounds._replace(scale=(a if quotient is op.operands[0].op else b).scale)
+    if isinstance(op, arith.SubI) and (quotient := _rounded_quotient(op.rhs)) and quotient.lhs is op.lhs:
+        return bounds._replace(scale=a.scale)
+    return bounds
+
+
+def _rounded_quotient(value: Value) -> arith.DivSI | None:
+    """The division, if `value` is x / n * n."""
+    if isinstance(value.op, arith.MulI):
+        for quotient, factor in (value.op.operands, value.op.operands[::-1]):
+            if isinstance(quotient.op, arith.DivSI) and quotient.op.rhs is factor:
+                return quotient.op
+    return None
 
 
 def decide(predicate: str, a: Bounds, b: Bounds) -> bool | None:

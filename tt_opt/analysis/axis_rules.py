@@ -295,8 +295,7 @@ def _integer_rule(*kinds: type[Op]) -> Callable[[AxesRule], AxesRule]:
         def rule(op: Op, type: Type, a: AxisInfo, b: AxisInfo) -> AxisInfo:
             if type.element.bits == 1:
                 return _logic(op, type, a, b)
-            bounds = axis_bounds.BINARY.get(op.__class__)
-            return from_axes(type, axes(op, a, b), bounds(type, a.bounds, b.bounds) if bounds else None)
+            return from_axes(type, axes(op, a, b), axis_bounds.of_binary(op, type, a.bounds, b.bounds))
 
         _rule(*kinds)(rule)
         return axes

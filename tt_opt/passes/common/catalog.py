@@ -1,6 +1,6 @@
 """The passes that serve every stage."""
 
-from tt_opt.passes.info import PassInfo, Stage
+from tt_opt.passes.info import PassInfo, PassOption, Stage
 
 STAGES: tuple[Stage, ...] = ()
 PASSES = (
@@ -18,4 +18,16 @@ PASSES = (
         "Make loops carry one scalar offset in place of a tensor of pointers or indices that moves as a whole.",
     ),
     PassInfo("symbol-dce", "common.symbol_dce:run", "Remove private functions that no kernel reaches."),
+    PassInfo(
+        "print-axis-info",
+        "common.print_facts:print_axes",
+        "Print each integer's and pointer's contiguity, divisibility and constancy to standard error.",
+        aliases=("test-print-alignment",),
+    ),
+    PassInfo(
+        "print-access-info",
+        "common.print_facts:print_accesses",
+        "Print each load's and store's base, strides, step per iteration and mask to standard error.",
+        options=(PassOption("symbolic", bool, "Look through scalar arithmetic and ignore overflow (the default)."),),
+    ),
 )

@@ -82,7 +82,7 @@ _FLOAT: dict[type[Op], Callable[..., float]] = {
 
 def fold(op: Op, numbers: list[Any]) -> float | None:
     """The result of `op` for one element of each operand, to be wrapped or rounded to its type; or None."""
-    source = op.operands[0].type.element
+    source = op.operands[-1].type.element
     try:
         if isinstance(source, IntType):
             return _fold_integers(op, source, numbers)

@@ -15,7 +15,8 @@ def erase_unused_functions(module: Module) -> None:
     while pending and unreached:
         function = pending.pop()
         names = [call.callee for call in function.find(tt.Call)]
-        names += [function.attrs.get("tt_opt.fallback", "")]
+        fallback = function.attrs.get("tt_opt.fallback", "")
+        names.append(getattr(fallback, "name", fallback))
         pending += [unreached.pop(name) for name in names if name in unreached]
     for function in unreached.values():
         function.erase()

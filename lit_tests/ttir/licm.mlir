@@ -1,0 +1,36 @@
+// RUN: tt-opt %s --licm --check-by-execution | FileCheck %s
+
+// The load leaves under a mask, since the loop may not run. For the same reason the division stays.
+// CHECK-LABEL: @loop_that_only_reads
+// CHECK:       arith.muli %x, %x
+// CHECK-NEXT:  %[[RUNS:.+]] = arith.cmpi slt, %zero, %n
+// CHECK-NEXT:  tt.load %p, %[[RUNS]]
+// CHECK-NEXT:  scf.for
+// CHECK-NEXT:    arith.divsi
+tt.func @loop_that_only_reads(%p: !tt.ptr<i32>, %n: i32, %x: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %r = scf.for %i = %zero to %n step %one iter_args(%total = %zero) -> (i32) : i32 {
+    %square = arith.muli %x, %x : i32
+    %loaded = tt.load %p : !tt.ptr<i32>
+    %share = arith.divsi %square, %n : i32
+    %part = arith.addi %loaded, %share : i32
+    %sum = arith.addi %total, %part : i32
+    scf.yield %sum : i32
+  }
+  tt.return %r : i32
+}
+
+// CHECK-LABEL: @loop_that_writes
+// CHECK:       scf.for
+// CHECK-NEXT:    tt.load
+tt.func @loop_that_writes(%p: !tt.ptr<i32>, %q: !tt.ptr<i32>, %n: i32) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  scf.for %i = %zero to %n step %one : i32 {
+    %loaded = tt.load %p : !tt.ptr<i32>
+    %sum = arith.addi %loaded, %i : i32
+    tt.store %q, %sum : !tt.ptr<i32>
+  }
+  tt.return
+}

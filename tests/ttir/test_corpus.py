@@ -1,0 +1,64 @@
+"""The TTIR passes and the analyses on real kernels, beside Triton's."""
+
+import pytest
+from analysis_claims import run_checking_claims
+from corpus_cases import cases
+from triton_oracle import compile_case
+
+from tt_opt import interp
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.layouts import layout_of
+from tt_opt.compiler import run_passes
+from tt_opt.dialects import tt, ttg
+from tt_opt.passes.ttir.catalog import STAGES
+from tt_opt.syntax import parse, print_module, verify
+from tt_opt.targets.options import Options
+
+RUNNABLE = cases(without_tag="nvidia-only")
+
+
+def stage(case, name):
+    asm = compile_case(case, "sm_90").asm
+    return parse(asm.get(name) or case.ttir.read_text(), case.name)
+
+
+@pytest.mark.parametrize("case", RUNNABLE, ids=str)
+def test_each_pass_keeps_the_results(case):
+    module, options = stage(case, "source"), Options(arch="sm_80")
+    before = None
+    for flag in [*STAGES[0].steps(options), "carry-offsets"]:
+        run_passes(module, [flag], options)
+        if (after := print_module(module)) != before:
+            verify(module)
+            arguments = case.arguments()
+            interp.run(module, case.grid, arguments)
+            case.check(arguments)
+        before = after
+
+
+def test_no_more_ops_than_triton():
+    ours = theirs = 0
+    for case in cases():
+        module = stage(case, "source")
+        run_passes(module, ["make-ttir"], Options(arch="sm_90"))
+        ours, theirs = ours + len(module.walk()), theirs + len(stage(case, "ttir").walk())
+    assert ours <= theirs
+
+
+@pytest.mark.parametrize("case", RUNNABLE, ids=str)
+def test_claims_hold(case):
+    run_checking_claims(parse(case.ttir.read_text(), case.name), case.grid, case.arguments())
+
+
+@pytest.mark.parametrize("case", cases(), ids=str)
+def test_vectors_are_as_wide_as_tritons(case):
+    """Triton gives each thread as many neighbours as its own analysis allows one access to move."""
+    module = stage(case, "ttgir")
+    axes = AxisAnalysis(module)
+    for op in module.walk():
+        if isinstance(op, ttg.AsyncCopyGlobalToLocal):
+            assert max(axes.vector_width(op.src, dim, op.mask) for dim in range(op.src.type.rank)) >= op.contiguity
+        elif isinstance(op, tt.Store) and hasattr(op.ptr.type.encoding, "size_per_thread"):
+            dim = op.ptr.type.encoding.order[0]
+            width = min(layout_of(op.ptr.type).run_length(dim), op.ptr.type.encoding.size_per_thread[dim])
+            assert axes.vector_width(op.ptr, dim) >= min(width, 16 // op.value.type.element_bytes)

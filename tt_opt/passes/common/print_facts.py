@@ -1,0 +1,68 @@
+"""Printing what the analyses know, to standard error, under the names that the printed IR has."""
+
+import sys
+from collections.abc import Callable, Iterable
+
+from tt_opt.analysis.access import AccessAnalysis, Affine, Box
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.dialects import scf, tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Op, Value
+from tt_opt.syntax.naming import Names
+from tt_opt.targets.options import Options
+
+Namer = Callable[[Value], str]
+
+
+def print_axes(module: Module, options: Options) -> None:
+    analysis, names = AxisAnalysis(module), Names(module)
+
+    def lines(op: Op) -> Iterable[str]:
+        for value in [*op.results, *(arg for region in op.regions for block in region.blocks for arg in block.args)]:
+            if value.type.element.is_int or value.type.element.is_pointer:
+                info = analysis[value]
+                facts = [
+                    f"{name} = {list(getattr(info, name))}" for name in ("contiguity", "divisibility", "constancy")
+                ]
+                yield f"{names[value]}: {', '.join(facts)}" + (
+                    "" if info.constant is None else f", value = {info.constant}"
+                )
+
+    _print(module, lines)
+
+
+def print_accesses(module: Module, options: Options, symbolic: bool = True) -> None:
+    analysis, name = AccessAnalysis(symbolic=symbolic), Names(module).__getitem__
+
+    def lines(op: Op) -> Iterable[str]:
+        if not isinstance(op, tt.Load | tt.Store | tt.AtomicRMW) or not op.ptr.type.is_tensor:
+            return
+        form, loop = analysis.affine(op.ptr), op.enclosing(scf.For)
+        yield f"{op.name} {name(op.ptr)}: {_spell_form(form, name)}"
+        if loop and (step := analysis.step(form, loop)) is not None:
+            yield f"  step: {step.spell(name)}"
+        yield from (f"  wraps at: {span.limit.spell(name)}" for span in form.spans if span.wrap and span.limit)
+        if op.mask:
+            yield f"  mask: {_spell_box(analysis.box(op.mask), name)}"
+
+    _print(module, lines)
+
+
+def _print(module: Module, lines: Callable[[Op], Iterable[str]]) -> None:
+    for function in module.functions:
+        found = [line for op in function.walk() for line in lines(op)]
+        print(f"// @{function.sym_name}", *found, sep="\n//   ", file=sys.stderr)
+
+
+def _spell_form(form: Affine, name: Namer) -> str:
+    strides = ", ".join("?" if dim in form.irregular else s.spell(name) for dim, s in enumerate(form.strides))
+    base = f"base = {name(form.base)}, " if form.base else ""
+    return f"{base}start = {form.start.spell(name) if form.is_regular else '?'}, strides = [{strides}]"
+
+
+def _spell_box(box: Box, name: Namer) -> str:
+    parts = [name(condition) for condition in box.conditions]
+    parts += [f"i{dim} >= {bound.spell(name)}" for dim, bounds in enumerate(box.lower) for bound in bounds]
+    parts += [f"i{dim} < {bound.spell(name)}" for dim, bounds in enumerate(box.upper) for bound in bounds]
+    parts += [f"({_spell_form(form, name)}) >= 0" for form in box.others]
+    return " and ".join(parts if box.is_complete else [*parts, "?"]) or "true"
