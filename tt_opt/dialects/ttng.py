@@ -8,6 +8,13 @@ from tt_opt.ir.fields import BoolAttr, EnumAttr, FlagAttr, IntAttr, Operand, Ope
 from tt_opt.ir.traits import ALLOCATE, GLOBAL, PURE, READ, SHARED, TMEM, VIEW, WRITE, Effect
 from tt_opt.ir.types import MemDescType, Type
 
+# Attributes that say when and where an op runs, and leave what it computes as it is.
+TURNS = "tt_opt.turns"  # On `ttg.warp_specialize`: its own two warp groups take turns, the first one first.
+TAKE_TURN = "tt_opt.take_turn"  # On a dot: wait for this group's turn before it.
+PASS_TURN = "tt_opt.pass_turn"  # On a dot: once it has started, it is the other group's turn.
+MULTICAST = "tt_opt.multicast"  # On a TMA load that both CTAs of a pair make alike: the first makes it for both.
+PAIRED = "tt_opt.paired"  # On the initialisation of an mbarrier, and on arrivals at it: both CTAs arrive at both.
+
 
 class WarpGroupDot(Op):
     """a @ b + c by `wgmma`; a is in registers or shared memory. If `is_async`, a wait must precede any other use."""

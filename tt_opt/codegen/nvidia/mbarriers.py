@@ -17,8 +17,8 @@ def address_of(e: NvidiaEmitter, buffer: Value) -> str:
 
 @nvidia_lowers(ttng.InitBarrier)
 def _initialise(e: NvidiaEmitter, op: ttng.InitBarrier) -> None:
-    asm = Statement(e)
-    asm.emit(f"{asm.guard(e.leader())}mbarrier.init.shared::cta.b64 {asm.at(address_of(e, op.barrier))}, {op.count};")
+    asm, count = Statement(e), op.count * (2 if ttng.PAIRED in op.attrs else 1)
+    asm.emit(f"{asm.guard(e.leader())}mbarrier.init.shared::cta.b64 {asm.at(address_of(e, op.barrier))}, {count};")
 
 
 @nvidia_lowers(ttng.InvalBarrier)
@@ -44,8 +44,14 @@ def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
     if count > 1:
         require_hopper(e, op)
     asm = Statement(e)
-    operands = f"_, {asm.at(address_of(e, op.barrier))}{f', {count}' * (count > 1)}"
-    asm.emit(f"{asm.guard(acts)}mbarrier.arrive.shared::cta.b64 {operands};")
+    address, space = address_of(e, op.barrier), "cta"
+    if ttng.PAIRED in op.attrs:
+        if rest:
+            raise op.error(f"the count of a paired arrival must be a multiple of the {e.group.count} warps")
+        acts = e.both(e.scalar(op.pred), e.compare("ult", e.lane(), 2))
+        address, space = e.in_cta(address, e.binary("and", e.lane(), 1)), "cluster"
+    operands = f"_, {asm.at(address)}{f', {count}' * (count > 1)}"
+    asm.emit(f"{asm.guard(acts)}mbarrier.arrive.shared::{space}.b64 {operands};")
 
 
 @nvidia_lowers(ttng.WaitBarrier)

@@ -20,6 +20,7 @@ from tt_opt.layout.tiling import shape_per_cta
 
 LOAD = "shared::cluster.global.mbarrier::complete_tx::bytes"
 _GATHERED_ROWS = 4
+_BOTH_CTAS = "3"
 
 
 def box_of(op: Op, block: Type) -> Shape:
@@ -56,10 +57,13 @@ def _tensor(e: NvidiaEmitter, asm: Statement, descriptor: Value, coords: Values)
 
 @nvidia_lowers(ttng.AsyncTmaCopyGlobalToLocal)
 def _load(e: NvidiaEmitter, op: ttng.AsyncTmaCopyGlobalToLocal) -> None:
-    acts = e.leader(e.scalar(op.pred))
+    acts, is_shared = e.leader(e.scalar(op.pred)), ttng.MULTICAST in op.attrs
+    acts = e.both(acts, e.compare("eq", e.cta_rank(), 0)) if is_shared else acts
     for address, offset, coords in boxes(e, op, op.dst, op.coords):
         asm = Statement(e)
         hint, policy = e.cache_hint(asm, op.evict)
+        if is_shared:
+            hint, policy = f".multicast::cluster{hint}", f", {asm.use('i16', _BOTH_CTAS)}{policy}"
         operands = f"{asm.at(address, offset)}, {_tensor(e, asm, op.desc, coords)}, {asm.at(address_of(e, op.barrier))}"
         asm.emit(f"{asm.guard(acts)}cp.async.bulk.tensor.{len(coords)}d.{LOAD}{hint} {operands}{policy};")
 

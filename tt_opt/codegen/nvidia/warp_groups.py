@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from tt_opt.analysis.launch_values import CLUSTER
 from tt_opt.analysis.scratch import CAPTURE_BYTES, passed_captures, round_up, runs_once
 from tt_opt.codegen.gpu.control import carrier_types, from_carriers, to_carriers
 from tt_opt.codegen.gpu.emitter import Values, WarpGroup
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
+from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir.core import Op, Value
@@ -15,6 +17,7 @@ _REGISTERS_PER_MULTIPROCESSOR = 65536
 _FEWEST_REGISTERS, _MOST_REGISTERS = 24, 256
 _EVERYONE = 1  # The named barrier of all warps. Partitions have those above.
 _MOST_PARTITIONS = 12
+_FIRST_TURN = 14  # The named barriers at which the kernel's own two warp groups wait for their turns.
 _BOOKKEEPING = (tt.Return, ttg.LocalDealloc, ttng.InvalBarrier, ttg.MemDescView, ttg.LocalBarrier)
 
 
@@ -64,6 +67,15 @@ def _groups(op: ttg.WarpSpecialize, warps: int) -> list[int]:
     ]
 
 
+def take_turn(e: NvidiaEmitter) -> None:
+    e.named_barrier(e.add(e.binary("lshr", e.warp(), 2), _FIRST_TURN), 2 * WARPS_PER_GROUP * 32)
+
+
+def pass_turn(e: NvidiaEmitter) -> None:
+    asm, other = Statement(e), e.binary("xor", e.binary("lshr", e.warp(), 2), _FIRST_TURN + 1)
+    asm.emit(f"bar.arrive {asm.use('i32', other)}, {2 * WARPS_PER_GROUP * 32};")
+
+
 class Workers:
     """With one `warp_specialize` that is sure to run, they wait for it and end. Otherwise they are told which is next."""
 
@@ -90,7 +102,11 @@ class Workers:
             e.before_exit.append(lambda: self._announce(len(self.ops)))
 
     def meet(self) -> None:
-        self.e.ptx(f"barrier.sync {_EVERYONE}, {32 * self.warps};")
+        """CTAs that use each other's mbarriers meet too: after setting them up, and before taking them down."""
+        if CLUSTER in self.kernel.attrs:
+            self.e.ptx("fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;")
+        else:
+            self.e.ptx(f"barrier.sync {_EVERYONE}, {32 * self.warps};")
 
     def _announce(self, number: int) -> None:
         if self.are_told:
@@ -188,7 +204,13 @@ class Workers:
             )
         self._announce(self.ops.index(op))
         self._set_registers(self.registers, budget and budget.own)
+        if ttng.TURNS in op.attrs:
+            with e.only_if(e.compare("uge", e.warp(), WARPS_PER_GROUP)):
+                pass_turn(e)
         e.values.update(zip(op.results, e.emit_body(op.default_region.block, [])))
+        if ttng.TURNS in op.attrs:
+            with e.only_if(e.compare("ult", e.warp(), WARPS_PER_GROUP)):
+                take_turn(e)
         if not self._keeps_registers(op):
             self._set_registers(budget and budget.own, self.registers)
         self.meet()

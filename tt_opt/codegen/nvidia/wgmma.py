@@ -12,6 +12,7 @@ from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.matrix_descriptors import CHUNK_BYTES, byte_offset, matrix_layout
 from tt_opt.codegen.nvidia.mma import from_registers, to_registers, type_names
 from tt_opt.codegen.nvidia.ptx import Statement
+from tt_opt.codegen.nvidia.warp_groups import pass_turn, take_turn
 from tt_opt.dialects import arith, ttng
 from tt_opt.dialects import encodings as enc
 from tt_opt.ir import types
@@ -96,12 +97,18 @@ class _Dot:
 @nvidia_lowers(ttng.WarpGroupDot)
 def _dot(e: NvidiaEmitter, op: ttng.WarpGroupDot) -> Values:
     dot, k_total, use_totals = _Dot(e, op), op.a.type.shape[1], e.scalar(op.use_c)
-    if op.a.type.element.is_float and op.a.type.element.bits == 8 and op.result.type.element is types.f32:
-        if op.max_num_imprecise_acc <= k_total:
-            return _with_precise_sums(e, op, dot)
-    starts_at_zero = arith.constant_value(op.c) == 0 or use_totals == "false"
-    results = dot.issue(range(0, k_total, dot.k_size), None if starts_at_zero else e[op.c], use_totals)
-    return results if op.is_async else _wait(e, 0, [op.result.type], [results])[0]
+    is_fp8 = op.a.type.element.is_float and op.a.type.element.bits == 8 and op.result.type.element is types.f32
+    in_steps = is_fp8 and op.max_num_imprecise_acc <= k_total
+    if ttng.TAKE_TURN in op.attrs:
+        take_turn(e)
+    if in_steps:
+        results = _with_precise_sums(e, op, dot)
+    else:
+        starts_at_zero = arith.constant_value(op.c) == 0 or use_totals == "false"
+        results = dot.issue(range(0, k_total, dot.k_size), None if starts_at_zero else e[op.c], use_totals)
+    if ttng.PASS_TURN in op.attrs:
+        pass_turn(e)
+    return results if op.is_async or in_steps else _wait(e, 0, [op.result.type], [results])[0]
 
 
 def _with_precise_sums(e: NvidiaEmitter, op: ttng.WarpGroupDot, dot: _Dot) -> Values:

@@ -19,8 +19,6 @@ from tt_opt.passes.hopper.tile_order import ancestors, program_axes
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, in_order, readers_of
 from tt_opt.targets.options import Options
 
-MULTICAST, PAIRED = "tt_opt.multicast", "tt_opt.paired"
-
 
 def run(module: Module, options: Options) -> None:
     """Legal if all programs make the same sequence of loads, and there is an even number of them."""
@@ -88,7 +86,7 @@ def _share(copy: ttng.AsyncTmaCopyGlobalToLocal, programs: scf.For) -> None:
     always = arith.constant(b, 1, i1)
     is_shared = reduce(lambda lhs, rhs: b(arith.AndI, lhs, rhs), tests, always)
     together = Builder.before(copy).clone(copy)
-    together.attrs[MULTICAST] = UNIT
+    together.attrs[ttng.MULTICAST] = UNIT
     together.pred, copy.pred = is_shared, b(arith.XOrI, is_shared, always)
 
 
@@ -100,4 +98,4 @@ def _pair_ring(copy: Op, special: ttg.WarpSpecialize) -> None:
     empty: Value = special.captures[buffer_of(wait.operands[0]).index]
     for op in readers_of(empty):
         if isinstance(op, ttng.InitBarrier | ttng.ArriveBarrier):
-            op.attrs[PAIRED] = UNIT
+            op.attrs[ttng.PAIRED] = UNIT

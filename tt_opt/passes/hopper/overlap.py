@@ -24,7 +24,6 @@ from tt_opt.passes.loops.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE
 from tt_opt.targets.options import Options
 
 OVERLAPPED = "tt_opt.overlapped"
-TAKE_TURN, PASS_TURN, TURNS = "tt_opt.take_turn", "tt_opt.pass_turn", "tt_opt.turns"
 _TWO_GROUPS = 8
 
 
@@ -113,7 +112,7 @@ def alternate_consumers(module: Module, options: Options) -> None:
                 continue
             turn = [op for op in loop.body if dots[0].is_before(op) and op.is_before(dots[-1])]
             if all(map(_needs_no_barrier, turn)):
-                dots[0].attrs[TAKE_TURN] = dots[-1].attrs[PASS_TURN] = special.attrs[TURNS] = UNIT
+                dots[0].attrs[ttng.TAKE_TURN] = dots[-1].attrs[ttng.PASS_TURN] = special.attrs[ttng.TURNS] = UNIT
                 loop.remark("the two warp groups take turns at the tensor cores")
 
 

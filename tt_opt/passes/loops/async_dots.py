@@ -53,7 +53,7 @@ def make_dots_async(loop: scf.For, spare: Collection[Value] = ()) -> None:
 def _accumulates_in_steps(dot: ttng.WarpGroupDot) -> bool:
     """Whether partial fp8 sums are added up outside the tensor core, which has to wait for each."""
     operand = dot.a.type
-    return operand.element.is_float and operand.element.bits == 8 and 0 < dot.max_num_imprecise_acc <= operand.shape[1]
+    return operand.element.is_float and operand.element.bits == 8 and dot.max_num_imprecise_acc <= operand.shape[1]
 
 
 def _only_accumulates(value: Value, op: Op) -> bool:

@@ -1,0 +1,143 @@
+"""Kernels with loops, written as users write them, for the tests of pipelining and of the Hopper passes."""
+
+from functools import cache
+
+import triton
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+
+
+@cache
+def ttir(kernel, signature, **constants):
+    """What Triton's front end makes of a kernel. `signature` lists the other parameters, as in `*fp16:16 i32`."""
+    names = [name for name in kernel.arg_names if name not in constants]
+    entries = dict(zip(names, signature.split(), strict=True))
+    types = {name: entries[name].partition(":")[0] if name in entries else "constexpr" for name in kernel.arg_names}
+    hints = {(kernel.arg_names.index(name),): [["tt.divisibility", 16]] for name in names if ":" in entries[name]}
+    target = GPUTarget("cuda", 90, 32)
+    backend, context = make_backend(target), ir.context()
+    options = backend.parse_options({"sanitize_overflow": False})
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    source = ASTSource(kernel, types, constants, hints)
+    module = source.make_ir(target, options, backend.get_codegen_implementation(options), {}, context)
+    return str(backend.make_ttir(module, {}, options, 90))
+
+
+@triton.jit
+def matmul(a, b, c, M, N, K, lda, ldb, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TB: tl.constexpr):
+    m, n = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
+    k = tl.arange(0, BK)
+    a_tile = a + m[:, None] * lda + k[None, :]
+    b_tile = b + n[None, :] * ldb + k[:, None] if TB else b + k[:, None] * ldb + n[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        x = tl.load(a_tile, (m[:, None] < M) & (k[None, :] < K - start), 0.0)
+        y = tl.load(b_tile, (k[:, None] < K - start) & (n[None, :] < N), 0.0)
+        total = tl.dot(x.to(y.dtype), y, total)
+        a_tile += BK
+        b_tile += BK if TB else BK * ldb
+    tl.store(c + m[:, None] * N + n[None, :], total.to(c.dtype.element_ty), (m[:, None] < M) & (n[None, :] < N))
+
+
+@triton.jit
+def wrapping_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, MASKED: tl.constexpr):
+    """Tiles in groups of rows, and indices that wrap in place of masks. Unless MASKED, the wrapped rows are stored."""
+    per_group = 8 * tl.cdiv(N, BN)
+    first_row = tl.program_id(0) // per_group * 8
+    rows = min(tl.cdiv(M, BM) - first_row, 8)
+    m = (first_row + tl.program_id(0) % per_group % rows) * BM + tl.arange(0, BM)
+    n = tl.program_id(0) % per_group // rows * BN + tl.arange(0, BN)
+    k = tl.arange(0, BK)
+    a_tile, b_tile = a + (m % M)[:, None] * K + k[None, :], b + k[:, None] * N + (n % N)[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    for step in range(tl.cdiv(K, BK)):
+        x, y = tl.load(a_tile, k[None, :] < K - step * BK, 0.0), tl.load(b_tile, k[:, None] < K - step * BK, 0.0)
+        total = tl.dot(x, y, total)
+        a_tile += BK
+        b_tile += BK * N
+    mask = (m[:, None] < M) & (n[None, :] < N) if MASKED else n[None, :] < N
+    tl.store(c + m[:, None] * N + n[None, :], total.to(c.dtype.element_ty), mask)
+
+
+@triton.jit
+def tile_loop_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Persistent as written."""
+    for tile in tl.range(tl.program_id(0), M // BM * (N // BN), tl.num_programs(0), flatten=True):
+        m, n = tile // (N // BN) * BM + tl.arange(0, BM), tile % (N // BN) * BN + tl.arange(0, BN)
+        k = tl.arange(0, BK)
+        a_tile = a + m[:, None] * K + k[None, :]
+        total = tl.zeros((BM, BN), tl.float32)
+        for start in range(0, K, BK):
+            total = tl.dot(tl.load(a_tile), tl.load(b + (start + k)[:, None] * N + n[None, :]), total)
+            a_tile += BK
+        tl.store(c + m[:, None] * N + n[None, :], total.to(c.dtype.element_ty))
+
+
+@triton.jit
+def descriptor_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    x, y = tl.make_tensor_descriptor(a, [M, K], [K, 1], [BM, BK]), tl.make_tensor_descriptor(b, [N, K], [K, 1], [BN, BK])
+    m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        total = tl.dot(x.load([m, start]), y.load([n, start]).T, total)
+    tl.make_tensor_descriptor(c, [M, N], [N, 1], [BM, BN]).store([m, n], total.to(c.dtype.element_ty))
+
+
+@triton.jit
+def two_products(a, b, c, K, B: tl.constexpr):
+    """One tile of A feeds two dots, whose results are both carried."""
+    i = tl.arange(0, B)
+    left, right = tl.zeros((B, B), tl.float32), tl.zeros((B, B), tl.float32)
+    for start in range(0, K, B):
+        x = tl.load(a + i[:, None] * K + (start + i)[None, :])
+        rows = b + (start + i)[:, None] * 2 * B + i[None, :]
+        left, right = tl.dot(x, tl.load(rows), left), tl.dot(x, tl.load(rows + B), right)
+    tl.store(c + i[:, None] * B + i[None, :], left - 2 * right)
+
+
+@triton.jit
+def paged_matmul(a, b, pages, c, count, B: tl.constexpr):
+    """Where each tile of B lies is itself loaded."""
+    i = tl.arange(0, B)
+    total = tl.zeros((B, B), tl.float32)
+    for step in range(count):
+        y = tl.load(b + tl.load(pages + step) * B * B + i[:, None] * B + i[None, :])
+        total = tl.dot(tl.load(a + step * B * B + i[:, None] * B + i[None, :]), y, total)
+    tl.store(c + i[:, None] * B + i[None, :], total)
+
+
+@triton.jit
+def _attend(q, k, v, o, peak, total, m, first, last, T, scale, BN: tl.constexpr, MASK: tl.constexpr):
+    d = tl.arange(0, q.shape[1])
+    for start in range(first, last, BN):
+        n = start + tl.arange(0, BN)
+        rows = n[:, None] * q.shape[1] + d[None, :]
+        score = tl.dot(q, tl.load(k + rows, n[:, None] < T, 0.0).T) * scale
+        if MASK == "causal":
+            score = tl.where((n[None, :] < T) & (n[None, :] <= m[:, None]), score, float("-inf"))
+        elif MASK == "bound":
+            score = tl.where(n[None, :] < T, score, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(score, 1))
+        weight, decay = tl.exp2(score - new_peak[:, None]), tl.exp2(peak - new_peak)
+        o = tl.dot(weight.to(q.dtype), tl.load(v + rows, n[:, None] < T, 0.0), o * decay[:, None])
+        peak, total = new_peak, total * decay + tl.sum(weight, 1)
+    return o, peak, total
+
+
+@triton.jit
+def attention(q, k, v, out, T, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, FORM: tl.constexpr):
+    """FORM is "full", "causal", or "split": causal, with one loop for the blocks that need no mask."""
+    head, top = tl.program_id(1) * T * D, tl.program_id(0) * BM
+    m = top + tl.arange(0, BM)
+    rows = head + m[:, None] * D + tl.arange(0, D)[None, :]
+    x = tl.load(q + rows, m[:, None] < T, 0.0)
+    o, peak, total = tl.zeros((BM, D), tl.float32), tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32)
+    if FORM == "split":
+        o, peak, total = _attend(x, k + head, v + head, o, peak, total, m, 0, top, T, scale, BN, "none")
+    first, last = top if FORM == "split" else 0, T if FORM == "full" else min(T, top + BM)
+    mask: tl.constexpr = "bound" if FORM == "full" else "causal"
+    o, peak, total = _attend(x, k + head, v + head, o, peak, total, m, first, last, T, scale, BN, mask)
+    tl.store(out + rows, (o / total[:, None]).to(x.dtype), m[:, None] < T)
