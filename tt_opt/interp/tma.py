@@ -48,9 +48,11 @@ def _tensor(frame: Frame, op: Op, desc: Any) -> tuple[Descriptor, Type]:
     return found._replace(strides=(*(stride // type.element_bytes for stride in found.strides), 1)), type
 
 
-def _block(frame: Frame, op: Op, desc: Any, coordinates: list[Array]) -> Box:
+def _block(frame: Frame, op: Op, desc: Any, coordinates: list[Array], view: View) -> Box:
+    """A copy moves the shape of its buffer, which may be a piece of a block or lack its leading dimensions."""
     tensor, type = _tensor(frame, op, desc)
-    return tensor.block(type, coordinates)
+    shape = (1,) * (type.rank - view.cells.ndim) + view.cells.shape
+    return tensor.block(type.with_shape(shape), coordinates)
 
 
 def _rows(frame: Frame, op: Op, desc: Any, rows: Array, column: Array) -> Box:
@@ -69,7 +71,7 @@ def _start_load(frame: Frame, op: ttng.AsyncTmaCopyGlobalToLocal | ttng.AsyncTma
 @executes(ttng.AsyncTmaCopyGlobalToLocal)
 def load(frame: Frame, op: Any, desc: Any, at: list[Array], barrier: View, view: View, predicate: Array) -> None:
     if predicate:
-        _start_load(frame, op, _block(frame, op, desc, at), barrier, view)
+        _start_load(frame, op, _block(frame, op, desc, at, view), barrier, view)
 
 
 @executes(ttng.AsyncTmaGather)
@@ -96,12 +98,12 @@ def _start_store(frame: Frame, op: Op, view: View) -> Array:
 
 @executes(ttng.AsyncTmaCopyLocalToGlobal)
 def store(frame: Frame, op: Op, desc: Any, at: list[Array], view: View) -> None:
-    _block(frame, op, desc, at).store(frame.memory, _start_store(frame, op, view))
+    _block(frame, op, desc, at, view).store(frame.memory, _start_store(frame, op, view))
 
 
 @executes(ttng.AsyncTmaReduce)
 def reduce(frame: Frame, op: ttng.AsyncTmaReduce, desc: Any, at: list[Array], view: View) -> None:
-    _block(frame, op, desc, at).reduce(frame.memory, op.kind, _start_store(frame, op, view))
+    _block(frame, op, desc, at, view).reduce(frame.memory, op.kind, _start_store(frame, op, view))
 
 
 @executes(ttng.AsyncTmaScatter)
