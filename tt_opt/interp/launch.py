@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tt_opt.analysis.launch import PERSISTENT, evaluator, fallback_of, launch_conditions
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func
 from tt_opt.interp.blocks import Descriptor
 from tt_opt.interp.cf import run_function
+from tt_opt.interp.llvm import GuardFailed
 from tt_opt.interp.machine import ExecutionError, Frame, Launch, Observer, Program, Running, Wait, Warps, interleave
 from tt_opt.interp.memory import Memory
 from tt_opt.interp.numbers import NotRepresentable, dtype_of, narrow
@@ -20,13 +20,15 @@ from tt_opt.interp.on_chip import View
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import FloatType, IntType, MemDescType, TensorDescType
 
+Grid = int | Sequence[int]
+
 _RESIDENT_PROGRAMS = 2  # For a persistent kernel: few, so that each works on several tiles.
 _WAITS_SHOWN = 8
 
 
 def run(
     module: Module,
-    grid: int | Sequence[int],
+    grid: Grid,
     args: Sequence[Any],
     kernel: str | None = None,
     *,
@@ -41,33 +43,31 @@ def run(
     addresses the kernel reads from a table. `max_iterations` limits the loop trips of all programs together.
     `check_fences` demands proxy fences, which TTGIR has only at the end of its stage.
     """
-    function, memory = module.kernel(kernel), Memory()
+    function, reachable = module.kernel(kernel), list(reachable)
+
+    def attempt(function: Func) -> list[Any]:
+        return _run(
+            Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences), function, grid, args, reachable
+        )
+
+    try:
+        return attempt(function)
+    except GuardFailed:
+        fallback = function.attrs.get("tt_opt.fallback")
+        if fallback is None:
+            raise function.error("a guard failed, and the kernel has no fallback") from None
+        return attempt(module.kernel(getattr(fallback, "name", fallback)))
+
+
+def _run(launch: Launch, function: Func, grid: Grid, args: Sequence[Any], reachable: list[np.ndarray]) -> list[Any]:
     x, y, z, *_ = *([grid] if isinstance(grid, int) else grid), 1, 1
-    is_persistent = PERSISTENT in function.attrs and len(args) != len(function.params)
-    if len(args) != (expected := len(function.params) - 3 * is_persistent):
+    expected = len(function.params)
+    if "tt_opt.persistent" in function.attrs and len(args) == expected - 3:
+        args = [*args, x, y, z]
+        x, y, z = min(x * y * z, _RESIDENT_PROGRAMS), 1, 1
+    if len(args) != expected:
         raise function.error(f"{function.sym_name} takes {expected} arguments, not {len(args)}")
-    with np.errstate(all="ignore"):
-        arguments = _bind(memory, function, args)
-        for index, array in enumerate(reachable):
-            memory.map(array, f"reachable array {index}")
-        if not _meets_conditions(function, arguments, (x, y, z)):
-            fallback = fallback_of(function)
-            if fallback is None:
-                raise function.error("the arguments do not meet the kernel's conditions, and it has no fallback")
-            function = fallback
-        elif is_persistent:
-            arguments += map(np.int32, (x, y, z))
-            x, y, z = min(x * y * z, _RESIDENT_PROGRAMS), 1, 1
-        return _run_grid(Launch(module, (x, y, z), memory, observe, max_iterations, check_fences), function, arguments)
-
-
-def _meets_conditions(function: Func, arguments: list[Any], grid: tuple[int, int, int]) -> bool:
-    conditions = launch_conditions(function)
-    numbers = [value.item() if isinstance(value, np.generic) else getattr(value, "base", 0) for value in arguments]
-    return all(evaluator([condition])(numbers, grid)[0] for condition in conditions)
-
-
-def _run_grid(launch: Launch, function: Func, arguments: list[Any]) -> list[Any]:
+    launch.grid = x, y, z
     returned: list[Any] = []
 
     def program(id: tuple[int, int, int]) -> Running[None]:
@@ -78,10 +78,14 @@ def _run_grid(launch: Launch, function: Func, arguments: list[Any]) -> list[Any]
         if not any(id):
             returned.extend(results)
 
-    ids = itertools.product(*map(range, reversed(launch.grid)))
-    for waits in interleave(launch, (program((x, y, z)) for z, y, x in ids)):
-        if waits:
-            raise _deadlock(waits)
+    with np.errstate(all="ignore"):
+        arguments = _bind(launch.memory, function, args)
+        for index, array in enumerate(reachable):
+            launch.memory.map(array, f"reachable array {index}")
+        programs = (program((i, j, k)) for k, j, i in itertools.product(range(z), range(y), range(x)))
+        for waits in interleave(launch, programs):
+            if waits:
+                raise _deadlock(waits)
     return returned
 
 
