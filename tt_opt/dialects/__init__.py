@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tt_opt.ir.core import OP_CLASSES, Op
 
-_DIALECTS = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+_DIALECTS = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*"))
 
 
 def find_op(name: str) -> type[Op] | None:

@@ -1,13 +1,34 @@
 """Constants, arithmetic, comparisons and casts, on scalars and on tensors alike."""
 
+import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from tt_opt.ir.builder import Builder
+from tt_opt.ir.constraints import (
+    ANY,
+    BOOLS,
+    FLOATS,
+    INTS,
+    NUMBERS,
+    Constraint,
+    require_alike,
+    require_type,
+    require_types,
+)
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.fields import Attr, EnumAttr, Operand, keywords
+from tt_opt.ir.fields import (
+    Attr,
+    EnumAttr,
+    FlagAttr,
+    Operand,
+    OptionsAttr,
+    keywords,
+)
 from tt_opt.ir.traits import COMMUTATIVE, CONSTANT, ELEMENTWISE, MAY_TRAP, PURE, SAME_SHAPE, SAME_TYPE
 from tt_opt.ir.types import FloatType, IntType, Type, i1, i32
+
+_WIDTHS = {"wider than": operator.gt, "narrower than": operator.lt, "as wide as": operator.eq}
 
 
 class Constant(Op):
@@ -19,6 +40,11 @@ class Constant(Op):
     name = "arith.constant"
     traits = PURE | CONSTANT
     value = Attr[Any]()
+    gives = (NUMBERS,)
+
+    def verify(self) -> None:
+        if isinstance(self.value, tuple) and len(self.value) != self.result.type.size:
+            raise self.error(f"a constant {self.result.type} cannot hold {len(self.value)} elements")
 
 
 def constant(b: Builder, value: float, type: Type = i32) -> Value:
@@ -50,17 +76,43 @@ class Binary(Op):
 
 
 class IntBinary(Binary):
-    pass
+    gives = (INTS,)
+
+
+class Wrapping(IntBinary):
+    syntax = "$lhs, $rhs $overflow {attrs} : type($result)"
+    overflow = OptionsAttr("overflow", "overflowFlags")
+
+
+class Truncating(IntBinary):
+    syntax = "$lhs, $rhs $is_exact {attrs} : type($result)"
+    is_exact = FlagAttr("isExact", "exact")
 
 
 class FloatBinary(Binary):
-    pass
+    syntax = "$lhs, $rhs $fastmath {attrs} : type($result)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    gives = (FLOATS,)
 
 
 class Cast(Op):
     syntax = "$src {attrs} : type($src) to type($result)"
     traits = PURE | ELEMENTWISE | SAME_SHAPE
     src = Operand()
+    converts: ClassVar[tuple[Constraint, Constraint]] = (ANY, ANY)
+    width: ClassVar[str] = ""  # How the result's elements compare with the source's: a key of _WIDTHS.
+    gives = (ANY,)
+
+    def verify(self) -> None:
+        source, result = self.src.type, self.result.type
+        takes, gives = self.converts
+        if not (takes.allows(source) and gives.allows(result)):
+            raise self.error(
+                f"{self.name} converts {takes.description} to {gives.description}, not {source} to {result}"
+            )
+        require_alike(self, "shape", source, result)
+        if self.width and not _WIDTHS[self.width](result.element.bits, source.element.bits):
+            raise self.error(f"{self.name} must give a type {self.width} {source.element}, not {result.element}")
 
 
 class Compare(Op):
@@ -68,19 +120,32 @@ class Compare(Op):
     traits = PURE | ELEMENTWISE | SAME_SHAPE
     lhs = Operand()
     rhs = Operand()
+    compares: ClassVar[Constraint]
+    gives = (BOOLS,)
 
     def infer_types(self) -> Sequence[Type]:
         return [self.lhs.type.with_element(i1)]
+
+    def verify(self) -> None:
+        if not self.compares.allows(self.lhs.type):
+            raise self.error(
+                f"the operands of {self.name} must each be {self.compares.description}, not {self.lhs.type}"
+            )
+        require_type(self, "right operand", self.rhs, self.lhs.type)
 
 
 class CmpI(Compare):
     name = "arith.cmpi"
     predicate = EnumAttr(keywords("eq ne slt sle sgt sge ult ule ugt uge"), bits=64)
+    compares = INTS
 
 
 class CmpF(Compare):
     name = "arith.cmpf"
     predicate = EnumAttr(keywords("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"), bits=64)
+    syntax = "$predicate, $lhs, $rhs $fastmath {attrs} : type($lhs)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    compares = FLOATS
 
 
 class Select(Op):
@@ -88,34 +153,40 @@ class Select(Op):
 
     name = "arith.select"
     traits = PURE | ELEMENTWISE | SAME_SHAPE
-    condition = Operand()
+    condition = Operand(BOOLS)
     true_value = Operand()
     false_value = Operand()
+    gives = (ANY,)
 
     def infer_types(self) -> Sequence[Type]:
         return [self.true_value.type]
 
+    def verify(self) -> None:
+        require_types(self, "choices", self.operands[1:], [self.result.type] * 2)
+        if self.condition.type.is_tensor:
+            require_alike(self, "shape", self.condition.type, self.result.type)
 
-class AddI(IntBinary):
+
+class AddI(Wrapping):
     name = "arith.addi"
     traits = IntBinary.traits | COMMUTATIVE
 
 
-class SubI(IntBinary):
+class SubI(Wrapping):
     name = "arith.subi"
 
 
-class MulI(IntBinary):
+class MulI(Wrapping):
     name = "arith.muli"
     traits = IntBinary.traits | COMMUTATIVE
 
 
-class DivSI(IntBinary):
+class DivSI(Truncating):
     name = "arith.divsi"
     traits = IntBinary.traits | MAY_TRAP
 
 
-class DivUI(IntBinary):
+class DivUI(Truncating):
     name = "arith.divui"
     traits = IntBinary.traits | MAY_TRAP
 
@@ -160,15 +231,15 @@ class XOrI(IntBinary):
     traits = IntBinary.traits | COMMUTATIVE
 
 
-class ShLI(IntBinary):
+class ShLI(Wrapping):
     name = "arith.shli"
 
 
-class ShRSI(IntBinary):
+class ShRSI(Truncating):
     name = "arith.shrsi"
 
 
-class ShRUI(IntBinary):
+class ShRUI(Truncating):
     name = "arith.shrui"
 
 
@@ -236,47 +307,76 @@ class MaxNumF(FloatBinary):
 
 class NegF(Unary):
     name = "arith.negf"
+    syntax = "$src $fastmath {attrs} : type($result)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    gives = (FLOATS,)
 
 
 class ExtSI(Cast):
     name = "arith.extsi"
+    converts, width = (INTS, INTS), "wider than"
 
 
 class ExtUI(Cast):
     name = "arith.extui"
+    syntax = "$src $non_negative {attrs} : type($src) to type($result)"
+    non_negative = FlagAttr("nonNeg", "nneg")
+    converts, width = (INTS, INTS), "wider than"
 
 
 class TruncI(Cast):
     name = "arith.trunci"
+    syntax = "$src $overflow {attrs} : type($src) to type($result)"
+    overflow = OptionsAttr("overflow", "overflowFlags")
+    converts, width = (INTS, INTS), "narrower than"
 
 
 class ExtF(Cast):
     name = "arith.extf"
+    syntax = "$src $fastmath {attrs} : type($src) to type($result)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    converts, width = (FLOATS, FLOATS), "wider than"
 
 
 class TruncF(Cast):
     name = "arith.truncf"
+    syntax = "$src $fastmath {attrs} : type($src) to type($result)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    converts, width = (FLOATS, FLOATS), "narrower than"
 
 
 class SIToFP(Cast):
     name = "arith.sitofp"
+    converts = (INTS, FLOATS)
 
 
 class UIToFP(Cast):
     name = "arith.uitofp"
+    syntax = ExtUI.syntax
+    non_negative = FlagAttr("nonNeg", "nneg")
+    converts = (INTS, FLOATS)
 
 
 class FPToSI(Cast):
     name = "arith.fptosi"
+    converts = (FLOATS, INTS)
 
 
 class FPToUI(Cast):
     name = "arith.fptoui"
+    converts = (FLOATS, INTS)
 
 
 class Bitcast(Cast):
     name = "arith.bitcast"
+    converts, width = (NUMBERS, NUMBERS), "as wide as"
 
 
 class IndexCast(Cast):
     name = "arith.index_cast"
+    converts = (INTS, INTS)
+
+
+class IndexCastUI(Cast):
+    name = "arith.index_castui"
+    converts = (INTS, INTS)

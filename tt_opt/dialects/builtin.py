@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from functools import cache
 
-from tt_opt.dialects.tt import Func
+from tt_opt.dialects.tt import Call, Func
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.fields import IntAttr, Operands, RegionField, StrAttr
-from tt_opt.ir.traits import ISOLATED
+from tt_opt.ir.fields import (
+    IntAttr,
+    Operands,
+    RegionField,
+    StrAttr,
+)
+from tt_opt.ir.traits import (
+    ISOLATED,
+    PURE,
+)
 
 
 class Module(Op):
@@ -20,6 +28,8 @@ class Module(Op):
     threads_per_warp = IntAttr("ttg.threads-per-warp", 32)
     maxnreg = IntAttr("ttg.maxnreg", 0)
     release = (3, 6)  # The Triton whose syntax the module was read in, and is printed in.
+
+    gives = ()
 
     @classmethod
     def empty(cls) -> Module:
@@ -48,6 +58,27 @@ class Module(Op):
         if name:
             raise self.error(f"no kernel is called '{name}'; the module has: {names}")
         raise self.error(f"choose a kernel with --kernel: {names}" if kernels else "the module has no public function")
+
+    def verify(self) -> None:
+        if len(self.region.blocks) != 1 or self.body.args:
+            raise self.error("a module must have one block, without arguments")
+        functions: dict[str, Func] = {}
+        for function in self.functions:
+            if (first := functions.setdefault(function.sym_name, function)) is not function:
+                error = function.error(f"the function @{function.sym_name} is defined twice")
+                raise error.note("first defined here", first.loc, first.position)
+        for function in functions.values():
+            for call in function.find(Call):
+                call.verify_against(functions)
+
+
+class UnrealizedConversionCast(Op):
+    """Stands between two types in IR that was dumped halfway through a conversion."""
+
+    name = "builtin.unrealized_conversion_cast"
+    syntax = "(? $inputs : type($inputs) ?) to type(results) {attrs}"
+    traits = PURE
+    inputs = Operands()
 
 
 @cache

@@ -43,6 +43,12 @@ class Linear(Distributed):
     block: Bases = ()
 
 
+class GenericLinear(Linear):
+    """A linear layout whose bases may mix dimensions."""
+
+    name = "ttg.generic_linear"
+
+
 class NvidiaMma(Distributed):
     """The accumulator of `mma.sync` (version 2) or `wgmma` (version 3)."""
 
@@ -73,6 +79,7 @@ class AmdWmma(Distributed):
     instr_shape: Ints = (16, 16, 16)
     cga: Bases = ()
     tiles_per_warp: Ints = ()
+    warp_bases: Bases = ()  # Only where the warps are not in the usual order, which Triton 3.7 and later allow.
 
 
 class DotOperand(Distributed):
@@ -112,6 +119,38 @@ class SharedLinear(Shared):
     alignment: int = 16
 
 
+class AmdRotatingShared(Shared):
+    """Like `SwizzledShared`, but the pattern also changes from one block of rows to the next."""
+
+    name = "ttg.amd_rotating_shared"
+    vec: int
+    per_phase: int
+    max_phase: int
+    order: Ints
+    cga: Bases = ()
+
+
+class PaddedShared(Shared):
+    """After every `intervals[i]` elements come `paddings[i]` unused ones. Either `order` or `offset` is given."""
+
+    name = "ttg.padded_shared"
+    intervals: Ints
+    paddings: Ints
+    order: Ints = ()
+    shape: Ints = ()
+    offset: Bases = ()
+    block: Bases = ()
+    cga: Bases = ()
+
+
+class PartitionedShared(Shared):
+    name = "ttg.partitioned_shared"
+    num_partitions: int
+    num_groups: int
+    partition_dim: int
+    partition_layout: Encoding
+
+
 class TensorMemory(Encoding):
     name = "ttng.tensor_memory_encoding"
     block_m: int
@@ -120,9 +159,13 @@ class TensorMemory(Encoding):
     cta_split_m: int = 1
     cta_split_n: int = 1
     two_ctas: bool = False
+    fp4_padded: bool = False
+    cga: Bases = ()  # Only where the two splits do not say it all.
 
 
 class TensorMemoryScales(Encoding):
     name = "ttng.tensor_memory_scales_encoding"
     cta_split_m: int = 1
     cta_split_n: int = 1
+    block_rep_order: str = "mnThenK"
+    cga: Bases = ()

@@ -1,6 +1,14 @@
 """The ops of MLIR's `gpu` dialect that Triton writes."""
 
+from collections.abc import Sequence
+
 from tt_opt.ir.core import Op
+from tt_opt.ir.fields import (
+    EnumAttr,
+    keywords,
+)
+from tt_opt.ir.traits import PURE
+from tt_opt.ir.types import Type, index
 
 
 class Barrier(Op):
@@ -8,3 +16,13 @@ class Barrier(Op):
 
     name = "gpu.barrier"
     syntax = "{attrs}"
+
+
+class ThreadId(Op):
+    name = "gpu.thread_id"
+    syntax = "$dimension {attrs}"
+    traits = PURE
+    dimension = EnumAttr(keywords("x y z"))
+
+    def infer_types(self) -> Sequence[Type]:
+        return [index]

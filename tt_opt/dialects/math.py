@@ -1,26 +1,31 @@
 """Elementwise mathematical functions."""
 
 from tt_opt.dialects.arith import FloatBinary, Unary
+from tt_opt.ir.constraints import FLOATS, INTS
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import Operand
+from tt_opt.ir.fields import Operand, OptionsAttr
 from tt_opt.ir.traits import ELEMENTWISE, PURE, SAME_TYPE
 
 
 class FloatUnary(Unary):
-    pass
+    syntax = "$src $fastmath {attrs} : type($result)"
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    gives = (FLOATS,)
 
 
 class IntUnary(Unary):
-    pass
+    gives = (INTS,)
 
 
 class Fma(Op):
     name = "math.fma"
-    syntax = "$a, $b, $c {attrs} : type($result)"
+    syntax = "$a, $b, $c $fastmath {attrs} : type($result)"
     traits = PURE | ELEMENTWISE | SAME_TYPE
     a = Operand()
     b = Operand()
     c = Operand()
+    fastmath = OptionsAttr("fastmath", "fastmath")
+    gives = (FLOATS,)
 
 
 class AbsI(IntUnary):

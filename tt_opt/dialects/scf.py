@@ -3,9 +3,26 @@
 from collections.abc import Iterable, Sequence
 
 from tt_opt.ir.builder import Builder
+from tt_opt.ir.constraints import (
+    I1,
+    INT,
+    require_block,
+    require_types,
+)
 from tt_opt.ir.core import Block, Op, Value
-from tt_opt.ir.fields import Operand, Operands, RegionField
-from tt_opt.ir.traits import ANYWHERE, PURE, RECURSIVE_EFFECTS, TERMINATOR, WRITE, Effect
+from tt_opt.ir.fields import (
+    Operand,
+    Operands,
+    RegionField,
+)
+from tt_opt.ir.traits import (
+    ANYWHERE,
+    PURE,
+    RECURSIVE_EFFECTS,
+    TERMINATOR,
+    WRITE,
+    Effect,
+)
 from tt_opt.ir.types import Type
 
 
@@ -21,7 +38,7 @@ class For(Op):
 
     name = "scf.for"
     traits = RECURSIVE_EFFECTS
-    lower = Operand()
+    lower = Operand(INT)
     upper = Operand()
     step = Operand()
     inits = Operands()
@@ -64,15 +81,29 @@ class For(Op):
         self.body.remove_arg(index + 1)
         self.remove_result(index)
 
+    def verify(self) -> None:
+        require_types(self, "bounds and step", self.operands[:3], [self.lower.type] * 3)
+        types = self.infer_types()
+        require_types(self, "results", self.results, types)
+        last = require_block(self, self.region, [self.lower.type, *types], Yield).terminator
+        require_types(last, "values", last.operands, types)
+
 
 class If(Op):
     """Without results, the else region may have no block."""
 
     name = "scf.if"
     traits = RECURSIVE_EFFECTS
-    condition = Operand()
+    condition = Operand(I1)
     then_region = RegionField()
     else_region = RegionField()
+
+    def verify(self) -> None:
+        if self.results and not self.else_region.blocks:
+            raise self.error("an scf.if with results needs an else region")
+        for region in self.regions if self.else_region.blocks else self.regions[:1]:
+            last = require_block(self, region, [], Yield).terminator
+            require_types(last, "values", last.operands, [result.type for result in self.results])
 
 
 class While(Op):
@@ -86,12 +117,19 @@ class While(Op):
         # A loop that only reads may be waiting for another program, so it is never dead.
         return [*super().effects(), Effect(WRITE, ANYWHERE)] if not self.results else super().effects()
 
+    def verify(self) -> None:
+        carried, given = [value.type for value in self.inits], [result.type for result in self.results]
+        condition = require_block(self, self.before, carried, Condition).terminator
+        require_types(condition, "values", condition.operands[1:], given)
+        last = require_block(self, self.after, given, Yield).terminator
+        require_types(last, "values", last.operands, carried)
+
 
 class Condition(Op):
     name = "scf.condition"
     syntax = "($condition) {attrs} (? $values : type($values) ?)"
     traits = PURE | TERMINATOR
-    condition = Operand()
+    condition = Operand(I1)
     values = Operands()
 
 

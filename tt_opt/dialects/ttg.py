@@ -2,9 +2,49 @@
 
 from collections.abc import Iterable, Sequence
 
-from tt_opt.dialects.tt import CACHE_MODIFIERS, EVICTION_POLICIES
-from tt_opt.ir.core import Op, Region
-from tt_opt.ir.fields import BoolAttr, EnumAttr, IntAttr, IntsAttr, Operand, Operands, OptionalOperand, RegionField
+from tt_opt.dialects.tt import (
+    ATOMIC_KINDS,
+    CACHE_MODIFIERS,
+    EVICTION_POLICIES,
+    SCALED_TYPES,
+    accessed_type,
+    require_access,
+)
+from tt_opt.ir.constraints import (
+    A_TOKEN,
+    BOOLS,
+    FLOAT_TENSOR,
+    I1,
+    I32,
+    IN_SHARED,
+    INT,
+    INT_TENSOR,
+    MEMORY,
+    POINTER,
+    POINTER_TENSOR,
+    TENSOR,
+    require_alike,
+    require_axis,
+    require_block,
+    require_count,
+    require_mutable,
+    require_permutation,
+    require_shape,
+    require_types,
+)
+from tt_opt.ir.core import Op, Region, Value
+from tt_opt.ir.fields import (
+    BitsAttr,
+    BoolAttr,
+    EnumAttr,
+    IntAttr,
+    IntsAttr,
+    Operand,
+    Operands,
+    OptionalOperand,
+    RegionField,
+    StrAttr,
+)
 from tt_opt.ir.traits import (
     ALLOCATE,
     GLOBAL,
@@ -18,14 +58,28 @@ from tt_opt.ir.traits import (
     WRITE,
     Effect,
 )
-from tt_opt.ir.types import TOKEN, MemDescType, Type
+from tt_opt.ir.types import TOKEN, MemDescType, Type, i32
+
+ADDRESS_SPACES = {
+    "all": 31,
+    "none": 0,
+    "local": 1,
+    "global_read": 2,
+    "global_write": 4,
+    "tensor_read": 8,
+    "tensor_write": 16,
+}
 
 
 class ConvertLayout(Op):
     name = "ttg.convert_layout"
     syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE
-    src = Operand()
+    src = Operand(TENSOR)
+    gives = (TENSOR,)
+
+    def verify(self) -> None:
+        require_alike(self, "shape element", self.src.type, self.result.type)
 
 
 class Fp4ToFp(Op):
@@ -34,44 +88,62 @@ class Fp4ToFp(Op):
     name = "ttg.fp4_to_fp"
     syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE
-    src = Operand()
+    src = Operand(INT_TENSOR)
     axis = IntAttr()
+    gives = (FLOAT_TENSOR,)
+
+    def verify(self) -> None:
+        require_axis(self, self.axis, self.src.type.rank)
+        require_shape(self, self.result.type, [size << (d == self.axis) for d, size in enumerate(self.src.type.shape)])
 
 
 class LocalAlloc(Op):
     name = "ttg.local_alloc"
     syntax = "$src {attrs} : signature"
-    src = OptionalOperand()
+    src = OptionalOperand(TENSOR)
     alignment = IntAttr(default=0)
+    gives = (IN_SHARED,)
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(ALLOCATE, SHARED, self.result)]
+
+    def verify(self) -> None:
+        require_allocation(self, self.src)
 
 
 class LocalDealloc(Op):
     name = "ttg.local_dealloc"
     syntax = "$src {attrs} : type($src)"
-    src = Operand(frees=SHARED)
+    src = Operand(MEMORY, frees=SHARED)
 
 
 class LocalLoad(Op):
     name = "ttg.local_load"
     syntax = "$src (? token $token ?) {attrs} : type($src) -> type($result)"
-    src = Operand(reads=SHARED)
-    token = OptionalOperand()
+    src = Operand(IN_SHARED, reads=SHARED)
+    token = OptionalOperand(A_TOKEN)
+    gives = (TENSOR,)
+
+    def verify(self) -> None:
+        require_alike(self, "shape element", self.src.type, self.result.type)
 
 
 class LocalStore(Op):
     name = "ttg.local_store"
     syntax = "$src, $dst {attrs} : type($src) -> type($dst)"
-    src = Operand()
-    dst = Operand(writes=SHARED)
+    src = Operand(TENSOR)
+    dst = Operand(IN_SHARED, writes=SHARED)
+
+    def verify(self) -> None:
+        require_alike(self, "shape element", self.src.type, self.dst.type)
+        require_mutable(self, self.dst)
 
 
 class MemDescView(Op):
     syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE | VIEW
-    src = Operand()
+    src = Operand(MEMORY)
+    gives = (MEMORY,)
 
 
 class MemDescIndex(MemDescView):
@@ -79,12 +151,16 @@ class MemDescIndex(MemDescView):
 
     name = "ttg.memdesc_index"
     syntax = "$src[$index] {attrs} : type($src) -> type($result)"
-    index = Operand()
+    index = Operand(I32)
 
     def infer_types(self) -> Sequence[Type]:
         ring = self.src.type
         assert isinstance(ring, MemDescType)
         return [ring.replace(shape=ring.shape[1:], alloc_shape=())]
+
+    def verify(self) -> None:
+        require_alike(self, "element", self.src.type, self.result.type)
+        require_shape(self, self.result.type, self.src.type.shape[1:] or (1,))
 
 
 class MemDescSubslice(MemDescView):
@@ -92,14 +168,29 @@ class MemDescSubslice(MemDescView):
     syntax = "$src$offsets {attrs} : type($src) -> type($result)"
     offsets = IntsAttr()
 
+    def verify(self) -> None:
+        whole, part = self.src.type, self.result.type
+        require_alike(self, "rank element", whole, part)
+        require_count(self, "offsets", self.offsets, whole.rank)
+        if not all(0 <= offset <= limit - size for offset, size, limit in zip(self.offsets, part.shape, whole.shape)):
+            raise self.error(f"the slice at {list(self.offsets)} does not lie inside its source")
+
 
 class MemDescTrans(MemDescView):
     name = "ttg.memdesc_trans"
     order = IntsAttr()
 
+    def verify(self) -> None:
+        require_alike(self, "element", self.src.type, self.result.type)
+        require_permutation(self, self.order, self.src.type.rank)
+        require_shape(self, self.result.type, [self.src.type.shape[dim] for dim in self.order])
+
 
 class MemDescReshape(MemDescView):
     name = "ttg.memdesc_reshape"
+
+    def verify(self) -> None:
+        require_alike(self, "size element", self.src.type, self.result.type)
 
 
 class MemDescReinterpret(MemDescView):
@@ -117,20 +208,25 @@ class AsyncCopyGlobalToLocal(TokenOp):
         "$src, $dst (? mask $mask ?) (? other $other ?) (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?)"
         " {attrs} : type($src) -> memdesc_type($dst)"
     )
-    src = Operand(reads=GLOBAL)
-    dst = Operand(writes=SHARED)
-    mask = OptionalOperand()
+    src = Operand(POINTER_TENSOR, reads=GLOBAL)
+    dst = Operand(IN_SHARED, writes=SHARED)
+    mask = OptionalOperand(BOOLS)
     other = OptionalOperand()
     cache = EnumAttr(CACHE_MODIFIERS, default="none")
     evict = EnumAttr(EVICTION_POLICIES, default="evict_normal")
     is_volatile = BoolAttr("isVolatile", False)
     contiguity = IntAttr(default=1)
 
+    def verify(self) -> None:
+        require_access(self, self.src, self.mask, self.other)
+        require_alike(self, "shape element", accessed_type(self.src.type), self.dst.type)
+        require_mutable(self, self.dst)
+
 
 class AsyncCommitGroup(TokenOp):
     name = "ttg.async_commit_group"
     syntax = "(? tokens $tokens ?) {attrs}"
-    tokens = Operands()
+    tokens = Operands(A_TOKEN)
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(WRITE, OUTSIDE)]
@@ -141,7 +237,7 @@ class AsyncWait(TokenOp):
 
     name = "ttg.async_wait"
     syntax = "$tokens {attrs}"
-    tokens = Operands()
+    tokens = Operands(A_TOKEN)
     num = IntAttr()
 
     def effects(self) -> Iterable[Effect]:
@@ -163,6 +259,7 @@ class GlobalScratchAlloc(Op):
     syntax = "{attrs} : type($result)"
     nbytes = IntAttr()
     alignment = IntAttr()
+    gives = (POINTER,)
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(ALLOCATE, GLOBAL, self.result)]
@@ -186,12 +283,30 @@ class WarpSpecialize(Op):
         """Each takes the captures as its block's arguments."""
         return self.holder.block.terminator.regions
 
+    def verify(self) -> None:
+        last = require_block(self, self.default_region, [], WarpYield).terminator
+        require_types(last, "values", last.operands, [result.type for result in self.results])
+        require_block(self, self.holder, [], WarpSpecializePartitions)
+        require_count(self, "partitions", self.partitions, len(self.partition_num_warps))
+        for region, warps in zip(self.partitions, self.partition_num_warps):
+            if warps < 1 or warps & (warps - 1):
+                raise self.error(f"a partition's number of warps must be a power of two, not {warps}")
+            require_block(self, region, [value.type for value in self.captures], WarpReturn)
+        if self.enclosing(WarpSpecialize):
+            raise self.error("ttg.warp_specialize cannot be nested")
+
 
 class WarpSpecializePartitions(Op):
     """The only op in `WarpSpecialize.holder`, with one region per partition."""
 
     name = "ttg.warp_specialize.partitions"
     traits = RECURSIVE_EFFECTS | ISOLATED | TERMINATOR
+    captures = Operands()  # Always empty, but for the generic text of Triton 3.7 and later.
+    gives = ()
+
+    def verify(self) -> None:
+        if not isinstance(self.parent_op, WarpSpecialize) or self.prev:
+            raise self.error(f"{self.name} must stand alone in the second region of a ttg.warp_specialize")
 
 
 class WarpYield(Op):
@@ -205,3 +320,140 @@ class WarpReturn(Op):
     name = "ttg.warp_return"
     syntax = "{attrs}"
     traits = PURE | TERMINATOR
+
+
+class WarpId(Op):
+    name = "ttg.warp_id"
+    syntax = "{attrs}"
+    traits = PURE
+
+    def infer_types(self) -> Sequence[Type]:
+        return [i32]
+
+
+class Barrier(Op):
+    """A barrier for some kinds of memory. `all` is read as `gpu.barrier`, and `local` as `ttg.local_barrier`."""
+
+    name = "ttg.barrier"
+    syntax = "bits($spaces) {attrs}"
+    spaces = BitsAttr(ADDRESS_SPACES, "addrSpace")
+
+
+class MemDescSubview(MemDescView):
+    """The view of Triton 3.4 and earlier. It is read as an index or a subslice wherever it is one."""
+
+    name = "ttg.memdesc_subview"
+    syntax = "$src[$offsets] {attrs} : type($src) -> type($result)"
+    offsets = Operands(I32)
+
+    def verify(self) -> None:
+        require_alike(self, "element", self.src.type, self.result.type)
+        require_count(self, "offsets", self.offsets, self.src.type.rank)
+
+
+class LocalGather(Op):
+    name = "ttg.local_gather"
+    syntax = "$src[$indices] (? token $token ?) {attrs} : type($src), type($indices) -> type($result)"
+    src = Operand(IN_SHARED, reads=SHARED)
+    indices = Operand(INT_TENSOR)
+    token = OptionalOperand(A_TOKEN)
+    axis = IntAttr()
+    gives = (TENSOR,)
+
+    def verify(self) -> None:
+        _require_indexed(self, self.src, self.indices, self.result, self.axis)
+
+
+class LocalScatter(Op):
+    name = "ttg.local_scatter"
+    syntax = "$dst[$indices], $values (? token $token ?) {attrs} : type($dst), type($indices), type($values)"
+    dst = Operand(IN_SHARED, writes=SHARED)
+    values = Operand(TENSOR)
+    indices = Operand(INT_TENSOR)
+    token = OptionalOperand(A_TOKEN)
+    axis = IntAttr()
+
+    def verify(self) -> None:
+        _require_indexed(self, self.dst, self.indices, self.values, self.axis)
+
+
+class LocalAtomicScatterRMW(Op):
+    name = "ttg.local_atomic_scatter_rmw"
+    syntax = "$kind, $dst[$indices], $values (?, $mask ?) {attrs} : signature"
+    dst = Operand(IN_SHARED, reads=SHARED, writes=SHARED)
+    values = Operand(TENSOR)
+    indices = Operand(INT_TENSOR)
+    mask = OptionalOperand(BOOLS)
+    kind = EnumAttr(ATOMIC_KINDS, "atomic_rmw_op")
+    axis = IntAttr()
+    gives = (TENSOR,)
+
+    def verify(self) -> None:
+        _require_indexed(self, self.dst, self.indices, self.values, self.axis)
+
+
+class InlineAsm(Op):
+    name = "ttg.inline_asm"
+    syntax = "$asm_string {attrs} $arguments : signature"
+    arguments = Operands()
+    asm_string = StrAttr()
+    constraints = StrAttr()
+    pure = BoolAttr()
+
+
+class PredicateStage(Op):
+    """Whether a stage of a pipelined loop is live in this iteration."""
+
+    name = "ttg.predicate_stage"
+    syntax = "$induction, $upper, $step maxStage $max_stage stage $stage {attrs} : type($induction) -> type($result)"
+    traits = PURE
+    induction = Operand(INT)
+    upper = Operand(INT)
+    step = Operand(INT)
+    max_stage = IntAttr("maxStage")
+    stage = IntAttr()
+    gives = (I1,)
+
+
+class MaskReturn(Op):
+    name = "ttg.mask.return"
+    syntax = "$values {attrs} : type($values)"
+    traits = PURE | TERMINATOR
+    values = Operands()
+
+
+class Mask(Op):
+    """Ops that Triton's pipeliner has yet to predicate."""
+
+    name = "ttg.mask"
+    traits = RECURSIVE_EFFECTS
+    pred = Operand(I1)
+    region = RegionField()
+
+    def verify(self) -> None:
+        last = require_block(self, self.region, [], MaskReturn).terminator
+        require_types(last, "values", last.operands, [result.type for result in self.results])
+
+
+class UpcastMxfp(Op):
+    name = "ttg.upcast_mxfp"
+    syntax = "$src, $scale fp_type = $fp_type {attrs} : type($src), type($scale) -> type($result)"
+    traits = PURE
+    src = Operand(TENSOR)
+    scale = Operand(TENSOR)
+    fp_type = EnumAttr(SCALED_TYPES)
+    gives = (FLOAT_TENSOR,)
+
+
+def _require_indexed(op: Op, memory: Value, indices: Value, data: Value, axis: int) -> None:
+    require_axis(op, axis, memory.type.rank)
+    require_alike(op, "rank element", memory.type, data.type)
+    require_alike(op, "shape", indices.type, data.type)
+
+
+def require_allocation(op: Op, source: Value | None) -> None:
+    memory = op.result.type
+    if source:
+        require_alike(op, "shape element", source.type, memory)
+    elif isinstance(memory, MemDescType) and not memory.mutable:
+        raise op.error(f"{op.name} without a value must give mutable memory")

@@ -2,11 +2,64 @@
 
 from collections.abc import Iterable, Sequence
 
-from tt_opt.dialects.tt import CACHE_MODIFIERS, DESCRIPTOR_REDUCTIONS, EVICTION_POLICIES, PRECISIONS, SCALED_TYPES
+from tt_opt.dialects.encodings import NvidiaMma
+from tt_opt.dialects.tt import (
+    AXES,
+    CACHE_MODIFIERS,
+    DESCRIPTOR_REDUCTIONS,
+    EVICTION_POLICIES,
+    PRECISIONS,
+    SCALED_TYPES,
+    require_block_access,
+    require_product,
+)
+from tt_opt.dialects.ttg import require_allocation
+from tt_opt.ir.constraints import (
+    A_TOKEN,
+    ANY_DESCRIPTOR,
+    DESCRIPTOR,
+    I1,
+    I32,
+    I64,
+    IN_SHARED,
+    IN_TMEM,
+    INT,
+    INT_TENSOR,
+    MBARRIER,
+    MEMORY,
+    NUMBER_TENSOR,
+    POINTER,
+    TENSOR,
+    TENSOR_OR_MEMORY,
+    require_alike,
+    require_count,
+    require_mutable,
+    require_type,
+    require_types,
+)
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import BoolAttr, EnumAttr, FlagAttr, IntAttr, Operand, Operands, OptionalOperand
-from tt_opt.ir.traits import ALLOCATE, GLOBAL, PURE, READ, SHARED, TMEM, VIEW, WRITE, Effect
-from tt_opt.ir.types import MemDescType, Type
+from tt_opt.ir.fields import (
+    BoolAttr,
+    EnumAttr,
+    FlagAttr,
+    IntAttr,
+    Operand,
+    Operands,
+    OptionalOperand,
+    keywords,
+)
+from tt_opt.ir.traits import (
+    ALLOCATE,
+    GLOBAL,
+    PURE,
+    READ,
+    SHARED,
+    TMEM,
+    VIEW,
+    WRITE,
+    Effect,
+)
+from tt_opt.ir.types import TOKEN, MemDescType, Type
 
 # Attributes that say when and where an op runs, and leave what it computes as it is.
 TURNS = "tt_opt.turns"  # On `ttg.warp_specialize`: its own two warp groups take turns, the first one first.
@@ -21,13 +74,14 @@ class WarpGroupDot(Op):
 
     name = "ttng.warp_group_dot"
     syntax = "$a, $b, $c (?, $use_c ?) {attrs} : type($a) * type($b) -> type($result)"
-    a = Operand()
-    b = Operand()
-    c = Operand()
-    use_c = OptionalOperand()
+    a = Operand(TENSOR_OR_MEMORY)
+    b = Operand(IN_SHARED)
+    c = Operand(NUMBER_TENSOR)
+    use_c = OptionalOperand(I1)
     input_precision = EnumAttr(PRECISIONS, "inputPrecision", "ieee")
     max_num_imprecise_acc = IntAttr("maxNumImpreciseAcc", 0)
     is_async = BoolAttr("isAsync", False)
+    gives = (TENSOR,)
 
     def infer_types(self) -> Sequence[Type]:
         return [self.c.type]
@@ -35,13 +89,20 @@ class WarpGroupDot(Op):
     def effects(self) -> Iterable[Effect]:
         return [Effect(READ, SHARED, value) for value in (self.a, self.b) if isinstance(value.type, MemDescType)]
 
+    def verify(self) -> None:
+        require_type(self, "result", self.result, self.c.type)
+        require_product(self, self.a.type.shape, self.b.type.shape, self.c.type.shape)
+        encoding = self.c.type.encoding
+        if not (isinstance(encoding, NvidiaMma) and encoding.version_major == 3):
+            raise self.error("the result of ttng.warp_group_dot needs a #ttg.nvidia_mma encoding with versionMajor = 3")
+
 
 class WarpGroupDotWait(Op):
     """Waits until at most `pendings` dots are in flight, and passes its operands on."""
 
     name = "ttng.warp_group_dot_wait"
     syntax = "$inputs {attrs} : type($inputs)"
-    inputs = Operands()
+    inputs = Operands(TENSOR_OR_MEMORY)
     pendings = IntAttr()
 
     def infer_types(self) -> Sequence[Type]:
@@ -71,13 +132,17 @@ class BarrierOp(Op):
     """An op on an mbarrier."""
 
     syntax = "$barrier {attrs} : type($barrier)"
-    barrier = Operand(reads=SHARED, writes=SHARED)
+    barrier = Operand(MBARRIER, reads=SHARED, writes=SHARED)
 
 
 class InitBarrier(BarrierOp):
     name = "ttng.init_barrier"
     syntax = "$barrier, $count {attrs} : type($barrier)"
     count = IntAttr()
+
+    def verify(self) -> None:
+        if self.count < 1:
+            raise self.error(f"the count of {self.name} must be at least 1")
 
 
 class InvalBarrier(BarrierOp):
@@ -89,7 +154,7 @@ class BarrierExpect(BarrierOp):
 
     name = "ttng.barrier_expect"
     syntax = "$barrier, $size {attrs}, $pred : type($barrier)"
-    pred = Operand()
+    pred = Operand(I1)
     size = IntAttr()
 
 
@@ -98,9 +163,9 @@ class WaitBarrier(BarrierOp):
 
     name = "ttng.wait_barrier"
     syntax = "$barrier, $phase (?, $pred ?) (? deps $deps ?) {attrs} : type($barrier) (?, type($deps) ?)"
-    phase = Operand()
-    pred = OptionalOperand()
-    deps = Operands(reads=SHARED, writes=SHARED)
+    phase = Operand(I32)
+    pred = OptionalOperand(I1)
+    deps = Operands(MEMORY, reads=SHARED, writes=SHARED)
 
     def effects(self) -> Iterable[Effect]:
         return [*super().effects(), Effect(WRITE, SHARED)]  # Whatever the barrier guards changes hands here.
@@ -111,11 +176,15 @@ class ArriveBarrier(BarrierOp):
 
     name = "ttng.arrive_barrier"
     syntax = "$barrier, $count (?, $pred ?) {attrs} : type($barrier)"
-    pred = OptionalOperand()
+    pred = OptionalOperand(I1)
     count = IntAttr()
 
     def effects(self) -> Iterable[Effect]:
         return [*super().effects(), Effect(WRITE, SHARED)]
+
+    def verify(self) -> None:
+        if self.count < 1:
+            raise self.error(f"the count of {self.name} must be at least 1")
 
 
 class AsyncCopyMbarrierArrive(BarrierOp):
@@ -126,54 +195,65 @@ class AsyncCopyMbarrierArrive(BarrierOp):
 class AsyncTmaCopyGlobalToLocal(Op):
     name = "ttng.async_tma_copy_global_to_local"
     syntax = (
-        "$desc[$coords] $dst, $barrier, $pred (? cacheModifier = $cache ?) (? evictionPolicy = $evict ?) {attrs}"
-        " : type($desc), type($barrier) -> type($dst)"
+        "$desc[$coords] (? offsets = [$im2col_offsets] ?) $dst, $barrier, $pred (? cacheModifier = $cache ?)"
+        " (? evictionPolicy = $evict ?) {attrs} : type($desc), type($barrier) -> type($dst)"
     )
-    desc = Operand(reads=GLOBAL)
-    coords = Operands()
-    barrier = Operand(writes=SHARED)
-    dst = Operand(writes=SHARED)
-    pred = Operand()
+    desc = Operand(ANY_DESCRIPTOR, reads=GLOBAL)
+    coords = Operands(I32)
+    barrier = Operand(MBARRIER, writes=SHARED)
+    dst = Operand(IN_SHARED, writes=SHARED)
+    pred = Operand(I1)
     cache = EnumAttr(CACHE_MODIFIERS, default="none")
     evict = EnumAttr(EVICTION_POLICIES, default="evict_normal")
     is_volatile = BoolAttr("isVolatile", False)
+    im2col_offsets = Operands(INT)
+
+    def verify(self) -> None:
+        require_block_access(self, self.desc, self.coords, self.dst.type)
+        require_mutable(self, self.dst)
 
 
 class AsyncTmaCopyLocalToGlobal(Op):
     name = "ttng.async_tma_copy_local_to_global"
     syntax = "$desc[$coords] $src {attrs} : type($desc), type($src)"
-    desc = Operand(writes=GLOBAL)
-    coords = Operands()
-    src = Operand(reads=SHARED)
+    desc = Operand(ANY_DESCRIPTOR, writes=GLOBAL)
+    coords = Operands(I32)
+    src = Operand(IN_SHARED, reads=SHARED)
+
+    def verify(self) -> None:
+        require_block_access(self, self.desc, self.coords, self.src.type)
 
 
 class AsyncTmaReduce(Op):
     name = "ttng.async_tma_reduce"
     syntax = "$kind, $desc[$coords] $src {attrs} : type($desc), type($src)"
-    desc = Operand(reads=GLOBAL, writes=GLOBAL)
-    coords = Operands()
-    src = Operand(reads=SHARED)
+    desc = Operand(ANY_DESCRIPTOR, reads=GLOBAL, writes=GLOBAL)
+    coords = Operands(I32)
+    src = Operand(IN_SHARED, reads=SHARED)
     kind = EnumAttr(DESCRIPTOR_REDUCTIONS)
+
+    def verify(self) -> None:
+        require_block_access(self, self.desc, self.coords, self.src.type)
 
 
 class AsyncTmaGather(Op):
     name = "ttng.async_tma_gather"
     syntax = "$desc[$x_offsets, $y_offset] $dst, $barrier, $pred {attrs} : type(operands)"
-    desc = Operand(reads=GLOBAL)
-    x_offsets = Operand()
-    y_offset = Operand()
-    barrier = Operand(writes=SHARED)
-    dst = Operand(writes=SHARED)
-    pred = Operand()
+    desc = Operand(ANY_DESCRIPTOR, reads=GLOBAL)
+    x_offsets = Operand(INT_TENSOR)
+    y_offset = Operand(I32)
+    barrier = Operand(MBARRIER, writes=SHARED)
+    dst = Operand(IN_SHARED, writes=SHARED)
+    pred = Operand(I1)
 
 
 class AsyncTmaScatter(Op):
     name = "ttng.async_tma_scatter"
     syntax = "$desc[$x_offsets, $y_offset] $src {attrs} : type(operands)"
-    desc = Operand(writes=GLOBAL)
-    x_offsets = Operand()
-    y_offset = Operand()
-    src = Operand(reads=SHARED)
+    desc = Operand(ANY_DESCRIPTOR, writes=GLOBAL)
+    x_offsets = Operand(INT_TENSOR)
+    y_offset = Operand(I32)
+    src = Operand(IN_SHARED, reads=SHARED)
 
 
 class AsyncTmaStoreWait(Op):
@@ -191,29 +271,37 @@ class TensormapCreate(Op):
     syntax = (
         "$desc_ptr, $global_address, [$box_dim], [$global_dim], [$global_stride], [$element_stride] {attrs} : signature"
     )
-    desc_ptr = Operand(writes=GLOBAL)
-    global_address = Operand()
-    box_dim = Operands()
-    global_dim = Operands()
-    global_stride = Operands()
-    element_stride = Operands()
+    desc_ptr = Operand(POINTER, writes=GLOBAL)
+    global_address = Operand(POINTER)
+    box_dim = Operands(I32)
+    global_dim = Operands(I32)
+    global_stride = Operands(I64)
+    element_stride = Operands(I32)
     elem_type = IntAttr()
     interleave_layout = IntAttr()
     swizzle_mode = IntAttr()
     fill_mode = IntAttr()
+    gives = ()
+
+    def verify(self) -> None:
+        rank = len(self.box_dim)
+        require_count(self, "global dimensions", self.global_dim, rank)
+        require_count(self, "global strides", self.global_stride, rank - 1)
+        require_count(self, "element strides", self.element_stride, rank)
 
 
 class TensormapFenceproxyAcquire(Op):
     name = "ttng.tensormap_fenceproxy_acquire"
     syntax = "$desc_ptr {attrs} : type($desc_ptr)"
-    desc_ptr = Operand(reads=GLOBAL, writes=GLOBAL)
+    desc_ptr = Operand(POINTER, reads=GLOBAL, writes=GLOBAL)
 
 
 class ReinterpretTensorDescriptor(Op):
     name = "ttng.reinterpret_tensor_descriptor"
     syntax = "$raw_desc {attrs} : type($raw_desc) to type($result)"
     traits = PURE
-    raw_desc = Operand()
+    raw_desc = Operand(POINTER)
+    gives = (DESCRIPTOR,)
 
 
 class TmemAlloc(Op):
@@ -221,44 +309,64 @@ class TmemAlloc(Op):
 
     name = "ttng.tmem_alloc"
     syntax = "$src {attrs} : signature"
-    src = OptionalOperand()
+    src = OptionalOperand(TENSOR)
 
     def effects(self) -> Iterable[Effect]:
         return [Effect(ALLOCATE, TMEM, self.result)]
 
+    def verify(self) -> None:
+        if not self.results or not IN_TMEM.allows(self.result.type):
+            raise self.error(f"ttng.tmem_alloc must give {IN_TMEM.description}")
+        _require_token(self, 1)
+        require_allocation(self, self.src)
+
 
 class TmemLoad(Op):
-    """Gives the tensor and, if it has `dep`, a token."""
+    """Gives the tensor; then a token, if it has `dep`; then a reduction, if it has `redOp`."""
 
     name = "ttng.tmem_load"
-    syntax = "$src token($dep) {attrs} : type($src) -> type($result)"
-    src = Operand(reads=TMEM)
-    dep = OptionalOperand()
+    syntax = "$src token($dep) {attrs} : type($src) -> type(data)"
+    src = Operand(IN_TMEM, reads=TMEM)
+    dep = OptionalOperand(A_TOKEN)
+
+    def verify(self) -> None:
+        if not self.results or not self.result.type.is_tensor:
+            raise self.error("ttng.tmem_load must give a tensor")
+        require_alike(self, "shape element", self.src.type, self.result.type)
 
 
 class TmemStore(Op):
     name = "ttng.tmem_store"
     syntax = "$src, $dst token($dep), $pred {attrs} : type($src) -> type($dst)"
-    dst = Operand(writes=TMEM)
-    dep = OptionalOperand()
-    src = Operand()
-    pred = Operand()
+    dst = Operand(IN_TMEM, writes=TMEM)
+    dep = OptionalOperand(A_TOKEN)
+    src = Operand(TENSOR)
+    pred = Operand(I1)
+
+    def verify(self) -> None:
+        _require_token(self, 0)
+        require_alike(self, "shape element", self.src.type, self.dst.type)
+        require_mutable(self, self.dst)
 
 
 class TmemSubslice(Op):
     name = "ttng.tmem_subslice"
     syntax = "$src {attrs} : type($src) -> type($result)"
     traits = PURE | VIEW
-    src = Operand()
+    src = Operand(IN_TMEM)
     offset = IntAttr("N")
+    gives = (IN_TMEM,)
+
+    def verify(self) -> None:
+        require_alike(self, "rank element", self.src.type, self.result.type)
 
 
 class TmemCopy(Op):
     name = "ttng.tmem_copy"
     syntax = "$src, $dst (?, $barrier ?) {attrs} : type(operands)"
-    src = Operand(reads=SHARED)
-    dst = Operand(writes=TMEM)
-    barrier = OptionalOperand(writes=SHARED)
+    src = Operand(IN_SHARED, reads=SHARED)
+    dst = Operand(IN_TMEM, writes=TMEM)
+    barrier = OptionalOperand(MBARRIER, writes=SHARED)
 
 
 class TcGen5Mma(Op):
@@ -269,41 +377,139 @@ class TcGen5Mma(Op):
         "$a, $b, $d token($acc_dep), $use_d, $pred barriers($barriers) {attrs}"
         " : type($a), type($b), type($d) (?, type($barriers) ?)"
     )
-    a = Operand(reads=SHARED)
-    b = Operand(reads=SHARED)
-    d = Operand(reads=TMEM, writes=TMEM)
-    acc_dep = OptionalOperand()
-    use_d = Operand()
-    pred = Operand()
-    barriers = Operands(writes=SHARED)
-    barrier_preds = Operands()
+    a = Operand(MEMORY, reads=SHARED)
+    b = Operand(IN_SHARED, reads=SHARED)
+    d = Operand(IN_TMEM, reads=TMEM, writes=TMEM)
+    acc_dep = OptionalOperand(A_TOKEN)
+    use_d = Operand(I1)
+    pred = Operand(I1)
+    barriers = Operands(MBARRIER, writes=SHARED)
+    barrier_preds = Operands(I1)
     is_async = FlagAttr()
     two_ctas = FlagAttr()
+
+    def verify(self) -> None:
+        _require_token(self, 0)
+        require_count(self, "predicates for its barriers", self.barrier_preds, len(self.barriers))
+        require_product(self, self.a.type.shape, self.b.type.shape, self.d.type.shape)
 
 
 class TcGen5MmaScaled(Op):
     name = "ttng.tc_gen5_mma_scaled"
     syntax = (
         "$a, $b, $d token($acc_dep), $a_scale, $b_scale, $use_d, $pred lhs = $a_type rhs = $b_type"
-        " barriers($barriers) {attrs} : type($a), type($b), type($d), type($a_scale), type($b_scale) (?, type($barriers) ?)"
+        " barriers($barriers) {attrs} : type($a), type($b), type($d), type($a_scale), type($b_scale)"
+        " (?, type($barriers) ?)"
     )
-    a = Operand(reads=SHARED)
-    b = Operand(reads=SHARED)
-    d = Operand(reads=TMEM, writes=TMEM)
-    acc_dep = OptionalOperand()
-    a_scale = Operand(reads=TMEM)
-    b_scale = Operand(reads=TMEM)
-    use_d = Operand()
-    pred = Operand()
-    barriers = Operands(writes=SHARED)
-    barrier_preds = Operands()
+    a = Operand(MEMORY, reads=SHARED)
+    b = Operand(IN_SHARED, reads=SHARED)
+    d = Operand(IN_TMEM, reads=TMEM, writes=TMEM)
+    acc_dep = OptionalOperand(A_TOKEN)
+    a_scale = Operand(MEMORY, reads=TMEM)
+    b_scale = Operand(MEMORY, reads=TMEM)
+    use_d = Operand(I1)
+    pred = Operand(I1)
+    barriers = Operands(MBARRIER, writes=SHARED)
+    barrier_preds = Operands(I1)
     a_type = EnumAttr(SCALED_TYPES)
     b_type = EnumAttr(SCALED_TYPES)
     is_async = FlagAttr()
 
+    def verify(self) -> None:
+        _require_token(self, 0)
+        require_count(self, "predicates for its barriers", self.barrier_preds, len(self.barriers))
+
 
 class TcGen5Commit(BarrierOp):
     name = "ttng.tc_gen5_commit"
-    syntax = "$barrier (?, $pred ?) {attrs} : type($barrier)"
-    pred = OptionalOperand()
+    syntax = "$barrier (?, $pred ?) (? descs $descs ?) {attrs} : type($barrier) (?, type($descs) ?)"
+    pred = OptionalOperand(I1)
     two_ctas = FlagAttr()
+    descs = Operands(MEMORY, reads=SHARED)
+
+
+class TmemWait(Op):
+    name = "ttng.tmem_wait"
+    syntax = "$kind {attrs}"
+    kind = EnumAttr(keywords("load store"))
+
+
+class TensorDescToTmaPtr(Op):
+    name = "ttng.tensor_desc_to_tma_ptr"
+    syntax = "$desc {attrs} : type($desc) to type($result)"
+    traits = PURE
+    desc = Operand(DESCRIPTOR)
+    gives = (POINTER,)
+
+
+class AsyncSharedStore(Op):
+    name = "ttng.async_shared_store"
+    syntax = "$src, $dst, $barrier {attrs} : type($src) -> type($dst), type($barrier)"
+    src = Operand(TENSOR)
+    dst = Operand(IN_SHARED, writes=SHARED)
+    barrier = Operand(MBARRIER, writes=SHARED)
+
+
+class ClusterBarrier(Op):
+    name = "ttng.cluster_barrier"
+    syntax = "{attrs}"
+    relaxed = BoolAttr(default=False)
+
+
+class FenceMbarrierInitReleaseCluster(Op):
+    name = "ttng.fence_mbarrier_init_release_cluster"
+    syntax = "{attrs}"
+
+
+class PackedArith(Op):
+    name = "ttng.packed_arith"
+    syntax = "$kind $values {attrs} : signature"
+    traits = PURE
+    values = Operands(TENSOR)
+    kind = EnumAttr(keywords("add sub mul fma min max"), "op_kind")
+    gives = (TENSOR,)
+
+
+class ClcTryCancel(Op):
+    """Cluster launch control: asks to take over a program that has not started."""
+
+    name = "ttng.clc_try_cancel"
+    syntax = "$response, $barrier {attrs} : type($response), type($barrier)"
+    response = Operand(IN_SHARED, writes=SHARED)
+    barrier = Operand(MBARRIER, writes=SHARED)
+
+
+class ClcTryCancelSync(Op):
+    name = "ttng.clc_try_cancel_sync"
+    syntax = "{attrs} : type($result)"
+    gives = (TENSOR,)
+
+
+class ClcLoadResult(Op):
+    name = "ttng.clc_load_result"
+    syntax = "$response {attrs} : type($response) -> type($result)"
+    response = Operand(IN_SHARED, reads=SHARED)
+    gives = (INT,)
+
+
+class ClcIsCanceled(Op):
+    name = "ttng.clc_is_canceled"
+    syntax = ClcLoadResult.syntax
+    traits = PURE
+    response = Operand(INT)
+    gives = (I1,)
+
+
+class ClcGetProgramId(Op):
+    name = "ttng.clc_get_program_id"
+    syntax = "$response, $axis {attrs} : type($response) -> type($result)"
+    traits = PURE
+    response = Operand(INT)
+    axis = EnumAttr(AXES, "dim")
+    gives = (I32,)
+
+
+def _require_token(op: Op, place: int) -> None:
+    """That nothing but one token follows the first `place` results."""
+    if op.results[place:]:
+        require_types(op, "last results", op.results[place:], [TOKEN])

@@ -1,5 +1,6 @@
 """Values that must not matter."""
 
+from tt_opt.ir.constraints import ANY
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE
 
@@ -8,3 +9,4 @@ class Poison(Op):
     name = "ub.poison"
     syntax = "{attrs} : type($result)"
     traits = PURE
+    gives = (ANY,)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
+from tt_opt.ir.constraints import Constraint
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
-from tt_opt.ir.fields import REQUIRED, Attr, Field, OperandField, RegionField
+from tt_opt.ir.fields import Attr, Field, OperandField, RegionField
 from tt_opt.ir.locations import UNKNOWN, Location, Position
 from tt_opt.ir.traits import ANYWHERE, FREE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, WRITE, Effect
 from tt_opt.ir.types import Type
@@ -62,6 +63,8 @@ class Op:
     name: ClassVar[str] = ""
     syntax: ClassVar[str] = ""
     traits: ClassVar[int] = 0
+    gives: ClassVar[tuple[Constraint, ...] | None] = None  # One for each result, if their number is fixed.
+    successor_count: ClassVar[int] = 0
     operand_fields: ClassVar[tuple[OperandField, ...]] = ()
     attr_fields: ClassVar[dict[str, Attr[Any]]] = {}  # By Python name.
     region_fields: ClassVar[tuple[RegionField, ...]] = ()
@@ -118,12 +121,6 @@ class Op:
     def infer_types(self) -> Sequence[Type]:
         """The result types, for an op that is built or written without them."""
         return [self.operands[0].type] if self.traits & SAME_TYPE else []
-
-    def verify_operands(self) -> None:
-        """Raise `self.error(…)` unless operands and attributes are such that `infer_types` can work."""
-        for field in self.attr_fields.values():
-            if field.default is REQUIRED and field.spelling not in self.attrs:
-                raise self.error(f"{self.name} needs the attribute '{field.spelling}'")
 
     def verify(self) -> None:
         """Raise `self.error(…)` if the op breaks a rule that its fields and traits do not state."""

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
+from tt_opt.ir.attributes import Opaque
+from tt_opt.ir.constraints import ANY, Constraint
+
 if TYPE_CHECKING:
     from tt_opt.ir.core import Op, Region, Value
 
@@ -21,11 +24,19 @@ class Field:
 
 
 class OperandField(Field):
-    """`reads`, `writes` and `frees` name the memory space that the op touches through this operand."""
+    """`accepts` limits its type. `reads`, `writes` and `frees` name the memory space that the op touches through it."""
 
     fixed: ClassVar[bool] = False
 
-    def __init__(self, *, reads: str | None = None, writes: str | None = None, frees: str | None = None) -> None:
+    def __init__(
+        self,
+        accepts: Constraint = ANY,
+        *,
+        reads: str | None = None,
+        writes: str | None = None,
+        frees: str | None = None,
+    ) -> None:
+        self.accepts = accepts
         self.reads, self.writes, self.frees = reads, writes, frees
 
     def span(self, op: Op) -> slice:
@@ -108,15 +119,32 @@ class IntAttr(Attr[int]):
         self.bits = bits
 
 
+class BitsAttr(IntAttr):
+    """An integer that the text may spell as the names of its bits: `local|global_read`."""
+
+    def __init__(self, numbers: dict[str, int], spelling: str = "") -> None:
+        super().__init__(spelling)
+        self.numbers = numbers
+
+
+class OptionsAttr(Attr[Opaque]):
+    """Promises such as `overflow<nsw>` and `fastmath<fast>`, which are kept as they were written."""
+
+    def __init__(self, keyword: str, spelling: str) -> None:
+        super().__init__(spelling, Opaque(f"#arith.{keyword}<none>"))
+        self.keyword = keyword
+
+
 class BoolAttr(Attr[bool]):
     pass
 
 
 class FlagAttr(Attr[bool]):
-    """A unit attribute: true if present."""
+    """A unit attribute: true if present. `keyword` is what stands for it in custom form, if not its name."""
 
-    def __init__(self, spelling: str = "") -> None:
+    def __init__(self, spelling: str = "", keyword: str = "") -> None:
         super().__init__(spelling, False)
+        self.keyword = keyword
 
 
 class StrAttr(Attr[str]):

@@ -19,6 +19,27 @@ class Encoding(Interned):
 
     name: ClassVar[str]
 
+    def __str__(self) -> str:
+        """For messages. The printer has the exact text of each release."""
+        given = {name: value for name, value in self.fields().items() if value != self.field_defaults.get(name)}
+        text = ", ".join(f"{parameter_name(name)} = {value}" for name, value in given.items())
+        return f"#{self.name}<{{{text}}}>".replace(",)", ")").replace("(", "[").replace(")", "]")
+
+
+def parameter_name(field: str) -> str:
+    first, *rest = field.split("_")
+    return first + "".join(word.upper() if word == "cta" else word.title() for word in rest)
+
+
+class OpaqueEncoding(Encoding):
+    """An encoding of another dialect, known only by its text."""
+
+    name = "opaque"
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
 
 class Type(Interned):
     is_int: ClassVar[bool] = False
@@ -158,6 +179,9 @@ class FloatType(Type):
 
     def spell(self, nested: Speller) -> str:
         return self.name
+
+
+ADDRESS_SPACES = {"descriptor": 0, "global": 1, "constant": 4}
 
 
 class PointerType(Type):

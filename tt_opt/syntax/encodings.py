@@ -6,10 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tt_opt.dialects import encodings
+from tt_opt.dialects.encodings import Bases, Ints
 from tt_opt.ir.attributes import Dictionary, Number
+from tt_opt.ir.diagnostics import suggestion
 from tt_opt.ir.types import Encoding
+from tt_opt.syntax.layout_rules import encoding_fault
 from tt_opt.syntax.numbers import LiteralError
-from tt_opt.syntax.releases import Evidence, Release
+from tt_opt.syntax.old_encodings import downgrade_parameters, upgrade_parameters
+from tt_opt.syntax.releases import Evidence, Release, name_in
 
 # For each encoding: its alias, and its parameters in the order they are written. One in brackets is left out when it
 # has its default.
@@ -17,44 +21,80 @@ _FORMS: dict[type[Encoding], tuple[str, str]] = {
     encodings.Blocked: ("blocked", "sizePerThread threadsPerWarp warpsPerCTA order [CGALayout]"),
     encodings.Slice: ("", "dim parent"),
     encodings.Linear: ("linear", "register lane warp block"),
+    encodings.GenericLinear: ("generic_linear", "register lane warp block"),
     encodings.NvidiaMma: ("mma", "versionMajor versionMinor warpsPerCTA [CGALayout] instrShape"),
     encodings.AmdMfma: (
         "mma",
         "version warpsPerCTA instrShape isTransposed [CGALayout] [tilesPerWarp] [elementBitWidth]",
     ),
-    encodings.AmdWmma: ("mma", "version isTranspose [CGALayout] [tilesPerWarp] warpsPerCTA [instrShape]"),
+    encodings.AmdWmma: ("mma", "version isTranspose warpsPerCTA [warpBases] [CGALayout] [tilesPerWarp] [instrShape]"),
     encodings.DotOperand: ("", "opIdx parent [kWidth]"),
     encodings.SwizzledShared: ("shared", "vec perPhase maxPhase order [CGALayout]"),
-    encodings.NvmmaShared: (
-        "shared",
-        "swizzlingByteWidth transposed elementBitWidth [fp4Padded] [rank] [CGALayout]",
-    ),
+    encodings.AmdRotatingShared: ("shared", "vec perPhase maxPhase order [CGALayout]"),
+    encodings.NvmmaShared: ("shared", "swizzlingByteWidth transposed elementBitWidth [fp4Padded] [rank] [CGALayout]"),
     encodings.SharedLinear: ("shared", "offset [block] alignment"),
-    encodings.TensorMemory: ("tmem", "blockM blockN colStride [CTASplitM] [CTASplitN] [twoCTAs]"),
-    encodings.TensorMemoryScales: ("tmem_scales", "[CTASplitM] [CTASplitN]"),
+    encodings.PaddedShared: ("shared", "intervals paddings [order] [shape] [offset] [block] [CGALayout]"),
+    encodings.PartitionedShared: ("shared", "numPartitions numGroups partitionDim partitionLayout"),
+    encodings.TensorMemory: (
+        "tmem",
+        "blockM blockN colStride [CTASplitM] [CTASplitN] [CGALayout] [twoCTAs] [fp4Padded]",
+    ),
+    encodings.TensorMemoryScales: ("tmem_scales", "[CTASplitM] [CTASplitN] [CGALayout] [blockRepOrder]"),
 }
 _BY_NAME = {kind.name: kind for kind in _FORMS}
-_IRREGULAR_FIELDS = {"cgalayout": "cga", "istranspose": "is_transposed"}
+_IRREGULAR_FIELDS = {"CGALayout": "cga", "isTranspose": "is_transposed"}
+_EXPECTED = {
+    int: "a number",
+    bool: "true or false",
+    str: "a keyword",
+    Encoding: "an encoding",
+    Ints: "a list of numbers",
+}
 
 
-def _field(kind: type[Encoding], parameter: str) -> str | None:
-    fields = {name.replace("_", ""): name for name in kind.field_names} | _IRREGULAR_FIELDS
-    name = fields.get(parameter.lower())
-    return name if name in kind.field_names else None
+def _fields(kind: type[Encoding]) -> dict[str, str]:
+    """The Python name of each parameter."""
+    names = {name.replace("_", ""): name for name in kind.field_names}
+    parameters = [written.strip("[]") for written in _FORMS[kind][1].split()]
+    return {key: _IRREGULAR_FIELDS.get(key) or names[key.lower()] for key in parameters}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
+    if isinstance(value, Dictionary):
+        return {key: _plain(part) for key, part in value.entries.items()}
     return value.pattern if isinstance(value, Number) and value.type.is_int else value
 
 
+def _fits(value: Any, annotation: Any) -> bool:
+    if annotation in (Ints, Bases):
+        return isinstance(value, tuple) and all(_fits(part, int if annotation == Ints else Ints) for part in value)
+    return type(value) is int and 0 <= value < 1 << 31 if annotation is int else isinstance(value, annotation)
+
+
 def read_encoding(name: str, parameters: tuple[Any, ...], evidence: Evidence) -> Encoding:
-    kind = _BY_NAME.get(name)
-    if kind is None:
-        raise LiteralError(f"unknown attribute '#{name}'")
-    given = {key: _plain(value) for part in parameters for key, value in part.entries.items()}
-    return kind(**{_field(kind, key) or key: value for key, value in given.items()})
+    if not all(isinstance(part, Dictionary) for part in parameters):
+        raise LiteralError(f"the parameters of #{name} are written as `name = value`")
+    given = {key: value for part in parameters for key, value in _plain(part).items()}
+    name = upgrade_parameters(name, given, evidence)
+    if name not in _BY_NAME:
+        raise LiteralError(f"unknown attribute '#{name}'{suggestion(name, _BY_NAME)}")
+    kind = _BY_NAME[name]
+    fields = _fields(kind)
+    annotations = {key: hint for base in kind.__mro__ for key, hint in getattr(base, "__annotations__", {}).items()}
+    for key, value in given.items():
+        if key not in fields:
+            raise LiteralError(f"#{name} has no parameter '{key}'{suggestion(key, fields)}")
+        if not _fits(value, hint := annotations[fields[key]]):
+            raise LiteralError(f"'{key}' of #{name} must be {_EXPECTED.get(hint, 'a list of lists of numbers')}")
+    for key, field in fields.items():
+        if key not in given and field not in kind.field_defaults:
+            raise LiteralError(f"#{name} needs the parameter '{key}'")
+    encoding = kind(**{fields[key]: value for key, value in given.items()})
+    if fault := encoding_fault(encoding):
+        raise LiteralError(fault)
+    return encoding
 
 
 def alias_of(encoding: Encoding) -> str:
@@ -65,16 +105,28 @@ def spell_encoding(encoding: Encoding, nested: Callable[[Any], str], release: Re
     def spell(value: Any) -> str:
         if isinstance(value, tuple):
             return f"[{', '.join(map(spell, value))}]"
-        return nested(value) if isinstance(value, Encoding | bool | Dictionary) else str(value)
+        if isinstance(value, dict):
+            return f"{{{listed(value)}}}"
+        return nested(value) if isinstance(value, Encoding | bool) else str(value)
 
-    parts = []
-    for written in _FORMS[type(encoding)][1].split():
-        parameter = written.strip("[]")
-        field = _field(type(encoding), parameter) or ""
-        value = getattr(encoding, field)
-        if written == parameter or value != encoding.field_defaults[field]:
-            parts.append(f"{parameter} = {spell(value)}")
+    def listed(parameters: dict[str, Any]) -> str:
+        return ", ".join(f"{key} = {spell(value)}" for key, value in parameters.items())
+
+    kind = type(encoding)
+    given = {
+        key: getattr(encoding, field)
+        for key, field in _fields(kind).items()
+        if f"[{key}]" not in _FORMS[kind][1] or getattr(encoding, field) != encoding.field_defaults[field]
+    }
+    name, given = downgrade_parameters(encoding.name, given, release)
     if isinstance(encoding, encodings.SharedLinear):
-        return f"#{encoding.name}<{{{', '.join(parts[:-1])}}}, {parts[-1]}>"
-    body = ", ".join(parts)
-    return f"#{encoding.name}<{body}>" if encoding.name.startswith("ttng.") else f"#{encoding.name}<{{{body}}}>"
+        alignment = given.pop("alignment")
+        body = f"{spell(given)}, alignment = {alignment}"
+    elif isinstance(encoding, encodings.PaddedShared):
+        pairs = ", ".join(
+            f"{every}:+{padding}" for every, padding in zip(given.pop("intervals"), given.pop("paddings"))
+        )
+        body = f"[{pairs}] {spell(given | {'block': encoding.block} if encoding.offset else given)}"
+    else:
+        body = listed(given) if name.startswith("ttng.") else spell(given)
+    return f"#{name_in(release, name)}<{body}>"

@@ -7,9 +7,21 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from tt_opt.ir.attributes import Opaque
+from tt_opt.ir.constraints import ANY_DESCRIPTOR, IN_SHARED, IN_TMEM, MBARRIER, MEMORY, POINTER
 from tt_opt.ir.core import Op
-from tt_opt.ir.diagnostics import suggestion
-from tt_opt.ir.fields import Attr, EnumAttr, FlagAttr, IntAttr, IntsAttr, OperandField, Operands, RegionField
+from tt_opt.ir.fields import (
+    Attr,
+    BitsAttr,
+    EnumAttr,
+    FlagAttr,
+    IntAttr,
+    IntsAttr,
+    OperandField,
+    Operands,
+    OptionsAttr,
+    RegionField,
+)
 from tt_opt.ir.types import TOKEN, Type
 from tt_opt.syntax.cursor import WORD
 from tt_opt.syntax.draft import Draft
@@ -19,8 +31,12 @@ if TYPE_CHECKING:
     from tt_opt.syntax.parser import Parser
     from tt_opt.syntax.printer import Printer
 
-_PIECE = re.compile(r"( *)(\(\?|\?\)|\{attrs\}|\w+\([$\w]+\)|\$?\w+|->|\S)")
+_PIECE = re.compile(r"( *)(\(\?|\?\)|\{attrs\}|(?:\w*type|token|barriers|bits)\([$\w]+\)|\$?\w+|->|\S)")
 _IMPLIED_NAMES = {"type": "", "ptr_type": "!tt.ptr", "desc_type": "!tt.tensordesc", "memdesc_type": "!ttg.memdesc"}
+# Triton leaves out a type's name in places that differ between releases, so it may be left out wherever it is clear.
+_IMPLIED_BY = dict.fromkeys((POINTER, ANY_DESCRIPTOR), "!tt.ptr") | dict.fromkeys(
+    (MEMORY, IN_SHARED, IN_TMEM, MBARRIER), "!ttg.memdesc"
+)
 
 
 class Element:
@@ -80,15 +96,17 @@ class Attribute(Element):
     def read(self, parser: Parser, draft: Draft) -> None:
         field, key = self.field, self.field.spelling
         if isinstance(field, FlagAttr):
-            if parser.accept(key):
+            if parser.accept(field.keyword or key):
                 draft.attrs[key] = True
+        elif isinstance(field, OptionsAttr):
+            if parser.accept(field.keyword):
+                options = ", ".join(parser.enclosed(lambda: parser.take(WORD, "a flag"), "<>"))
+                draft.attrs |= to_plain(draft.kind, {key: Opaque(f"#arith.{field.keyword}<{options}>")})
         elif isinstance(field, EnumAttr):
             start = parser.offset
-            word = parser.attribute() if parser.sees('"') else parser.take(WORD, f"one of {', '.join(field.numbers)}")
-            if word not in field.numbers:
-                hint = suggestion(word, field.numbers) or f"; expected one of {', '.join(field.numbers)}"
-                raise parser.error(f"'{word}' is no {field.name.replace('_', ' ')} of {draft.kind.name}{hint}", start)
-            draft.attrs[key] = word
+            word = parser.attribute() if parser.sees('"') else parser.take(WORD, "a keyword")
+            if _known(parser, field.numbers, word, start) != field.default:
+                draft.attrs[key] = word
         elif isinstance(field, IntAttr):
             draft.attrs[key] = parser.integer()
         elif isinstance(field, IntsAttr):
@@ -99,7 +117,9 @@ class Attribute(Element):
     def write(self, printer: Printer, op: Op) -> str:
         value = self.field.__get__(op)
         if isinstance(self.field, FlagAttr):
-            return self.field.spelling if value else ""
+            return (self.field.keyword or self.field.spelling) if value else ""
+        if isinstance(self.field, OptionsAttr):
+            return "" if value is self.field.default else value.text.removeprefix("#arith.")
         if isinstance(self.field, EnumAttr | IntAttr):
             return str(value)
         if isinstance(self.field, IntsAttr):
@@ -111,6 +131,29 @@ class Attribute(Element):
 
     def is_set(self, op: Op) -> bool:
         return bool(self.field.__get__(op) != self.field.default)
+
+
+class Bits(Element):
+    def __init__(self, field: BitsAttr) -> None:
+        self.field = field
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        value, first = 0, True
+        while first or parser.accept("|"):
+            start, first = parser.offset, False
+            value |= self.field.numbers[_known(parser, self.field.numbers, parser.take(WORD, "a keyword"), start)]
+        draft.attrs[self.field.spelling] = value
+
+    def write(self, printer: Printer, op: Op) -> str:
+        value, numbers = self.field.__get__(op), self.field.numbers.items()
+        exact = [name for name, bits in numbers if bits == value]
+        return "|".join(exact or [name for name, bits in numbers if bits.bit_count() == 1 and bits & value] or ["none"])
+
+
+def _known(parser: Parser, keywords: dict[str, int], word: str, offset: int) -> str:
+    if word not in keywords:
+        raise parser.error(f"expected one of {', '.join(keywords)}, found '{word}'", offset)
+    return word
 
 
 class OtherAttributes(Element):
@@ -141,7 +184,8 @@ class Types(Element):
     """The types of one operand field or, without one, of all operands."""
 
     def __init__(self, field: OperandField | None, implied_name: str) -> None:
-        self.field, self.implied_name = field, implied_name
+        self.field, self.short = field, bool(implied_name)
+        self.implied_name = implied_name or (_IMPLIED_BY.get(field.accepts, "") if field else "")
 
     def read(self, parser: Parser, draft: Draft) -> None:
         count = len(draft.groups[self.field.index]) if self.field else sum(map(len, draft.groups))
@@ -154,7 +198,7 @@ class Types(Element):
 
     def write(self, printer: Printer, op: Op) -> str:
         values = self.field.values(op) if self.field else op.operands
-        return printer.types(values)[len(self.implied_name) :]
+        return _shortened(printer.types(values)) if self.short else printer.types(values)
 
     def begins(self, parser: Parser) -> bool:
         return not parser.at_end
@@ -175,10 +219,22 @@ class ResultTypes(Element):
     def write(self, printer: Printer, op: Op) -> str:
         if self.every:
             return printer.types(op.results)
-        return printer.spell[op.results[0].type][len(self.implied_name) :]
+        text = printer.spell[op.results[0].type]
+        return _shortened(text) if self.implied_name else text
 
     def is_set(self, op: Op) -> bool:
         return bool(op.results)
+
+
+class DataTypes(ResultTypes):
+    """`type(data)`: the types of the results other than the token."""
+
+    def write(self, printer: Printer, op: Op) -> str:
+        return printer.types(result for result in op.results if result.type is not TOKEN)
+
+
+def _shortened(type: str) -> str:
+    return type[type.index("<") :]
 
 
 class Signature(Element):
@@ -274,6 +330,11 @@ def compile_syntax(kind: type[Op], syntax: str) -> Sequence:
     return _sequence(kind, pieces, set())
 
 
+def writes_results(syntax: str) -> bool:
+    """Whether the text has the result types, which otherwise are inferred."""
+    return any(piece in syntax for piece in ("$result)", "(results)", "(halves)", "(data)", "signature", "token("))
+
+
 def _sequence(kind: type[Op], pieces: Iterator[tuple[str, str]], written: set[str]) -> Sequence:
     elements: list[Element] = []
     for space, piece in pieces:
@@ -296,6 +357,8 @@ def _element(kind: type[Op], piece: str, written: set[str]) -> Element:
         return OtherAttributes(written)
     if piece == "type(halves)":
         return ResultTypes(False, "", copies=2)
+    if piece == "type(data)":
+        return DataTypes(True, "")
     if piece == "signature":
         return Signature()
     if piece[0] == "$":
@@ -307,6 +370,11 @@ def _element(kind: type[Op], piece: str, written: set[str]) -> Element:
     directive, _, subject = piece.rstrip(")").partition("(")
     if not subject:
         return Literal(piece)
+    if directive == "bits":
+        field = fields[subject[1:]]
+        assert isinstance(field, BitsAttr)
+        written.add(field.spelling)
+        return Bits(field)
     if subject in ("$result", "results"):
         return ResultTypes(subject == "results", _IMPLIED_NAMES[directive])
     operands = {f"${field.name}": field for field in kind.operand_fields}

@@ -6,91 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 from tt_opt.dialects import arith, cf, scf, tt, ttg
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.attributes import UNIT, DenseArray, SymbolRef
+from tt_opt.ir.attributes import UNIT, SymbolRef
 from tt_opt.ir.core import Op, Region, Value
-from tt_opt.ir.fields import Operands
-from tt_opt.ir.types import FunctionType, Type, i1, i32, index
+from tt_opt.ir.types import FunctionType, Type, i1, index
 from tt_opt.syntax.cursor import Use
 from tt_opt.syntax.draft import Argument, Draft
 from tt_opt.syntax.formats import Element, compile_syntax
 from tt_opt.syntax.numbers import spell_name
-from tt_opt.syntax.properties import constant_attribute, constant_parts, declared, to_typed
+from tt_opt.syntax.properties import constant_attribute, constant_parts, declared
+from tt_opt.syntax.releases import ALWAYS, DEFAULT, OTHER_SYNTAX, Release, within
 
 if TYPE_CHECKING:
     from tt_opt.syntax.parser import Parser
     from tt_opt.syntax.printer import Printer
 
-SEGMENTS = "operandSegmentSizes"
-
 
 def _spaced(text: str, before: str = " ") -> str:
     return before + text if text else ""
-
-
-def _needs_segments(kind: type[Op]) -> bool:
-    return kind not in (tt.MakeTensorPtr, tt.MakeTensorDescriptor) and sum(not f.fixed for f in kind.operand_fields) > 1
-
-
-class Generic(Element):
-    """`"name"(operands)[successors] <{properties}> (regions) {attributes} : signature`, which suits every op."""
-
-    def read(self, parser: Parser, draft: Draft) -> None:
-        uses = parser.enclosed(parser.use)
-        if parser.sees("["):
-            draft.successors = parser.enclosed(parser.successor, "[]")
-        entries: dict[str, Any] = {}
-        if parser.accept("<"):
-            entries = dict(parser.dictionary())
-            parser.expect(">")
-        if parser.sees("("):
-            draft.regions = parser.enclosed(lambda: parser.region(draft))
-        entries |= parser.dictionary()
-        parser.expect(":")
-        draft.typed.append((None, parser.enclosed(parser.type)))
-        parser.expect("->")
-        draft.result_types = parser.result_types()
-        sizes = entries.pop(SEGMENTS, None) if draft.kind.is_registered else None
-        rest = iter(uses)
-        draft.groups = [[next(rest) for _ in range(size)] for size in _sizes(parser, draft.kind, len(uses), sizes)]
-        parser.add_attributes(draft, entries)
-        if draft.kind is arith.Constant and "value" in entries:
-            written = constant_parts(entries["value"])[1]
-            if draft.result_types != [written]:
-                raise parser.op_error(f"the value of arith.constant has the type {written}, but its result does not")
-
-    def write(self, printer: Printer, op: Op) -> str:
-        text = f"({printer.values(op.operands)})"
-        if op.successors:
-            text += f"[{', '.join(printer.labels[block] for block in op.successors)}]"
-        others = to_typed(op)
-        properties = {key: others.pop(key) for key in declared(type(op)) if key in others and "." not in key}
-        if _needs_segments(type(op)):
-            properties[SEGMENTS] = DenseArray(op.segments or (), i32)
-        if properties:
-            text += f" <{printer.spell.dictionary(properties)}>"
-        if op.regions:
-            text += f" ({', '.join(map(printer.region, op.regions))})"
-        if others:
-            text += " " + printer.spell.dictionary(others)
-        return f"{text} : {printer.signature(op)}"
-
-
-def _sizes(parser: Parser, kind: type[Op], count: int, written: Any) -> list[int]:
-    """How many of `count` operands each field has."""
-    fields = kind.operand_fields
-    varying = sum(not field.fixed for field in fields)
-    spare = count - (len(fields) - varying)
-    if isinstance(written, DenseArray):
-        sizes = list(written.values)
-    elif _needs_segments(kind):
-        raise parser.op_error(f"{kind.name} in generic form needs {SEGMENTS} = array<i32: …>")
-    else:
-        sizes = [1 if field.fixed else spare // varying for field in fields]
-    allowed = [range(field.fixed, count + 1 if isinstance(field, Operands) else 2) for field in fields]
-    if len(sizes) != len(fields) or sum(sizes) != count or any(n not in span for n, span in zip(sizes, allowed)):
-        names = ", ".join(field.name for field in fields) or "none"
-        raise parser.op_error(f"{count} operands do not fit {kind.name}, whose operands are: {names}")
-    return sizes
 
 
 class ModuleForm(Element):
@@ -322,7 +254,8 @@ class WarpSpecializeForm(Element):
             warps.append(parser.integer())
             parser.expect(")")
             holder.regions.append(parser.region(holder, arguments))
-        partitions = draft.regions[1].add_block().insert(ttg.WarpSpecializePartitions(position=parser.op_position))
+        partitions = draft.regions[1].add_block().insert(ttg.WarpSpecializePartitions.build())
+        partitions.position = parser.op_position
         adopt(partitions, holder.regions)
         draft.attrs["partitionNumWarps"] = tuple(warps)
         compile_syntax(draft.kind, ": signature").read(parser, draft)
@@ -343,7 +276,6 @@ def adopt(op: Op, regions: list[Region]) -> None:
         region.op = op
 
 
-GENERIC = Generic()
 FORMS: dict[type[Op], Element] = {
     Module: ModuleForm(),
     tt.Func: FuncForm(),
@@ -358,6 +290,8 @@ FORMS: dict[type[Op], Element] = {
 }
 
 
-def form_of(kind: type[Op]) -> Element | None:
+def form_of(kind: type[Op], release: Release = DEFAULT) -> Element | None:
     """None for an op that has only the generic form."""
-    return FORMS.get(kind) or (compile_syntax(kind, kind.syntax) if kind.syntax else None)
+    span, other = OTHER_SYNTAX.get(kind.name, (ALWAYS, kind.syntax))
+    syntax = other if within(release, span) else kind.syntax
+    return FORMS.get(kind) or (compile_syntax(kind, syntax) if syntax else None)

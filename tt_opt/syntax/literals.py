@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tt_opt.dialects.encodings import TensorMemory
 from tt_opt.ir import types
 from tt_opt.ir.attributes import UNIT, Dense, DenseArray, Dictionary, Number, Opaque, SymbolRef
 from tt_opt.ir.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_RANK, MAX_TENSOR_ELEMENTS
@@ -14,6 +15,7 @@ from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, FusedLo
 from tt_opt.ir.types import Encoding, MemorySpace, Shape, Type
 from tt_opt.syntax.encodings import read_encoding
 from tt_opt.syntax.numbers import LiteralError, read_integer, read_pattern, read_string
+from tt_opt.syntax.old_encodings import UNPACKED
 from tt_opt.syntax.releases import Evidence, current_name
 
 _WORDS: dict[str, Any] = {"true": True, "false": False, "unit": UNIT, "index": types.index, **types.FLOAT_TYPES}
@@ -74,7 +76,7 @@ class Literals:
         if name == "ttg.async.token" and not parts:
             return types.TOKEN
         if name == "tt.ptr" and not shape and 1 <= len(parameters) <= 2:
-            return _pointer(*parameters)
+            return self._pointer(*parameters)
         if name == "tt.tensordesc" and 1 <= len(parameters) <= 2:
             return self._descriptor(shape, *parameters)
         if name == "ttg.memdesc" and shape and parameters:
@@ -84,10 +86,20 @@ class Literals:
             raise LiteralError(f"unknown or malformed type '{spelled}'; Triton's types are {known}")
         return types.OpaqueType(str(spelled))
 
+    def _pointer(self, pointee: Any, space: Any = "") -> Type:
+        if isinstance(space, str) and space in types.ADDRESS_SPACES:
+            self._evidence.saw("named address space")
+            return types.PointerType(as_type(pointee), types.ADDRESS_SPACES[space])
+        if space != "" and not (isinstance(space, Number) and space.type.is_int):
+            raise LiteralError(f"a pointer's address space is an integer, or one of {', '.join(types.ADDRESS_SPACES)}")
+        return types.PointerType(as_type(pointee), space.pattern if space else 1)
+
     def _descriptor(self, shape: Shape, element: Any, encoding: Any = None) -> Type:
         if shape:
             self._evidence.saw("bare descriptor shape")
-            return types.TensorDescType(shape, _as_element(element), encoding and _as_encoding(encoding))
+            return types.TensorDescType(
+                shape, _as_element(element), None if encoding is None else _as_encoding(encoding)
+            )
         if not isinstance(element, types.TensorType) or encoding is not None:
             raise LiteralError("a tensor descriptor needs a block, as in !tt.tensordesc<tensor<64x64xf16>>")
         return types.TensorDescType(element.shape, element.element, element.encoding)
@@ -216,6 +228,8 @@ def _as_element(value: Any) -> Type:
 
 
 def _as_encoding(value: Any) -> Encoding:
+    if isinstance(value, Opaque):
+        return types.OpaqueEncoding(value.text)
     if not isinstance(value, Encoding):
         raise LiteralError("expected a layout encoding after the element type")
     return value
@@ -232,15 +246,11 @@ def _split_shape(parts: tuple[Any, ...]) -> tuple[Shape, tuple[Any, ...]]:
     return shape, parts[1:]
 
 
-def _pointer(pointee: Any, space: Any = None) -> Type:
-    if space is not None and not (isinstance(space, Number) and space.type.is_int):
-        raise LiteralError("a pointer's address space is an integer")
-    return types.PointerType(as_type(pointee), space.pattern if space else 1)
-
-
 def _memory(shape: Shape, element: Any, *parameters: Any) -> Type:
     rest = list(parameters)
     encoding = _as_encoding(rest.pop(0) if rest else None)
+    if isinstance(encoding, TensorMemory) and encoding.col_stride == UNPACKED:
+        encoding = encoding.replace(col_stride=max(4 // max(as_type(element).element_bytes, 1), 1))
     space = rest.pop(0) if rest and isinstance(rest[0], MemorySpace) else types.SHARED_MEMORY
     mutable = bool(rest and rest[0] == "mutable" and rest.pop(0))
     whole = rest.pop(0) if rest else shape

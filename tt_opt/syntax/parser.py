@@ -16,13 +16,16 @@ from tt_opt.ir.types import TOKEN, Type
 from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Use
 from tt_opt.syntax.draft import Argument, Draft
 from tt_opt.syntax.files import find_mistake, normalise
-from tt_opt.syntax.forms import GENERIC, adopt, form_of
+from tt_opt.syntax.formats import Element, compile_syntax
+from tt_opt.syntax.forms import adopt, form_of
+from tt_opt.syntax.generic import GENERIC
 from tt_opt.syntax.grammar import FileOutline, GrammarError, RegionOutline, Statement, parse_rule
+from tt_opt.syntax.migration import upgrade
 from tt_opt.syntax.numbers import LiteralError
 from tt_opt.syntax.properties import to_plain
-from tt_opt.syntax.releases import current_name
+from tt_opt.syntax.releases import OTHER_SYNTAX, current_name
 from tt_opt.syntax.scopes import Scope
-from tt_opt.syntax.verifier import verify
+from tt_opt.syntax.verifier import verify, verify_inputs
 
 _LABEL = re.compile(r"\^[\w$.-]+")
 _RESULT = re.compile(r"%[\w$.-]+")
@@ -73,6 +76,7 @@ class Parser(Cursor):
         self._scope.close()
         if isinstance(only := module.body.first, Module) and only.next is None:
             module = only.detach()
+        upgrade(module, self.evidence)
         module.release = self.evidence.release
         return module
 
@@ -185,9 +189,25 @@ class Parser(Cursor):
         form = GENERIC if generic else form_of(kind)
         if form is None:
             raise self.op_error(f'{name} has only the generic form: "{name}"(…) : (…) -> …')
+        if name in OTHER_SYNTAX and not generic:
+            start = self.offset
+            if not self._matches(kind, form):
+                self.offset = start
+                span, syntax = OTHER_SYNTAX[name]
+                if self._matches(kind, other := compile_syntax(kind, syntax)):
+                    self.evidence.narrow(span)
+                    form = other
+            self.offset = start
         draft = Draft(kind)
         form.read(self, draft)
         return draft
+
+    def _matches(self, kind: type[Op], form: Element) -> bool:
+        try:
+            form.read(self, Draft(kind))
+        except CompileError:
+            return False
+        return self.at_end or self.sees("loc")
 
     def _build(self, draft: Draft, uses: list[Use]) -> Op:
         kind = draft.kind
@@ -199,15 +219,16 @@ class Parser(Cursor):
             written.update(zip(group, types))
         operands = [self._scope.look_up(use, written.get(use)) for use in uses]
         segments = tuple(map(len, draft.groups)) if kind.has_segments else None
-        op = kind(operands, draft.result_types or (), draft.attrs, segments, UNKNOWN, self.op_position)
+        op = kind(operands, (), draft.attrs, segments, UNKNOWN, self.op_position)
         adopt(op, draft.regions)
         op.successors = draft.successors or ()
         if draft.result_types is None:
-            op.verify_operands()
-            for type in op.infer_types():
-                op.add_result(type)
+            verify_inputs(op)
+        result_types = list(op.infer_types() if draft.result_types is None else draft.result_types)
         if draft.gives_token:
-            op.add_result(TOKEN)
+            result_types.insert(1, TOKEN)
+        for type in result_types:
+            op.add_result(type)
         return op
 
     # What the forms ask for.

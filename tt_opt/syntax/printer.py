@@ -8,16 +8,24 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.syntax.formats import Element
-from tt_opt.syntax.forms import GENERIC, form_of
+from tt_opt.syntax.forms import form_of
+from tt_opt.syntax.generic import GENERIC
+from tt_opt.syntax.migration import downgrade
 from tt_opt.syntax.naming import Names
+from tt_opt.syntax.numbers import spell_string
 from tt_opt.syntax.properties import to_typed
-from tt_opt.syntax.releases import DEFAULT, RELEASES, Release
+from tt_opt.syntax.releases import DEFAULT, OP_SPANS, RELEASES, Release, name_in, nearest_first, within
 from tt_opt.syntax.spelling import Speller
 
 
 def print_module(module: Op, generic: bool = False, debuginfo: bool = False, version: str | None = None) -> str:
     """The text of a module, in the syntax of Triton `version` (such as "3.6") or else of the release that wrote it."""
     release = _release(version) if version else module.release if isinstance(module, Module) else DEFAULT
+    if version or release != DEFAULT:
+        release = _release_with_every_op(module, release, insist=bool(version))
+    if release != DEFAULT:
+        module = module.clone()
+        downgrade(module, release, generic)
     printer = Printer(module, generic, debuginfo, release)
     body = printer.operation(module)
     return "\n".join([*printer.spell.layout_aliases, body, *printer.spell.location_aliases, ""])
@@ -28,6 +36,21 @@ def _release(version: str) -> Release:
     if (release := known.get(".".join(version.split(".")[:2]))) is None:
         raise CompileError(f"there is no syntax for Triton {version}; choose from {', '.join(known)}")
     return release
+
+
+def _release_with_every_op(module: Op, wanted: Release, *, insist: bool) -> Release:
+    """Passes may have made ops that the input's release lacks. Then the nearest that has them will do."""
+    limited = {op.name: op for op in reversed(module.walk()) if op.name in OP_SPANS}
+    for release in nearest_first(wanted):
+        missing = [op for name, op in limited.items() if not within(release, OP_SPANS[name])]
+        if not missing:
+            return release
+        if insist:
+            first, last = OP_SPANS[missing[0].name]
+            raise missing[0].error(
+                f"Triton 3.{wanted[1]} has no {missing[0].name}; Triton 3.{first} to 3.{last} have it"
+            )
+    return DEFAULT
 
 
 class Printer:
@@ -47,8 +70,9 @@ class Printer:
         return f"{text} loc({self.spell[op.loc]})" if self._debuginfo else text
 
     def _choose_form(self, kind: type[Op]) -> tuple[str, Element]:
-        form = None if self._generic else form_of(kind)
-        self._forms[kind] = (kind.name.removeprefix("builtin."), form) if form else (f'"{kind.name}"', GENERIC)
+        form = None if self._generic else form_of(kind, self.spell.release)
+        name = name_in(self.spell.release, kind.name)
+        self._forms[kind] = ("module" if kind is Module else name, form) if form else (spell_string(name), GENERIC)
         return self._forms[kind]
 
     # What the forms ask for.
@@ -59,8 +83,8 @@ class Printer:
     def types(self, values: Iterable[Value]) -> str:
         return ", ".join([self.spell[value.type] for value in values])
 
-    def signature(self, op: Op) -> str:
-        inputs, results = self.types(op.operands), self.types(op.results)
+    def signature(self, op: Op, operands: list[Value] | None = None) -> str:
+        inputs, results = self.types(op.operands if operands is None else operands), self.types(op.results)
         return f"({inputs}) -> {results}" if len(op.results) == 1 else f"({inputs}) -> ({results})"
 
     def attributes(self, op: Op, leave_out: Collection[str] = ()) -> str:

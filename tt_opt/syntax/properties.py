@@ -8,11 +8,31 @@ from typing import Any
 
 from tt_opt.dialects import arith, tt
 from tt_opt.ir import types
-from tt_opt.ir.attributes import UNIT, Dense, DenseArray, Dictionary, Number, SymbolRef
+from tt_opt.ir.attributes import UNIT, Dense, DenseArray, Dictionary, Number, Opaque, SymbolRef
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import Attr, BoolAttr, EnumAttr, FlagAttr, IntAttr, IntsAttr, StrAttr, SymbolAttr
+from tt_opt.ir.fields import (
+    REQUIRED,
+    Attr,
+    BoolAttr,
+    EnumAttr,
+    FlagAttr,
+    IntAttr,
+    IntsAttr,
+    OptionsAttr,
+    StrAttr,
+    SymbolAttr,
+)
 from tt_opt.ir.types import FloatType, IntType, Type
 from tt_opt.syntax.numbers import LiteralError
+
+_EXPECTATIONS = {
+    IntAttr: "an integer",
+    BoolAttr: "true or false",
+    FlagAttr: "given without a value",
+    StrAttr: "a string",
+    SymbolAttr: "a function's @name",
+    IntsAttr: "an array<i32: …>",
+}
 
 
 @cache
@@ -23,7 +43,15 @@ def declared(kind: type[Op]) -> dict[str, Attr[Any]]:
 
 def to_plain(kind: type[Op], entries: dict[str, Any]) -> dict[str, Any]:
     fields = declared(kind)
-    return {key: _plain(kind, fields[key], value) if key in fields else value for key, value in entries.items()}
+    plain = {key: _plain(kind, fields[key], value) if key in fields else value for key, value in entries.items()}
+    return {key: value for key, value in plain.items() if key not in fields or _is_written(fields[key], value, True)}
+
+
+def _is_written(field: Attr[Any], value: Any, is_present: bool) -> bool:
+    """A dotted name is not the op's own, so Triton gives it no default."""
+    if value is REQUIRED:
+        return False
+    return field.always_written or value != field.default or (is_present and "." in field.spelling)
 
 
 def to_typed(op: Op, leave_out: Collection[str] = ()) -> dict[str, Any]:
@@ -32,9 +60,7 @@ def to_typed(op: Op, leave_out: Collection[str] = ()) -> dict[str, Any]:
     typed = {key: value for key, value in op.attrs.items() if key not in fields}
     for key, field in fields.items():
         value = op.attrs.get(key, field.default)
-        if key not in leave_out and (
-            field.always_written or value != field.default or ("." in key and key in op.attrs)
-        ):
+        if key not in leave_out and _is_written(field, value, key in op.attrs):
             typed[key] = _typed(op, field, value)
     return typed
 
@@ -54,6 +80,8 @@ def _plain(kind: type[Op], field: Attr[Any], value: Any) -> Any:
             return value is not False
         case StrAttr() if type(value) is str:
             return value
+        case OptionsAttr() if isinstance(value, Opaque) and value.text.startswith(f"#arith.{field.keyword}<"):
+            return value
         case SymbolAttr() if isinstance(value, SymbolRef):
             return value.name
         case IntsAttr() if isinstance(value, DenseArray) and value.element.is_int:
@@ -66,8 +94,9 @@ def _plain(kind: type[Op], field: Attr[Any], value: Any) -> Any:
 def _expectation(field: Attr[Any]) -> str:
     if isinstance(field, EnumAttr):
         return "one of " + ", ".join(f"{number} ({keyword})" for keyword, number in field.numbers.items())
-    wanted = {IntAttr: "an integer", BoolAttr: "true or false", FlagAttr: "given without a value", StrAttr: "a string"}
-    return (wanted | {SymbolAttr: "a function's @name", IntsAttr: "an array<i32: …>"})[type(field)]
+    if isinstance(field, OptionsAttr):
+        return f"#arith.{field.keyword}<…>"
+    return next(words for family, words in _EXPECTATIONS.items() if isinstance(field, family))
 
 
 def _plain_structure(kind: type[Op], field: Attr[Any], value: Any) -> Any:

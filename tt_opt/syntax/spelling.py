@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from tt_opt.dialects.encodings import TensorMemory
 from tt_opt.ir import types
 from tt_opt.ir.attributes import UNIT, Dense, DenseArray, Dictionary, Number, Opaque, SymbolRef
 from tt_opt.ir.locations import CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
 from tt_opt.ir.types import Encoding, MemorySpace, Shape, Type
 from tt_opt.syntax.encodings import alias_of, spell_encoding
 from tt_opt.syntax.numbers import spell_name, spell_pattern, spell_string
-from tt_opt.syntax.releases import DEFAULT, Release, writes
+from tt_opt.syntax.old_encodings import UNPACKED
+from tt_opt.syntax.releases import DEFAULT, Release, name_in, writes
 
 
 class Speller(dict[Any, str]):
@@ -34,14 +36,17 @@ class Speller(dict[Any, str]):
                 self.location_aliases.append(f"{alias} = loc({text})")
                 text = alias
         elif isinstance(value, MemorySpace):
-            text = self._aliased(value, "smem" if value is types.SHARED_MEMORY else "", f"#{value.name}")
+            has_alias = value is types.SHARED_MEMORY and not writes(self.release, "long dialect names")
+            text = self._aliased(value, "smem" if has_alias else "", f"#{name_in(self.release, value.name)}")
+        elif isinstance(value, types.OpaqueEncoding):
+            text = value.text
         else:
             text = self._aliased(value, alias_of(value), spell_encoding(value, self.attribute, self.release))
         self[value] = text
         return text
 
     def _aliased(self, value: Any, stem: str, text: str) -> str:
-        depth = self._depths[value] = self._depths.get(getattr(value, "parent", None), 0) + 1
+        depth = self._depths[value] = 1 + max([0, *(self._depths.get(part, 0) for part in value.fields().values())])
         if not (stem and self._use_aliases):
             return text
         number = self._counts[stem] = self._counts.get(stem, -1) + 1
@@ -56,7 +61,23 @@ class Speller(dict[Any, str]):
     def _type(self, type: Type) -> str:
         if isinstance(type, types.TensorDescType) and writes(self.release, "bare descriptor shape"):
             return f"!tt.tensordesc<{type.spell_body(self.__getitem__)}>"
+        if isinstance(type, types.MemDescType):
+            return f"!{name_in(self.release, 'ttg.memdesc')}<{self._with_packing(type).spell_body(self.__getitem__)}>"
+        if isinstance(type, types.PointerType) and writes(self.release, "named address space"):
+            for name, number in types.ADDRESS_SPACES.items():
+                if number == type.address_space != 1:
+                    return f'!tt.ptr<{self[type.pointee]}, "{name}">'
+        if type is types.TOKEN:
+            return f"!{name_in(self.release, 'ttg.async.token')}"
         return type.spell(self.__getitem__)
+
+    def _with_packing(self, type: types.MemDescType) -> types.MemDescType:
+        layout = type.encoding
+        if isinstance(layout, TensorMemory) and writes(self.release, "unpacked tensor memory"):
+            return type.replace(
+                encoding=layout.replace(col_stride=UNPACKED if layout.col_stride * type.element.bits >= 32 else 1)
+            )
+        return type
 
     def _location(self, location: Location) -> str:
         match location:
@@ -76,6 +97,8 @@ class Speller(dict[Any, str]):
         return ", ".join([self[value] for value in values])
 
     def dictionary(self, entries: Mapping[str, Any]) -> str:
+        if writes(self.release, "long dialect names"):
+            entries = {name_in(self.release, key): value for key, value in entries.items()}
         parts = [
             spell_name(key) if entries[key] is UNIT else f"{spell_name(key)} = {self.attribute(entries[key])}"
             for key in sorted(entries)

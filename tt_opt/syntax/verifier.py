@@ -2,69 +2,160 @@
 
 from __future__ import annotations
 
+from functools import cache
+from typing import Any
+
+from tt_opt.dialects import ttg
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.constraints import require_alike, require_types
 from tt_opt.ir.core import Block, Op, Region, Value
+from tt_opt.ir.dominance import dominator_tree
+from tt_opt.ir.fields import REQUIRED
 from tt_opt.ir.traits import ISOLATED, SAME_SHAPE, SAME_TYPE, TERMINATOR
+from tt_opt.syntax.formats import writes_results
+from tt_opt.syntax.layout_rules import Launch, type_fault
+
+Visible = dict[Value, None]
 
 
 def verify(module: Op) -> None:
     """Raise a `CompileError` at the first op that breaks a rule."""
-    _verify_op(module, {})
+    _Verifier().operation(module, dict.fromkeys(module.free_values() if module.parent else ()), Launch())
 
 
-def _verify_op(op: Op, visible: dict[Value, None]) -> None:
-    for number, value in enumerate(op.operands):
-        if value not in visible:
-            raise op.error(f"operand {number} of {op.name} is not defined before this use on every path")
-    op.verify_operands()
-    if op.traits & SAME_TYPE:
-        _verify_same_type(op)
-    elif op.traits & SAME_SHAPE:
-        _verify_same_shape(op)
-    for region in op.regions:
-        _verify_region(region, {} if op.traits & ISOLATED else visible)
-    op.verify()
+def verify_inputs(op: Op) -> None:
+    """That operands and attributes are such that the op's result types can be inferred."""
+    _verify_attributes(op)
+    for field in op.operand_fields:
+        for value in field.values(op):
+            if not field.accepts.allows(value.type):
+                raise op.error(
+                    f"the operand '{field.name}' of {op.name} must be {field.accepts.description}, not {value.type}"
+                )
 
 
-def _verify_same_type(op: Op) -> None:
-    values = op.results + op.operands
-    for value in values:
-        if value.type is not values[0].type:
-            raise op.error(f"{op.name} needs one type for operands and result, not {values[0].type} and {value.type}")
+@cache
+def _required_attributes(kind: type[Op]) -> list[str]:
+    return [field.spelling for field in kind.attr_fields.values() if field.default is REQUIRED]
 
 
-def _verify_same_shape(op: Op) -> None:
-    tensors = [value.type for value in op.operands + op.results if value.type.is_tensor]
-    for type in tensors:
-        if type.shape != tensors[0].shape or type.encoding is not tensors[0].encoding:
-            aspect = "shape" if type.shape != tensors[0].shape else "encoding"
-            raise op.error(f"the tensors of {op.name} must have one {aspect}, but {tensors[0]} and {type} differ")
+def _verify_attributes(op: Op) -> None:
+    for key in _required_attributes(type(op)):
+        if key not in op.attrs:
+            raise op.error(f"{op.name} needs the attribute '{key}'")
 
 
-def _verify_region(region: Region, visible: dict[Value, None]) -> None:
-    count = len(visible)
-    if len(region.blocks) > 1:
-        visible.update(
-            (v, None) for block in region.blocks for v in (*block.args, *(r for o in block for r in o.results))
-        )
-    for block in region.blocks:
-        _verify_block(block, region.op, visible)
+class _Verifier:
+    def __init__(self) -> None:
+        self._signatures: set[tuple[Any, ...]] = set()  # Those found good.
+
+    def operation(self, op: Op, visible: Visible, launch: Launch) -> None:
+        signature: list[Any] = [type(op), op.segments, launch, len(op.regions), len(op.successors), len(op.operands)]
+        for value in op.operands:
+            if value not in visible:
+                name = f"%{value.name}" if value.name else f"operand {op.operands.index(value)}"
+                raise op.error(f"{name} of {op.name} is not defined before this use on every path")
+            signature.append(value.type)
+        for value in op.results:
+            signature.append(value.type)
+        if (key := tuple(signature)) not in self._signatures:
+            _verify_signature(op, launch)
+            self._signatures.add(key)
+        elif op.attr_fields:
+            _verify_attributes(op)
+        for number, region in enumerate(op.regions):
+            self._region(region, {} if op.traits & ISOLATED else visible, _launch_inside(op, number, launch))
+        op.verify()
+
+    def _region(self, region: Region, visible: Visible, launch: Launch) -> None:
+        count = len(visible)
+        if len(region.blocks) == 1:
+            self._block(region.block, region, visible, launch)
+        elif region.blocks:
+            self._branches(region, visible, launch)
+        _forget(visible, count)
+
+    def _branches(self, region: Region, visible: Visible, launch: Launch) -> None:
+        tree = dominator_tree(region)
+        waiting = [(region.block, len(visible))]
+        while waiting:
+            block, count = waiting.pop()
+            _forget(visible, count)
+            self._block(block, region, visible, launch)
+            waiting += [(child, len(visible)) for child in reversed(tree[block])]
+        for block in region.blocks:  # What no branch reaches may use any value.
+            visible.update(dict.fromkeys([*block.args, *(result for op in block for result in op.results)]))
+        for block in region.blocks:
+            if block not in tree:
+                self._block(block, region, visible, launch)
+
+    def _block(self, block: Block, region: Region, visible: Visible, launch: Launch) -> None:
+        for value in block.args:
+            visible[value] = None
+        op = block.first
+        while op is not None:
+            self.operation(op, visible, launch)
+            for value in op.results:
+                visible[value] = None
+            if op.traits & TERMINATOR and op.next is not None:
+                raise op.error(f"{op.name} must be the last operation of its block")
+            op = op.next
+        last, owner = block.last, region.op
+        if isinstance(owner, Module):
+            if last and last.traits & TERMINATOR:
+                raise last.error(f"{last.name} cannot stand outside a function")
+        elif owner.is_registered and not (last and (last.traits & TERMINATOR or not last.is_registered)):
+            raise (last or owner).error(f"a block of {owner.name} must end with a terminator")
+        for successor in last.successors if last else ():
+            if successor is region.block or successor.region is not region:
+                raise block.terminator.error("a branch must go to a block of its region other than the first")
+
+
+def _forget(visible: Visible, count: int) -> None:
     while len(visible) > count:
         visible.popitem()
 
 
-def _verify_block(block: Block, owner: Op, visible: dict[Value, None]) -> None:
-    for value in block.args:
-        visible[value] = None
-    op = block.first
-    while op is not None:
-        _verify_op(op, visible)
-        for value in op.results:
-            visible[value] = None
-        if op.traits & TERMINATOR and op.next is not None:
-            raise op.error(f"{op.name} must be the last operation of its block")
-        op = op.next
-    last = block.last
-    ends_well = last and (last.traits & TERMINATOR or not last.is_registered)
-    if not ends_well and owner.is_registered and not isinstance(owner, Module):
-        raise (last or owner).error(f"a block of {owner.name} must end with a terminator")
+def _launch_inside(op: Op, region: int, outside: Launch) -> Launch:
+    if isinstance(op, Module) and op.num_warps:
+        for what, count in (
+            ("num-warps", op.num_warps),
+            ("threads-per-warp", op.threads_per_warp),
+            ("num-ctas", op.num_ctas),
+        ):
+            if count < 1 or count & (count - 1):
+                raise op.error(f"ttg.{what} must be a power of two, not {count}")
+        return Launch(op.num_warps, op.threads_per_warp, op.num_ctas)
+    if isinstance(op, ttg.WarpSpecializePartitions) and isinstance(op.parent_op, ttg.WarpSpecialize):
+        return outside._replace(warps=(*op.parent_op.partition_num_warps[region : region + 1], 0)[0])
+    warps = op.attrs.get("ttg.num-warps")
+    return outside._replace(warps=warps) if type(warps) is int else outside
+
+
+def _verify_signature(op: Op, launch: Launch) -> None:
+    """The rules that depend on nothing but the op's kind and types."""
+    if not op.is_registered:
+        return
+    if len(op.regions) != len(op.region_fields) and not isinstance(op, ttg.WarpSpecializePartitions):
+        raise op.error(f"{op.name} has {len(op.region_fields)} regions, not {len(op.regions)}")
+    if len(op.successors) != op.successor_count:
+        raise op.error(f"{op.name} has {op.successor_count} successors, not {len(op.successors)}")
+    verify_inputs(op)
+    if op.gives is not None:
+        if len(op.results) != len(op.gives):
+            raise op.error(f"{op.name} has {len(op.gives)} results, not {len(op.results)}")
+        for result, constraint in zip(op.results, op.gives):
+            if not constraint.allows(result.type):
+                raise op.error(f"the result of {op.name} must be {constraint.description}, not {result.type}")
+    if op.syntax and not writes_results(op.syntax):
+        require_types(op, "results", op.results, op.infer_types())
+    types = [value.type for value in op.operands + op.results]
+    tensors = [type for type in types if type.is_tensor]
+    if op.traits & SAME_TYPE and len(set(types)) > 1:
+        first, second = list(dict.fromkeys(types))[:2]
+        raise op.error(f"{op.name} needs one type for its operands and result, not {first} and {second}")
+    for type in tensors if op.traits & SAME_SHAPE else ():
+        require_alike(op, "shape encoding", tensors[0], type)
+    for type in types:
+        if fault := type_fault(type, launch if op.name.startswith("tt") else Launch()):
+            raise op.error(fault)

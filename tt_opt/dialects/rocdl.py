@@ -1,0 +1,42 @@
+"""The hints to AMD's instruction scheduler that Triton puts into TTGIR."""
+
+from tt_opt.ir.constraints import INT
+from tt_opt.ir.core import Op
+from tt_opt.ir.fields import BitsAttr, IntAttr
+from tt_opt.ir.traits import PURE
+
+_CLASSES = (
+    "non_mem_non_sideffect valu salu mfma_wmma all_vmem vmem_read vmem_write all_ds ds_read ds_write transcendental"
+)
+
+
+class SetPriority(Op):
+    name = "rocdl.s.setprio"
+    syntax = "$priority {attrs}"
+    priority = IntAttr(bits=16)
+
+
+class SchedBarrier(Op):
+    """Only instructions of the classes in `mask` may be moved across."""
+
+    name = "rocdl.sched.barrier"
+    syntax = "$mask {attrs}"
+    mask = BitsAttr({"none": 0} | {name: 1 << bit for bit, name in enumerate(_CLASSES.split())})
+
+
+class Barrier(Op):
+    name = "rocdl.s.barrier"
+    syntax = "{attrs}"
+
+
+class WaitCount(Op):
+    name = "rocdl.s.waitcnt"
+    syntax = "$bitfield {attrs}"
+    bitfield = IntAttr()
+
+
+class WorkitemIdX(Op):
+    name = "rocdl.workitem.id.x"
+    syntax = "{attrs} : type($result)"
+    traits = PURE
+    gives = (INT,)
