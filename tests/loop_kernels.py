@@ -78,7 +78,10 @@ def tile_loop_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: t
 
 @triton.jit
 def descriptor_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    x, y = tl.make_tensor_descriptor(a, [M, K], [K, 1], [BM, BK]), tl.make_tensor_descriptor(b, [N, K], [K, 1], [BN, BK])
+    x, y = (
+        tl.make_tensor_descriptor(a, [M, K], [K, 1], [BM, BK]),
+        tl.make_tensor_descriptor(b, [N, K], [K, 1], [BN, BK]),
+    )
     m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
     total = tl.zeros((BM, BN), tl.float32)
     for start in range(0, K, BK):
@@ -134,7 +137,11 @@ def attention(q, k, v, out, T, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.
     m = top + tl.arange(0, BM)
     rows = head + m[:, None] * D + tl.arange(0, D)[None, :]
     x = tl.load(q + rows, m[:, None] < T, 0.0)
-    o, peak, total = tl.zeros((BM, D), tl.float32), tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32)
+    o, peak, total = (
+        tl.zeros((BM, D), tl.float32),
+        tl.full((BM,), float("-inf"), tl.float32),
+        tl.zeros((BM,), tl.float32),
+    )
     if FORM == "split":
         o, peak, total = _attend(x, k + head, v + head, o, peak, total, m, 0, top, T, scale, BN, "none")
     first, last = top if FORM == "split" else 0, T if FORM == "full" else min(T, top + BM)

@@ -2,6 +2,7 @@
 
 from functools import cache, singledispatch
 
+from tt_opt.analysis import amd_layouts
 from tt_opt.dialects import encodings as enc
 from tt_opt.ir.types import Encoding, MemDescType, Shape, Type
 from tt_opt.layout import LinearLayout
@@ -53,6 +54,8 @@ def encoding_rank(encoding: Encoding) -> int | None:
     """The rank of the tensors that a shared encoding is for, if it says."""
     if isinstance(encoding, enc.SwizzledShared):
         return len(encoding.order)
+    if isinstance(encoding, enc.NvmmaShared) and encoding.transposed:
+        return encoding.rank
     bases = (*getattr(encoding, "offset", ()), *getattr(encoding, "cga", ()))
     return len(bases[0]) if bases else None
 
@@ -148,6 +151,24 @@ def _(mma: enc.NvidiaMma, operand: enc.DotOperand, shape: Shape) -> LinearLayout
     tile = _mma_fragment(rank, operand.k_width, k_dim, other, 8 * operand.k_width, 8 if operand.op_idx else 16)
     tile.grow_all("warp", mma.warps_per_cta, _mma_warp_order(mma, rank), k_dim)
     return tile.fit(shape, "register", [k_dim, other, *range(rank - 2)], _unsplit(mma.cga, k_dim))
+
+
+@_meaning.register
+def _(encoding: enc.AmdMfma | enc.AmdWmma, shape: Shape) -> LinearLayout:
+    if not amd_layouts.is_known(encoding):
+        raise UnsupportedEncoding(f"this version or shape of #{encoding.name} is not supported")
+    tile = amd_layouts.accumulator_tiling(encoding, len(shape))
+    return tile.fit(shape, "register", _row_major(len(shape)), encoding.cga)
+
+
+@_operand_meaning.register
+def _(parent: enc.AmdMfma | enc.AmdWmma, operand: enc.DotOperand, shape: Shape) -> LinearLayout:
+    if not amd_layouts.is_known(parent):
+        raise UnsupportedEncoding(f"this version or shape of #{parent.name} is not supported")
+    rank = len(shape)
+    k_dim, other = rank - 1 - operand.op_idx, rank - 2 + operand.op_idx
+    tile = amd_layouts.operand_tiling(parent, operand, rank)
+    return tile.fit(shape, "register", [k_dim, other, *range(rank - 2)], _unsplit(parent.cga, k_dim))
 
 
 @_meaning.register

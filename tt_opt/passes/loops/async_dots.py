@@ -103,12 +103,12 @@ def _refill_of(operand: Value, loop: scf.For) -> Op | None:
 
 
 def _wait_inside(branch: scf.If, result: Value) -> bool:
-    """Wait only in the trips that take an arm that reads the result, such as the epilogue of a flattened nest."""
-    if any(isinstance(user, scf.Yield) and branch.contains(user) for user in result.users):
+    """Wait only in the trips that take the one arm that reads the result: the epilogue of a flattened nest."""
+    readers = [user for user in result.users if branch.contains(user)]
+    arm = branch.then_region.block
+    if any(isinstance(user, scf.Yield) or not user.ancestor_in(arm) for user in readers):
         return False
-    for block in [block for region in branch.regions for block in region.blocks]:
-        if readers := [user for user in result.users if user.ancestor_in(block)]:
-            result.replace_uses(Builder.at_start(block)(ttng.WarpGroupDotWait, [result], pendings=0), readers)
+    result.replace_uses(Builder.at_start(arm)(ttng.WarpGroupDotWait, [result], pendings=0), readers)
     return True
 
 
@@ -164,7 +164,13 @@ def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
         newest = op if isinstance(op, ttng.WarpGroupDot) else None
     b = Builder.before(op).located_at(flying[-1].dot)
     unread = [value for value in arguments if value.users and not _is_chained(value)]
-    if newest and not unread:
+    if isinstance(op, ttng.WarpGroupDotWait):
+        for value in unread:
+            users = list(value.users)
+            op.inputs = [*op.inputs, value]
+            value.replace_uses(op.add_result(value.type), users)
+        b = Builder.after(op)
+    elif newest and not unread:
         _wait(b, [newest.result], Flight(newest, []).buffers, pendings=1)
     else:
         _wait(b, unread or arguments, [], pendings=1 if newest else 0)

@@ -18,8 +18,8 @@ def loop_steps(options: Options) -> list[str | Step]:
     if gpu.has_wgmma and "hopper-warpspec" not in options.disable:
         steps += ["make-persistent", "overlap-dots", "hopper-warpspec", "alternate-consumers", "store-in-pieces"]
         steps += ["multicast-loads"] * ("multicast-loads" in options.enable)
-    steps += ["fuse-nested-loops", "combine-tensor-select-and-if", "assign-latencies", "schedule-loops", "pipeline"]
-    steps += ["prefetch", "wgmma-prefetch", "coalesce-async-copy"]
+    steps += ["fuse-nested-loops", "combine-tensor-select-and-if", "version-masks"]
+    steps += ["assign-latencies", "schedule-loops", "pipeline", "prefetch", "wgmma-prefetch", "coalesce-async-copy"]
     return [*steps, *["tma-lowering"] * gpu.has_tma, "canonicalize"]
 
 
@@ -43,6 +43,13 @@ PASSES = (
         "Let an if choose between tensors, in place of a select on the same condition.",
         aliases=("tritongpu-combine-tensor-select-and-if",),
         needs=("convert-to-ttgpuir",),
+        target="gpu",
+    ),
+    PassInfo(
+        "version-masks",
+        "loops.version_masks:run",
+        "Skip the mask, and fold the scale into an FMA, in the trips of an attention loop that allow it.",
+        needs=LAYOUT_STEPS,
         target="gpu",
     ),
     PassInfo(

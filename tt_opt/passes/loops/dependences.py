@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects import arith, scf, tt, ttg, ttng, ub
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.traits import ANYWHERE, GLOBAL, VIEW, WRITE
 from tt_opt.ir.types import TensorDescType
@@ -93,7 +93,7 @@ def origins(pointer: Value) -> set[Value] | None:
             pending += [region.block.terminator.operands[value.index] for region in owner.regions]
         elif isinstance(owner, _KEEP_ORIGIN):
             pending += [v for v in owner.operands if v.type.element.is_pointer or isinstance(v.type, TensorDescType)]
-        else:
+        elif not isinstance(owner, ub.Poison):
             return None
     return found
 

@@ -11,7 +11,7 @@ of its own, which the pipeliner can run ahead.
 
 from collections.abc import Iterable
 
-from tt_opt.dialects import arith, scf, ttg, ttng, ub
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
@@ -58,8 +58,9 @@ def _obstacle(outer: scf.For, loops: list[Op]) -> str | None:
 
 
 def _flatten_unless_empty(outer: scf.For, inner: scf.For) -> None:
+    _sink_broadcasts(outer, inner)
     b = Builder.before(outer)
-    runs = b(arith.CmpI, inner.lower, inner.upper, predicate="slt")
+    runs = b(arith.AndI, *(b(arith.CmpI, loop.lower, loop.upper, predicate="slt") for loop in (outer, inner)))
     branch = b.create(scf.If, runs, types=[result.type for result in outer.results])
     b = Builder.at_end(branch.then_region.add_block())
     b.create(scf.Yield, _Flattening(outer, inner, b).results)
@@ -68,6 +69,14 @@ def _flatten_unless_empty(outer: scf.For, inner: scf.For) -> None:
     inner.replace_with(*inner.inits)
     branch.else_region.add_block().insert(outer.detach())
     Builder.at_end(branch.else_region.block).create(scf.Yield, outer.results)
+
+
+def _sink_broadcasts(outer: scf.For, inner: scf.For) -> None:
+    """It is cheaper to carry what is repeated than its repetitions."""
+    for op in reversed(list(outer.body)):
+        if isinstance(op, tt.Broadcast | tt.Splat | tt.ExpandDims):
+            if users := [user for user in op.result.users if inner.contains(user)]:
+                op.result.replace_uses(Builder.at_start(inner.body).clone(op).result, users)
 
 
 def _trip_count(b: Builder, loop: scf.For) -> Value:
@@ -119,10 +128,8 @@ class _Flattening:
         outer, inner, before = self.outer, self.inner, Builder.before(self.loop)
         inputs = {v: v for op in inner.body for v in op.free_values() if v.block is outer.body}
         sources = inputs | dict(zip(inner.carried, inner.inits))
-        held = {
-            value: self.loop.add_carried(before(ub.Poison, type=value.type) if outer.contains(source) else source)
-            for value, source in sources.items()
-        }
+        at_first = {outer.induction: outer.lower, **dict(zip(outer.carried, outer.inits))}
+        held = dict(zip(sources, map(self.loop.add_carried, self._copy(before, sources.values(), at_first))))
         mapping |= held
         loads = [op for op in inner.body if isinstance(op, LOADS)]
         addresses = {
