@@ -10,7 +10,6 @@ No operation changes, nor the order of any sum.
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, ELEMENTWISE, READ, VIEW
@@ -20,6 +19,7 @@ from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.hopper.occupancy import most_registers, registers_needed
 from tt_opt.passes.loops.dependences import innermost_loops, producers
 from tt_opt.passes.loops.expander import expand
+from tt_opt.passes.loops.predication import skip_if_empty
 from tt_opt.passes.loops.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, put
 from tt_opt.targets.options import Options
 
@@ -85,19 +85,8 @@ def _overlap(loop: scf.For) -> None:
         put(operand.op, Place(0, LATE))
         operand = operand.op.src
     loop.attrs |= {LAST_STAGE: 1, OVERLAPPED: UNIT}
-    _skip_if_empty(loop)
+    skip_if_empty(loop)
     expand(loop, drain=True)
-
-
-def _skip_if_empty(loop: scf.For) -> None:
-    b = Builder.before(loop)
-    runs = b(arith.CmpI, loop.lower, loop.upper, predicate="slt")
-    branch = b.create(scf.If, runs, types=[result.type for result in loop.results])
-    for old, new in zip(loop.results, branch.results):
-        old.replace_uses(new)
-    branch.then_region.add_block().insert(loop.detach())
-    Builder.at_end(branch.then_region.block).create(scf.Yield, loop.results)
-    Builder.at_end(branch.else_region.add_block()).create(scf.Yield, loop.inits)
 
 
 def alternate_consumers(module: Module, options: Options) -> None:

@@ -12,9 +12,10 @@ from tt_opt.dialects import arith, scf, ttg, ttng
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ANYWHERE, FREE, SHARED, WRITE
-from tt_opt.ir.types import MemDescType, i1, i32
+from tt_opt.ir.types import MemDescType, i1
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import buffer_of, producers, users_in
+from tt_opt.passes.loops.predication import skip_if_empty
 
 # On an arrival that hands a slot back once the dots before it are done: how many further slots the ring has.
 RELEASE = "tt_opt.release"
@@ -174,6 +175,8 @@ def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
         _wait(b, [newest.result], Flight(newest, []).buffers, pendings=1)
     else:
         _wait(b, unread or arguments, [], pendings=1 if newest else 0)
+    # ptxas serialises all dots if the initial accumulator meets one in flight, so the paths join after the wait.
+    skip_if_empty(loop)
     after = Builder.after(loop).located_at(flying[-1].dot)
     _wait(after, [loop.results[index] for index in indices], [], pendings=0)
     if releases := [release for flight in flying for release in flight.releases]:
@@ -181,15 +184,14 @@ def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
         for release in releases:
             barriers, slot = release.barrier.op.operands if release.barrier.op else ()
             previous = _delayed(loop, slot)
-            for builder, pick in ((b, 0), (after, 1)):
-                barrier = rings.slot_at(builder, barriers, previous[pick])
-                builder.create(ttng.ArriveBarrier, barrier, started[pick]).attrs |= release.attrs
+            for builder, index, condition in ((b, previous, started), (after, loop.results[previous.index - 1], None)):
+                barrier = rings.slot_at(builder, barriers, index)
+                builder.create(ttng.ArriveBarrier, barrier, condition).attrs |= release.attrs
             release.erase()
 
 
-def _delayed(loop: scf.For, value: Value) -> tuple[Value, Value]:
-    """What a value was in the previous trip, and in the last; zero if there was none."""
-    assert value.type in (i1, i32)
+def _delayed(loop: scf.For, value: Value) -> Value:
+    """What a value was in the previous trip; zero in the first."""
     argument = loop.add_carried(arith.constant(Builder.before(loop), 0, value.type))
     loop.set_yielded(argument.index - 1, value)
-    return argument, loop.results[argument.index - 1]
+    return argument

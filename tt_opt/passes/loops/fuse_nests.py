@@ -74,9 +74,9 @@ def _flatten_unless_empty(outer: scf.For, inner: scf.For) -> None:
 def _sink_broadcasts(outer: scf.For, inner: scf.For) -> None:
     """It is cheaper to carry what is repeated than its repetitions."""
     for op in reversed(list(outer.body)):
-        if isinstance(op, tt.Broadcast | tt.Splat | tt.ExpandDims):
-            if users := [user for user in op.result.users if inner.contains(user)]:
-                op.result.replace_uses(Builder.at_start(inner.body).clone(op).result, users)
+        repeats = isinstance(op, tt.Broadcast | tt.Splat | tt.ExpandDims)
+        if repeats and (users := [user for user in op.result.users if inner.contains(user)]):
+            op.result.replace_uses(Builder.at_start(inner.body).clone(op).result, users)
 
 
 def _trip_count(b: Builder, loop: scf.For) -> Value:

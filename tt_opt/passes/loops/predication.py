@@ -1,4 +1,4 @@
-"""Making an op harmless in a trip that the loop does not take."""
+"""Making ops harmless in the trips that a loop does not take."""
 
 from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.ir.builder import Builder
@@ -26,6 +26,18 @@ def predicate(op: Op, condition: Value) -> None:
             predicate(inner, condition)
     elif not op.traits & PURE and not isinstance(op, _HARMLESS):
         raise op.error(f"{op.name} cannot run ahead of its trip; give it the loop's last stage")
+
+
+def skip_if_empty(loop: scf.For) -> None:
+    """Put the loop in an `if`, so that what is added beside it runs only if it makes a trip."""
+    b = Builder.before(loop)
+    runs = b(arith.CmpI, loop.lower, loop.upper, predicate="slt")
+    branch = b.create(scf.If, runs, types=[result.type for result in loop.results])
+    for old, new in zip(loop.results, branch.results):
+        old.replace_uses(new)
+    branch.then_region.add_block().insert(loop.detach())
+    Builder.at_end(branch.then_region.block).create(scf.Yield, loop.results)
+    Builder.at_end(branch.else_region.add_block()).create(scf.Yield, loop.inits)
 
 
 def _like(b: Builder, condition: Value, type: Type) -> Value:
