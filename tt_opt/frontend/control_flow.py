@@ -1,0 +1,224 @@
+"""Branches and loops that are decided at run time: the variables that they change become their results."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tt_opt.dialects import scf, ub
+from tt_opt.frontend.language.casts import cast
+from tt_opt.frontend.language.dtypes import LanguageError, int1, promote
+from tt_opt.frontend.language.program import Range
+from tt_opt.frontend.language.shapes import item
+from tt_opt.frontend.language.values import (
+    Tensor,
+    create,
+    describe,
+    emission,
+    inside,
+    is_number,
+    leaves,
+    map_leaves,
+    tensors_in,
+    to_tensor,
+    with_values,
+)
+from tt_opt.ir.core import Block, Op, Value
+
+Variables = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """In place of a variable that control flow has left without one value. Reading it is an error."""
+
+    reason: str
+
+
+class _Anything:
+    """In place of a value that no one will read, because its path has returned, or has not."""
+
+
+ANYTHING = _Anything()
+
+
+def as_condition(value: Any) -> Tensor:
+    tensor = to_tensor(value)
+    if tensor.numel != 1:
+        raise LanguageError(f"a condition must be a scalar, not {describe(tensor)}; tl.where chooses per element")
+    return cast(item(tensor), int1)
+
+
+def _outline(value: Any) -> str:
+    """Equal for two values if one can take the other's place at run time."""
+    return repr(leaves(value))
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (_outline(a) == _outline(b) and all(x.value is y.value for x, y in zip(*map(tensors_in, (a, b)))))
+
+
+def numbers_as_tensors(value: Any) -> Any:
+    return map_leaves(lambda leaf: to_tensor(leaf) if is_number(leaf) else leaf, value)
+
+
+def _values(items: Sequence[Any]) -> list[Value]:
+    return [tensor.value for tensor in tensors_in(tuple(items))]
+
+
+def _poison_like(value: Any) -> Any:
+    return with_values(value, (create(ub.Poison, type=x.value.type).result for x in tensors_in(value)))
+
+
+def branch(
+    condition: Tensor,
+    arms: Sequence[Callable[[], Variables]],
+    is_dead: Callable[[Variables, str], bool] = lambda variables, name: False,
+) -> Variables:
+    """Emit an `scf.if`. Each arm gives all variables as it leaves them; the result has them as they are afterwards."""
+    blocks, ends = [Block(), Block()], []
+    for block, arm in zip(blocks, arms):
+        with inside(block):
+            ends.append(arm())
+    merged: Variables = {}
+    passed: dict[str, list[Any]] = {}
+    for name in ends[0] | ends[1]:
+        missing = Unusable("it is assigned in only one arm of an `if`")
+        pair = [ANYTHING if is_dead(end, name) else end.get(name, missing) for end in ends]
+        unusable = [value for value in pair if isinstance(value, Unusable)]
+        if unusable or _is_same(*pair):
+            merged[name] = (unusable or pair)[0]
+        elif pair[0] is True and pair[1] is False:
+            merged[name] = condition
+        elif (known := _only_one_counts(pair, blocks)) is not ANYTHING:
+            merged[name] = known
+        else:
+            pair = _comparable(pair, blocks)
+            if _outline(pair[0]) == _outline(pair[1]):
+                passed[name] = pair
+            else:
+                merged[name] = Unusable(
+                    f"one arm of an `if` leaves it {describe(pair[0])}, the other {describe(pair[1])}"
+                )
+    for side, block in enumerate(blocks):
+        with inside(block):
+            create(scf.Yield, tensors_in([pair[side] for pair in passed.values()]))
+    op = create(scf.If, condition, types=[value.type for value in blocks[0].terminator.operands])
+    for region, block in zip(op.regions, blocks):
+        region.append(block)
+    results = iter(op.results)
+    return merged | {name: with_values(pair[0], results) for name, pair in passed.items()}
+
+
+def _only_one_counts(pair: list[Any], blocks: list[Block]) -> Any:
+    """The value of one arm, if the other's does not matter and it needs nothing from inside the arm."""
+    for side in (0, 1):
+        if pair[1 - side] is ANYTHING and not any(value.block is blocks[side] for value in _values([pair[side]])):
+            return pair[side]
+    return ANYTHING
+
+
+def _comparable(pair: list[Any], blocks: list[Block]) -> list[Any]:
+    for side, block in enumerate(blocks):
+        with inside(block):
+            if pair[side] is ANYTHING:
+                pair[side] = _poison_like(pair[1 - side])
+            elif _outline(pair[side]) != _outline(pair[1 - side]):
+                pair[side] = numbers_as_tensors(pair[side])
+    return pair
+
+
+class _Carried:
+    """The variables that a loop may change."""
+
+    def __init__(self, variables: Variables, assigned: Collection[str]) -> None:
+        self.outer = variables
+        self.initial = {name: value for name, value in variables.items() if name in assigned and tensors_in(value)}
+        self.inits = tensors_in(list(self.initial.values()))
+        self.types = [init.value.type for init in self.inits]
+
+    def bound_to(self, values: Sequence[Value]) -> Variables:
+        remaining = iter(values)
+        return self.outer | {name: with_values(value, remaining) for name, value in self.initial.items()}
+
+    def end_trip(self, before: Variables, after: Variables) -> None:
+        for name, value in before.items():
+            new = after[name]
+            if isinstance(new, Unusable) or isinstance(value, Unusable) or name not in self.outer:
+                continue
+            if name in self.initial and _outline(new) != _outline(value):
+                raise LanguageError(f"'{name}' is {describe(value)} before this loop, but {describe(new)} after a trip")
+            if name not in self.initial and tensors_in(new) and not _is_same(new, value):
+                raise _BecameRunTime(name)
+        kept = [before[name] if isinstance(after[name], Unusable) else after[name] for name in self.initial]
+        create(scf.Yield, tensors_in(kept))
+
+    def afterwards(self, results: Sequence[Value], after: Variables) -> Variables:
+        local = {name: Unusable("it is assigned only inside a loop") for name in after if name not in self.outer}
+        return self.bound_to(results) | local | {n: value for n, value in after.items() if isinstance(value, Unusable)}
+
+
+class _BecameRunTime(Exception):
+    """A loop assigns to a constexpr, such as an argument that is known to be 1, so it must be carried after all."""
+
+
+def _loop(variables: Variables, assigned: Collection[str], build: Callable[[_Carried], Variables]) -> Variables:
+    block = emission().builder.block
+    while True:
+        last = block.last
+        try:
+            return build(_Carried(variables, assigned))
+        except _BecameRunTime as discovery:
+            while block.last is not last:
+                block.terminator.erase()
+            (name,) = discovery.args
+            if not tensors_in(value := numbers_as_tensors(variables[name])):
+                raise LanguageError(
+                    f"'{name}' is {describe(value)} before this loop, so the loop cannot change it"
+                ) from None
+            variables = variables | {name: value}
+
+
+def for_loop(
+    bounds: Range, target: str, variables: Variables, assigned: Collection[str], body: Callable[[Variables], Variables]
+) -> Variables:
+    counts_down = is_number(bounds.step) and bounds.step < 0
+    if is_number(bounds.step) and bounds.step == 0:
+        raise LanguageError("the step of a range must not be zero")
+    given = [item(to_tensor(x)) for x in (bounds.start, bounds.end, -bounds.step if counts_down else bounds.step)]
+    if not all(x.dtype.is_int() for x in given):
+        raise LanguageError(f"the bounds of a range must be integers, not {', '.join(str(x.dtype) for x in given)}")
+    dtype = promote(promote(given[0].dtype, given[1].dtype), given[2].dtype)
+    start, end, step = (cast(x, dtype) for x in given)
+
+    def build(carried: _Carried) -> Variables:
+        loop: Op = create(scf.For, *((end, start) if counts_down else (start, end)), step, carried.inits)
+        loop.attrs |= bounds.attrs
+        block = loop.regions[0].add_block([dtype.ir, *carried.types])
+        with inside(block):
+            index = Tensor(block.args[0], dtype)
+            before = carried.bound_to(block.args[1:]) | {target: start - (index - end) if counts_down else index}
+            after = body(dict(before))
+            carried.end_trip(before, after)
+        return carried.afterwards(loop.results, after) | {target: Unusable("it is the index of a loop that has ended")}
+
+    return _loop({name: value for name, value in variables.items() if name != target}, assigned, build)
+
+
+def while_loop(
+    test: Callable[[Variables], Any],
+    variables: Variables,
+    assigned: Collection[str],
+    body: Callable[[Variables], Variables],
+) -> Variables:
+    def build(carried: _Carried) -> Variables:
+        loop = create(scf.While, carried.inits, types=carried.types)
+        with inside(header := loop.before.add_block(carried.types)):
+            goes_on = as_condition(test(carried.bound_to(header.args)))
+            emission().builder.create(scf.Condition, goes_on.value, header.args)
+        with inside(block := loop.after.add_block(carried.types)):
+            before = carried.bound_to(block.args)
+            after = body(dict(before))
+            carried.end_trip(before, after)
+        return carried.afterwards(loop.results, after)
+
+    return _loop(variables, assigned, build)

@@ -1,0 +1,179 @@
+"""Finding a kernel in a Python file, and building its TTIR for one signature."""
+
+import ast
+import inspect
+import linecache
+import os
+import sys
+from typing import Any
+
+from tt_opt.dialects import tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.frontend.decorators import Config, JitFunction, Tuned
+from tt_opt.frontend.language.descriptors import Descriptor
+from tt_opt.frontend.language.dtypes import DescriptorType, DType, LanguageError, int32, int64
+from tt_opt.frontend.language.values import Emission, Tensor, create, emitting
+from tt_opt.frontend.signatures import Typed, parse_signature
+from tt_opt.frontend.source_files import Importer, SourceFile
+from tt_opt.frontend.stand_ins import stand_ins
+from tt_opt.frontend.statements import is_constexpr_annotation
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.locations import FileLocation, Location, NameLocation, Source
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.types import FunctionType
+from tt_opt.syntax import verify
+from tt_opt.targets.options import Options
+
+_NO_OPTIONS = Options()
+
+
+def load_kernel(source: Source, kernel: str | None, signature: str | None, options: Options = _NO_OPTIONS) -> Module:
+    """`options` answer what the kernel's file asks about the target."""
+    file = _open(source, options)
+    layers = _unwrap(file, kernel or _only_kernel(file))
+    function = layers[-1]
+    place = FileLocation(function.file.path, function.node.lineno, function.node.col_offset + 1)
+    try:
+        arguments, config = _arguments(layers, signature)
+    except LanguageError as error:
+        raise CompileError(str(error), place) from None
+    module = _build(function, arguments, options, place)
+    if config:
+        tuned = {"num-warps": config.num_warps, "num-stages": config.num_stages, "num-ctas": config.num_ctas}
+        module.attrs |= {f"tt_opt.{name}": value for name, value in tuned.items()}
+    erase_dead_ops(module)
+    verify(module)
+    return module
+
+
+def _open(source: Source, options: Options) -> SourceFile:
+    if not os.path.isfile(source.name):  # So that messages can quote it.
+        linecache.cache[source.name] = len(source.text), None, source.text.splitlines(keepends=True), source.name
+    folder, file_name = os.path.split(os.path.abspath(source.name))
+    root, parts = folder, [file_name.removesuffix(".py")] * (file_name != "__init__.py")
+    while os.path.isfile(os.path.join(root, "__init__.py")) and os.path.dirname(root) != root:
+        root, package = os.path.split(root)
+        parts.insert(0, package)
+    importer = Importer([root, folder, os.getcwd(), *filter(None, sys.path)], stand_ins(options))
+    return importer.add(".".join(parts), source.name, source.text)
+
+
+def _kernel_names(file: SourceFile) -> list[str]:
+    definitions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
+    return [node.name for node in definitions if any("jit" in ast.unparse(each) for each in node.decorator_list)]
+
+
+def _only_kernel(file: SourceFile) -> str:
+    names = _kernel_names(file)
+    called = {node.id for node in ast.walk(file.tree) if isinstance(node, ast.Name)} - {
+        node.value.id
+        for node in ast.walk(file.tree)
+        if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
+    }
+    kernels = [name for name in names if name not in called] or names
+    if len(kernels) != 1:
+        problem = (
+            f"choose a kernel with --kernel: {', '.join(kernels)}" if names else "no function here is a @triton.jit"
+        )
+        raise CompileError(problem, FileLocation(file.path, 1, 1))
+    return kernels[0]
+
+
+def _unwrap(file: SourceFile, name: str) -> list[Any]:
+    """The kernel's decorators from the outside in, and last the function itself."""
+    try:
+        layers = [file.global_named(name)]
+    except KeyError:
+        layers = [None]
+    while not isinstance(layers[-1], JitFunction):
+        members = getattr(layers[-1], "__dict__", {})
+        inner = members.get("fn", members.get("__wrapped__"))
+        if inner is None:
+            known = ", ".join(_kernel_names(file)) or "none"
+            raise CompileError(f"no kernel is called '{name}'; the file has: {known}", FileLocation(file.path, 1, 1))
+        layers.append(inner)
+    return layers
+
+
+def _arguments(layers: list[Any], signature: str | None) -> tuple[dict[str, Any], Config | None]:
+    """What the signature leaves out comes from the first fitting config, from the heuristics, and from defaults."""
+    function: JitFunction = layers[-1]
+    tuners = [layer for layer in layers if isinstance(layer, Tuned)]
+    names, (positional, given) = function.arg_names, parse_signature(signature or "")
+    supplied = {
+        name for tuner in tuners for names in (tuner.values, *(c.kwargs for c in tuner.configs)) for name in names
+    }
+    open_names = [name for name in names if name not in given]
+    if len(positional) < len(open_names):
+        open_names = [name for name in open_names if name not in supplied]
+    if len(positional) > len(open_names) or not set(given) <= set(names):
+        raise LanguageError(f"the signature does not fit {function.__name__}({', '.join(names)})")
+    given |= zip(open_names, positional)
+    parameters = function.signature.parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not inspect.Parameter.empty}
+    config = None
+    for tuner in tuners:
+        fitting = [c for c in tuner.configs if all(given.get(name, value) == value for name, value in c.kwargs.items())]
+        if fitting:
+            config, given = fitting[0], fitting[0].kwargs | given
+        for name, rule in tuner.values.items():
+            if name in names and name not in given:
+                given[name] = _apply_heuristic(name, rule, defaults | given)
+    if missing := [name for name in names if name not in given and name not in defaults]:
+        raise LanguageError(f"--signature has no entry for {', '.join(missing)}; it looks like '*fp32:16,i32,1024'")
+    for node in (*function.node.args.posonlyargs, *function.node.args.args, *function.node.args.kwonlyargs):
+        if is_constexpr_annotation(node.annotation) and isinstance(given.get(node.arg), Typed):
+            raise LanguageError(f"{node.arg} is a tl.constexpr, so the signature must give its value, not a type")
+    return {name: (defaults | given)[name] for name in names}, config
+
+
+class _RunTimeArgument:
+    """What a heuristic sees of one: it can tell that it is not None, and no more."""
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("it reads an argument that is known only at run time")
+
+    __bool__ = __eq__  # type: ignore[assignment]
+
+
+def _apply_heuristic(name: str, rule: Any, known: dict[str, Any]) -> Any:
+    try:
+        return rule({key: _RunTimeArgument() if isinstance(value, Typed) else value for key, value in known.items()})
+    except Exception:
+        raise LanguageError(f"the heuristic for {name} needs run-time values; add {name}=… to the signature") from None
+
+
+def _build(function: JitFunction, arguments: dict[str, Any], options: Options, place: Location) -> Module:
+    module = Module.empty()
+    builder = Builder(module.body)
+    module.loc = builder.loc = place
+    func = builder.create(tt.Func, sym_name=function.__name__, function_type=FunctionType(()), sym_visibility="public")
+    builder.block = func.region.add_block()
+    hints: list[dict[str, Any]] = []
+
+    def parameter(name: str, dtype: DType, divisibility: int = 1) -> Tensor:
+        value = func.body.add_arg(dtype.ir)
+        value.name, value.argument_loc = name if name.isascii() else None, NameLocation(name, place)
+        hints.append({"tt.divisibility": divisibility} if divisibility > 1 else {})
+        return Tensor(value, dtype)
+
+    def declare(name: str, entry: Any) -> Any:
+        if isinstance(entry, list):
+            return tuple(declare(f"{name}.{index}", part) for index, part in enumerate(entry))
+        if not isinstance(entry, Typed):
+            return entry
+        tensor = parameter(name, *entry)
+        if not isinstance(entry.dtype, DescriptorType):
+            return tensor
+        dims = range(len(entry.dtype.block.shape))
+        shape = tuple(parameter(f"{name}.shape.{dim}", int32) for dim in dims)
+        return Descriptor(tensor, shape, tuple(parameter(f"{name}.stride.{dim}", int64) for dim in dims))
+
+    values = {name: declare(name, entry) for name, entry in arguments.items()}
+    func.function_type, func.arg_attrs = FunctionType(tuple(value.type for value in func.params)), tuple(hints)
+    with emitting(Emission(builder, options, function.debug or os.environ.get("TRITON_DEBUG") == "1")):
+        if function.emit_body(values) is not None:
+            raise CompileError("a kernel cannot return a value; store it through a pointer", place)
+        create(tt.Return)
+    return module

@@ -1,0 +1,74 @@
+"""Atomic operations on global memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tt_opt.dialects import tt
+from tt_opt.frontend.language.arithmetic import where
+from tt_opt.frontend.language.casts import cast
+from tt_opt.frontend.language.dtypes import LanguageError, PointerType, get_int_dtype
+from tt_opt.frontend.language.memory import as_mask, pointee_of
+from tt_opt.frontend.language.shapes import broadcast_to
+from tt_opt.frontend.language.values import Tensor, builtin, choice, emit
+
+
+def _ordering(sem: str | None, scope: str | None) -> dict[str, Any]:
+    return {"sem": choice(sem or "acq_rel", tt.SEMANTICS, "sem"), "scope": choice(scope or "gpu", tt.SCOPES, "scope")}
+
+
+@builtin
+def atomic_cas(pointer: Tensor, cmp: Any, val: Any, sem: str | None = None, scope: str | None = None) -> Tensor:
+    dtype = pointee_of(pointer, writes=True)
+    if dtype.ir.bits < 16:
+        raise LanguageError(f"atomic_cas needs elements of at least 16 bits, not {dtype}")
+    expected, value = (broadcast_to(cast(x, dtype), pointer.shape) for x in (cmp, val))
+    return emit(tt.AtomicCAS, pointer, expected, value, dtype=dtype, **_ordering(sem, scope))
+
+
+def _update(kind: str, pointer: Tensor, value: Tensor, mask: Tensor, ordering: dict[str, Any]) -> Tensor:
+    dtype = value.dtype
+    if not dtype.is_floating():
+        kind = f"u{kind}" if kind in ("min", "max") and dtype.is_int_unsigned() else kind
+    elif kind == "add":
+        kind = "fadd"
+    elif kind != "exch":
+        # Positive floats are ordered as signed integers are, and negative ones the other way round as unsigned ones.
+        signed, opposite = get_int_dtype(dtype.ir.bits, signed=True), "umin" if kind == "max" else "umax"
+        bits, cells = cast(value, signed, bitcast=True), cast(pointer, PointerType(signed))
+        is_negative = bits < 0
+        if_positive = _update(kind, cells, bits, mask & ~is_negative, ordering)
+        if_negative = _update(opposite, cells, bits, mask & is_negative, ordering)
+        return cast(where(is_negative, if_negative, if_positive), dtype, bitcast=True)
+    return emit(tt.AtomicRMW, pointer, value, mask, dtype=dtype, kind=kind, **ordering)
+
+
+def _atomic(name: str, kind: str) -> Callable[..., Tensor]:
+    def atomic(pointer: Tensor, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> Tensor:
+        dtype = pointee_of(pointer, writes=True)
+        is_supported = dtype.ir.bits >= 32 or (kind == "add" and dtype.is_standard_floating())
+        if not is_supported or (dtype.is_floating() and kind in ("and", "or", "xor")):
+            raise LanguageError(f"{name} is not defined for {dtype}")
+        value, enabled = (
+            broadcast_to(x, pointer.shape) for x in (cast(val, dtype), True if mask is None else as_mask(mask))
+        )
+        return _update(kind, pointer, value, enabled, _ordering(sem, scope))
+
+    atomic.__name__ = atomic.__qualname__ = name
+    return builtin(atomic)
+
+
+for _kind in ("add", "max", "min", "and", "xor"):
+    _atomic(f"atomic_{_kind}", _kind)
+atomic_or, atomic_xchg = _atomic("atomic_or", "or"), _atomic("atomic_xchg", "exch")
+
+
+@builtin
+def atomic_load(pointer: Tensor, mask: Any = None, sem: str | None = None, scope: str | None = None) -> Tensor:
+    dtype = pointee_of(pointer)
+    cells = cast(pointer, PointerType(get_int_dtype(dtype.ir.bits, signed=True)))
+    return cast(atomic_or(cells, 0, mask, sem or "acquire", scope), dtype, bitcast=True)
+
+
+@builtin
+def atomic_store(pointer: Tensor, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> None:
+    atomic_xchg(pointer, val, mask, sem or "release", scope)

@@ -1,0 +1,141 @@
+"""Elementwise functions: `tl.math`, libdevice and inline assembly."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tt_opt.dialects import arith, libdevice, math, tt
+from tt_opt.frontend.language.arithmetic import unify, unify_three
+from tt_opt.frontend.language.casts import cast
+from tt_opt.frontend.language.dtypes import (
+    DType,
+    LanguageError,
+    float32,
+    float64,
+    int1,
+    int32,
+    int64,
+    uint8,
+    uint32,
+    uint64,
+)
+from tt_opt.frontend.language.shapes import broadcast_all
+from tt_opt.frontend.language.values import Tensor, builtin, create, emit, is_number, to_tensor
+from tt_opt.ir.core import Op
+
+_DTYPES = {"i": int32, "u": uint32, "l": int64, "w": uint64, "f": float32, "d": float64}
+_PREDICATES = ("isnan", "isinf", "isfinite")
+
+
+def _require(name: str, x: Tensor, *dtypes: DType) -> Tensor:
+    if x.dtype not in dtypes:
+        raise LanguageError(f"{name} needs {' or '.join(map(str, dtypes))}, not {x.dtype}; cast with .to()")
+    return x
+
+
+def _unary(name: str, kind: type[Op], *dtypes: DType) -> Callable[[Any], Tensor]:
+    def function(x: Any) -> Tensor:
+        x = _require(name, to_tensor(x), *dtypes)
+        return emit(kind, x, dtype=x.dtype)
+
+    function.__name__ = function.__qualname__ = name
+    return builtin(function)
+
+
+for _kind in (
+    math.Exp2,
+    math.Log,
+    math.Log2,
+    math.Sin,
+    math.Cos,
+    math.Sqrt,
+    math.Rsqrt,
+    math.Erf,
+    math.Floor,
+    math.Ceil,
+):
+    _unary(_kind.name.removeprefix("math."), _kind, float32, float64)
+_unary("sqrt_rn", tt.PreciseSqrt, float32)
+exp = _unary("exp", math.Exp, float32, float64)
+
+
+@builtin
+def sigmoid(x: Any) -> Tensor:
+    return 1 / (1 + exp(-x))
+
+
+@builtin
+def abs_(x: Any) -> Tensor:
+    x = to_tensor(x)
+    if x.dtype.is_fp8e4b15():
+        return cast(cast(x, uint8, bitcast=True) & 0x7F, x.dtype, bitcast=True)
+    return x if x.dtype.is_int_unsigned() else emit(math.AbsF if x.dtype.is_floating() else math.AbsI, x, dtype=x.dtype)
+
+
+@builtin
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> Tensor:
+    a, b = unify(x, y)
+    if not a.dtype.is_floating():
+        raise LanguageError(f"fdiv needs floats, not {a.dtype}")
+    return emit(tt.PreciseDivF if ieee_rounding and a.dtype == float32 else arith.DivF, a, b, dtype=a.dtype)
+
+
+@builtin
+def div_rn(x: Any, y: Any) -> Tensor:
+    a, b = unify(x, y)
+    return emit(tt.PreciseDivF, _require("div_rn", a, float32), b, dtype=float32)
+
+
+@builtin
+def fma(x: Any, y: Any, z: Any) -> Tensor:
+    a, b, c = unify_three(*map(to_tensor, (x, y, z)))
+    return emit(math.Fma, a, b, c, dtype=a.dtype) if a.dtype.is_floating() else a * b + c
+
+
+@builtin
+def umulhi(x: Any, y: Any) -> Tensor:
+    a, b = unify(to_tensor(x), to_tensor(y))
+    return emit(tt.MulHiUI, _require("umulhi", a, int32, uint32, int64, uint64), b, dtype=a.dtype)
+
+
+@builtin
+def extern_elementwise(
+    lib_name: str, lib_path: str, args: Sequence[Any], arg_type_symbol_dict: Mapping[Any, Any], is_pure: bool
+) -> Tensor:
+    arguments = broadcast_all(*args)
+    given = tuple(x.dtype for x in arguments)
+    if given not in arg_type_symbol_dict:
+        known = " or ".join(f"({', '.join(map(str, dtypes))})" for dtypes in arg_type_symbol_dict)
+        raise LanguageError(f"this function takes {known}, not ({', '.join(map(str, given))}); cast with .to()")
+    symbol, dtype = arg_type_symbol_dict[given]
+    attrs: dict[str, Any] = {"libname": lib_name, "libpath": lib_path, "symbol": symbol, "pure": bool(is_pure)}
+    return emit(tt.ExternElementwise, arguments, dtype=dtype, shape=arguments[0].shape, **attrs)
+
+
+def libdevice_function(name: str) -> Callable[..., Tensor] | None:
+    overloads = [function for function in libdevice.FUNCTIONS.values() if function.name == name]
+    table = {}
+    for function in overloads:
+        is_cast = function.operation in ("convert", "bitcast")  # Their unsigned results are typed as signed.
+        result = {"u": "i", "w": "l"}.get(function.result, function.result) if is_cast else function.result
+        table[tuple(_DTYPES[code] for code in function.parameters)] = function.symbol, _DTYPES[result]
+
+    def call(*args: Any, _semantic: Any = None) -> Tensor:
+        tensors = [x for x in args if not is_number(x)]
+        if any(to_tensor(x).dtype == float64 for x in tensors):
+            args = tuple(unify(x, cast(0.0, float64))[0] if isinstance(x, float) else x for x in args)
+        result = extern_elementwise("", "", args, table, is_pure=True)
+        return cast(result, int1) if overloads[0].operation in _PREDICATES else result
+
+    return call if overloads else None
+
+
+@builtin
+def inline_asm_elementwise(
+    asm: str, constraints: str, args: Sequence[Any], dtype: Any, is_pure: bool, pack: int
+) -> Any:
+    arguments = broadcast_all(*args) if args else []
+    dtypes = dtype if isinstance(dtype, tuple | list) else (dtype,)
+    types = [each.ir.with_shape(arguments[0].shape if arguments else ()) for each in dtypes]
+    attrs = {"asm_string": asm, "constraints": constraints, "pure": bool(is_pure), "packed_element": pack}
+    results = tuple(map(Tensor, create(tt.ElementwiseInlineAsm, arguments, types=types, **attrs).results, dtypes))
+    return results if dtypes is dtype else results[0]
