@@ -30,6 +30,7 @@ _RUNS_ON = {"cpu": {"cpu": "so"}, "cuda": {"nvidia": "cubin"}, "sim": {"nvidia":
 _DESCRIPTOR_OPS = ("tt.descriptor_", "tt.make_tensor_descriptor")
 _ASYNC_PROXY_OPS = ("ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tmem_copy", "ttng.async_tma_", *_DESCRIPTOR_OPS)
 _REQUIRED_FOR = {
+    "combine-tensor-select-and-if": ("ttng.warp_group_dot_wait",),  # A select must not read a dot that is in flight.
     "optimize-descriptor-encoding": _DESCRIPTOR_OPS,
     "tma-lowering": _DESCRIPTOR_OPS,
     "remove-tmem-tokens": ("ttng.tmem_",),
