@@ -9,7 +9,7 @@ from tt_opt.codegen.gpu import rules as shared_rules
 from tt_opt.codegen.gpu.control import emit_function
 from tt_opt.codegen.gpu.emitter import Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
-from tt_opt.codegen.nvidia import async_copy, inline_asm, mbarriers, mma, tma, warp_groups, wgmma
+from tt_opt.codegen.nvidia import async_copy, inline_asm, mbarriers, mma, tcgen05, tma, tmem, warp_groups, wgmma
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import tt, ttg
@@ -17,7 +17,7 @@ from tt_opt.ir import types
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import TensorDescType, Type
 
-RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, tma, warp_groups, wgmma)
+RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, tcgen05, tma, tmem, warp_groups, wgmma)
 
 _MAP_PARAMETER = f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align 64 "nvvm.grid_constant"'
 _SCRATCH_ALIGNMENT = 128
@@ -65,6 +65,7 @@ class Entry:
         arguments = [[f"%arg{param.index}"] for param in kernel.params]
         e.values.update(zip(kernel.params, arguments))
         self._prefetch_maps([f"%arg{p.index}" for p in kernel.params if isinstance(p.type, TensorDescType)] + maps)
+        tmem.claim_tensor_memory(e, kernel, self.threads // 32)
         if kernel.find(ttg.WarpSpecialize):
             warp_groups.Workers(e, kernel).branch_off()
         emit_function(e, kernel, arguments)
@@ -95,7 +96,7 @@ class Entry:
         return {
             "symbol": symbol_of(self.kernel),
             "threads": self.threads,
-            "shared": self.kernel.attrs[SIZE],
+            "shared": max(self.kernel.attrs[SIZE], tmem.shared_bytes_to_claim(self.kernel)),
             "cluster": [self.cluster, 1, 1],
             "persistent": launch_values.PERSISTENT in self.kernel.attrs,
             "global_scratch_size": self.scratch_bytes,

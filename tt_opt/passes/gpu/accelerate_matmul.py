@@ -5,28 +5,30 @@ from math import prod
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked, DotOperand, NvidiaMma
-from tt_opt.ir import Builder, Value
+from tt_opt.ir import Builder
 from tt_opt.ir.types import FloatType, Type, bf16, f8e4m3, f8e5m2, f16, f32, f64, i8, i32
+from tt_opt.passes.blackwell import accelerate as blackwell
 from tt_opt.passes.gpu.blocked import row_major, threads_of
 from tt_opt.passes.gpu.conversions import convert, erase_unused_conversions, unconverted
 from tt_opt.passes.gpu.dots import (
+    INSTRUCTION_K_BITS,
     Loaded,
     behind_views,
+    can_transpose,
     chains,
     is_unassigned,
     loads_behind,
     memory_order,
     relayout_dot,
     share_of,
+    shared_operand,
     spread_warps,
     unpacking_factor,
 )
-from tt_opt.passes.gpu.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 from tt_opt.passes.gpu.to_ttgpuir import target_of
 from tt_opt.targets.gpu import GpuTarget
 from tt_opt.targets.options import Options
 
-INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 FP8 = (f8e4m3, f8e5m2)
 
 _MMA_TILE = (16, 8)
@@ -45,10 +47,17 @@ def run(module: Module, options: Options) -> None:
             _use_fma(dot)
         elif target.has_wgmma and not (obstacle := _wgmma_obstacle(dot)):
             _use_wgmma(dot, bool(feeds[dot]))
+        elif target.has_tcgen05 and not (obstacle := blackwell.tcgen05_obstacle(dot)):
+            blackwell.use_tcgen05(dot)
         else:
-            dot.remark("on tensor cores, by mma.sync" + (f"; the faster wgmma {obstacle}" if obstacle else ""))
+            faster = "wgmma" if target.has_wgmma else "tcgen05.mma"
+            dot.remark("on tensor cores, by mma.sync" + (f"; the faster {faster} {obstacle}" if obstacle else ""))
             _use_mma(dot, target, bool(feeds[dot]), dot in fed)
-    if dots:
+    scaled = module.find(tt.DotScaled) if target.has_tcgen05 else []
+    for other in scaled:
+        if not blackwell.block_scaling_obstacle(other):
+            blackwell.use_block_scaling(other)
+    if dots or scaled:
         erase_unused_conversions(module)
 
 
@@ -95,7 +104,7 @@ def _use_wgmma(dot: tt.Dot, feeds_dot: bool) -> None:
     if _wants_registers(dot):
         a = convert(b, dot.a, DotOperand(0, mma, 32 // dot.a.type.element.bits))
     else:
-        a = shared_operand(dot, 0)
+        a = shared_operand(dot, 0, _WGMMA_ROWS)
     product = b(
         ttng.WarpGroupDot,
         a,
@@ -113,37 +122,10 @@ def _use_wgmma(dot: tt.Dot, feeds_dot: bool) -> None:
 def _wants_registers(dot: tt.Dot) -> bool:
     """A goes through shared memory if it comes straight from memory, must be transposed, or outlives the loop."""
     source, loop = behind_views(dot.a), dot.enclosing(scf.For)
-    if not _can_transpose(dot.a.type) and memory_order(dot.a)[0] != 1:
+    if not can_transpose(dot.a.type) and memory_order(dot.a)[0] != 1:
         return True
     is_invariant = loop is not None and not loop.contains(source)
     return not (isinstance(source.op, Loaded) or isinstance(unconverted(dot.a).op, tt.Trans) or is_invariant)
-
-
-def _can_transpose(type: Type) -> bool:
-    return type.element.bits == 16
-
-
-def shared_operand(dot: tt.Dot | tt.DotScaled, index: int, extent: int = 0, any_order: bool = False) -> Value:
-    """An operand in shared memory, in the order in which it was loaded if the instruction can read that.
-
-    One instruction reads `extent` of its rows or columns; a swizzle must not be wider than that.
-    """
-    operand, k_dim = dot.operands[index], 1 - index
-    order = memory_order(operand)
-    if order[0] != k_dim:
-        across_bytes = min(share_of(operand)[index], extent or _WGMMA_MOST_COLUMNS) * operand.type.element_bytes
-        if not (any_order or _can_transpose(operand.type)):
-            dot.remark(
-                f"{'AB'[index]} is transposed in registers and cannot be copied asynchronously: the tensor cores "
-                f"read {operand.type.element} only when it is contiguous along K"
-            )
-            order = (k_dim, index)
-        elif across_bytes < min(NVMMA_SWIZZLES):
-            order = (k_dim, index)
-    encoding = nvmma_layout(operand.type, order)
-    if order[0] != k_dim:
-        encoding = encoding.replace(swizzling_byte_width=min(encoding.swizzling_byte_width, across_bytes))
-    return in_shared_memory(unconverted(operand), encoding)
 
 
 def _use_mma(dot: tt.Dot, target: GpuTarget, feeds_dot: bool, is_fed: bool) -> None:

@@ -1,71 +1,45 @@
 """The passes that choose layouts and matrix instructions, and the stage `--make-ttgir`."""
 
-from importlib import import_module
-
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
+from tt_opt.passes.registry import lookup
 from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LAYOUT_STEPS = ("assign-layouts",)
 _LAID_OUT = ("convert-to-ttgpuir",)
 _COALESCED = (*_LAID_OUT, "coalesce")
-_ACCELERATED = (*_COALESCED, "accelerate-matmul")
-_CHOSEN = (*_ACCELERATED, "remove-layout-conversions")
-_STAGED = PassOption("staged", bool, "keep the layouts of the loads that --pipeline will take over")
-
-
-def _registered(steps: list[str | Step]) -> list[str | Step]:
-    from tt_opt.passes.registry import lookup
-
-    return [step for step in steps if lookup(step.partition("=")[0] if isinstance(step, str) else step.flag)]
-
-
-def _loops(name: str, options: Options) -> list[str | Step]:
-    try:
-        return getattr(import_module("tt_opt.passes.loops.catalog"), name)(options)
-    except (ImportError, AttributeError):
-        return []
+ACCELERATED = (*_COALESCED, "accelerate-matmul")
+_CHOSEN = (*ACCELERATED, "remove-layout-conversions")
+STAGED = PassOption("staged", bool, "keep the layouts of the loads that --pipeline will take over")
 
 
 def _layout_steps(options: Options) -> list[str | Step]:
     target = gpu_named(options.arch or "") or DEFAULT_GPU
     stages = DEFAULT_NUM_STAGES if options.num_stages is None else options.num_stages
     staged = "=staged" if stages > 1 else ""
-    return _registered(
-        [
-            *([] if target.has_tma else ["rewrite-tensor-descriptor"]),
-            "shrink-repeated-loads",
-            "f32-dot-tc",
-            "convert-to-ttgpuir",
-            "decompose-scaled-dots",
-            "plan-cta",
-            "coalesce",
-            "accelerate-amd-matmul",
-            "accelerate-matmul",
-            "optimize-dot-operands",
-            f"remove-layout-conversions{staged}",
-            *(["defer-rescaled-sums"] if "defer-rescaled-sums" in options.enable else []),
-            f"optimize-thread-locality{staged}",
-            "cse",
-            "reduce-data-duplication",
-        ]
-    )
+    steps = ["rewrite-tensor-descriptor"] * (not target.has_tma)
+    steps += [
+        "shrink-repeated-loads",
+        "f32-dot-tc",
+        "convert-to-ttgpuir",
+        "decompose-scaled-dots",
+        "plan-cta",
+        "coalesce",
+    ]
+    steps += ["accelerate-amd-matmul"] * bool(not target.is_nvidia and lookup("accelerate-amd-matmul"))
+    steps += ["accelerate-matmul", "optimize-dot-operands"]
+    steps += ["promote-lhs-to-tmem", "remove-tmem-tokens"] * target.has_tcgen05
+    steps += [f"remove-layout-conversions{staged}"]
+    steps += [f"optimize-tmem-layouts{staged}"] * target.has_tcgen05
+    steps += ["defer-rescaled-sums"] * ("defer-rescaled-sums" in options.enable)
+    return [*steps, f"optimize-thread-locality{staged}", "cse", "reduce-data-duplication"]
 
 
 def _ttgir_steps(options: Options) -> list[str | Step]:
-    return _registered(
-        [
-            *_loops("early_steps", options),
-            *_layout_steps(options),
-            *_loops("loop_steps", options),
-            "remove-layout-conversions",
-            "reduce-data-duplication",
-            "cse",
-            "reorder-instructions",
-            *_loops("last_steps", options),
-            "lower-mma",
-        ]
-    )
+    from tt_opt.passes.loops.catalog import last_steps, loop_steps  # That catalog reads this one's names.
+
+    tidying = ["remove-layout-conversions", "reduce-data-duplication", "cse", "reorder-instructions"]
+    return [*_layout_steps(options), *loop_steps(options), *tidying, *last_steps(options), "lower-mma"]
 
 
 STAGES = (
@@ -102,7 +76,7 @@ PASSES = (
         "gpu.remove_conversions:run",
         "Choose all layouts together, so that conversions, memory accesses and arithmetic cost the least.",
         aliases=("tritongpu-remove-layout-conversions",),
-        options=(_STAGED,),
+        options=(STAGED,),
         needs=_COALESCED,
         target="gpu",
     ),
@@ -119,7 +93,7 @@ PASSES = (
         "gpu.dot_operands:run",
         "Fuse the transposition of a dot's operand into its way through shared memory.",
         aliases=("tritongpu-optimize-dot-operands",),
-        needs=_ACCELERATED,
+        needs=ACCELERATED,
         target="gpu",
     ),
     PassInfo(
@@ -143,7 +117,7 @@ PASSES = (
         "gpu.thread_locality:run",
         "Keep reductions, scans and gathers within threads and warps, and combine a loop's sums only after it.",
         aliases=("tritongpu-optimize-thread-locality",),
-        options=(_STAGED,),
+        options=(STAGED,),
         needs=_CHOSEN,
         target="gpu",
     ),

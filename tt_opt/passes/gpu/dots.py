@@ -6,10 +6,13 @@ from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.encodings import Blocked, DotOperand, Ints
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE
-from tt_opt.ir.types import Encoding, Shape
+from tt_opt.ir.types import Encoding, Shape, Type
 from tt_opt.layout.tiling import shape_per_cta
 from tt_opt.passes.gpu.blocked import order_of, row_major, threads_of
 from tt_opt.passes.gpu.conversions import convert, retype, unconverted
+from tt_opt.passes.gpu.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
+
+INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 
 Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather
 
@@ -124,3 +127,30 @@ def memory_order(value: Value) -> Ints:
     if isinstance(source.op, tt.Trans):
         return tuple(source.op.order.index(dim) for dim in memory_order(source.op.src))
     return row_major(value.type.rank)
+
+
+def can_transpose(type: Type) -> bool:
+    return type.element.bits == 16
+
+
+def shared_operand(dot: tt.Dot | tt.DotScaled, index: int, extent: int, any_order: bool = False) -> Value:
+    """An operand in shared memory, in the order in which it was loaded if the instruction can read that.
+
+    One instruction reads `extent` of its rows or columns; a swizzle must not be wider than that.
+    """
+    operand, k_dim = dot.operands[index], 1 - index
+    order = memory_order(operand)
+    if order[0] != k_dim:
+        across_bytes = min(share_of(operand)[index], extent) * operand.type.element_bytes
+        if not (any_order or can_transpose(operand.type)):
+            dot.remark(
+                f"{'AB'[index]} is transposed in registers and cannot be copied asynchronously: the tensor cores "
+                f"read {operand.type.element} only when it is contiguous along K"
+            )
+            order = (k_dim, index)
+        elif across_bytes < min(NVMMA_SWIZZLES):
+            order = (k_dim, index)
+    encoding = nvmma_layout(operand.type, order)
+    if order[0] != k_dim:
+        encoding = encoding.replace(swizzling_byte_width=min(encoding.swizzling_byte_width, across_bytes))
+    return in_shared_memory(unconverted(operand), encoding)

@@ -5,10 +5,15 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Block, Builder, Op, Value
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import MemDescType
+from tt_opt.passes.blackwell.async_mma import make_mma_async
+from tt_opt.passes.blackwell.buffers import mmas_in
 from tt_opt.targets.options import Options
 
 
 def run(module: Module, options: Options) -> None:
+    for mma in mmas_in(module.walk()):
+        if not mma.is_async:
+            make_mma_async(mma)
     dots = module.find(ttng.WarpGroupDot)
     pipelined = {dot.block for dot in dots if dot.is_async}  # Their waits count the dots in flight.
     for block in dict.fromkeys(dot.block for dot in dots if dot.block not in pipelined):

@@ -7,7 +7,7 @@ from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import module_of
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.passes.gpu.conversions import convert, unconverted
-from tt_opt.passes.gpu.to_ttgpuir import give_layouts
+from tt_opt.passes.gpu.to_ttgpuir import give_layouts, module_threads
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def replacing(op: Op) -> Iterator[tuple[Builder, list[Value], list[Value]]]:
         made += at.walk()
         at = at.next
     if module.num_warps:
-        give_layouts(made, module)
+        give_layouts(made, module_threads(module))
     op.replace_with(*(convert(b, new, old.type.encoding) for new, old in zip(results, op.results, strict=True)))
 
 

@@ -6,7 +6,9 @@ from tt_opt.dialects import arith, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Value
 from tt_opt.ir.types import FloatType, bf16, f8e4m3, f8e5m2, f16, f32, i16
+from tt_opt.passes.blackwell.accelerate import block_scaling_obstacle
 from tt_opt.passes.gpu.plain_ops import repeat_elements, replacing
+from tt_opt.passes.gpu.to_ttgpuir import target_of
 from tt_opt.targets.options import Options
 
 _FORMATS = {"e4m3": f8e4m3, "e5m2": f8e5m2, "bf16": bf16, "fp16": f16}
@@ -15,17 +17,21 @@ _SMALLEST_SCALE_AS_BF16 = 0x40  # 2^-127, a subnormal.
 
 
 def run(module: Module, options: Options) -> None:
+    has_block_scaling = target_of(module, options).has_tcgen05
     for dot in module.find(tt.DotScaled):
-        decompose(dot)
+        if not has_block_scaling:
+            _decompose(dot, "no instruction applies scales")
+        elif obstacle := block_scaling_obstacle(dot):
+            _decompose(dot, f"tcgen05.mma {obstacle}")
 
 
-def decompose(dot: tt.DotScaled) -> None:
+def _decompose(dot: tt.DotScaled, reason: str) -> None:
     formats = (dot.a_elem_type, dot.b_elem_type)
     for format in formats:
         if format not in (*_FORMATS, "e2m1"):
             raise dot.error(f"{format} operands are not supported; use e4m3, e5m2, e2m1, bf16 or fp16")
     wide = f16 if "fp16" in formats else bf16
-    dot.remark(f"no instruction applies these scales, so the operands are widened to {wide} and scaled first")
+    dot.remark(f"the operands are widened to {wide} and scaled first: {reason}")
     rank = dot.c.type.rank
     with replacing(dot) as (b, operands, results):
         scales, factors = iter(operands[3:]), []

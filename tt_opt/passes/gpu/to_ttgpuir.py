@@ -1,6 +1,5 @@
 """`--convert-to-ttgpuir`: give every tensor a plain layout, with conversions wherever an op needs another."""
 
-
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked, DotOperand, Slice
@@ -14,7 +13,6 @@ from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
 from tt_opt.targets.options import DEFAULT_NUM_WARPS, Options
 
 _ROWS_PER_TMA_GATHER = 4
-_MANY_PER_THREAD = 1024
 
 
 def run(module: Module, options: Options, threads_per_warp: int = 0, **_shared_with_options: object) -> None:
@@ -33,9 +31,7 @@ def run(module: Module, options: Options, threads_per_warp: int = 0, **_shared_w
     for cat in module.find(tt.Cat):
         if cat.result.type.encoding is None:
             _spell_out(cat)
-    ops = module.walk()
-    give_layouts(ops, module)
-    _warn_of_huge_tensor(ops, module)
+    give_layouts(module.walk(), module_threads(module))
 
 
 def target_of(module: Module, options: Options) -> GpuTarget:
@@ -55,9 +51,8 @@ def _spell_out(cat: tt.Cat) -> None:
     cat.replace_with(b(tt.Reshape, halves, type=cat.result.type))
 
 
-def give_layouts(ops: list[Op], module: Module) -> None:
+def give_layouts(ops: list[Op], threads: Threads) -> None:
     """Lay out the tensors that these ops, in program order, make without a layout."""
-    threads = module_threads(module)
 
     types: dict[Type, Type] = {}
 
@@ -117,14 +112,3 @@ def _reconcile(op: Op, threads: Threads) -> None:
             convert_operands(op, label.operands)
             for result in op.results:
                 retype(result, label.results)
-
-
-def _warn_of_huge_tensor(ops: list[Op], module: Module) -> None:
-    made = [(result.type.size, op) for op in ops for result in op.results if result.type.is_tensor]
-    size, op = max(made, key=lambda entry: entry[0], default=(0, module))
-    per_thread = size // (module.num_warps * module.threads_per_warp * module.num_ctas)
-    if per_thread >= _MANY_PER_THREAD:
-        op.warn(
-            f"this tensor has {per_thread} elements per thread with {module.num_warps} warps, so it will be slow to "
-            "compile and will not fit in registers; use a smaller block or more warps"
-        )

@@ -1,6 +1,6 @@
 """Planning warp specialisation: which tiles a producer warp loads, through which rings, and what it has to compute."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tt_opt.analysis.scratch import scratch_bytes
@@ -28,6 +28,7 @@ from tt_opt.targets.options import Options
 
 _BARRIER_BYTES = 512
 _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
+_READ_SHARED = (ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 _CONSUMER_WARPS = (4, 8, 16)
 
 
@@ -38,7 +39,7 @@ class Declined(Exception):
 class Transfer(NamedTuple):
     """Loads that the consumers need together, and so share a pair of mbarriers."""
 
-    loads: list[tt.DescriptorLoad]
+    loads: list[Op]
     slots: tuple[MemDescType, ...]
     first_use: Op
     last_use: Op
@@ -68,7 +69,8 @@ class Plan(NamedTuple):
 
 
 def main_loops(kernel: tt.Func) -> list[scf.For]:
-    return [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot) and loop.find(tt.DescriptorLoad)]
+    loops = [loop for loop in innermost_loops(kernel) if loop.find(tt.DescriptorLoad)]
+    return [loop for loop in loops if any(isinstance(op, _READ_SHARED) for op in loop.walk())]
 
 
 def plan_if_possible(kernel: tt.Func, options: Options) -> Plan | None:
@@ -90,7 +92,7 @@ def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
     ):
         raise Declined("the kernel returns early, calls a function or has mbarriers of its own")
     loads = [op for op in ops if isinstance(op, tt.DescriptorLoad) and _is_for_producer(op, loops)]
-    producer = _slice(loads)
+    producer = slice_for(loads)
     writers = [op for op in ops if not op.regions and not op.traits & PURE]
     for read in [op for op in ops if op in producer and isinstance(op, tt.Load | tt.DescriptorLoad)]:
         if any(may_overwrite(writer, read.operands[0]) and may_precede(writer, read) for writer in writers):
@@ -112,17 +114,17 @@ def _is_for_producer(load: tt.DescriptorLoad, loops: list[scf.For]) -> bool:
     if not load.result.users:
         return False
     buffers = [user.result for user in load.result.users if isinstance(user, ttg.LocalAlloc)]
-    is_operand = any(isinstance(op, ttng.WarpGroupDot) for buffer in buffers for op in readers_of(buffer))
+    is_operand = any(isinstance(op, _READ_SHARED) for buffer in buffers for op in readers_of(buffer))
     return is_operand or any(loop.contains(load) for loop in loops)
 
 
-def _slice(loads: Iterable[Op]) -> set[Op | Value]:
-    """The loads, the scalars that say where and whether they happen, and the control flow around them."""
+def slice_for(roots: Sequence[Op]) -> set[Op | Value]:
+    """These ops, the scalars that say where and whether they happen, and the control flow around them."""
     needed: set[Op | Value] = set()
-    pending: list[Op | Value] = list(loads)
+    pending: list[Op | Value] = list(roots)
     while pending:
         item = pending.pop()
-        if item in needed or isinstance(item, tt.Func):
+        if item in needed or isinstance(item, tt.Func | ttg.WarpSpecialize):
             continue
         needed.add(item)
         if isinstance(item, Value):
@@ -130,13 +132,15 @@ def _slice(loads: Iterable[Op]) -> set[Op | Value]:
             assert owner is not None
             if item.type.is_tensor:
                 raise Declined("the position of a tile comes from a tensor")
-            if ON_HOST not in owner.attrs:
+            if ON_HOST not in owner.attrs and not isinstance(owner, ttg.LocalAlloc | ttng.TmemAlloc):
                 pending += [owner, *_sources(item, owner)]
         elif isinstance(item, scf.For | scf.If):
             pending += [*item.operands[: 3 if isinstance(item, scf.For) else 1], item.block.parent_op or item]
         elif isinstance(item, tt.MakeTensorDescriptor) and (item.enclosing(scf.For) or item.enclosing(scf.While)):
             raise Declined("a descriptor is made inside a loop")
-        elif isinstance(item, tt.Load | tt.DescriptorLoad) or (item.traits & PURE and not item.regions):
+        elif (
+            item in roots or isinstance(item, tt.Load | tt.DescriptorLoad) or (item.traits & PURE and not item.regions)
+        ):
             pending += [*item.operands, item.block.parent_op or item]
         else:
             raise Declined(f"a load depends on {item.name}")
@@ -185,7 +189,7 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
     position = {op: index for index, op in enumerate(ops)}
 
     def can_follow(earlier: Transfer, later: Transfer) -> bool:
-        is_alike = [load.desc for load in earlier.loads] == [load.desc for load in later.loads]
+        is_alike = [load.operands[0] for load in earlier.loads] == [load.operands[0] for load in later.loads]
         is_done = position[earlier.last_use.walk()[-1]] < position[later.loads[0]]
         return (
             is_alike

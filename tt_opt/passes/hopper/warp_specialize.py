@@ -62,18 +62,19 @@ def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
         f"a producer warp loads this loop's tiles into {max(channel.depth for channel in plan.channels)} slots; "
         f"the consumers have {share.consumer_registers} registers, with {share.ctas} CTA(s) per multiprocessor"
     )
-    work = _gather_work(kernel)
-    b = Builder.before(kernel.body.terminator).located_at(plan.loops[0])
     channels = _deepened(plan, share.spare_bytes)
-    allocated = [_allocate(b, channel, warps) for channel in channels]
-    special = b.located_at(plan.loops[0]).create(
-        ttg.WarpSpecialize,
-        partition_num_warps=(1,),
-        requested_registers=(share.producer_registers,),
-        actual_registers=(share.consumer_registers, share.producer_registers),
-    )
+    special, _ = split_off_loads(kernel, plan._replace(channels=channels), warps)
+    special.requested_registers = (share.producer_registers,)
+    special.actual_registers = (share.consumer_registers, share.producer_registers)
     extra_bytes = sum(new.bytes - old.bytes for new, old in zip(channels, plan.channels))
     special.attrs[STAGING_BYTES] = plan.staging_bytes + share.spare_bytes - extra_bytes
+
+
+def split_off_loads(kernel: tt.Func, plan: Plan, warps: int) -> tuple[ttg.WarpSpecialize, list[Ring]]:
+    work, channels = _gather_work(kernel), plan.channels
+    b = Builder.before(kernel.body.terminator).located_at(plan.loops[0])
+    allocated = [_allocate(b, channel, warps) for channel in channels]
+    special = b.located_at(plan.loops[0]).create(ttg.WarpSpecialize, partition_num_warps=(1,))
     for ring in allocated:
         for barriers in (ring.full, ring.empty):
             rings.free_barriers(b, barriers)
@@ -84,7 +85,7 @@ def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
     holder.regions.append(Region(holder))
     producer, consumer = holder.regions[0].add_block(), special.default_region.add_block()
     copies: dict[Op, Op] = {}
-    _copy_slice(work, Builder.at_end(producer), plan.producer, {}, copies)
+    copy_slice(work, Builder.at_end(producer), plan.producer, {}, copies)
     Builder.at_end(producer).create(ttg.WarpReturn)
     for op in work:
         consumer.insert(op.detach())
@@ -92,15 +93,16 @@ def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
 
     for channel, ring in zip(channels, allocated):
         starts = {copies[t.loads[-1]]: _producing(t, ring, [copies[op] for op in t.loads]) for t in channel.transfers}
-        _thread_cursor(producer, _first_cursor(producer, phase=1), ring.depth, starts)
+        thread_cursor(producer, first_cursor(producer, phase=1), ring.depth, starts)
         uses = {t.loads[0]: _consuming(t, ring, warps) for t in channel.transfers}
-        _thread_cursor(consumer, _first_cursor(consumer, phase=0), ring.depth, uses)
+        thread_cursor(consumer, first_cursor(consumer, phase=0), ring.depth, uses)
     for load in [load for channel in channels for transfer in channel.transfers for load in transfer.loads]:
         load.erase()
         copies[load].erase()
-    _capture(special, producer)
+    capture(special)
     erase_dead_values(kernel)
     erase_dead_ops(kernel)
+    return special, allocated
 
 
 def _gather_work(kernel: tt.Func) -> list[Op]:
@@ -131,12 +133,12 @@ def _allocate(b: Builder, channel: Channel, warps: int) -> Ring:
     return Ring(buffers, rings.allocate_barriers(b, channel.depth, 1), rings.allocate_barriers(b, channel.depth, warps))
 
 
-def _copy_slice(ops: list[Op], b: Builder, needed: set[Op | Value], mapping: ValueMap, copies: dict[Op, Op]) -> None:
+def copy_slice(ops: list[Op], b: Builder, needed: set[Op | Value], mapping: ValueMap, copies: dict[Op, Op]) -> None:
     def mapped(values: list[Value]) -> list[Value]:
         return [mapping.get(value, value) for value in values]
 
     def copy_block(source: Block, target: Block, kept: list[int]) -> None:
-        _copy_slice(source.without_terminator(), Builder.at_end(target), needed, mapping, copies)
+        copy_slice(source.without_terminator(), Builder.at_end(target), needed, mapping, copies)
         Builder.at_end(target).create(scf.Yield, mapped([source.terminator.operands[index] for index in kept]))
 
     for op in ops:
@@ -162,38 +164,47 @@ def _copy_slice(ops: list[Op], b: Builder, needed: set[Op | Value], mapping: Val
         mapping |= zip([op.results[index] for index in kept], copy.results)
 
 
-def _capture(special: ttg.WarpSpecialize, partition: Block) -> None:
-    """A partition sees nothing from outside but its arguments."""
-    holder = special.holder.block.terminator
-    b = Builder.at_start(partition)
+def capture(special: ttg.WarpSpecialize) -> None:
+    """A partition sees nothing from outside but its arguments, which are the same for all."""
+    holder, partitions = special.holder.block.terminator, [region.block for region in special.partitions]
     for value in holder.free_values():
-        if value.op and value.op.traits & CONSTANT:
-            inside = b.clone(value.op).result
-        else:
+        is_constant = value.op and value.op.traits & CONSTANT
+        if not is_constant and value not in special.captures:
             special.captures = [*special.captures, value]
-            inside = partition.add_arg(value.type)
-        value.replace_uses(inside, [user for user in value.users if holder.contains(user)])
+            for partition in partitions:
+                partition.add_arg(value.type)
+        for partition in partitions:
+            if users := [user for user in value.users if user.ancestor_in(partition)]:
+                copy = value.op and is_constant and Builder.at_start(partition).clone(value.op)
+                value.replace_uses(copy.result if copy else partition.args[special.captures.index(value)], users)
 
 
 Site = Callable[[Cursor], None]
 
 
-def _first_cursor(block: Block, phase: int) -> Cursor:
+def first_cursor(block: Block, phase: int) -> Cursor:
     """The producer starts in phase 1: on a fresh mbarrier that wait passes at once, as it should for an unused slot."""
     b = Builder.at_start(block)
     return Cursor(arith.constant(b, 0), arith.constant(b, phase))
 
 
-def _thread_cursor(block: Block, cursor: Cursor, depth: int, sites: dict[Op, Site]) -> Cursor:
-    """Give each site the ring's next slot. The cursor runs on through all loops, and so from tile to tile."""
-    holders = {site.ancestor_in(block) for site in sites}
+def thread_cursor(
+    block: Block, cursor: Cursor, depth: int, sites: dict[Op, Site], onlookers: dict[Op, Site] | None = None
+) -> Cursor:
+    """Give each site the ring's next slot. The cursor runs on through all loops, and so from tile to tile.
+
+    Onlookers are shown the slot that the next site will get.
+    """
+    holders = {site.ancestor_in(block) for site in (*sites, *(onlookers or ()))}
     for op in [op for op in block if op in holders]:
-        if op in sites:
+        if onlookers and op in onlookers:
+            onlookers[op](cursor)
+        elif op in sites:
             sites[op](cursor)
             cursor = cursor.advanced(Builder.after(op), depth)
         elif isinstance(op, scf.For):
             inside = Cursor(*map(op.add_carried, cursor))
-            for argument, following in zip(inside, _thread_cursor(op.body, inside, depth, sites)):
+            for argument, following in zip(inside, thread_cursor(op.body, inside, depth, sites, onlookers)):
                 op.set_yielded(argument.index - 1, following)
             cursor = Cursor(*op.results[-2:])
         else:
@@ -202,7 +213,7 @@ def _thread_cursor(block: Block, cursor: Cursor, depth: int, sites: dict[Op, Sit
                     Builder.at_end(region.add_block()).create(scf.Yield)
                 end = region.block.terminator
                 assert isinstance(end, scf.Yield)
-                end.values = [*end.values, *_thread_cursor(region.block, cursor, depth, sites)]
+                end.values = [*end.values, *thread_cursor(region.block, cursor, depth, sites, onlookers)]
             cursor = Cursor(op.add_result(i32), op.add_result(i32))
     return cursor
 

@@ -3,6 +3,7 @@
 from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.passes.blackwell.async_mma import make_mmas_async
 from tt_opt.passes.loops.async_dots import make_dots_async
 from tt_opt.passes.loops.async_loads import count_pending_groups, make_loads_async
 from tt_opt.passes.loops.dependences import innermost_loops
@@ -29,5 +30,6 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
         for op in (loop, *loop.body):
             unschedule(op)
         make_dots_async(loop, spare)
+        make_mmas_async(loop, spare)
     if axis:
         erase_dead_ops(module)

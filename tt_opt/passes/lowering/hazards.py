@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits, layout_at, warps_at
+from tt_opt.analysis.tensor_memory import COLUMN_OFFSET, WARPS_PER_GROUP, columns_of, is_tmem
 from tt_opt.dialects import arith, tt, ttg, ttng
 from tt_opt.ir import traits
 from tt_opt.ir.core import Op, Value
@@ -63,7 +64,7 @@ class Hazards:
             return Conduct(starts, [Access(READ, traits.SHARED, *span)], not isinstance(op, ttng.TensormapCreate))
         if op.traits & traits.PURE:
             return None
-        return self._asynchronous(op) or self._mbarrier(op) or self._ordinary(op)
+        return self._tensor_core(op) or self._asynchronous(op) or self._mbarrier(op) or self._ordinary(op)
 
     def _call(self, op: tt.Call) -> Conduct:
         accesses = [Access(WRITE, traits.SHARED, *_ALL)] * bool(SIZE in op.attrs or any(map(_is_shared, op.operands)))
@@ -103,6 +104,32 @@ class Hazards:
             return Conduct(self._shared(WRITE, [op.dst]) + self._shared(READ, [op.barrier], _LEADER))
         return None
 
+    def _tensor_core(self, op: Op) -> Conduct | None:
+        """Every thread waits for a dot at its mbarrier, and must have done so before the next is reported there."""
+        if isinstance(op, ttng.TmemLoad | ttng.TmemStore | ttng.TmemAlloc) and op.src:
+            buffer = op.result if isinstance(op, ttng.TmemAlloc) else op.operands[0]
+            tensor, kind = (op.result, READ) if isinstance(op, ttng.TmemLoad) else (op.src, WRITE)
+            # A warp reaches only its own rows, which it shares with no other if there are just four.
+            owner = "warp" if warps_at(op) == WARPS_PER_GROUP else (buffer, tensor.type)
+            accesses = self._tensor_memory(kind, [buffer], owner)
+            return Conduct(accesses, accesses)
+        if isinstance(op, ttng.TcGen5Commit):
+            return Conduct(self._shared(WRITE, [op.barrier], _LEADER))
+        if not isinstance(op, ttng.TcGen5Mma | ttng.TcGen5MmaScaled | ttng.TmemCopy):
+            return None
+        barriers = op.operands[2:] if isinstance(op, ttng.TmemCopy) else op.barriers
+        reads = self._shared(READ, [value for value in op.operands if value not in barriers])
+        starts = [*reads, *self._shared(WRITE, barriers, _LEADER), *self._tensor_memory(WRITE, op.operands)]
+        return Conduct([*starts, Access(READ, _PROXY, *_ALL)])
+
+    def _tensor_memory(self, kind: str, values: Iterable[Value], owner: Any = None) -> list[Access]:
+        roots = [root for value in values if is_tmem(value.type) for root in self._roots[value]]
+        starts = [root.op.attrs.get(COLUMN_OFFSET) if root.op else None for root in roots]
+        spans = [
+            _ALL if start is None else (start, start + columns_of(root.type)) for root, start in zip(roots, starts)
+        ]
+        return [Access(kind, traits.TMEM, *span, owner) for span in spans]
+
     def _mbarrier(self, op: Op) -> Conduct | None:
         """Arrivals and waits order themselves. Only setting up and taking down count as writes."""
         if not isinstance(op, ttng.BarrierOp):
@@ -111,7 +138,8 @@ class Hazards:
         by_leader = kind == WRITE or isinstance(op, ttng.BarrierExpect)
         accesses = self._shared(kind, [op.barrier], _LEADER if by_leader else None)
         if isinstance(op, ttng.ArriveBarrier) and op.count % warps_at(op):  # The leader arrives for all.
-            return Conduct([*accesses, Access(WRITE, traits.SHARED, *_ALL, _LEADER)], accesses)
+            on_chip = [Access(WRITE, memory, *_ALL, _LEADER) for memory in (traits.SHARED, traits.TMEM)]
+            return Conduct([*accesses, *on_chip], accesses)
         return Conduct(accesses, accesses)
 
     def _beside(self, op: Op, kinds: Any) -> list[Any]:
