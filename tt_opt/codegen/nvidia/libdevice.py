@@ -41,10 +41,10 @@ def _definition(symbol: str, capability: int) -> str:
 
 
 def _variable(symbol: str) -> str:
-    try:
-        return str(_library().get_global_variable(symbol))
-    except NameError:
-        raise CompileError(f"{libdevice_path()} has no '{symbol}'; a newer CUDA toolkit may") from None
+    for variable in _library().global_variables:
+        if variable.name == symbol:
+            return str(variable)
+    raise CompileError(f"{libdevice_path()} has no '{symbol}'; a newer CUDA toolkit may")
 
 
 def definitions(symbols: Iterable[str], capability: int) -> str:
@@ -57,5 +57,5 @@ def definitions(symbols: Iterable[str], capability: int) -> str:
         used = [name.strip('"') for name in _SYMBOL.findall(found[symbol]) if not name.startswith("llvm.")]
         pending += [name for name in dict.fromkeys(used) if name not in found and name not in pending]
     text = "\n".join(found.values())
-    records = [str(record) for record in _library().struct_types] if "%struct." in text else []
+    records = [str(record) for record in _library().struct_types if f"%{record.name} " in text and record.name]
     return "\n".join([*records, text])
