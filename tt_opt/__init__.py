@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tt_opt.compiler import run_passes
     from tt_opt.ir.diagnostics import CompileError
     from tt_opt.passes.registry import register_pass
-    from tt_opt.runtime.arguments import ArgumentError
+    from tt_opt.runtime.arguments import ArgumentError, LaunchError
     from tt_opt.runtime.kernel import Kernel, compile
     from tt_opt.syntax import parse, print_module, verify
     from tt_opt.targets.options import Options
@@ -17,6 +17,7 @@ __all__ = [
     "ArgumentError",
     "CompileError",
     "Kernel",
+    "LaunchError",
     "Options",
     "compile",
     "parse",
@@ -30,6 +31,7 @@ _HOMES = {
     "ArgumentError": "runtime.arguments",
     "CompileError": "ir.diagnostics",
     "Kernel": "runtime.kernel",
+    "LaunchError": "runtime.arguments",
     "Options": "targets.options",
     "compile": "runtime.kernel",
     "parse": "syntax",

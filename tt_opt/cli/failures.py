@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import click
 
 from tt_opt.cli import terminal
+from tt_opt.cli.command import options_from
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Source
 from tt_opt.passes.registry import PipelineError
@@ -48,7 +49,7 @@ def _report(source: Source, summary: str, details: str) -> None:
 
     ctx = click.get_current_context()
     terminal.show(f"{source.name}: error: {summary}")
-    path = write_reproducer(source, _command(ctx), details, ctx.params.get("kernel"), ctx.params.get("signature"))
+    path = write_reproducer(source, _command(ctx), details, options_from(ctx.params), ctx.params["signature"])
     terminal.show(f"note: this is a bug in tt-opt. The input, the command and the traceback are in {path}")
     terminal.show(f"note: `tt-lit run {path}` repeats it, and `tt-reduce {path}` shrinks it")
 

@@ -89,7 +89,7 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
 
         write_outputs({output: pass_listing()})
     elif flags["print_pipeline"]:
-        module = _load(read_source(file), flags) if file else Module.empty()
+        module = _load(read_source(file), steps, flags) if file else Module.empty()
         write_outputs({output: "".join(f"{run.label}\n" for run in plan(module, steps, options_from(flags)))})
     else:
         source = read_source(file or standard_input())
@@ -104,9 +104,11 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
         ctx.exit(INPUT_AT_FAULT if None in texts else 0)
 
 
-def _load(source: Source, flags: dict[str, Any]) -> Module:
+def _load(source: Source, steps: Sequence[Step], flags: dict[str, Any]) -> Module:
+    targets = (registry.find(step.flag).target for step in steps)
+    target = next((target for target in targets if target != "any"), "gpu")
     unregistered = flags["allow_unregistered_dialect"]
-    return load_module(source, flags["kernel"], flags["signature"], allow_unregistered=unregistered)
+    return load_module(source, options_from(flags), flags["signature"], target, allow_unregistered=unregistered)
 
 
 def _stored_steps(source: Source) -> list[Step]:
@@ -196,7 +198,7 @@ class _Job:
 
     def _transform(self, part: Source) -> str:
         with self.timer.timing("parse and verify"):
-            module = _load(part, self.flags)
+            module = _load(part, self.steps, self.flags)
         original = module.clone() if self.flags["report"] else None
         options = options_from(self.flags)
         runs = plan(module, self.steps, options)

@@ -87,7 +87,7 @@ def load_passes(paths: Sequence[str]) -> None:
             exec(compile(source, path, "exec"), vars(module))
         except Exception as failure:
             raise user_code_error(failure, [path]) or failure from None
-        if registry.user_passes() == known:
+        if all(any(info is old for old in known) for info in registry.user_passes()):
             raise CompileError(
                 'the file registers no pass; put @tt_opt.register_pass("NAME") on a function(module, options)',
                 FileLocation(path, 1, 1),

@@ -18,6 +18,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import UNKNOWN, Position, Source
 from tt_opt.syntax import print_module, read_source
+from tt_opt.targets.options import Options
 from tt_opt.tools.lit.run_lines import RunLine, run_lines, run_shell, shell_script
 from tt_opt.tools.reducer import count_ops, reduce_module
 
@@ -50,7 +51,7 @@ def main(
         raise click.UsageError(f"{source.name} has no RUN line, so --test must say what to keep")
     if test and "{}" not in test:
         test += " {}"
-    best = [load_module(source, kernel, signature)]
+    best = [load_module(source, Options(kernel=kernel), signature)]
     with tempfile.TemporaryDirectory(prefix="tt-reduce-") as folder:
         tester = _Tester(source, test, runs, folder, timeout)
         tester.calibrate(print_module(best[0]))

@@ -96,7 +96,7 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         key = "amdgcn" if ".amdgcn_target" in source.text else "ptx"
         artifacts = Artifacts({key: source.text}, _read_metadata(flags["metadata"]))
     elif device == "interp":
-        module = load_module(source, options.kernel, flags["signature"])
+        module = load_module(source, options, flags["signature"], "cpu")
         Signature(describe_kernel(module.kernel(options.kernel))).convert(values)
         import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel)
         return

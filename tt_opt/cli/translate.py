@@ -181,7 +181,7 @@ def _library(jobs: Sequence[Job], archs: Sequence[str], workers: int) -> Artifac
 
 def _load(job: Job) -> Module:
     with reproducing(job.source):
-        return load_module(job.source, job.request.options.kernel, job.request.signature)
+        return load_module(job.source, job.request.options, job.request.signature, job.request.default_target)
 
 
 def _report(job: Job) -> str:

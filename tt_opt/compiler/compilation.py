@@ -1,17 +1,18 @@
 """From a program to its artifacts, through the cache."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache as remembered
 from typing import Any, NamedTuple
 
 from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.nvidia import toolkit
 from tt_opt.compiler import cache
 from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.settings import checked
 from tt_opt.compiler.translation import translate
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics, report
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
 from tt_opt.ir.locations import UNKNOWN, FileLocation, Source
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options
@@ -35,11 +36,11 @@ def compile_program(program: Source | Module, request: Request, *, cached: bool 
     """A module is used up. The cache keeps warnings but not remarks, so a caller who wants those goes without it."""
     request = request._replace(options=checked(request.options))
     if isinstance(program, Source) and is_python(program, request.signature):  # Its text does not cover its imports.
-        program = load_module(program, request.options.kernel, request.signature)
+        program = load_module(program, request.options, request.signature, request.default_target)
     if not cached:
         return _compile(program, request)
     text = (program.name, program.text) if isinstance(program, Source) else print_module(program, debuginfo=True)
-    key = cache.key_of(text, request, _surroundings())
+    key = cache.key_of(text, request, surroundings())
     if entry := cache.load(key):
         for message, *place in entry.warnings:
             report(Diagnostic("warning", message, FileLocation(*place) if place else UNKNOWN))
@@ -72,10 +73,18 @@ def _plain(warning: Diagnostic) -> list[Any]:
     return [warning.message, *([places[0].file, places[0].line, places[0].column] if places else [])]
 
 
-def _surroundings() -> list[Any]:
+def surroundings() -> list[Any]:
     """What else decides the output: our variables, the CPU that `native` stands for, and NVIDIA's tools."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
-    return [sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME)), _host_cpu()]
+    variables = sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME))
+    return [variables, _host_cpu(), _tool(toolkit.ptxas_path), _tool(toolkit.libdevice_path)]
+
+
+def _tool(find: Callable[[], str]) -> Any:
+    try:
+        return cache.file_identity(find())
+    except CompileError:
+        return None
 
 
 @remembered

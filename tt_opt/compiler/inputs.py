@@ -1,11 +1,12 @@
 """Reading a program: IR of any stage, or Python source."""
 
 import re
-from importlib import import_module
 
+from tt_opt.compiler.settings import DEFAULT_ARCH, checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.locations import Source
 from tt_opt.syntax import parse
+from tt_opt.targets.options import Options
 
 SPLIT_MARKER = "// -----"
 
@@ -15,10 +16,20 @@ def is_python(source: Source, signature: str | None) -> bool:
 
 
 def load_module(
-    source: Source, kernel: str | None = None, signature: str | None = None, *, allow_unregistered: bool = False
+    source: Source,
+    options: Options | None = None,
+    signature: str | None = None,
+    default_target: str = "gpu",
+    *,
+    allow_unregistered: bool = False,
 ) -> Module:
+    """The options and the default target matter only to Python source, which may ask what it is compiled for."""
     if is_python(source, signature):
-        return import_module("tt_opt.frontend").load_kernel(source, kernel, signature)
+        from tt_opt.frontend import load_kernel
+
+        options = checked(options or Options())
+        options = options._replace(arch=options.arch or DEFAULT_ARCH[default_target])
+        return load_kernel(source, options.kernel, signature, options)
     padding = "\n" * (source.first_line - 1)  # A part of a split file keeps its line numbers.
     return parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
 

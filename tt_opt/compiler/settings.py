@@ -12,6 +12,7 @@ from tt_opt.targets.options import Options
 DEFAULT_ARCH = {"gpu": DEFAULT_GPU.arch, "nvidia": DEFAULT_GPU.arch, "amd": "gfx942", "cpu": "native"}
 
 _MOST_THREADS = 1024
+_TUNED = ("num_warps", "num_stages", "num_ctas")
 _RANGES = {"num_warps": (1, 32), "num_stages": (0, 64), "num_ctas": (1, 16), "maxnreg": (16, 256)}
 
 
@@ -38,12 +39,20 @@ def checked_arch(arch: str) -> str:
         return target.arch
     if is_gpu_arch(arch) or arch.lower().startswith(("sm", "cuda", "hip")):
         raise PipelineError(f"unknown GPU '{arch}'; the GPUs are {', '.join(GPU_TARGETS)}")
+    from tt_opt.targets.cpu import CPU_NAMES
+
+    if arch not in CPU_NAMES:
+        hint = registry.suggestion(arch, [*CPU_NAMES, *GPU_TARGETS]) or f"; the CPUs are {', '.join(CPU_NAMES)}"
+        raise PipelineError(f"unknown architecture '{arch}'{hint}")
     return arch
 
 
 def settle(module: Module, level: Level, options: Options, wanted: Sequence[str]) -> Options:
     """Decide the architecture: the option, else the module's, else the default for the `wanted` kinds of target."""
     own = recorded_arch(module)
+    if level <= Level.TTIR:  # The front end records the configuration of an autotuned kernel.
+        tuned = {name: module.attrs.get(f"tt_opt.{name.replace('_', '-')}") for name in _TUNED}
+        options = options._replace(**{name: value for name, value in tuned.items() if getattr(options, name) is None})
     if level >= Level.TTGIR:
         kind = "cpu" if level is Level.TTCIR else "amd" if module.threads_per_warp == 64 else "gpu"
         own = own or options.arch or DEFAULT_ARCH[kind]

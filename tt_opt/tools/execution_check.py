@@ -115,7 +115,7 @@ class ExecutionCheck(Observer):
         trials, fault = [], None
         for recipe in made_up.RECIPES[: 1 if is_given else None]:
             for size in made_up.BUFFER_SIZES[: 1 if is_given else None]:
-                launch = self._launch(function, recipe, size, math.inf if is_given else _MOST_TRIPS)
+                launch = self._launch(function, recipe, size, math.inf if is_given and self._args else _MOST_TRIPS)
                 try:
                     trials.append((launch, launch.run(module)))
                 except CompileError as error:

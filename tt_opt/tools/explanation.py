@@ -4,23 +4,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics
-from tt_opt.ir.locations import FileLocation
+from tt_opt.ir.locations import FileLocation, Location, Position
 
 
-def place_of(diagnostic: Diagnostic) -> FileLocation | None:
+def place_at(loc: Location, position: Position | None) -> FileLocation | None:
     """Where in the kernel itself: for an op of an inlined function, the call."""
-    frames = diagnostic.loc.frames()
-    return frames[-1] if frames else diagnostic.position.location if diagnostic.position else None
+    frames = loc.frames()
+    return frames[-1] if frames else position.location if position else None
 
 
 def in_source_order(remarks: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Passes that run again, and loops that are peeled, say the same twice; it is kept once."""
-    distinct = {(remark.message, place_of(remark)): remark for remark in remarks}
+    distinct = {(remark.message, place_at(remark.loc, remark.position)): remark for remark in remarks}
     return sorted(distinct.values(), key=_rank)
 
 
 def _rank(remark: Diagnostic) -> tuple[bool, str, int]:
-    place = place_of(remark)
+    place = place_at(remark.loc, remark.position)
     return (False, place.file, place.line) if place else (True, "", 0)
 
 

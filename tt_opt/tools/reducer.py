@@ -5,6 +5,7 @@ Each move simplifies one op. It is tried on runs of ops, which halve in length; 
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from tt_opt.compiler import run_passes
 from tt_opt.dialects import arith, scf, tt
@@ -29,17 +30,8 @@ def reduce_module(
 ) -> Module:
     """`is_interesting` gets the text of each candidate, and `progress` each one that is the new best."""
     search = _Search(module, is_interesting, progress)
-    size = None
-    while size != _size(search.best):
-        size = _size(search.best)
-        # Where the fault needs an op that nothing uses, unused ops must be tried one by one.
-        search.sweeps = True
-        search.sweeps = search.attempt(lambda module: None) or not _unused_ops(search.best)
-        for move in (_delete, _unwrap, _forward_operand, _make_constant, _drop_mask, _reuse_value, _make_parameter):
-            search.apply_everywhere(move)
-        for flag in _TIDYING_PASSES:
-            search.attempt(lambda module, flag=flag: _run_if_it_works(module, flag))  # type: ignore[misc]
-        search.apply_everywhere(_drop_parameters)
+    while search.round(sweeps=True) or search.round(sweeps=False):  # The fault may need an op that nothing uses.
+        pass
     return search.best
 
 
@@ -54,6 +46,18 @@ class _Search:
         self.best, self._is_interesting, self._progress = module, is_interesting, progress
         self.sweeps = True
         self._tried: set[str] = set()
+
+    def round(self, sweeps: bool) -> bool:
+        """Try every move, and tell whether one helped."""
+        start, self.sweeps = self.best, sweeps
+        if sweeps and _unused_ops(start) and not self.attempt(lambda module: None):
+            return False
+        for move in (_delete, _unwrap, _forward_operand, _make_constant, _drop_mask, _reuse_value, _make_parameter):
+            self.apply_everywhere(move)
+        for flag in _TIDYING_PASSES:
+            self.attempt(partial(_run_if_it_works, flag=flag))
+        self.apply_everywhere(_drop_parameters)
+        return self.best is not start
 
     def attempt(self, change: Callable[[Module], None]) -> bool:
         candidate = self.best.clone()

@@ -1,7 +1,24 @@
-"""The lists of passes and ops, made from the code."""
+"""The lists of passes and ops, made from the code. `python -m tt_opt.tools.reference docs` writes the pages."""
 
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+
+from tt_opt.compiler.files import write_files
+from tt_opt.compiler.planning import expand
+from tt_opt.compiler.stages import family_of, serves
+from tt_opt.dialects import find_op, op_names
+from tt_opt.ir import Op, traits
+from tt_opt.ir.fields import Operands, OptionalOperand
 from tt_opt.passes import registry
 from tt_opt.passes.info import PassInfo, Stage
+from tt_opt.targets.options import Options
+
+_GENERATED = "<!-- Made from the code by `python -m tt_opt.tools.reference docs`. -->"
+_EXAMPLE_ARCHS = ("sm_80", "sm_90", "sm_100", "gfx942", "x86-64-v3", "sapphirerapids")
+_TRAITS = {traits.PURE: "pure", traits.ELEMENTWISE: "elementwise", traits.TERMINATOR: "terminator"}
 
 
 def pass_listing() -> str:
@@ -13,7 +30,7 @@ def pass_listing() -> str:
             lines.append(f"  {_usage(entry):<36} {entry.help}")
             if isinstance(entry, PassInfo):
                 lines += [f"{'':<39}{option.name}: {option.help}" for option in entry.options if option.help]
-                lines += [f"{'':<39}also -{alias.lstrip('-')}" for alias in entry.aliases]
+                lines += [f"{'':<39}also {', '.join(_aliases(entry))}"] if entry.aliases else []
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -22,3 +39,61 @@ def _usage(entry: PassInfo | Stage) -> str:
         return f"--{entry.flag}"
     first = entry.options[0]
     return f"--{entry.flag}[={'|'.join(first.choices) or first.name.upper()}]"
+
+
+def _aliases(info: PassInfo) -> list[str]:
+    return [f"-{alias.lstrip('-')}" for alias in info.aliases]
+
+
+def pages() -> dict[str, str]:
+    return {name: "\n".join(lines) + "\n" for name, lines in {"passes.md": _passes(), "ops.md": _ops()}.items()}
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _table(*headings: str) -> list[str]:
+    return ["", _row(*headings), _row(*["---"] * len(headings))]
+
+
+def _passes() -> Iterator[str]:
+    yield from ["# Passes", "", _GENERATED, "", "[Commands](commands.md) says how to run them.", "", "## Stages"]
+    for stage in (entry for entries in registry.catalogs().values() for entry in entries if isinstance(entry, Stage)):
+        yield from ["", f"### `--{stage.flag}`", "", stage.help, *_table("for", "runs")]
+        archs: dict[str, list[str]] = {}
+        for arch in (arch for arch in _EXAMPLE_ARCHS if serves(stage.target, family_of(arch))):
+            flags = " ".join(f"`{run.label}`" for run in expand([stage.flag], Options(arch)))
+            archs.setdefault(flags, []).append(f"`{arch}`")
+        yield from (_row(", ".join(names), flags) for flags, names in archs.items() if flags)
+    for area, entries in registry.catalogs().items():
+        yield from ["", f"## `passes/{area}`", *_table("flag", "what it does", "targets", "`triton-opt` spelling")]
+        for info in (entry for entry in entries if isinstance(entry, PassInfo)):
+            options = "".join(f"<br>`{option.name}`: {option.help}" for option in info.options if option.help)
+            yield _row(
+                f"`{_usage(info)}`", info.help + options, info.target, " ".join(f"`{a}`" for a in _aliases(info))
+            )
+
+
+def _ops() -> Iterator[str]:
+    yield from ["# Ops", "", _GENERATED, ""]
+    yield "Each op with its class in `tt_opt.dialects`, and the Python names of its operands and attributes."
+    yield "`x?` may be absent, and `x*` is a list."
+    kinds = [kind for name in sorted(op_names()) if "." in name and (kind := find_op(name))]
+    for dialect, members in groupby(kinds, lambda kind: kind.name.partition(".")[0]):
+        yield from ["", f"## `{dialect}`", *_table("op", "class", "operands", "attributes", "notes")]
+        yield from map(_op_row, members)
+
+
+def _op_row(kind: type[Op]) -> str:
+    marks = {OptionalOperand: "?", Operands: "*"}
+    operands = ", ".join(f"`{field.name}{marks.get(type(field), '')}`" for field in kind.operand_fields)
+    attributes = ", ".join(f"`{name}`" for name in kind.attr_fields)
+    summary = " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
+    facts = ", ".join(word for trait, word in _TRAITS.items() if kind.traits & trait)
+    notes = " ".join(filter(None, [summary, facts and f"({facts})"]))
+    return _row(f"`{kind.name}`", f"`{kind.__name__}`", operands, attributes, notes)
+
+
+if __name__ == "__main__":
+    write_files({os.path.join(sys.argv[1], name): text for name, text in pages().items()})

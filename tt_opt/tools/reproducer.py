@@ -11,17 +11,18 @@ from tt_opt import __version__
 from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.ir.locations import Source
 from tt_opt.syntax import print_module
+from tt_opt.targets.options import Options
 
 
 def write_reproducer(
-    source: Source, command: Sequence[str], failure: str, kernel: str | None, signature: str | None
+    source: Source, command: Sequence[str], failure: str, options: Options, signature: str | None
 ) -> str:
     """Return the path of the new file. In `command`, `%s` stands for the input."""
     text, comment, suffix = source.text, "//", ".mlir"
     if is_python(source, signature):
         comment, suffix = "#", ".py"
         with suppress(Exception):  # IR needs no other files. If the front end is what failed, there is none.
-            text = print_module(load_module(source, kernel, signature), debuginfo=True)
+            text = print_module(load_module(source, options, signature), debuginfo=True)
             comment, suffix = "//", ".mlir"
     if signature and suffix == ".py":
         command = [*command, f"--signature={signature}"]

@@ -20,10 +20,16 @@ class FilesWithRunLines(ShTest):
     """A user's folder holds kernels beside its tests."""
 
     def getTestsInDirectory(self, *args: Any) -> Iterator[Any]:
-        return (test for test in super().getTestsInDirectory(*args) if has_run_line(test.getSourcePath()))
+        return (test for test in super().getTestsInDirectory(*args) if _has_run_line(test.getSourcePath()))
+
+    def execute(self, test: Any, lit_config: Any) -> Any:
+        """lit puts a path into a command as it is, so one with a space needs quotes around its `%s`."""
+        has_space = " " in test.getSourcePath() + test.getExecPath()
+        self.extra_substitutions = [(r"(^|[\s=])(%[sStp])(?![a-zA-Z_])", r'\1"\2"')] if has_space else []
+        return super().execute(test, lit_config)
 
 
-def has_run_line(path: str) -> bool:
+def _has_run_line(path: str) -> bool:
     with open(path, "rb") as file:
         return b"RUN:" in file.read()
 

@@ -1,0 +1,1 @@
+"""Layouts made visible: who holds what, and what it costs to move."""
