@@ -23,13 +23,15 @@ from tt_opt.cli.failures import reproducing, reproducing_with_llvm
 from tt_opt.cli.pass_flags import PassCommand, load_passes, user_code_error
 from tt_opt.compiler.inputs import SPLIT_MARKER, load_module, split_source
 from tt_opt.compiler.planning import plan
-from tt_opt.compiler.runner import Observer, collector_paused, execute
+from tt_opt.compiler.runner import Observer, execute
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
 from tt_opt.ir.locations import Position, Source
 from tt_opt.passes import registry
 from tt_opt.passes.info import Step
 from tt_opt.syntax import print_module, read_source
+from tt_opt.syntax.files import pick_dump
 from tt_opt.syntax.releases import RELEASES
 from tt_opt.targets.options import Options
 from tt_opt.tools import observers
@@ -50,6 +52,7 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @click.option("--run-reproducer", is_flag=True, help="Run the pipeline stored in one of MLIR's reproducers.")
 @click.option("--load-pass", multiple=True, type=FILE, metavar="FILE.py", help="Add the passes of a Python file.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat the parts between '{SPLIT_MARKER}' lines apart.")
+@click.option("--ir-dump", type=int, metavar="N", help="Read section N of a log of 'IR Dump' sections; -1 is the last.")
 @click.option("--verify-diagnostics", is_flag=True, help="Check messages against 'expected-error {{…}}' comments.")
 @click.option("--allow-unregistered-dialect", is_flag=True, help="Keep unknown ops that are in generic form.")
 @click.option("--verify-each", is_flag=True, help="Verify after every pass, not only after the last.")
@@ -93,6 +96,8 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
         write_outputs({output: "".join(f"{run.label}\n" for run in plan(module, steps, options_from(flags)))})
     else:
         source = read_source(file or standard_input())
+        if flags["ir_dump"] is not None:
+            source = pick_dump(source, flags["ir_dump"])
         if flags["run_reproducer"]:
             steps = [*_stored_steps(source), *steps]
         job = _Job(steps, flags)

@@ -1,11 +1,10 @@
 """Calling passes in order, with observers around each."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from tt_opt.compiler.planning import Run, plan
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.passes import registry
 from tt_opt.passes.info import Step
@@ -55,15 +54,3 @@ def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] =
                 observer.after(run, module)
         for observer in observers:
             observer.finish(module)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """The IR is full of cycles that stay alive: looking for garbage among them takes time and finds little."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

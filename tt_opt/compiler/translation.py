@@ -6,10 +6,11 @@ from typing import Any
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.planning import expand
-from tt_opt.compiler.runner import Observer, collector_paused, execute
+from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import checked, settle
 from tt_opt.compiler.stages import Level, family_of, level_of
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.collector import collector_paused
 from tt_opt.passes import registry
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module

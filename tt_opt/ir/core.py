@@ -90,9 +90,11 @@ class Op:
     ) -> None:
         self.operands = list(operands)  # Read freely; change through set_operand(s) or the op's fields.
         self.segments = segments  # How many operands each field has, if that can vary.
-        self.results = [Value(type, self, index) for index, type in enumerate(result_types)]
+        self.results: list[Value] = []
+        for type in result_types:
+            self.results.append(Value(type, self, len(self.results)))
         self.attrs = {} if attrs is None else attrs
-        self.regions = [Region(self) for _ in self.region_fields]
+        self.regions = [Region(self) for _ in self.region_fields] if self.region_fields else []
         self.successors: Sequence[Block] = ()
         self.loc, self.position = loc, position
         self.parent: Block | None = None

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from tt_opt.ir.attributes import Dictionary
 from tt_opt.ir.diagnostics import CompileError, suggestion
 from tt_opt.ir.limits import MAX_NESTING
-from tt_opt.ir.locations import UNKNOWN, Location, Position, Source
+from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, Location, NameLocation, Position, Source
 from tt_opt.ir.types import Type
-from tt_opt.syntax.grammar import GrammarError, Statement, parse_rule
+from tt_opt.syntax.grammar import FileOutline, GrammarError, Statement, parse_rule, parse_short
 from tt_opt.syntax.literals import Literals, as_attribute, as_type
 from tt_opt.syntax.numbers import LiteralError, read_integer
 from tt_opt.syntax.releases import Evidence
@@ -21,12 +21,17 @@ T = TypeVar("T")
 VALUE = re.compile(r"(%[\w$.-]+(?:#[0-9]+)?)")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
 STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
-_SPACE = re.compile(r"(?:\s|//[^\n]*)*+")
+_skip_space = re.compile(r"\s*+(?://[^\n]*+\s*+)*+").match
 _INTEGER = re.compile(r"-?[0-9]+")
 _ATOM = re.compile(rf"@?{STRING.pattern}|[#!@]?[\w$.+-]*")
 _BRACKETS = re.compile(rf"{STRING.pattern}|//[^\n]*|->|[][(){{}}<>]")
 _SHALLOW_TYPE = re.compile(r"[!\w.]++(?:<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)?")
 _ALIAS_HEAD = re.compile(r"([#!][\w$.-]+)\s*=")
+_FLAT_LOCATION = re.compile(
+    r'loc\((?:("[^"\\\n]*+")(?::([0-9]{1,9}):([0-9]{1,9})|\((#\w+)\))?|callsite\((#\w+) at (#\w+)\)|(#\w+)|unknown)\)'
+)
+_FLAT_ALIAS = re.compile(r"(#\w+) = " + _FLAT_LOCATION.pattern)
+_LONGEST_FORWARD_CHAIN = 20
 _NEXT = re.compile(r"[%#!@^]?[\w$.]{1,40}|.")
 
 
@@ -46,7 +51,7 @@ class Cursor:
         self.evidence = Evidence()
         self._literals = Literals(self._alias, self.evidence)
         self._meanings: dict[str, Any] = {}
-        self._definitions: dict[str, Statement] = {}
+        self._definitions: dict[str, list[Any]] = {}  # A statement, or the parts of a flat location.
         self._aliases: dict[str, Any] = {}
         self._resolving: list[str] = []
 
@@ -63,7 +68,7 @@ class Cursor:
     # Punctuation and words.
 
     def move(self, offset: int) -> None:
-        self.offset = _SPACE.match(self.text, offset, self.end).end()  # type: ignore[union-attr]
+        self.offset = _skip_space(self.text, offset, self.end).end()  # type: ignore[union-attr]
 
     @property
     def at_end(self) -> bool:
@@ -161,15 +166,34 @@ class Cursor:
 
     def location(self) -> Location:
         """The `loc(…)` that stands here, if any."""
+        if found := _FLAT_LOCATION.match(self.text, self.offset, self.end):
+            try:
+                location = self._flat_location(*found.groups())
+            except LiteralError as error:
+                raise self.error(str(error)) from None
+            self.move(found.end())
+            return location
         if not self.accept("loc"):
             return UNKNOWN
         if not self.sees("("):
             raise self.expected("'('")
         end = self.group_end(self.offset)
         self.offset += 1
-        location: Location = self._literal("location", end - 1, "a location", as_attribute)
+        location = self._literal("location", end - 1, "a location", as_attribute)
         self.move(end)
         return location
+
+    def _flat_location(
+        self, name: str, line: str, column: str, child: str, callee: str, caller: str, alias: str
+    ) -> Location:
+        aliased = self._literals.aliased_location
+        if line:
+            return FileLocation(name[1:-1], int(line), int(column))
+        if name:
+            return NameLocation(name[1:-1], aliased(child) if child else UNKNOWN)
+        if callee:
+            return CallSiteLocation(aliased(callee), aliased(caller))
+        return aliased(alias) if alias else UNKNOWN
 
     def _type_end(self) -> int:
         start = self.offset
@@ -205,7 +229,9 @@ class Cursor:
         key = text if rule == "attribute" else f"loc({text})"
         try:
             if key not in self._meanings:
-                self._meanings[key] = self._literals.evaluate(parse_rule(rule, text))
+                self._meanings[key] = self._literals.evaluate(
+                    (parse_short if len(text) < 256 else parse_rule)(rule, text)
+                )
             meaning = check(self._meanings[key])
         except GrammarError as error:
             found = f"unexpected '{error.found[:40]}'" if error.found else "something is missing"
@@ -217,13 +243,20 @@ class Cursor:
 
     # Aliases. A location's may be defined after its use, so all are looked up on demand.
 
-    def define_aliases(self, definitions: list[Statement]) -> None:
-        for definition in definitions:
-            name = _ALIAS_HEAD.match(self.text, definition.start)[1]  # type: ignore[index]
+    def define_aliases(self, outline: FileOutline) -> None:
+        definitions: list[Any] = [parts for run in outline.location_aliases for parts in _FLAT_ALIAS.findall(run)]
+        definitions += [(_ALIAS_HEAD.match(self.text, alias.start)[1], alias) for alias in outline.aliases]  # type: ignore[index]
+        for name, *definition in definitions:
             if self._definitions.setdefault(name, definition) is not definition:
-                raise self.error(f"the alias {name} is defined twice", definition.start)
+                raise self.error(f"the alias {name} is defined twice", self._definition_offsets(name)[-1])
         for name in self._definitions:
-            self._alias(name)
+            try:
+                self._alias(name)
+            except LiteralError as error:
+                raise self.error(str(error), self._definition_offsets(name)[0]) from None
+
+    def _definition_offsets(self, name: str) -> list[int]:
+        return [found.start() for found in re.finditer(rf"{re.escape(name)}\s*=", self.text)]
 
     def _alias(self, name: str) -> Any:
         if name in self._aliases:
@@ -232,13 +265,20 @@ class Cursor:
             raise LiteralError(f"the alias {name} is not defined{suggestion(name, self._definitions)}")
         if name in self._resolving:
             raise LiteralError(f"the alias {name} is defined in terms of itself")
-        resume = self.offset, self.end
-        start, self.end, _ = self._definitions[name]
+        if len(self._resolving) > _LONGEST_FORWARD_CHAIN:
+            raise LiteralError(f"{name} ends too long a chain of aliases that are used before they are defined")
         self._resolving.append(name)
-        self.move(self.text.index("=", start) + 1)
+        definition = self._definitions[name]
+        value = self._read_alias(name, *definition) if len(definition) == 1 else self._flat_location(*definition)
+        self._aliases[self._resolving.pop()] = value
+        return value
+
+    def _read_alias(self, name: str, definition: Statement) -> Any:
+        resume = self.offset, self.end
+        self.end = definition.end
+        self.move(self.text.index("=", definition.start) + 1)
         value = self.type() if name[0] == "!" else self.location() if self.sees("loc(") else self.attribute()
         if not self.at_end:
             raise self.expected("the end of the alias")
-        self._aliases[self._resolving.pop()] = value
         self.offset, self.end = resume
         return value

@@ -23,11 +23,13 @@ _BINARY_FORMATS = {
     b"PK\x03\x04": "a zip archive",
     b"\x93NUMPY": "a NumPy array",
 }
+_DUMP_HEADING = re.compile(r"^// -+// IR Dump (.*?)(?://-+ //)?$", re.MULTILINE)
+_SECTIONS_SHOWN = 5
 _GIVE_TTIR = "give the kernel's .ttir or .ttgir instead"
 _MISTAKES = {
     r"^(<{7} |={7}$|>{7} )": "this is a Git conflict marker; resolve the conflict first",
-    r"^\s*\.(version \d|target sm_|visible \.entry)": f"this is PTX, not Triton IR; {_GIVE_TTIR}",
-    r"^\s*\.(amdgcn_target|amdhsa_kernel) ": f"this is AMDGCN assembly, not Triton IR; {_GIVE_TTIR}",
+    r"^[ \t]*\.(version \d|target sm_|visible \.entry)": f"this is PTX, not Triton IR; {_GIVE_TTIR}",
+    r"^[ \t]*\.(amdgcn_target|amdhsa_kernel) ": f"this is AMDGCN assembly, not Triton IR; {_GIVE_TTIR}",
     r"^(; ModuleID|source_filename =|target (triple|datalayout) =|define .*@)": (
         f"this is LLVM IR, not Triton IR; {_GIVE_TTIR}"
     ),
@@ -70,6 +72,28 @@ def normalise(text: str) -> str:
 def find_mistake(source: Source) -> CompileError | None:
     """Why a text that did not parse is not IR at all, if that is so."""
     for pattern, message in _MISTAKES.items():
-        if found := re.search(pattern.replace(r"^\s*", r"^[ \t]*"), source.text, re.MULTILINE):
+        if found := re.search(pattern, source.text, re.MULTILINE):
             return CompileError(message, position=Position(source, found.start()))
     return None
+
+
+def refuse_log(source: Source) -> None:
+    headings = list(_DUMP_HEADING.finditer(source.text)) if "IR Dump" in source.text else []
+    if len(headings) > 1:
+        message = (
+            f"this is a log with {len(headings)} 'IR Dump' sections; pick one with tt-opt --ir-dump N (-1 for the last)"
+        )
+        error = CompileError(message, position=Position(source, headings[1].start()))
+        for number, heading in enumerate(headings[:_SECTIONS_SHOWN], 1):
+            error.note(f"section {number} is {heading[1].strip()}")
+        raise error
+
+
+def pick_dump(source: Source, number: int) -> Source:
+    """One section of a log, counted from 1, or from the end if negative."""
+    starts = [heading.start() for heading in _DUMP_HEADING.finditer(source.text)]
+    if not 0 < abs(number) <= len(starts):
+        message = f"there is no section {number}: the file has {len(starts)} 'IR Dump' sections"
+        raise CompileError(message, position=Position(source, 0))
+    start, end = list(zip(starts, [*starts[1:], len(source.text)]))[number - (number > 0)]
+    return Source(source.name, source.text[start:end], source.first_line + source.text.count("\n", 0, start))

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,6 +39,7 @@ class RegionOutline(NamedTuple):
 
 class FileOutline(NamedTuple):
     aliases: list[Statement]
+    location_aliases: list[str]  # Runs of lines, each with a location that nests nothing but aliases.
     statements: list[Statement]
 
 
@@ -43,6 +48,10 @@ class GrammarError(Exception):
 
     def __init__(self, offset: int, found: str, expected: set[str]) -> None:
         self.offset, self.found, self.expected = offset, found, expected
+
+
+_LINE = re.compile(r"\S.*")
+_statement = partial(tuple.__new__, Statement)
 
 
 class _Alias(Statement):
@@ -54,25 +63,36 @@ class _Outliner:
 
     def file(self, parts: list[Any]) -> FileOutline:
         aliases: list[Statement] = [part for part in parts if type(part) is _Alias]
-        return FileOutline(aliases, [part for part in parts if type(part) is Statement])
+        return FileOutline(aliases, [part for part in parts if type(part) is str], _statements(parts))
+
+    def location_aliases(self, parts: list[Any]) -> str:
+        return str(parts[0])
+
+    def operations(self, parts: list[Any]) -> list[Statement]:
+        start = parts[0].start_pos
+        return [_statement((start + line.start(), start + line.end(), None)) for line in _LINE.finditer(parts[0])]
 
     def alias(self, parts: list[Any]) -> Statement:
         return _Alias(parts[0].start_pos, parts[0].end_pos)
 
-    def operation(self, parts: list[Any]) -> Statement:
+    def operation(self, parts: list[Any]) -> list[Statement]:
         first, last = parts[0], parts[-1]
-        if first is last:
-            return Statement(first.start_pos, first.end_pos)
         regions = {part.start: part for part in parts if isinstance(part, RegionOutline)}
-        return Statement(first.start_pos, last.end if isinstance(last, RegionOutline) else last.end_pos, regions)
+        return [Statement(first.start_pos, last.end if isinstance(last, RegionOutline) else last.end_pos, regions)]
 
     def block(self, parts: list[Any]) -> BlockOutline:
-        return BlockOutline(Statement(parts[0].start_pos, parts[0].end_pos), parts[1:])
+        return BlockOutline(Statement(parts[0].start_pos, parts[0].end_pos), _statements(parts))
 
     def region(self, parts: list[Any]) -> RegionOutline:
-        entry = [part for part in parts if isinstance(part, Statement)]
+        entry = _statements(parts)
         blocks = [BlockOutline(None, entry)] if entry else []
-        return RegionOutline(parts[0].start_pos, parts[-1].end_pos, blocks + parts[1 + len(entry) : -1])
+        return RegionOutline(
+            parts[0].start_pos, parts[-1].end_pos, blocks + [part for part in parts if type(part) is BlockOutline]
+        )
+
+
+def _statements(parts: list[Any]) -> list[Statement]:
+    return [statement for part in parts if type(part) is list for statement in part]
 
 
 @cache
@@ -81,7 +101,24 @@ def _parser() -> Lark:
 
     grammar = next(path for path in _GRAMMARS if path.exists()).read_text(encoding="utf-8")
     starts = ["file", "region", "attribute", "location"]
-    return Lark(grammar, parser="lalr", start=starts, transformer=_Outliner())  # type: ignore[arg-type]
+    return Lark(grammar, parser="lalr", start=starts, transformer=_Outliner(), cache=_table_file())
+
+
+def _table_file() -> str | bool:
+    """Building the parser takes longer than all else on a small file, so lark keeps it, as Python keeps bytecode."""
+    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for folder in (Path(__file__).parent / "__pycache__", Path(own, "tt-opt")):
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return str(folder / f"mlir.{sys.implementation.cache_tag}.lark")
+    return False
+
+
+@lru_cache(maxsize=4096)
+def parse_short(rule: str, text: str) -> Any:
+    """For the types and attributes that come up in file after file."""
+    return parse_rule(rule, text)
 
 
 def parse_rule(rule: str, text: str) -> Any:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any, NamedTuple
 
 from tt_opt.dialects import find_op, op_names
 from tt_opt.dialects.builtin import Module, unregistered
+from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.core import Block, Op, Region
 from tt_opt.ir.diagnostics import CompileError, suggestion
 from tt_opt.ir.limits import MAX_NESTING
@@ -15,7 +17,7 @@ from tt_opt.ir.traits import ISOLATED, TERMINATOR
 from tt_opt.ir.types import TOKEN, Type
 from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Use
 from tt_opt.syntax.draft import Argument, Draft
-from tt_opt.syntax.files import find_mistake, normalise
+from tt_opt.syntax.files import find_mistake, normalise, refuse_log
 from tt_opt.syntax.formats import Element, compile_syntax
 from tt_opt.syntax.forms import adopt, form_of
 from tt_opt.syntax.generic import GENERIC
@@ -29,17 +31,20 @@ from tt_opt.syntax.verifier import verify, verify_inputs
 
 _LABEL = re.compile(r"\^[\w$.-]+")
 _RESULT = re.compile(r"%[\w$.-]+")
-_SIMPLE_STATEMENT = re.compile(r"(?:(%[\w$.-]+) = )?([\w.]+(?:.*(?= loc\(#)|.*))( loc\(#\w+\))?")
+_ONE_RESULT = re.compile(r"(?:(%[\w$.-]++) = )?(?=[a-z])")
+_position = partial(tuple.__new__, Position)
 
 
 def parse(text: str, name: str = "<input>", allow_unregistered: bool = False) -> Module:
     """The verified module that a text holds. Ops outside any module are put into one."""
     source = Source(name, normalise(text))
-    try:
-        module = Parser(source, allow_unregistered).module()
-    except CompileError as error:
-        raise find_mistake(source) or error from None
-    verify(module)
+    refuse_log(source)
+    with collector_paused():
+        try:
+            module = Parser(source, allow_unregistered).module()
+        except CompileError as error:
+            raise find_mistake(source) or error from None
+        verify(module)
     return module
 
 
@@ -62,14 +67,15 @@ class Parser(Cursor):
         self._regions: dict[int, RegionOutline] = {}
         self._depth = 0
         self._precedents: dict[tuple[str, ...], Precedent] = {}
-        self._locations: dict[str | None, Location] = {None: UNKNOWN}
+        self._locations: dict[str, Location] = {"": UNKNOWN}  # By the text after "loc(".
+        self._text_end = 0  # Where the last op's own text ended, before its location.
         self.op_position = Position(source, 0)
 
     def module(self) -> Module:
         outline: FileOutline = self._outline("file", 0, len(self.text))
         if not outline.statements:
             raise self.error("the file is empty: it holds no IR", 0)
-        self.define_aliases(outline.aliases)
+        self.define_aliases(outline)
         module = Module.empty()
         module.position = Position(self.source, outline.statements[0].start)
         self._statements(module.body, outline.statements)
@@ -97,53 +103,58 @@ class Parser(Cursor):
     # Ops.
 
     def _statements(self, block: Block, statements: list[Statement]) -> None:
-        text, match = self.text, _SIMPLE_STATEMENT.fullmatch
         for start, end, regions in statements:
-            simple = None if regions else match(text, start, end)
-            if simple:
-                pieces = VALUE.split(simple[2])
+            key = None
+            head = None if regions else _ONE_RESULT.match(self.text, start, end)
+            if head:
+                line, _, location = self.text[head.end() : end].partition(" loc(")
+                pieces = VALUE.split(line)
                 key = tuple(pieces[::2])
                 precedent = self._precedents.get(key)
-                if precedent and self._follow(precedent, simple, pieces, block):
+                if precedent and self._follow(precedent, head, pieces, location, end, block):
                     continue
             self.end, self._regions = end, regions or {}
             self.move(start)
             op, uses = self._operation(block)
-            if simple and self.at_end and not op.regions and not op.successors:
-                self._remember(key, simple, op, uses)
+            whole = head and self.at_end and head.end() + len(line) + bool(location) == self._text_end
+            if key and whole and not op.regions and not op.successors:
+                self._remember(key, op, uses)
             while not self.at_end:
-                if not (self.sees(("%", '"')) or "." in (WORD.match(text, self.offset) or "_")[0]):
+                if not (self.sees(("%", '"')) or "." in (WORD.match(self.text, self.offset) or "_")[0]):
                     raise self.expected(f"the end of {op.name}")
                 op, _ = self._operation(block)
 
-    def _remember(self, key: tuple[str, ...], simple: re.Match[str], op: Op, uses: list[Use]) -> None:
-        if simple[3]:
-            self._locations[simple[3]] = op.loc
-        if len(uses) == len(key) - 1 and "loc" not in simple[2].replace("loca", "").replace("lock", ""):
-            places = {use: 2 * place + 1 for place, use in enumerate(sorted(uses, key=lambda use: use.offset))}
+    def _remember(self, key: tuple[str, ...], op: Op, uses: list[Use]) -> None:
+        if len(uses) == len(key) - 1:
+            written = sorted([use.offset for use in uses])
+            order = [2 * written.index(use.offset) + 1 for use in uses]
             operand_types, result_types = [value.type for value in op.operands], [value.type for value in op.results]
-            order = [places[use] for use in uses]
             self._precedents[key] = Precedent(type(op), order, operand_types, result_types, dict(op.attrs), op.segments)
 
-    def _follow(self, precedent: Precedent, simple: re.Match[str], pieces: list[str], block: Block) -> bool:
+    def _follow(
+        self, precedent: Precedent, head: re.Match[str], pieces: list[str], location: str, end: int, block: Block
+    ) -> bool:
         """Make an op like its precedent. If anything is amiss, leave it to the full reading to say what."""
         kind, order, operand_types, result_types, attrs, segments = precedent
-        result, _, location = simple.groups()
-        values = self._scope.values
+        result, values = head[1], self._scope.values
         try:
             operands = [values[pieces[place]] for place in order]
         except KeyError:
             return False
         if [value.type for value in operands] != operand_types or (result and len(result_types) != 1):
             return False
-        if location not in self._locations:
-            self.end = simple.end()
-            self.move(simple.start(3))
-            self._locations[location] = self.location()
-        position = Position(self.source, simple.start(2))
-        op = block.insert(kind(operands, result_types, dict(attrs), segments, self._locations[location], position))
+        loc = self._locations.get(location)
+        if loc is None:
+            self.offset, self.end = end - len(location) - len("loc("), end
+            loc = self.location()
+            if not self.at_end:
+                return False
+            self._locations[location] = loc
+        op = block.insert(
+            kind(operands, result_types, attrs.copy(), segments, loc, _position((self.source, head.end())))
+        )
         if result:
-            self._scope.define(result, simple.start(), op.results)
+            self._scope.define(result, head.start(), op.results)
         return True
 
     def _operation(self, block: Block) -> tuple[Op, list[Use]]:
@@ -158,6 +169,7 @@ class Parser(Cursor):
             raise self.op_error(str(error)) from None
         uses = [use for group in draft.groups for use in group]
         op = block.insert(self._build(draft, uses))
+        self._text_end = self.offset
         op.loc, op.position = self.location(), position
         named = sum(count for _, count in results)
         if results and named != len(op.results):

@@ -1,0 +1,17 @@
+"""Keeping Python's cycle collector out of the way."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The IR is full of cycles that stay alive: looking for garbage among them takes time and finds little."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
