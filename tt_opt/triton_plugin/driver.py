@@ -1,0 +1,111 @@
+"""The driver half: which device there is, and loading and timing kernels on it."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+
+from tt_opt.triton_plugin import host, selected_device
+from tt_opt.triton_plugin.launching import Launch
+
+_BENCHMARK_FLUSH_BYTES = 256 << 20
+_NO_LIMIT = 1 << 30
+
+
+class Driver(DriverBase):
+    launcher_cls = Launch
+
+    def __init__(self) -> None:
+        self.device, self.utils = selected_device(), self
+        if self.device == "cuda":
+            import torch
+
+            self.get_current_device, self.set_current_device = torch.cuda.current_device, torch.cuda.set_device
+            self.get_current_stream = torch._C._cuda_getCurrentRawStream
+            self.get_device_capability = torch.cuda.get_device_capability
+        else:
+            self.get_current_device, self.get_current_stream = host.current_device, lambda device=0: 0
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return selected_device() is not None
+
+    def get_current_target(self) -> GPUTarget:
+        if self.device == "cpu":
+            return GPUTarget("cpu", os.environ.get("TT_TRITON_ARCH", "native"), 32)
+        if self.device == "sim":
+            return GPUTarget("cuda", int(os.environ.get("TT_TRITON_ARCH", "sm_90").removeprefix("sm_")), 32)
+        major, minor = self.get_device_capability(self.get_current_device())
+        return GPUTarget("cuda", 10 * major + minor, 32)
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cuda", self.get_current_device()) if self.device == "cuda" else torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        return import_module("torch.cuda") if self.device == "cuda" else host
+
+    def get_device_properties(self, device: int) -> dict[str, int]:
+        cores, shared = len(os.sched_getaffinity(0)), _NO_LIMIT
+        clocks = {"sm_clock_rate": 0, "mem_clock_rate": 0, "mem_bus_width": 0}
+        if self.device == "cuda":
+            gpu = self.get_device_interface().get_device_properties(device)
+            cores, shared = gpu.multi_processor_count, gpu.shared_memory_per_block_optin
+            spelled = zip(clocks, ("clock_rate", "memory_clock_rate", "memory_bus_width"))
+            clocks = {ours: getattr(gpu, theirs, 0) for ours, theirs in spelled}
+        return {
+            "multiprocessor_count": cores,
+            "max_shared_mem": shared,
+            "max_num_regs": 65536,
+            "warpSize": 32,
+            **clocks,
+        }
+
+    def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[Any, Any, int, int, int]:
+        """The module, the function, its registers, its spilled words and the most threads it can have."""
+        from tt_opt.triton_plugin.translation import unpack
+
+        kind, artifacts = unpack(binary)
+        launcher = import_module(f"tt_opt.runtime.{kind}").Launcher(artifacts)
+        registers, spilled_bytes = (artifacts.metadata.get(key) or 0 for key in ("registers", "spills"))
+        return launcher, launcher, max(registers, 1), spilled_bytes // 4, _NO_LIMIT
+
+    def unload_module(self, module: Any) -> None:
+        """A launcher goes with its last reference."""
+
+    def map_python_to_cpp_type(self, ty: str) -> str:
+        raise NotImplementedError("to call a kernel from C, build a library with `tt-translate so`")
+
+    def get_benchmarker(self) -> Any:
+        from triton.testing import do_bench
+
+        return do_bench
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """On a CPU the caches stay warm: flushing them takes far longer than most kernels."""
+        if self.device != "cuda":
+            return None
+        import torch
+
+        return torch.empty(_BENCHMARK_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+
+    def clear_cache(self, cache: Any) -> None:
+        if cache is not None:
+            cache.zero_()
+
+
+def _displace_tritons_own() -> None:
+    """Triton 3.6 wants just one active driver, and every release just one compiler for a target."""
+    for vendor, driver in (("nvidia", "CudaDriver"), ("amd", "HIPDriver")):
+        if find_spec(f"triton.backends.{vendor}"):
+            getattr(import_module(f"triton.backends.{vendor}.driver"), driver).is_active = staticmethod(lambda: False)
+    if selected_device() != "cpu":
+        import_module("triton.backends.nvidia.compiler").CUDABackend.supports_target = staticmethod(lambda _: False)
+
+
+if selected_device():
+    _displace_tritons_own()

@@ -1,0 +1,23 @@
+"""The part of `torch.cuda` that Triton's benchmarks use, for launches that have finished when they return."""
+
+import time
+
+
+class Event:
+    def __init__(self, enable_timing: bool = True) -> None:
+        self._seconds = 0.0
+
+    def record(self) -> None:
+        self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end: "Event") -> float:
+        """In milliseconds."""
+        return (end._seconds - self._seconds) * 1000
+
+
+def synchronize() -> None:
+    """Nothing is ever pending."""
+
+
+def current_device() -> int:
+    return 0
