@@ -213,6 +213,13 @@ class AsyncTmaCopyGlobalToLocal(Op):
         require_mutable(self, self.dst)
 
 
+def _whole_tile(piece: Type, block: Type) -> Type:
+    """A swizzled tile is stored in boxes as wide as the swizzle, so a store may move just some of its columns."""
+    swizzle_bytes = getattr(piece.encoding, "swizzling_byte_width", 0)
+    is_piece = block.shape and 0 < swizzle_bytes <= piece.shape[-1] * piece.element_bytes and piece.size < block.size
+    return piece.replace(shape=(*piece.shape[:-1], block.shape[-1])) if is_piece else piece
+
+
 class AsyncTmaCopyLocalToGlobal(Op):
     name = "ttng.async_tma_copy_local_to_global"
     syntax = "$desc[$coords] $src {attrs} : type($desc), type($src)"
@@ -221,7 +228,7 @@ class AsyncTmaCopyLocalToGlobal(Op):
     src = Operand(IN_SHARED, reads=SHARED)
 
     def verify(self) -> None:
-        require_block_access(self, self.desc, self.coords, self.src.type)
+        require_block_access(self, self.desc, self.coords, _whole_tile(self.src.type, self.desc.type))
 
 
 class AsyncTmaReduce(Op):
@@ -233,7 +240,7 @@ class AsyncTmaReduce(Op):
     kind = EnumAttr(DESCRIPTOR_REDUCTIONS)
 
     def verify(self) -> None:
-        require_block_access(self, self.desc, self.coords, self.src.type)
+        require_block_access(self, self.desc, self.coords, _whole_tile(self.src.type, self.desc.type))
 
 
 class AsyncTmaGather(Op):

@@ -69,7 +69,11 @@ def _start_load(frame: Frame, op: ttng.AsyncTmaCopyGlobalToLocal | ttng.AsyncTma
 
 
 @executes(ttng.AsyncTmaCopyGlobalToLocal)
-def load(frame: Frame, op: Any, desc: Any, at: list[Array], barrier: View, view: View, predicate: Array) -> None:
+def load(
+    frame: Frame, op: Any, desc: Any, at: list[Array], barrier: View, view: View, predicate: Array, im2col: list[Array]
+) -> None:
+    if im2col:
+        raise op.error("im2col copies cannot be interpreted")
     if predicate:
         _start_load(frame, op, _block(frame, op, desc, at, view), barrier, view)
 
