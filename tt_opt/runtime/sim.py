@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tt_opt import ptxsim
+from tt_opt import amdsim, ptxsim
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.runtime import triton_abi
+from tt_opt.runtime import amd_sim, triton_abi
 from tt_opt.runtime.arguments import LaunchError, Signature, host_array
 from tt_opt.runtime.launch_plan import Dim3, LaunchPlan, Scratch, TensorMap
 
@@ -19,7 +19,7 @@ _RESIDENT_CTAS = 2  # So few that each CTA of a persistent kernel runs several p
 class SimulationError(LaunchError):
     """The simulator found a fault. `kind` names the check, such as "race" or "deadlock"."""
 
-    def __init__(self, fault: ptxsim.Fault) -> None:
+    def __init__(self, fault: ptxsim.Fault | amdsim.Fault) -> None:
         super().__init__(str(fault))
         self.fault, self.kind = fault, fault.kind
 
@@ -28,7 +28,10 @@ class Launcher:
     """`path` names the PTX in reports. `stats` adds up all launches. `max_steps` bounds one that might never end."""
 
     def __init__(self, artifacts: Artifacts, path: str | None = None, stats: bool = False) -> None:
-        self.metadata, self.ptx = artifacts.metadata, artifacts.asm["ptx"]
+        self.metadata, self.ptx = artifacts.metadata, artifacts.asm.get("ptx", "")
+        self._amd = None if "ptx" in artifacts.asm else amd_sim.Launcher(artifacts)
+        if stats and self._amd:
+            raise LaunchError("the simulator counts instructions only for NVIDIA code; leave out --stats")
         self.path = path or f"{self.metadata['name']}.ptx"
         self.stats = ptxsim.Stats() if stats else None
         self.max_steps: int | None = None
@@ -38,8 +41,11 @@ class Launcher:
     def __call__(self, grid: Dim3, args: Sequence[Any]) -> None:
         args = [host_array(arg) if hasattr(arg, "__dlpack__") else arg for arg in args]
         try:
-            (self._launch_ours if "format_version" in self.metadata else self._launch_tritons)(grid, args)
-        except ptxsim.Fault as fault:
+            if self._amd:
+                self._amd(grid, args, self.max_steps)
+            else:
+                (self._launch_ours if "format_version" in self.metadata else self._launch_tritons)(grid, args)
+        except (ptxsim.Fault, amdsim.Fault) as fault:
             raise SimulationError(fault) from None
 
     @cached_property

@@ -40,7 +40,7 @@ PASSES = (
 
 
 def _steps(options: Options) -> list[str | Step]:
-    return [info.flag for info in PASSES]
+    return ["expand-amd-ops", "allocate-tensor-memory", *(info.flag for info in PASSES)]
 
 
 STAGES = (Stage("make-lowerable", _steps, "Prepare TTGIR for a GPU back end", _TTGIR, "gpu"),)

@@ -1,0 +1,33 @@
+"""Spelling out the float operations that an AMD chip has no instruction for."""
+
+from tt_opt.dialects import arith, math, tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op
+from tt_opt.ir.types import bf16, f16, f32
+from tt_opt.passes.numerics import expand_conversion, expand_function, operation_of
+from tt_opt.targets.options import Options
+
+_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
+_APPROXIMATED = (math.Exp, math.Exp2, math.Log, math.Log2, math.Rsqrt)  # In f32, by the transcendental unit.
+
+
+def run(module: Module, options: Options) -> None:
+    for op in module.walk():
+        element = op.operands[0].type.element if op.operands else f32
+        if isinstance(op, _CASTS):
+            if not _has_conversion(op):
+                op.replace_with(expand_conversion(Builder.before(op), op, op.src))
+        elif isinstance(op, arith.Unary | arith.Binary | arith.CmpF) and element.is_float and element.bits < 16:
+            raise op.error(f"{op.name} does not work on {element}; convert to a wider float first")
+        elif isinstance(op, _APPROXIMATED) and element.bits <= 32:
+            continue
+        elif isinstance(op, tt.ExternElementwise) or operation_of(op):
+            op.replace_with(expand_function(Builder.before(op), op, op.operands))
+
+
+def _has_conversion(op: Op) -> bool:
+    types = {op.operands[0].type.element, op.result.type.element}
+    if isinstance(op, tt.FpToFp) or any(type.is_float and type.bits < 16 for type in types):
+        return False
+    return f32 in types or not types & {f16, bf16}  # LLVM would go through f32, and round twice.
