@@ -1,0 +1,100 @@
+"""How a library's kernels look from C: their names, their parameters and the header. Names from the input stay text."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tt_opt.codegen.llvm.function import FunctionBody, Typed
+from tt_opt.codegen.llvm.spelling import quoted
+from tt_opt.ir.diagnostics import CompileError
+
+Metadata = Mapping[str, Any]
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
+    consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete do double
+    dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace new
+    noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
+    return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
+    typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
+_RESERVED = {*_KEYWORDS.split(), "main", "CUstream", "tt_opt_metadata"}
+_FLOATS = {"fp16": "float", "bf16": "float", "fp32": "float", "fp64": "double"}
+
+
+def exported_name(kernel: Metadata, prefix: str, imported: Sequence[str] = ()) -> str:
+    """`imported` are the C functions that the library itself calls."""
+    name = prefix + kernel["name"]
+    if not _IDENTIFIER.fullmatch(name):
+        raise CompileError(f"a library cannot export {name!r}, which is not a C identifier; rename the kernel")
+    if name in _RESERVED or name in imported or name.endswith("_t"):
+        raise CompileError(f"a library cannot export '{name}', which C already uses; give a --prefix")
+    return name
+
+
+def c_type(spelling: str) -> str:
+    """An f16 or a bf16 is passed as a `float`, and an fp8 as its bits."""
+    if spelling.startswith(("*", "tensordesc")):
+        return "void *"
+    if spelling.startswith(("fp", "bf")):
+        return _FLOATS.get(spelling, "uint8_t")
+    return "bool" if spelling[1:] == "1" else f"{'u' * (spelling[0] == 'u')}int{spelling[1:]}_t"
+
+
+def parameters_from_c(kernel: Metadata) -> list[Typed]:
+    """The LLVM parameters that receive those of the header."""
+    types = [c_type(parameter["type"]) for parameter in kernel["parameters"]]
+    named = {"void *": "ptr", "bool": "i8", "float": "float", "double": "double"}
+    return [(named.get(type) or f"i{type.strip('uint_')}", f"%arg{index}") for index, type in enumerate(types)]
+
+
+def as_kernel_takes(body: FunctionBody, parameter: Typed, spelling: str) -> Typed:
+    """Rounds a `float` to the bits of an f16 or a bf16, without the library calls that LLVM would make for it."""
+    if spelling not in ("fp16", "bf16"):
+        return parameter
+
+    def i32(operation: str, lhs: str, rhs: str | int) -> str:
+        return body.pure(f"{operation} i32 {lhs}, {rhs}")
+
+    def choose(condition: str, if_true: str | int, if_false: str) -> str:
+        return body.pure(f"select i1 {condition}, i32 {if_true}, i32 {if_false}")
+
+    bits, dropped = body.pure(f"bitcast float {parameter[1]} to i32"), 13 if spelling == "fp16" else 16
+    size = i32("and", bits, 0x7FFFFFFF)
+    half_unit = i32("add", i32("and", i32("lshr", size, dropped), 1), (1 << dropped - 1) - 1)
+    rounded = i32("lshr", i32("add", size, half_unit), dropped)
+    if spelling == "fp16":
+        rounded = i32("sub", rounded, (127 - 15) << 10)
+        rounded = choose(i32("icmp sgt", rounded, 0x7C00), 0x7C00, rounded)
+        # Next to 0.5 a float's last bit is worth 2^-24, as is a subnormal f16's.
+        shifted = body.pure(f"fadd float {body.pure(f'bitcast i32 {size} to float')}, 0.5")
+        subnormal = i32("sub", body.pure(f"bitcast float {shifted} to i32"), 0x3F000000)
+        rounded = choose(i32("icmp ult", size, (127 - 14) << 23), subnormal, rounded)
+    rounded = choose(i32("icmp ugt", size, 0x7F800000), 0x7FFF, rounded)
+    signed = i32("or", rounded, i32("and", i32("lshr", bits, 16), 0x8000))
+    return "i16", body.pure(f"trunc i32 {signed} to i16")
+
+
+def metadata_definition(kernels: Sequence[Metadata]) -> str:
+    """The exported JSON text that says what a library holds."""
+    text = json.dumps(kernels) + "\0"
+    return f"@tt_opt_metadata = constant [{len(text)} x i8] c{quoted(text)}"
+
+
+def header(kernels: Mapping[str, Metadata], about: str, leading: Sequence[str], declarations: str = "") -> str:
+    """`kernels` is keyed by exported name. `leading` are the C parameters before each kernel's own."""
+    prototypes = "\n\n".join(_prototype(name, kernel, leading) for name, kernel in kernels.items())
+    return (
+        f"/* Made by tt-translate. {about} */\n#pragma once\n\n#include <stdbool.h>\n#include <stdint.h>\n\n"
+        f'#ifdef __cplusplus\nextern "C" {{\n#endif\n\n{declarations}{prototypes}\n\n#ifdef __cplusplus\n}}\n#endif\n'
+    )
+
+
+def _prototype(name: str, kernel: Metadata, leading: Sequence[str]) -> str:
+    """The kernel's own names are only in comments, where no macro of the user's can touch them."""
+    lines = [f"    {', '.join(leading)}"]
+    for parameter in kernel["parameters"]:
+        label = re.sub(r"[^A-Za-z0-9_.]", "_", parameter["name"])
+        promise = f", a multiple of {parameter['divisibility']}" if parameter.get("divisibility", 1) > 1 else ""
+        lines.append(f"    {c_type(parameter['type'])} /* {label}: {parameter['type']}{promise} */")
+    return f"int {name}(\n" + ",\n".join(lines) + ");"

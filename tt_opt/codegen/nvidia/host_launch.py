@@ -1,0 +1,169 @@
+"""The host code that launches one cubin. It does what `runtime.launch_plan` and `runtime.cuda` do in Python."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.llvm.function import Typed
+from tt_opt.codegen.nvidia.host_code import INVALID_DEVICE, INVALID_VALUE, Expressions, HostFunction, HostModule
+
+MOST_DEVICES = 64
+STREAM, GRID = ("ptr", "%stream"), [("i32", f"%grid.{axis}") for axis in "xyz"]
+
+_DEVICE = ("i32", "%device")
+_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+_L2_PROMOTION_128_BYTES = 2
+_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
+_PADDED_FP4 = 14
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_CONFIG = "{i32, i32, i32, i32, i32, i32, i32, ptr, ptr, i32}"  # CUlaunchConfig
+_LOADED = "{ptr, i32}"  # An entry on one device: its handle, and how many of its CTAs can run at once.
+_NULL = ("ptr", "null")
+
+Entry = Mapping[str, Any]
+
+
+def _i32(value: str | int) -> Typed:
+    return "i32", str(value)
+
+
+def current_device(f: HostFunction) -> tuple[str, str]:
+    """The device of the thread's context, and its compute capability times ten. Device 0's stands in for no context."""
+    f.check(f.call("i32", "@tt.driver"))
+    with f.only_if(f.value(f"icmp eq ptr {f.query('ptr', 'cuCtxGetCurrent')}, null")):
+        f.check(f.driver("cuCtxSetCurrent", ("ptr", f.query("ptr", "cuDevicePrimaryCtxRetain", _i32(0)))))
+    device = f.query("i32", "cuCtxGetDevice")
+    f.return_if(f.value(f"icmp uge i32 {device}, {MOST_DEVICES}"), INVALID_DEVICE)
+    major, minor = (
+        f.query("i32", "cuDeviceGetAttribute", _i32(attribute), _i32(device))
+        for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+    )
+    return device, f.value(f"add i32 {f.value(f'mul i32 {major}, 10')}, {minor}")
+
+
+def define_launcher(module: HostModule, kernel: Artifacts, parameters: Sequence[Typed]) -> str:
+    """A function of the device, the stream, the grid and `parameters`, which are as the kernel takes them."""
+    metadata, f = kernel.metadata, HostFunction(module)
+    cubin, library = module.data(kernel.asm["cubin"]), module.variable("ptr")
+    numbers = [as_i64(f, value, entry["type"]) for value, entry in zip(parameters, metadata["parameters"])]
+    grid = [f.pure(f"zext i32 {size} to i64") for _, size in GRID]
+    for entry in filter(None, (metadata, metadata["fallback"])):
+        evaluate = Expressions(f, numbers, grid)
+        failed = [f.pure(f"icmp eq i64 {evaluate(guard)}, 0") for guard in entry["guards"]]
+        with f.only_if(f.pure(f"xor i1 {f.any_of([*failed, *evaluate.failures])}, true")):
+            handle, resident_ctas = _loaded(f, entry, cubin, library)
+            ctas = _ctas(f, entry, metadata["num_ctas"], grid, resident_ctas)
+            f.return_if("true", _launch(f, entry, handle, ctas, _slots(f, entry, parameters, evaluate)))
+    f.do(f"ret i32 {INVALID_VALUE}")
+    return module.define(f"@tt.launch.{len(module.definitions)}", [_DEVICE, STREAM, *GRID, *parameters], f)
+
+
+def as_i64(f: HostFunction, parameter: Typed, spelling: str) -> str:
+    type, value = parameter
+    if type == "ptr":
+        return f.pure(f"ptrtoint ptr {value} to i64")
+    if type == "i64" or spelling[0] not in "iu":
+        return value if type == "i64" else "0"
+    return f.pure(f"{'sext' if spelling[0] == 'i' and spelling != 'i1' else 'zext'} {type} {value} to i64")
+
+
+def _config(f: HostFunction, entry: Entry, ctas: Sequence[str | int], stream: Typed) -> Typed:
+    numbers = map(_i32, [*ctas, entry["threads"], 1, 1, entry["shared"]])
+    return "ptr", f.slot(_CONFIG, [*numbers, stream, _NULL, _i32(0)])
+
+
+def _loaded(f: HostFunction, entry: Entry, cubin: str, library: str) -> tuple[str, str]:
+    """The first launch on a device loads the entry there, under the lock."""
+    table = f.module.variable(f"[{MOST_DEVICES} x {_LOADED}]")
+    state = f.value(f"getelementptr {_LOADED}, ptr {table}, i32 %device")
+    with f.only_if(f.value(f"icmp eq ptr {f.value(f'load atomic ptr, ptr {state} acquire, align 8')}, null")):
+        f.call("i32", "@pthread_mutex_lock", ("ptr", "@tt.lock"))
+        status = f.call("i32", _define_loader(f.module, entry, cubin, library), _DEVICE, ("ptr", state))
+        f.call("i32", "@pthread_mutex_unlock", ("ptr", "@tt.lock"))
+        f.check(status)
+    count = f.value(f"load i32, ptr {f.value(f'getelementptr {_LOADED}, ptr {state}, i32 0, i32 1')}")
+    return f.value(f"load ptr, ptr {state}"), f.value(f"zext i32 {count} to i64")
+
+
+def _define_loader(module: HostModule, entry: Entry, cubin: str, library: str) -> str:
+    f, cluster = HostFunction(module), entry["cluster"][0]
+    f.return_if(f.value(f"icmp ne ptr {f.value('load ptr, ptr %state')}, null"), 0)
+    with f.only_if(f.value(f"icmp eq ptr {f.value(f'load ptr, ptr {library}')}, null")):
+        loaded = f.query("ptr", "cuLibraryLoadData", ("ptr", cubin), *[_NULL, _NULL, _i32(0)] * 2)
+        f.do(f"store ptr {loaded}, ptr {library}")
+    name = ("ptr", module.string(entry["symbol"]))
+    handle = ("ptr", f.query("ptr", "cuLibraryGetKernel", ("ptr", f.value(f"load ptr, ptr {library}")), name))
+    f.check(
+        f.driver("cuKernelSetAttribute", _i32(_MAX_DYNAMIC_SHARED_SIZE_BYTES), _i32(entry["shared"]), handle, _DEVICE)
+    )
+    if entry["persistent"]:
+        function = ("ptr", f.query("ptr", "cuKernelGetFunction", handle))
+        if cluster > 1:
+            config = _config(f, entry, (cluster, 1, 1), _NULL)
+            count, each = f.query("i32", "cuOccupancyMaxActiveClusters", function, config), cluster
+        else:
+            count = f.query("i32", "cuDeviceGetAttribute", _i32(_MULTIPROCESSOR_COUNT), _DEVICE)
+            shape = _i32(entry["threads"]), ("i64", str(entry["shared"]))
+            each = f.query("i32", "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *shape)
+        place = f.value(f"getelementptr {_LOADED}, ptr %state, i32 0, i32 1")
+        f.do(f"store i32 {f.value(f'mul i32 {count}, {each}')}, ptr {place}")
+    f.do(f"store atomic ptr {handle[1]}, ptr %state release, align 8")
+    f.do("ret i32 0")
+    return module.define(f"@tt.load.{len(module.definitions)}", [_DEVICE, ("ptr", "%state")], f)
+
+
+def _ctas(f: HostFunction, entry: Entry, ctas_per_program: int, grid: Sequence[str], resident_ctas: str) -> list[str]:
+    evaluate, cluster = Expressions(f, [resident_ctas], grid), entry["cluster"][0]
+    x, y, z = ["mul", 64, ["grid", 0], ctas_per_program], ["grid", 1], ["grid", 2]
+    if entry["persistent"]:
+        plane = ["min", 64, ["mul", 64, y, z], _LARGEST_GRID[0]]  # Keeps the product within 64 bits.
+        wanted = ["ceildiv", 64, ["mul", 64, ["min", 64, x, _LARGEST_GRID[0]], plane], cluster]
+        room = ["max", 64, ["div", 64, ["parameter", 0], cluster], 1]
+        return [evaluate(["mul", 64, ["min", 64, wanted, room], cluster]), "1", "1"]
+    ctas = [evaluate(count) for count in (x, y, z)]
+    f.return_if(f.any_of([f.pure(f"icmp ugt i64 {n}, {most}") for n, most in zip(ctas, _LARGEST_GRID)]), INVALID_VALUE)
+    return ctas
+
+
+def _slots(f: HostFunction, entry: Entry, parameters: Sequence[Typed], evaluate: Expressions) -> list[str]:
+    """A pointer to the value of each of the entry's parameters, but for its scratch memory."""
+    slots = [f.array(type, [value])[1] for type, value in [*parameters, *(GRID if entry["persistent"] else ())]]
+    for description in entry["tensor_maps"]:
+        tensor_map = _tensor_map(f, description, evaluate)
+        if "parameter" in description:
+            slots[description["parameter"]] = tensor_map
+        else:
+            slots.append(tensor_map)
+    return slots
+
+
+def _tensor_map(f: HostFunction, description: Mapping[str, Any], evaluate: Expressions) -> str:
+    """The driver checks the sizes and the strides, but is not told the innermost."""
+    (inner, *sizes), (unit, *strides), box = (description[key][::-1] for key in ("shape", "strides", "box"))
+    halves = 2 if description["data_type"] == _PADDED_FP4 else 1  # Such a map counts halves of bytes.
+    address, is_strided = evaluate(description["base"]), f.pure(f"icmp ne i64 {evaluate(unit)}, 1")
+    dimensions = f.array("i64", [evaluate(size) for size in [["mul", 64, inner, halves], *sizes]])
+    pitches = f.array("i64", [evaluate(["mul", 64, stride, description["element_bytes"]]) for stride in strides])
+    f.return_if(f.any_of([is_strided, *evaluate.failures]), INVALID_VALUE)
+    tensor_map = f.slot(f"[{TENSOR_MAP_BYTES} x i8]")
+    head = ("ptr", tensor_map), _i32(description["data_type"]), _i32(len(box)), ("i64", address), dimensions, pitches
+    boxes = f.array("i32", [box[0] * halves, *box[1:]]), f.array("i32", [1] * len(box))
+    modes = 0, _SWIZZLES[description["swizzle_bytes"]], _L2_PROMOTION_128_BYTES, int(description["padding"] == "nan")
+    f.check(f.driver("cuTensorMapEncodeTiled", *head, *boxes, *map(_i32, modes)))
+    return tensor_map
+
+
+def _launch(f: HostFunction, entry: Entry, handle: str, ctas: Sequence[str], slots: list[str]) -> str:
+    scratch = None
+    if size := entry["global_scratch_size"]:
+        for count in ctas:
+            size = f.pure(f"mul i64 {size}, {count}")
+        scratch = f.query("i64", "cuMemAllocAsync", ("i64", size), STREAM)
+        slots = [*slots, f.array("i64", [scratch])[1]]
+    config = _config(f, entry, [f.pure(f"trunc i64 {count} to i32") for count in ctas], STREAM)
+    status = f.driver("cuLaunchKernelEx", config, ("ptr", handle), f.array("ptr", slots), _NULL)
+    if scratch:
+        f.driver("cuMemFreeAsync", ("i64", scratch), STREAM)
+    return status

@@ -1,0 +1,80 @@
+"""A host library around cubins. It needs only the C library, and opens NVIDIA's driver when it is first called."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from tt_opt import elf
+from tt_opt.codegen import c_interface
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.llvm import machine
+from tt_opt.codegen.llvm.function import Typed
+from tt_opt.codegen.nvidia.host_code import INVALID_VALUE, NO_BINARY_FOR_GPU, HostFunction, HostModule
+from tt_opt.codegen.nvidia.host_launch import GRID, STREAM, as_i64, current_device, define_launcher
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.targets.cpu import cpu_named
+from tt_opt.targets.gpu import GPU_TARGETS
+
+_NEEDED = ("libc.so.6", "libdl.so.2", "libpthread.so.0")
+_IMPORTED = ("dlopen", "dlsym", "pthread_once", "pthread_mutex_lock", "pthread_mutex_unlock", "memset", "memcpy")
+_LEADING = ("CUstream stream", "uint32_t grid_x", "uint32_t grid_y", "uint32_t grid_z")
+_ABOUT = """Each function queues its kernel on `stream`, in the thread's current context, and returns
+ * a CUresult: 0 on success. Pointers are to device memory."""
+
+
+def build(kernels: Sequence[Artifacts], prefix: str = "") -> Artifacts:
+    """Kernels of one name are its versions for different GPUs."""
+    versions: dict[str, list[Artifacts]] = {}
+    for kernel in kernels:
+        versions.setdefault(c_interface.exported_name(kernel.metadata, prefix, _IMPORTED), []).append(kernel)
+    module = HostModule()
+    for name, group in versions.items():
+        _check_versions(group)
+        _define_export(module, name, group)
+    runtime = (files(__package__) / "host.ll").read_text()
+    text = "\n".join([runtime, module.text(), c_interface.metadata_definition([k.metadata for k in kernels])])
+    described = {name: group[0].metadata for name, group in versions.items()}
+    header = c_interface.header(described, _ABOUT, _LEADING, "typedef struct CUstream_st *CUstream;\n\n")
+    metadata = kernels[0].metadata if len(kernels) == 1 else {"kernels": [kernel.metadata for kernel in kernels]}
+    return Artifacts({"so": elf.link([_compile(text)], _NEEDED), "header": header}, metadata)
+
+
+def _check_versions(group: Sequence[Artifacts]) -> None:
+    name, archs = group[0].metadata["name"], [kernel.metadata["arch"] for kernel in group]
+    if len(set(archs)) < len(archs):
+        raise CompileError(f"two kernels are called '{name}'; a library can export only one")
+    if len({tuple(parameter["type"] for parameter in kernel.metadata["parameters"]) for kernel in group}) > 1:
+        raise CompileError(f"the versions of '{name}' for {' and '.join(archs)} have different parameters")
+
+
+def _define_export(module: HostModule, name: str, group: Sequence[Artifacts]) -> None:
+    f, described = HostFunction(module), group[0].metadata["parameters"]
+    given = c_interface.parameters_from_c(group[0].metadata)
+    taken = [c_interface.as_kernel_takes(f, value, entry["type"]) for value, entry in zip(given, described)]
+    f.return_if(f.any_of([_breaks_promise(f, value, entry) for value, entry in zip(given, described)]), INVALID_VALUE)
+    f.return_if(f.any_of([f.pure(f"icmp eq i32 {size}, 0") for _, size in GRID]), 0)
+    device, capability = current_device(f)
+    for kernel in sorted(group, key=lambda kernel: -GPU_TARGETS[kernel.metadata["arch"]].capability):
+        gpu = GPU_TARGETS[kernel.metadata["arch"]]
+        # A cubin also runs on later GPUs of its generation, unless it uses what is particular to one.
+        newest = gpu.capability if gpu.has_tma else gpu.capability // 10 * 10 + 9
+        distance = f.pure(f"sub i32 {capability}, {gpu.capability}")
+        with f.only_if(f.pure(f"icmp ule i32 {distance}, {newest - gpu.capability}")):
+            launcher = define_launcher(module, kernel, [(type, f"%arg{i}") for i, (type, _) in enumerate(taken)])
+            f.return_if("true", f.call("i32", launcher, ("i32", device), STREAM, *GRID, *taken))
+    f.do(f"ret i32 {NO_BINARY_FOR_GPU}")
+    module.define(f"@{name}", [STREAM, *GRID, *given], f, is_exported=True)
+
+
+def _breaks_promise(f: HostFunction, parameter: Typed, described: dict) -> str:
+    remainder = f.pure(f"srem i64 {as_i64(f, parameter, described['type'])}, {max(described['divisibility'], 1)}")
+    return f.pure(f"icmp ne i64 {remainder}, 0")
+
+
+def _compile(text: str) -> bytes:
+    host = cpu_named("native")
+    assert host is not None
+    target = machine.target_machine(host.triple, host.baseline)
+    code = machine.parse(text, target)
+    code.verify()
+    machine.optimise(code, target, 1)
+    return bytes(target.emit_object(code))
