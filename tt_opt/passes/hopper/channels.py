@@ -29,6 +29,7 @@ from tt_opt.targets.options import Options
 _BARRIER_BYTES = 512
 _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
 _READ_SHARED = (ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
+_SMALL_TILE_BYTES = 1024  # Not worth mbarriers of its own.
 _CONSUMER_WARPS = (4, 8, 16)
 
 
@@ -163,6 +164,7 @@ def _transfers(loads: list[tt.DescriptorLoad]) -> list[Transfer]:
         in_place = in_place_buffers(load, slot)
         first = rings.first_uses(load, in_place)
         readers = [op for buffer in in_place for reader in readers_of(buffer) if (op := reader.ancestor_in(load.block))]
+        readers += [dot] if (dot := first_dot_after(load)) else []  # By then every thread has what it read.
         previous = transfers[-1] if transfers else None
         if previous and _joins(previous, load):
             uses = in_order(load.block, [previous.first_use, previous.last_use, *first[:1], *readers])
@@ -176,7 +178,8 @@ def _transfers(loads: list[tt.DescriptorLoad]) -> list[Transfer]:
 def _joins(transfer: Transfer, load: Op) -> bool:
     """The producer starts a transfer at its last load, so no loop that waits for the producer may come before that."""
     leader = transfer.loads[-1]
-    if leader.block is not load.block or first_dot_after(leader) is not first_dot_after(load):
+    is_small = rings.tile_bytes(tma_buffer(load.operands[0], load.result.type, load)) <= _SMALL_TILE_BYTES
+    if leader.block is not load.block or not (is_small or first_dot_after(leader) is first_dot_after(load)):
         return False
     op = leader.next
     while op and op is not load and not isinstance(op, (*LOOPS, scf.If)):

@@ -45,7 +45,7 @@ def share_out(plan: Plan, groups: int) -> Share:
         spare_bytes = total_bytes // ctas - _RESERVED_BYTES - plan.least_bytes
         if spare_bytes >= 0 and most_registers(groups, ctas) >= needed:
             break
-    is_roomy = most_registers(groups, ctas, _PRODUCER_REGISTERS) >= needed + _OVERHEAD_REGISTERS // 2
+    is_roomy = most_registers(groups, ctas, _PRODUCER_REGISTERS) >= needed + _STEP
     producer = _PRODUCER_REGISTERS if is_roomy else _FEWEST_REGISTERS
     consumer = most_registers(groups, ctas, producer)
     # The groups hand over exactly what they started with, so the producer keeps what is left.

@@ -17,7 +17,7 @@ from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import main_loops, plan_if_possible
 from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.hopper.occupancy import most_registers, registers_needed
-from tt_opt.passes.loops.dependences import innermost_loops, producers
+from tt_opt.passes.loops.dependences import in_order, innermost_loops, producers
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.predication import skip_if_empty
 from tt_opt.passes.loops.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, put
@@ -30,6 +30,8 @@ _TWO_GROUPS = 8
 def run(module: Module, options: Options) -> None:
     """Legal if the loop writes nothing and the first dot never depends on the second. It needs a producer warp."""
     for kernel in tma_kernels(module):
+        for loop in main_loops(kernel):
+            _start_independent_dots_together(loop)
         chained = [loop for loop in main_loops(kernel) if _chained_dots(loop)]
         if not chained:
             continue
@@ -41,6 +43,22 @@ def run(module: Module, options: Options) -> None:
                 loop.remark("what lies between this loop's dots now runs while the tensor cores work")
                 _overlap(loop)
         erase_dead_ops(kernel)
+
+
+def _start_independent_dots_together(loop: scf.For) -> None:
+    """A dot of two loaded tiles, as in the backward pass, runs during the arithmetic on the first dot's result."""
+    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
+    if len(dots) < 3 or any(effect.kind not in (READ, ALLOCATE) for effect in loop.effects()):
+        return
+    last = dots[0]
+    for dot in dots[1:]:
+        sources = producers(loop, dot.operands, across_trips=False)
+        if not dot.a.type.is_tensor and not loop.contains(dot.c) and not any(op in sources for op in dots):
+            for op in in_order(loop.body, [*sources, dot]):
+                if last.is_before(op):
+                    op.move_after(last)
+                    last = op
+            dot.remark("this dot starts together with the loop's first")
 
 
 def _chained_dots(loop: scf.For) -> list[ttng.WarpGroupDot]:
@@ -55,6 +73,9 @@ def _obstacle(loop: scf.For, groups: int) -> str | None:
         return "it writes to memory"
     if second in producers(loop, [*first.operands, second.a]):
         return "the first needs the second's result of the trip before"
+    early = producers(loop, [second.a])
+    if any(op in early and op.result.type.shape for op in producers(loop, [second.b])):
+        return "both read the same tile"
     if not second.a.type.is_tensor or any(op.result.type.is_tensor for op in loop.find(tt.Load)):
         return "it passes an operand through shared memory, or loads a tensor without TMA"
     if (needed := registers_needed(loop)) > most_registers(groups):
@@ -66,8 +87,7 @@ def _overlap(loop: scf.For) -> None:
     first, second = _chained_dots(loop)
     body = loop.body.without_terminator()
     before_first = {**producers(loop, first.operands), first: None}
-    softmax = producers(loop, [second.a])
-    second_load = [op for op in producers(loop, [second.b]) if op.result.type.shape and op not in softmax]
+    second_load = [op for op in producers(loop, [second.b]) if op.result.type.shape]
     for op in body:
         if op in before_first:
             put(op, Place(0, FIRST))

@@ -19,7 +19,14 @@ from tt_opt.passes.hopper.guards import Condition, Multiple, NotNegative, Prelud
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Unsuitable
 from tt_opt.passes.hopper.tensor_maps import TensorMapAccess, describe_access
-from tt_opt.passes.loops.dependences import innermost_loops, may_precede, origins, producers, readers_of
+from tt_opt.passes.loops.dependences import (
+    first_dot_after,
+    innermost_loops,
+    may_precede,
+    origins,
+    producers,
+    readers_of,
+)
 from tt_opt.passes.loops.latencies import stages_of
 from tt_opt.passes.loops.transport import fits_in_registers, target_of
 from tt_opt.targets.options import Options
@@ -64,7 +71,8 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Pla
     access, axis = AccessAnalysis(symbolic=True), AxisAnalysis(kernel)
     plans: Plans = {}
     alignments: list[Multiple] = []
-    for op in needed + [op for op in kernel.walk() if isinstance(op, Access) and _is_worthwhile(op, loops)]:
+    optional = [op for op in kernel.walk() if isinstance(op, Access) and op not in needed]
+    for op in needed + [op for op in optional if _is_worthwhile(op, loops)]:
         try:
             plan = describe_access(op, LaunchBounds(prelude, access, axis))
             _check_order(op, kernel)
@@ -93,9 +101,9 @@ def _is_small(load: tt.Load) -> bool:
 
 
 def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:
-    """Outside the loops: an operand that stays in shared memory, or a result."""
+    """In the loops, any tensor on its way to a dot. Outside, an operand that stays in shared memory, or a result."""
     if any(loop.contains(op) for loop in loops):
-        return False
+        return isinstance(op, tt.Load) and op.result.type.is_tensor and first_dot_after(op) is not None
     if isinstance(op, tt.Load):
         buffers = [user.result for user in op.result.users if isinstance(user, ttg.LocalAlloc)]
         return any(isinstance(reader, ttng.WarpGroupDot) for buffer in buffers for reader in readers_of(buffer))

@@ -46,8 +46,8 @@ def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAc
     """Raises `Unsuitable`. `bounds` must have collected no conditions yet."""
     shape, element = op.ptr.type.shape, pointee(op.ptr.type)
     form = bounds.access.affine(op.ptr)
-    if not 2 <= len(shape) < _MOST_DIMS or element.is_pointer or element.bits < 8:
-        raise Unsuitable("TMA is used for tiles of numbers with 2 to 4 dimensions")
+    if not 1 <= len(shape) < _MOST_DIMS or element.is_pointer or element.bits < 8:
+        raise Unsuitable("TMA is used for tiles of numbers with 1 to 4 dimensions")
     if isinstance(op, tt.Load) and (op.is_volatile or not fills_with_zeros(op)):
         raise Unsuitable("it is volatile, or its masked-off elements are not zero")
     if not form.is_regular or not form.base or not is_launch_invariant(form.base):

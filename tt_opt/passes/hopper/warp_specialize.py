@@ -24,7 +24,7 @@ from tt_opt.passes.hopper.occupancy import share_out
 from tt_opt.passes.hopper.store_pieces import STAGING_BYTES
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.async_dots import RELEASE
-from tt_opt.passes.loops.dependences import readers_of
+from tt_opt.passes.loops.dependences import first_dot_after, readers_of
 from tt_opt.passes.loops.rings import Cursor
 from tt_opt.passes.loops.transport import in_place_buffers
 from tt_opt.targets.options import Options
@@ -241,7 +241,9 @@ def _consuming(transfer: Transfer, ring: Ring, warps: int) -> Site:
         release.attrs[RELEASE] = ring.depth - 1
         for load, type, slot in zip(transfer.loads, transfer.slots, slots):
             rings.deliver(start.located_at(load), load, in_place_buffers(load, type), slot)
-        if not any(isinstance(op, ttg.LocalLoad) for slot in slots for op in readers_of(slot)):
+        # TMA must not overtake a read. One that a dot has since consumed is certainly over.
+        reads = [op for slot in slots for op in readers_of(slot) if isinstance(op, ttg.LocalLoad)]
+        if all((dot := first_dot_after(op)) and dot.is_before(fence) for op in reads):
             fence.erase()
 
     return emit

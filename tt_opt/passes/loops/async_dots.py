@@ -142,7 +142,7 @@ def _may_cross_trips(flight: Flight, loop: scf.For) -> bool:
     dot = flight.dot
     if any(loop.contains(buffer_of(view)) for view in flight.buffers):
         return False
-    if any(release.attrs[RELEASE] < 1 or release.pred for release in flight.releases):
+    if any(not _may_delay(release) for release in flight.releases):
         return False
     if dot.a.type.is_tensor and loop.contains(dot.a):
         # The next trip rewrites these registers, which is safe only once it has waited for a younger dot.
@@ -153,28 +153,37 @@ def _may_cross_trips(flight: Flight, loop: scf.For) -> bool:
     return _is_chained(dot.result) or (len(yields) == 1 and loop.body.terminator not in loop.carried[yields[0]].users)
 
 
+def _may_delay(release: ttng.ArriveBarrier) -> bool:
+    """The next trip waits for its own slot first, so the ring needs another."""
+    return release.attrs[RELEASE] > 0 and not release.pred and isinstance(release.barrier.op, ttg.MemDescIndex)
+
+
 def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
     indices = [index for index, value in enumerate(loop.yielded) if any(value is f.dot.result for f in flying)]
     arguments = [loop.carried[index] for index in indices]
     views = [view for flight in flying for view in flight.buffers]
-    newest = None
-    for op in loop.body:
-        reads = any(op in users_in(loop.body, value) and not _only_accumulates(value, op) for value in arguments)
-        if newest or reads or _disturbs(op, views):
-            break
-        newest = op if isinstance(op, ttng.WarpGroupDot) else None
-    b = Builder.before(op).located_at(flying[-1].dot)
     unread = [value for value in arguments if value.users and not _is_chained(value)]
-    if isinstance(op, ttng.WarpGroupDotWait):
+
+    def ends_flight(op: Op) -> bool:
+        reads = any(op in users_in(loop.body, value) for value in unread)
+        return reads or isinstance(op, ttng.WarpGroupDotWait) or _disturbs(op, views) or op.next is None
+
+    # ptxas cannot follow a wait that lands a result from the last trip and leaves newer dots in flight.
+    end = next(filter(ends_flight, loop.body))
+    issued = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot) and op.is_before(end)]
+    if isinstance(end, ttng.WarpGroupDotWait) and (unread or len(issued) < 2):
+        end.pendings = 0 if unread else end.pendings
         for value in unread:
             users = list(value.users)
-            op.inputs = [*op.inputs, value]
-            value.replace_uses(op.add_result(value.type), users)
-        b = Builder.after(op)
-    elif newest and not unread:
-        _wait(b, [newest.result], Flight(newest, []).buffers, pendings=1)
+            end.inputs = [*end.inputs, value]
+            value.replace_uses(end.add_result(value.type), users)
+        b = Builder.after(end)
+    elif issued and not unread:
+        b = Builder.after(issued[0])
+        _wait(b, [issued[0].result], Flight(issued[0], []).buffers, pendings=1)
     else:
-        _wait(b, unread or arguments, [], pendings=1 if newest else 0)
+        b = Builder.before(end)
+        _wait(b, unread or arguments, [], pendings=0)
     # ptxas serialises all dots if the initial accumulator meets one in flight, so the paths join after the wait.
     skip_if_empty(loop)
     after = Builder.after(loop).located_at(flying[-1].dot)
@@ -182,10 +191,11 @@ def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
     if releases := [release for flight in flying for release in flight.releases]:
         started = _delayed(loop, arith.constant(Builder.before(loop), 1, i1))
         for release in releases:
-            barriers, slot = release.barrier.op.operands if release.barrier.op else ()
-            previous = _delayed(loop, slot)
+            view = release.barrier.op
+            assert isinstance(view, ttg.MemDescIndex)
+            previous = _delayed(loop, view.index)
             for builder, index, condition in ((b, previous, started), (after, loop.results[previous.index - 1], None)):
-                barrier = rings.slot_at(builder, barriers, index)
+                barrier = rings.slot_at(builder, view.src, index)
                 builder.create(ttng.ArriveBarrier, barrier, condition).attrs |= release.attrs
             release.erase()
 

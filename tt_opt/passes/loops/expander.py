@@ -134,6 +134,8 @@ class _Expansion:
         return found or self.kernel.results[self._carry(value, trip).index - 1]
 
     def _carry(self, value: Value, ahead: int) -> Value:
+        if isinstance(value.op, ttg.LocalAlloc):
+            raise value.op.error("a later stage reads this buffer, which the next trip has by then overwritten")
         if (value, ahead) not in self.carried:
             argument = self.kernel.add_carried(self._in_prologue(value, ahead))
             argument.name = value.name

@@ -9,7 +9,7 @@ The prologue only reads, so each part takes a copy of as much of it as it needs.
 of its own, which the pipeliner can run ahead.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
@@ -44,7 +44,7 @@ def run(module: Module, options: Options) -> None:
         erase_dead_values(module)
 
 
-def _obstacle(outer: scf.For, loops: list[Op]) -> str | None:
+def _obstacle(outer: scf.For, loops: Sequence[Op]) -> str | None:
     if len(loops) != 1 or not isinstance(inner := loops[0], scf.For) or inner.block is not outer.body:
         return "it must hold exactly one `for` loop, outside any `if`"
     if any(map(outer.contains, inner.operands[:3])):
@@ -174,7 +174,7 @@ class _Flattening:
 
     def _starts_afresh(self, accumulator: Value, init: Value) -> bool:
         """`wgmma` can ignore its accumulator, which is better than clearing registers that may be in flight."""
-        dot, *others = [op for op in accumulator.users if op is not self.loop.body.terminator] or [None]
+        dot, *others = [op for op in accumulator.users if op is not self.loop.body.terminator] or [self.loop]
         if others or not isinstance(dot, ttng.WarpGroupDot) or dot.c is not accumulator or dot.use_c:
             return False
         if arith.constant_value(init) != 0:

@@ -48,8 +48,8 @@ def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
             continue
         load.attrs[LATENCY] = 1 if transport is Transport.REGISTERS else stages - 1
         indices |= {op: None for op in producers(loop, load.operands) if isinstance(op, LOADS)}
-    for load in indices:
-        load.attrs[LATENCY] = 1
+    for index in indices:
+        index.attrs[LATENCY] = 1
 
 
 def obstacle(loop: scf.For, load: Op) -> str | None:

@@ -1,0 +1,148 @@
+"""TMA promotion and its guards, warp specialisation, persistence, multicast and overlapped attention."""
+
+import loop_kernels as kernels
+import numpy as np
+import pytest
+from loop_builds import HALVES, Build, cdiv, integers, poisoned, product
+from loop_kernels import ttir
+
+from tt_opt.codegen.nvidia import toolkit
+from tt_opt.compiler import run_passes
+from tt_opt.dialects import ttg, ttng
+from tt_opt.passes.loops.dependences import innermost_loops
+
+SIZES = " i32:16" * 3
+
+
+def matmul(bm, bn, bk, transposed=False, signature=HALVES + " i32:16" * 5):
+    return ttir(kernels.matmul, signature, BM=bm, BN=bn, BK=bk, TB=transposed)
+
+
+def attention(form, d=64, bm=128, bn=64):
+    return ttir(kernels.attention, HALVES + " *fp16:16 i32 fp32", D=d, BM=bm, BN=bn, FORM=form)
+
+
+def test_guards_choose_the_plain_kernel_for_odd_strides_and_bases():
+    built = Build(matmul(64, 64, 32, signature="*fp16 *fp16 *fp16 i32 i32 i32 i32 i32"))
+    for lda, start, is_plain in ((72, 0, False), (71, 0, True), (72, 3, True)):
+        a, b = integers(start + 50 * lda)[start:].reshape(50, lda), integers(69, 40)
+        built.check((1, 1), [a, b, poisoned(50, 37), 50, 37, 69, lda, 40], 2, product(a[:, :69], b[:, :37]))
+        assert built.ran_plain == is_plain, (lda, start)
+
+
+def test_a_negative_stride_is_left_to_the_plain_kernel():
+    built = Build(matmul(64, 64, 32))
+    a, b = integers(1, 64), integers(64, 64)
+    for lda in (0, -64):
+        built.check((1, 1), [a, b, poisoned(1, 64), 1, 64, 64, lda, 64], 2, product(a, b), simulate=False)
+        assert built.ran_plain
+
+
+def test_wrapped_rows_that_nobody_stores_need_no_guard():
+    built = Build(ttir(kernels.wrapping_matmul, HALVES + SIZES, BM=64, BN=64, BK=32, MASKED=True))
+    a, b = integers(144, 48), integers(48, 80)
+    built.check((6,), [a, b, poisoned(144, 80), 144, 80, 48], 2, product(a, b))
+    assert not built.ran_plain
+
+
+@pytest.mark.parametrize(("rows", "is_plain"), [(512, False), (80, True)])
+def test_wrapped_rows_that_are_stored_are_guarded(rows, is_plain):
+    built = Build(ttir(kernels.wrapping_matmul, HALVES + SIZES, BM=64, BN=64, BK=32, MASKED=False))
+    a, b, tiles = integers(rows, 32), integers(32, 64), cdiv(rows, 64)
+    want = product(a[np.arange(64 * tiles) % rows], b)
+    built.check((tiles,), [a, b, poisoned(64 * tiles, 64), rows, 64, 32], 2, want)
+    assert built.ran_plain == is_plain
+
+
+def test_an_output_that_is_also_an_input_is_guarded():
+    built = Build(ttir(kernels.tile_loop_matmul, HALVES + SIZES, BM=64, BN=64, BK=32))
+    a, b = integers(256, 64), integers(64, 64)
+    for output, is_plain in ((poisoned(256, 64), False), (a, True)):
+        built.check((2,), [a, b, output, 256, 64, 64], 2, product(a, b))
+        assert built.ran_plain == is_plain
+
+
+def test_an_empty_tensor_gets_no_tensor_map_from_the_launcher():
+    built = Build(ttir(kernels.descriptor_matmul, HALVES + SIZES, BM=64, BN=64, BK=32))
+    assert "tensormap_create" not in built.fast_text
+    for depth, is_plain in ((80, False), (0, True)):
+        a, b = integers(80, depth), integers(64, depth)
+        built.check((2, 1), [a, b, poisoned(80, 64), 80, 64, depth], 2, product(a, b.T), simulate=not is_plain)
+        assert built.ran_plain == is_plain
+
+
+@pytest.mark.parametrize("grid", [(1, 1), (3, 1), (11, 2)])
+def test_a_persistent_kernel_runs_every_program_once(grid):
+    built = Build(matmul(64, 32, 32, transposed=True), stages=2)
+    assert "tt_opt.persistent" in built.fast_text
+    rows, columns = 64 * grid[0] - 16, 32 * grid[1]
+    a, b = integers(rows, 96), integers(columns, 96)
+    built.check(grid, [a, b, poisoned(rows, columns), rows, columns, 96, 96, 96], 2, product(a, b.T))
+
+
+def test_a_tile_too_large_for_the_staging_buffer_leaves_in_pieces():
+    built = Build(matmul(128, 256, 64), warps=8, stages=4)
+    assert built.fast_text.count("async_tma_copy_local_to_global") == 4
+    a, b = integers(272, 80), integers(80, 208)
+    built.check((3, 1), [a, b, poisoned(272, 208), 272, 208, 80, 80, 208], 2, product(a, b))
+
+
+@pytest.mark.parametrize(("rows", "columns", "is_plain"), [(128, 192, False), (192, 128, False), (192, 64, True)])
+def test_pairs_multicast_whichever_tiles_they_share(rows, columns, is_plain):
+    text = ttir(kernels.wrapping_matmul, HALVES + SIZES, BM=64, BN=64, BK=32, MASKED=True)
+    built = Build(text, stages=2, enable=["multicast-loads"])
+    assert "tt_opt.multicast" in built.fast_text
+    a, b = integers(rows, 160), integers(160, columns)
+    built.check((rows * columns // 4096,), [a, b, poisoned(rows, columns), rows, columns, 160], 2, product(a, b))
+    assert built.ran_plain == is_plain
+
+
+def attend(q, k, v, scale, is_causal):
+    score = product(q, k.swapaxes(1, 2)) * scale
+    score = np.where(np.tri(q.shape[1], dtype=bool) | (not is_causal), score, -np.inf)
+    weight = np.exp2(score - score.max(-1, keepdims=True))
+    return product(weight / weight.sum(-1, keepdims=True), v)
+
+
+@pytest.mark.parametrize("form", ["full", "causal", "split"])
+def test_overlapped_attention(form):
+    built = Build(attention(form), warps=8, stages=2)
+    assert "tt_opt.take_turn" in built.fast_text
+    for heads, length, scale, simulate in ((1, 40, 0.25, True), (3, 300, 0.125, True), (1, 200, -0.125, False)):
+        q, k, v = (integers(heads, length, 64, seed=seed) for seed in range(3))
+        args = [q, k, v, poisoned(heads, length, 64), length, scale]
+        built.check((cdiv(length, 128), heads), args, 3, attend(q, k, v, scale, form != "full"), 4e-3, simulate)
+        assert not built.ran_plain
+
+
+def test_overlap_and_turns_change_no_bit():
+    q, k, v = (integers(1, 320, 64, seed=seed) / 3 for seed in range(3))
+    args = [q, k, v, poisoned(320, 64), 320, 0.3]
+    fast, slow = (Build(attention("causal"), warps=8, disable=off) for off in ((), ("overlap-dots", "version-masks")))
+    np.testing.assert_array_equal(*(next(built.results((3, 1), args, 3)) for built in (fast, slow)))
+
+
+FULL_SIZE = {
+    "matmul": lambda: Build(matmul(128, 256, 64), warps=8, stages=4, enable=["multicast-loads"]),
+    "fp8": lambda: Build(matmul(128, 256, 128, True, "*fp8e4nv:16 *fp8e4nv:16 *fp16:16" + " i32:16" * 5), warps=8),
+    "nest": lambda: Build(
+        ttir(kernels.tile_loop_matmul, HALVES + SIZES, BM=128, BN=128, BK=64), warps=8, disable=["promote-to-tma"]
+    ),
+    "attention": lambda: Build(attention("causal", d=128, bn=128), warps=8, stages=2),
+}
+
+
+@pytest.mark.parametrize("name", FULL_SIZE)
+def test_ptxas_neither_spills_nor_serialises(name):
+    assembled = toolkit.assemble(FULL_SIZE[name]().translate("ptx").asm["ptx"], "sm_90a")
+    assert not assembled.warnings
+    assert not any(assembled.spilled_bytes.values())
+
+
+@pytest.mark.parametrize("name", ["matmul", "attention"])
+def test_no_barrier_joins_all_consumers_in_the_main_loop(name):
+    built = FULL_SIZE[name]()
+    run_passes(built.module, ["make-lowerable"], built.options)
+    loops = [loop for loop in innermost_loops(built.module.kernel()) if loop.find(ttng.WarpGroupDot)]
+    assert loops
+    assert not any(loop.find(ttg.LocalBarrier) for loop in loops)
