@@ -122,7 +122,7 @@ def _commit(frame: Frame, op: Op, barrier: View) -> None:
 
 
 @executes(ttng.TcGen5Commit)
-def commit(frame: Frame, op: Op, barrier: View, predicate: Array | None) -> None:
+def commit(frame: Frame, op: Op, barrier: View, predicate: Array | None, descs: list[View]) -> None:
     if holds(predicate):
         _commit(frame, op, barrier)
 

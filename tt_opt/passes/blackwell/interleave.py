@@ -1,10 +1,10 @@
 """`--interleave-tmem`: hold what comes from tensor memory in registers for as short a time as can be.
 
-A row of an accumulator takes up to 256 registers of a thread. Stores move up to their values, and loads move down,
-with the arithmetic that only they feed, so that one tensor leaves the registers before the next one enters.
+A row of an accumulator takes up to 256 registers of a thread. Stores and reductions move up to their values, and loads
+move down, with the arithmetic that only they feed, so that one tensor leaves the registers before the next enters.
 """
 
-from tt_opt.dialects import scf, ttng
+from tt_opt.dialects import scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
@@ -18,6 +18,11 @@ def run(module: Module, options: Options) -> None:
     for op in ops:
         if isinstance(op, ttng.TmemStore):
             _raise(op)
+    blocks = {op.block for op in ops if isinstance(op, ttng.TmemLoad)}
+    for op in ops:
+        if isinstance(op, tt.Reduce) and op.block in blocks:
+            if makers := in_order(op.block, [value.op for value in op.free_values() if value.op]):
+                op.move_after(makers[-1])
     for op in reversed(ops):
         if isinstance(op, ttng.TmemLoad):
             _sink(op)

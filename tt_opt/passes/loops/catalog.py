@@ -20,7 +20,7 @@ def loop_steps(options: Options) -> list[str | Step]:
         steps += ["multicast-loads"] * ("multicast-loads" in options.enable)
     steps += ["fuse-nested-loops", "combine-tensor-select-and-if", "version-masks"]
     if gpu.has_tcgen05:
-        steps += ["optimize-accumulator-init", "hoist-tmem-alloc", "interleave-tmem"]
+        steps += ["optimize-accumulator-init", "hoist-tmem-alloc", "optimize-tmem-layouts=staged", "interleave-tmem"]
         steps += ["warp-specialize", "optimize-partition-warps"]
     steps += ["assign-latencies", "schedule-loops", "pipeline", "prefetch", "wgmma-prefetch", "coalesce-async-copy"]
     return [*steps, *["tma-lowering"] * gpu.has_tma, "canonicalize"]
