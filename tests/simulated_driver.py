@@ -11,9 +11,9 @@ from tt_opt import ptxsim
 FUNCTIONS = """cuInit cuCtxGetCurrent cuCtxSetCurrent cuDevicePrimaryCtxRetain cuCtxGetDevice cuDeviceGetAttribute
     cuLibraryLoadData cuLibraryGetKernel cuKernelSetAttribute cuKernelGetFunction cuOccupancyMaxActiveClusters
     cuOccupancyMaxActiveBlocksPerMultiprocessor cuTensorMapEncodeTiled cuLaunchKernelEx cuMemAllocAsync cuMemFreeAsync"""
-WORDS = [f"a{index}" for index in range(12)]
+WORDS = ", ".join(f"a{index}" for index in range(12))
 SOURCE = "int (*handler)(const char *, long *);\n" + "".join(
-    f'int {name}(long {", long ".join(WORDS)}) {{ return handler("{name}", (long[]){{{", ".join(WORDS)}}}); }}\n'
+    f'int {name}({WORDS.replace("a", "long a")}) {{ return handler("{name}", (long[]){{{WORDS}}}); }}\n'
     for name in FUNCTIONS.split()
 )
 HANDLER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_size_t))

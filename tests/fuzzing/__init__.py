@@ -1,0 +1,1 @@
+"""A differential fuzzer. `python tests/fuzz.py --help` says how to run it."""
