@@ -130,9 +130,9 @@ def resize_signed(op: Op, src: Array) -> Array:
     return wrap(signed(src), dtype_of(op.result.type))
 
 
-@evaluates(arith.ExtUI)
-def extend_unsigned(op: Op, src: Array) -> Array:
-    return unsigned(src).astype(dtype_of(op.result.type))
+@evaluates(arith.ExtUI, arith.IndexCastUI)
+def resize_unsigned(op: Op, src: Array) -> Array:
+    return wrap(unsigned(src), dtype_of(op.result.type))
 
 
 def float_result(op: Op) -> FloatType:

@@ -23,7 +23,8 @@ class Descriptor(NamedTuple):
 
     def box(self, element: Type, coordinates: Sequence[Array], checked: Collection[int] | None = None) -> "Box":
         """The elements at all combinations of the coordinates along each dimension."""
-        addresses, inside = np.int64(self.base), np.True_
+        addresses: Array = np.int64(self.base)
+        inside: Array = np.True_
         for dim, along in enumerate(np.ix_(*coordinates)):
             addresses = addresses + along.astype(np.int64) * np.int64(self.strides[dim] * element.element_bytes)
             if checked is None or dim in checked:
@@ -62,6 +63,10 @@ class Box(NamedTuple):
         elif isinstance(self.element, IntType) and self.element.signedness == "u" and kind in ("min", "max"):
             kind = f"u{kind}"
         memory.update(self.addresses, self.inside, ATOMIC_UPDATES[kind], values.reshape(self.addresses.shape))
+
+
+def compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(unsigned(old) == unsigned(expected), new, old)
 
 
 ATOMIC_UPDATES: dict[str, arith.Binary] = {

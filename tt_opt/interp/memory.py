@@ -24,7 +24,7 @@ class Buffer:
         self.size = host_end - self.host_start if array.size else 0
         self.start = (window << _WINDOW_BITS) + (1 << (_WINDOW_BITS - 1))
         self.origin = self.start + array.ctypes.data - self.host_start  # Of element 0: strides may be negative.
-        self._bytes = np.frombuffer((ctypes.c_char * self.size).from_address(self.host_start), np.uint8)
+        self._bytes = np.frombuffer(memoryview((ctypes.c_char * self.size).from_address(self.host_start)), np.uint8)
         self._views: dict[np.dtype, np.ndarray] = {}
 
     def elements(self, dtype: np.dtype) -> np.ndarray:

@@ -32,8 +32,8 @@ def acquire_map(op: Op, address: Array) -> None:
     """A map is visible as soon as it is written."""
 
 
-@evaluates(ttng.ReinterpretTensorDescriptor)
-def reinterpret(op: Op, address: Array) -> Array:
+@evaluates(ttng.ReinterpretTensorDescriptor, ttng.TensorDescToTmaPtr)
+def reinterpret(op: Op, address: Any) -> Any:
     return address
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from tt_opt.dialects import tt
 from tt_opt.dialects.libdevice import lookup
 from tt_opt.interp import arith, combining, dots, libdevice, numbers  # noqa: F401  (`combining` registers its ops)
-from tt_opt.interp.blocks import ATOMIC_UPDATES, BlockPointer, Box, Descriptor
+from tt_opt.interp.blocks import ATOMIC_UPDATES, BlockPointer, Box, Descriptor, compare_and_swap
 from tt_opt.interp.cf import run_function
-from tt_opt.interp.machine import Frame, Running, evaluates, executes
+from tt_opt.interp.machine import Frame, Running, Wait, evaluates, executes
 from tt_opt.interp.numbers import Array, dtype_of, signed, unsigned
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import pointee
@@ -25,6 +25,11 @@ def program_id(frame: Frame, op: tt.GetProgramId) -> Array:
 @executes(tt.GetNumPrograms)
 def num_programs(frame: Frame, op: tt.GetNumPrograms) -> Array:
     return np.int32(frame.launch.grid[tt.AXES[op.axis]])
+
+
+@evaluates(tt.GridDependencyWait, tt.GridDependencyLaunchDependents)
+def grid_dependency(op: Op) -> None:
+    """Launches never overlap."""
 
 
 @executes(tt.Call)
@@ -90,8 +95,8 @@ def precise_sqrt(op: Op, src: Array) -> Array:
     return libdevice.real_function("sqrt", [src])
 
 
-@evaluates(tt.PreciseDivF)
-def precise_divide(op: Op, lhs: Array, rhs: Array) -> Array:
+@evaluates(tt.PreciseDivF, tt.ApproxDivF)
+def divide(op: Op, lhs: Array, rhs: Array) -> Array:
     return lhs / rhs
 
 
@@ -154,11 +159,31 @@ def atomic_rmw(frame: Frame, op: tt.AtomicRMW, pointer: Array, value: Array, mas
 
 @executes(tt.AtomicCAS)
 def atomic_cas(frame: Frame, op: tt.AtomicCAS, pointer: Array, expected: Array, value: Array) -> Array:
-    def swap(old: Array, expected: Array, new: Array) -> Array:
-        return np.where(unsigned(old) == unsigned(expected), new, old)
-
     frame.launch.polls += 1
-    return frame.memory.update(pointer, None, swap, expected, value)
+    return frame.memory.update(pointer, None, compare_and_swap, expected, value)
+
+
+@executes(tt.AtomicLoad)
+def atomic_load(frame: Frame, op: Op, pointer: Array, mask: Array | None) -> Array:
+    frame.launch.polls += 1
+    return frame.memory.load(pointer, dtype_of(op.result.type), mask)
+
+
+@executes(tt.AtomicStore)
+def atomic_store(frame: Frame, op: Op, pointer: Array, value: Array, mask: Array | None) -> None:
+    frame.memory.store(pointer, value, mask)
+
+
+@executes(tt.AtomicPoll)
+def atomic_poll(frame: Frame, op: Op, pointer: Array, expected: Array, timeout: Array | None) -> Running[Array]:
+    """A timeout expires once the other programs have had a turn without changing anything."""
+    seen, progress = np.False_, None
+    while not (seen := seen | (frame.memory.load(pointer, expected.dtype) == expected)).all():
+        if timeout is not None and progress == frame.launch.progress:
+            break
+        progress = frame.launch.progress
+        yield [Wait(frame, op, "this polls memory that nothing changes")] if timeout is None else ()
+    return seen
 
 
 def _ints(values: list[Array]) -> tuple[int, ...]:

@@ -23,7 +23,7 @@ def fp4_to_fp(op: ttg.Fp4ToFp, src: Array) -> Array:
     return dots.unpack_fp4(src, op.axis).astype(dtype_of(op.result.type))
 
 
-@evaluates(ttg.LocalBarrier)
+@evaluates(ttg.LocalBarrier, ttg.Barrier)
 def local_barrier(op: Op) -> None:
     """The threads of a partition already move as one."""
 
@@ -56,6 +56,24 @@ def load(frame: Frame, op: Op, view: View, token: None) -> Array:
 def store(frame: Frame, op: Op, values: Array, view: View) -> None:
     view.write(frame, op, values)
     UnfencedWrites.add(frame, op, view)
+
+
+@executes(ttg.LocalGather)
+def gather(frame: Frame, op: ttg.LocalGather, view: View, indices: Array, token: None) -> Array:
+    return np.take_along_axis(view.read(frame, op), _checked(frame, op, view, indices), op.axis)
+
+
+@executes(ttg.LocalScatter)
+def scatter(frame: Frame, op: ttg.LocalScatter, view: View, values: Array, indices: Array, token: None) -> None:
+    contents = view.read(frame, op)
+    np.put_along_axis(contents, _checked(frame, op, view, indices), values, op.axis)
+    store(frame, op, contents, view)
+
+
+def _checked(frame: Frame, op: ttg.LocalGather | ttg.LocalScatter, view: View, indices: Array) -> Array:
+    if indices.min() < 0 or indices.max() >= view.cells.shape[op.axis]:
+        raise frame.error(op, f"an index is outside a buffer that has {view.cells.shape[op.axis]} along axis {op.axis}")
+    return indices
 
 
 @executes(ttg.MemDescIndex)

@@ -22,7 +22,7 @@ def fence(frame: Frame, op: Op) -> None:
     frame.program.state(UnfencedWrites).clear()
 
 
-@evaluates(ttng.ClusterArrive, ttng.ClusterWait)
+@evaluates(ttng.ClusterArrive, ttng.ClusterWait, ttng.ClusterBarrier, ttng.FenceMbarrierInitReleaseCluster)
 def cluster_barrier(op: Op) -> None:
     """The CTAs of a program already move as one."""
 
@@ -106,6 +106,11 @@ def load(frame: Frame, op: Op, view: View, token: None) -> list[Any]:
 def store(frame: Frame, op: Op, view: View, token: None, values: Array, predicate: Array) -> None:
     if predicate:
         view.write(frame, op, values)
+
+
+@evaluates(ttng.TmemWait)
+def wait_for_tensor_memory(op: Op) -> None:
+    """Loads and stores of tensor memory finish at once."""
 
 
 @evaluates(ttng.TmemSubslice)
