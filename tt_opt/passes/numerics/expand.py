@@ -49,7 +49,8 @@ def _emit(b: Builder, operands: Sequence[Value], abilities: Abilities, formula: 
     result = formula(*(Lanes(emitter, operand) for operand in operands)).value
     op = b.anchor.prev if b.anchor else b.block.last
     while op is not None and op is not before:
-        op, emitted = op.prev, op
+        emitted: Op = op
+        op = op.prev
         if result not in emitted.results and is_dead(emitted):
             emitted.erase()
     return result
