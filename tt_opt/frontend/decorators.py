@@ -106,5 +106,9 @@ def aggregate(cls: type) -> type:
     members: dict[str, Any] = {"__module__": cls.__module__}
     if cls.__init__ is object.__init__:  # type: ignore[misc]
         names = [name for base in reversed(cls.__mro__) for name in vars(base).get("__annotations__", ())]
-        members["__init__"] = lambda self, *args, **named: vars(self).update(zip(names, args), **named)
+
+        def initialise(self: Any, *args: Any, **named: Any) -> None:
+            self.__dict__.update(zip(names, args), **named)
+
+        members["__init__"] = initialise
     return type(cls.__name__, (cls, Composite), members)

@@ -158,7 +158,7 @@ class Expressions:
         return tuple(items)
 
     def _call(self, function: Any, args: list[ast.expr], keywords: list[ast.keyword]) -> Any:
-        positional, named = self._spread(args), {}
+        positional, named = self._spread(args), dict[str, Any]()
         for keyword in keywords:
             value = self.evaluate(keyword.value)
             named.update({keyword.arg: value} if keyword.arg else value)

@@ -134,7 +134,7 @@ class _RunTimeArgument:
     def __eq__(self, other: object) -> bool:
         raise TypeError("it reads an argument that is known only at run time")
 
-    __bool__ = __eq__  # type: ignore[assignment]
+    __bool__ = __eq__
 
 
 def _apply_heuristic(name: str, rule: Any, known: dict[str, Any]) -> Any:

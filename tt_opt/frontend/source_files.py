@@ -149,7 +149,9 @@ class SourceFile:
         line = function.__code__.co_firstlineno
         around = next(node for node in self.tree.body if line <= (node.end_lineno or line))
         definitions = (node for node in ast.walk(around) if isinstance(node, ast.FunctionDef))
-        return next(node for node in definitions if min(n.lineno for n in (node, *node.decorator_list)) == line)
+        return next(
+            node for node in definitions if (node.decorator_list[0] if node.decorator_list else node).lineno == line
+        )
 
 
 def file_of(function: Callable[..., Any]) -> SourceFile:

@@ -86,6 +86,7 @@ def _language(options: Options) -> StandIn:
         "pointer_type": dtypes.PointerType,
         "block_type": dtypes.BlockType,
         "constexpr": Constexpr,
+        "constexpr_type": Constexpr,
         "tensor": Tensor,
         "tuple": tuple,
         "slice": slice,

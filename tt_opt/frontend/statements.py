@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from tt_opt.frontend import control_flow
@@ -125,8 +126,8 @@ class Body(Expressions):
         if not isinstance(items, Range):
             if isinstance(items, range) and len(items) > _MOST_UNROLLED:
                 raise LanguageError(f"{len(items)} trips are too many to unroll; use `range` for a loop at run time")
-            trips = ((partial(self.bind, node.target, item), *self._steps(node.body)) for item in items)
-            self._sequence(step for trip in trips for step in trip)
+            trips = (chain([partial(self.bind, node.target, item)], self._steps(node.body)) for item in items)
+            self._sequence(chain.from_iterable(trips))
         elif isinstance(node.target, ast.Name):
             trip = partial(self._trip, node.body)
             self.variables = control_flow.for_loop(items, node.target.id, self.variables, _assigned(node), trip)

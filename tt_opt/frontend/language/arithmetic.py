@@ -118,7 +118,8 @@ def _divide(x: Any, y: Any) -> Tensor:
 
 def _compare(relation: str, x: Any, y: Any) -> Tensor:
     """A literal keeps its own type here: comparing bytes with 300 is done in int32."""
-    a, b = unify(*(cast(value, int64) if _is_pointer(value) else to_tensor(value) for value in (x, y)))
+    a, b = (cast(value, int64) if _is_pointer(value) else to_tensor(value) for value in (x, y))
+    a, b = unify(a, b)
     if a.dtype.is_floating():
         a, b = (cast(value, float32) if value.dtype.is_fp8() else value for value in (a, b))
         return emit(arith.CmpF, a, b, dtype=int1, predicate="une" if relation == "ne" else f"o{relation}")

@@ -65,7 +65,8 @@ def load(
     volatile: bool = False,
 ) -> Tensor:
     wanted, address = pointee_of(pointer), _addressable(pointer)
-    attrs = _policies(cache_modifier, eviction_policy) | {"is_volatile": bool(volatile) or None}
+    attrs = _policies(cache_modifier, eviction_policy)
+    attrs["is_volatile"] = bool(volatile) or None
     attrs["boundary_check"] = _checked_dimensions(boundary_check, wanted, mask)
     if other is not None and mask is None:
         raise LanguageError("`other` needs a mask")

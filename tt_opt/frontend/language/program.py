@@ -57,7 +57,8 @@ def range_(
     }
     attrs: dict[str, Any] = {f"tt.{name}": static_int(n, name) for name, n in counts.items() if n is not None}
     attrs |= {f"tt.{name}": UNIT for name, is_set in flags.items() if is_set}
-    return Range(*((0, arg1) if arg2 is None else (arg1, arg2)), 1 if step is None else step, attrs)
+    start, end = (0, arg1) if arg2 is None else (arg1, arg2)
+    return Range(start, end, 1 if step is None else step, attrs)
 
 
 @builtin

@@ -36,9 +36,9 @@ def philox_impl(c0: Tensor, c1: Tensor, c2: Tensor, c3: Tensor, k0: Any, k1: Any
 @builtin
 def philox(seed: Any, c0: Any, c1: Any, c2: Any, c3: Any, n_rounds: int = _ROUNDS) -> Tensors:
     seed, word = cast(seed, uint64), get_int_dtype(_width(to_tensor(c0)), signed=False)
-    keys = (cast(seed, uint32), cast(seed >> 32, uint32)) if word == uint32 else (seed, constant(0, uint64))
+    k0, k1 = (cast(seed, uint32), cast(seed >> 32, uint32)) if word == uint32 else (seed, constant(0, uint64))
     c0, c1, c2, c3 = (cast(counter, word, bitcast=True) for counter in (c0, c1, c2, c3))
-    return philox_impl(c0, c1, c2, c3, *keys, n_rounds)
+    return philox_impl(c0, c1, c2, c3, k0, k1, n_rounds)
 
 
 @builtin
