@@ -58,6 +58,39 @@ def compile_text(text, arch, *, stage="ttir", **options):
     return _cached([text, stage, arch, options], build)
 
 
+def ir_stages(case, arch):
+    """The "source", "ttir" and "ttgir" texts, at a fraction of a whole compile's cost. Empty if Triton refuses."""
+    path = CORPUS / case.spec["source"] if "source" in case.spec else case.ttir
+
+    def build():
+        from triton._C.libtriton import ir
+        from triton.compiler.compiler import IRSource, make_backend
+
+        backend, context = make_backend(_target(arch)), ir.context()
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        if path == case.ttir:
+            source, debug = IRSource(str(path), context, backend), False
+        else:
+            source = _python_source(path, case.spec["kernel"], case.spec["signature"])
+            debug = bool(source.fn.debug)
+        stages, asm, metadata = {}, {}, {}
+        try:
+            options = backend.parse_options(case.options | {"debug": debug})
+            backend.add_stages(stages, options, source.language)
+            helpers = backend.get_codegen_implementation(options), backend.get_module_map()
+            module = source.make_ir(backend.target, options, *helpers, context)
+            asm["source"] = str(module)
+            for stage in ("ttir", "ttgir"):
+                module = stages[stage](module, metadata)
+                asm[stage] = str(module)
+        except Exception:  # Each kind of refusal has an exception of its own.
+            asm = {}
+        return {"asm": asm, "metadata": {}}
+
+    return _cached(["stages", path.read_text(), case.spec, arch], build).asm
+
+
 def _cached(key, build):
     CACHE.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256(json.dumps([version("triton"), key], sort_keys=True).encode()).hexdigest()
@@ -75,16 +108,19 @@ def _cached(key, build):
     return Compiled(**result)
 
 
-def _compile(source, arch, options):
-    import triton
+def _target(arch):
     from triton.backends.compiler import GPUTarget
 
     if arch.startswith("sm_"):
-        target = GPUTarget("cuda", int(arch[3:]), 32)
-    else:
-        target = GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
+        return GPUTarget("cuda", int(arch[3:]), 32)
+    return GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
+
+
+def _compile(source, arch, options):
+    import triton
+
     try:
-        kernel = triton.compile(source, target=target, options=options)
+        kernel = triton.compile(source, target=_target(arch), options=options)
     except (triton.TritonError, RuntimeError, ValueError, AssertionError) as error:
         return {"error": f"{type(error).__name__}: {error}"}
     return {

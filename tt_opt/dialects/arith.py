@@ -17,14 +17,7 @@ from tt_opt.ir.constraints import (
     require_types,
 )
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.fields import (
-    Attr,
-    EnumAttr,
-    FlagAttr,
-    Operand,
-    OptionsAttr,
-    keywords,
-)
+from tt_opt.ir.fields import Attr, EnumAttr, FlagAttr, Operand, OptionsAttr, keywords
 from tt_opt.ir.traits import COMMUTATIVE, CONSTANT, ELEMENTWISE, MAY_TRAP, PURE, SAME_SHAPE, SAME_TYPE
 from tt_opt.ir.types import FloatType, IntType, Type, i1, i32
 

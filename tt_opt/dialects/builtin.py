@@ -6,16 +6,8 @@ from functools import cache
 
 from tt_opt.dialects.tt import Call, Func
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.fields import (
-    IntAttr,
-    Operands,
-    RegionField,
-    StrAttr,
-)
-from tt_opt.ir.traits import (
-    ISOLATED,
-    PURE,
-)
+from tt_opt.ir.fields import IntAttr, Operands, RegionField, StrAttr
+from tt_opt.ir.traits import ISOLATED, PURE
 
 
 class Module(Op):

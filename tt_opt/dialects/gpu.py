@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import (
-    EnumAttr,
-    keywords,
-)
+from tt_opt.ir.fields import TaggedEnumAttr, keywords
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type, index
 
@@ -22,7 +19,7 @@ class ThreadId(Op):
     name = "gpu.thread_id"
     syntax = "$dimension {attrs}"
     traits = PURE
-    dimension = EnumAttr(keywords("x y z"))
+    dimension = TaggedEnumAttr(keywords("x y z"), "#gpu<dim {}>")
 
     def infer_types(self) -> Sequence[Type]:
         return [index]

@@ -2,13 +2,9 @@
 
 from collections.abc import Iterable
 
-from tt_opt.ir.constraints import (
-    I1,
-)
+from tt_opt.ir.constraints import I1
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import (
-    Operand,
-)
+from tt_opt.ir.fields import Operand
 from tt_opt.ir.traits import OUTSIDE, WRITE, Effect
 
 

@@ -3,26 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.constraints import (
-    I1,
-    INT,
-    require_block,
-    require_types,
-)
+from tt_opt.ir.constraints import I1, INT, require_block, require_types
 from tt_opt.ir.core import Block, Op, Value
-from tt_opt.ir.fields import (
-    Operand,
-    Operands,
-    RegionField,
-)
-from tt_opt.ir.traits import (
-    ANYWHERE,
-    PURE,
-    RECURSIVE_EFFECTS,
-    TERMINATOR,
-    WRITE,
-    Effect,
-)
+from tt_opt.ir.fields import Operand, Operands, RegionField
+from tt_opt.ir.traits import ANYWHERE, PURE, RECURSIVE_EFFECTS, TERMINATOR, WRITE, Effect
 from tt_opt.ir.types import Type
 
 

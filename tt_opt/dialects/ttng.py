@@ -38,27 +38,8 @@ from tt_opt.ir.constraints import (
     require_types,
 )
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import (
-    BoolAttr,
-    EnumAttr,
-    FlagAttr,
-    IntAttr,
-    Operand,
-    Operands,
-    OptionalOperand,
-    keywords,
-)
-from tt_opt.ir.traits import (
-    ALLOCATE,
-    GLOBAL,
-    PURE,
-    READ,
-    SHARED,
-    TMEM,
-    VIEW,
-    WRITE,
-    Effect,
-)
+from tt_opt.ir.fields import BoolAttr, EnumAttr, FlagAttr, IntAttr, Operand, Operands, OptionalOperand, keywords
+from tt_opt.ir.traits import ALLOCATE, GLOBAL, PURE, READ, SHARED, TMEM, VIEW, WRITE, Effect
 from tt_opt.ir.types import TOKEN, MemDescType, Type
 
 # Attributes that say when and where an op runs, and leave what it computes as it is.

@@ -171,6 +171,14 @@ class EnumAttr(Attr[str]):
         self.numbers, self.bits = numbers, bits
 
 
+class TaggedEnumAttr(EnumAttr):
+    """One that the generic form writes as its keyword in a template, such as `#gpu<dim {}>`."""
+
+    def __init__(self, numbers: dict[str, int], template: str) -> None:
+        super().__init__(numbers)
+        self.template = template
+
+
 def keywords(names: str, first: int = 0) -> dict[str, int]:
     return {name: number for number, name in enumerate(names.split(), first)}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tt_opt.ir.attributes import Dictionary
 from tt_opt.ir.diagnostics import CompileError, suggestion
-from tt_opt.ir.limits import MAX_NESTING
+from tt_opt.ir.limits import MAX_ALIAS_CHARACTERS, MAX_NESTING
 from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, Location, NameLocation, Position, Source
 from tt_opt.ir.types import Type
 from tt_opt.syntax.grammar import FileOutline, GrammarError, Statement, parse_rule, parse_short
@@ -32,6 +32,7 @@ _FLAT_LOCATION = re.compile(
 )
 _FLAT_ALIAS = re.compile(r"(#\w+) = " + _FLAT_LOCATION.pattern)
 _LONGEST_FORWARD_CHAIN = 20
+_ALIAS_NAME = re.compile(r"[#!][\w$.-]+")
 _NEXT = re.compile(r"[%#!@^]?[\w$.]{1,40}|.")
 
 
@@ -53,6 +54,7 @@ class Cursor:
         self._meanings: dict[str, Any] = {}
         self._definitions: dict[str, list[Any]] = {}  # A statement, or the parts of a flat location.
         self._aliases: dict[str, Any] = {}
+        self._extents: dict[str, tuple[int, int]] = {}  # Depth and length.
         self._resolving: list[str] = []
 
     # Errors.
@@ -234,7 +236,7 @@ class Cursor:
                 )
             meaning = check(self._meanings[key])
         except GrammarError as error:
-            found = f"unexpected '{error.found[:40]}'" if error.found else "something is missing"
+            found = f"unexpected '{error.found}'" if error.found else "something is missing"
             raise self.error(f"{found} in {what}", start + max(error.offset - len(prefix), 0)) from None
         except LiteralError as error:
             raise self.error(str(error), start) from None
@@ -269,7 +271,12 @@ class Cursor:
             raise LiteralError(f"{name} ends too long a chain of aliases that are used before they are defined")
         self._resolving.append(name)
         definition = self._definitions[name]
-        value = self._read_alias(name, *definition) if len(definition) == 1 else self._flat_location(*definition)
+        if len(definition) == 1:
+            value = self._read_alias(name, *definition)
+        else:
+            value = self._flat_location(*definition)
+            if used := [part for part in definition[3:] if part]:
+                self._measure(name, used, 1, len(definition[0]))
         self._aliases[self._resolving.pop()] = value
         return value
 
@@ -281,4 +288,19 @@ class Cursor:
         if not self.at_end:
             raise self.expected("the end of the alias")
         self.offset, self.end = resume
+        text = self.text[definition.start + len(name) : definition.end]
+        if used := [word for word in _ALIAS_NAME.findall(text) if word in self._aliases]:
+            self._measure(name, used, sum(map(text.count, "<[({")), len(text))
         return value
+
+    def _measure(self, name: str, used: list[str], depth: int, length: int) -> None:
+        """A few short aliases can stand for something too deep or too large to handle."""
+        deepest = 0
+        for other in used:
+            extent = self._extents.get(other, (1, 20))
+            deepest, length = max(deepest, extent[0]), length + extent[1]
+        if deepest + depth > MAX_NESTING:
+            raise LiteralError(f"the alias {name} is nested more than {MAX_NESTING} deep")
+        if length > MAX_ALIAS_CHARACTERS:
+            raise LiteralError(f"the alias {name} is too large when written out")
+        self._extents[name] = deepest + depth, length

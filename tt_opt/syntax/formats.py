@@ -248,7 +248,7 @@ class Signature(Element):
 
 
 class Token(Element):
-    """`token($dep)`: nothing, or brackets around the optional operand if the op's last result is a token."""
+    """`token($dep)`: nothing, or brackets around the optional operand if the op gives a token."""
 
     def __init__(self, field: OperandField) -> None:
         self.values = Values(field)
@@ -260,7 +260,7 @@ class Token(Element):
             draft.gives_token = True
 
     def write(self, printer: Printer, op: Op) -> str:
-        return f"[{self.values.write(printer, op)}]" if op.results and op.results[-1].type is TOKEN else ""
+        return f"[{self.values.write(printer, op)}]" if any(result.type is TOKEN for result in op.results) else ""
 
 
 class Barriers(Element):

@@ -44,10 +44,10 @@ class FileOutline(NamedTuple):
 
 
 class GrammarError(Exception):
-    """`expected` names terminals; `found` is empty at the end of the text."""
+    """`found` is the character at fault, or empty at the end of the text."""
 
-    def __init__(self, offset: int, found: str, expected: set[str]) -> None:
-        self.offset, self.found, self.expected = offset, found, expected
+    def __init__(self, offset: int, found: str) -> None:
+        self.offset, self.found = offset, found
 
 
 _LINE = re.compile(r"\S.*")
@@ -127,7 +127,7 @@ def parse_rule(rule: str, text: str) -> Any:
     try:
         return _parser().parse(text, rule)
     except UnexpectedCharacters as error:
-        raise GrammarError(error.pos_in_stream or 0, error.char, set(error.allowed or ())) from None
+        raise GrammarError(error.pos_in_stream or 0, error.char) from None
     except UnexpectedToken as error:
         offset = len(text.rstrip()) if error.token.type == "$END" else error.token.start_pos
-        raise GrammarError(offset, str(error.token), set(error.expected)) from None
+        raise GrammarError(offset, str(error.token)[:1]) from None

@@ -21,6 +21,7 @@ from tt_opt.ir.fields import (
     OptionsAttr,
     StrAttr,
     SymbolAttr,
+    TaggedEnumAttr,
 )
 from tt_opt.ir.types import FloatType, IntType, Type
 from tt_opt.syntax.numbers import LiteralError
@@ -74,6 +75,10 @@ def _plain(kind: type[Op], field: Attr[Any], value: Any) -> Any:
             for keyword, known in field.numbers.items():
                 if known == number:
                     return keyword
+        case TaggedEnumAttr() if isinstance(value, Opaque):
+            for keyword in field.numbers:
+                if field.template.format(keyword) == value.text:
+                    return keyword
         case BoolAttr() if type(value) is bool:
             return value
         case FlagAttr() if value is UNIT or type(value) is bool:
@@ -113,6 +118,8 @@ def _plain_structure(kind: type[Op], field: Attr[Any], value: Any) -> Any:
 
 def _typed(op: Op, field: Attr[Any], value: Any) -> Any:
     match field:
+        case TaggedEnumAttr():
+            return Opaque(field.template.format(value))
         case IntAttr() | EnumAttr():
             number = field.numbers[value] if isinstance(field, EnumAttr) else value
             return number if field.bits == 32 else Number(number, IntType(field.bits))

@@ -19,16 +19,7 @@ from tt_opt.ir.constraints import (
     require_types,
 )
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.fields import (
-    BoolAttr,
-    EnumAttr,
-    FlagAttr,
-    IntAttr,
-    Operand,
-    Operands,
-    OptionalOperand,
-    RegionField,
-)
+from tt_opt.ir.fields import BoolAttr, EnumAttr, FlagAttr, IntAttr, Operand, Operands, OptionalOperand, RegionField
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import Type, i1
 

@@ -15,11 +15,7 @@ from tt_opt.ir.constraints import (
     require_shape,
 )
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.fields import (
-    EnumAttr,
-    Operand,
-    Operands,
-)
+from tt_opt.ir.fields import EnumAttr, Operand, Operands
 from tt_opt.ir.traits import GLOBAL, PURE
 from tt_opt.ir.types import TensorDescType, Type
 

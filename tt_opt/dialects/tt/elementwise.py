@@ -3,26 +3,9 @@
 from collections.abc import Iterable
 
 from tt_opt.dialects import arith, math
-from tt_opt.ir.constraints import (
-    DATA,
-    FLOATS,
-    INTS,
-    POINTERS,
-    TENSOR,
-    require_endings,
-    require_types,
-)
+from tt_opt.ir.constraints import DATA, FLOATS, INTS, POINTERS, TENSOR, require_endings, require_types
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import (
-    BoolAttr,
-    EnumAttr,
-    IntAttr,
-    Operand,
-    Operands,
-    RegionField,
-    StrAttr,
-    keywords,
-)
+from tt_opt.ir.fields import BoolAttr, EnumAttr, IntAttr, Operand, Operands, RegionField, StrAttr, keywords
 from tt_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, PURE, SAME_SHAPE, SAME_TYPE, TERMINATOR, Effect
 
 

@@ -2,14 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tt_opt.dialects.tt.enums import (
-    ATOMIC_KINDS,
-    CACHE_MODIFIERS,
-    EVICTION_POLICIES,
-    PADDINGS,
-    SCOPES,
-    SEMANTICS,
-)
+from tt_opt.dialects.tt.enums import ATOMIC_KINDS, CACHE_MODIFIERS, EVICTION_POLICIES, PADDINGS, SCOPES, SEMANTICS
 from tt_opt.ir.constraints import (
     BLOCK_POINTER,
     BOOLS,
@@ -25,23 +18,8 @@ from tt_opt.ir.constraints import (
     require_type,
 )
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.fields import (
-    BoolAttr,
-    EnumAttr,
-    IntsAttr,
-    Operand,
-    Operands,
-    OptionalOperand,
-)
-from tt_opt.ir.traits import (
-    ELEMENTWISE,
-    GLOBAL,
-    PURE,
-    READ,
-    SAME_SHAPE,
-    WRITE,
-    Effect,
-)
+from tt_opt.ir.fields import BoolAttr, EnumAttr, IntsAttr, Operand, Operands, OptionalOperand
+from tt_opt.ir.traits import ELEMENTWISE, GLOBAL, PURE, READ, SAME_SHAPE, WRITE, Effect
 from tt_opt.ir.types import Type, i1, pointee
 
 

@@ -3,38 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tt_opt.dialects.tt.enums import (
-    AXES,
-)
-from tt_opt.ir.constraints import (
-    BOOLS,
-    DATA,
-    I32,
-    require_count,
-    require_endings,
-    require_types,
-)
+from tt_opt.dialects.tt.enums import AXES
+from tt_opt.ir.constraints import BOOLS, DATA, I32, require_count, require_endings, require_types
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.diagnostics import suggestion
-from tt_opt.ir.fields import (
-    Attr,
-    BoolAttr,
-    EnumAttr,
-    IntsAttr,
-    Operand,
-    Operands,
-    RegionField,
-    StrAttr,
-    SymbolAttr,
-)
-from tt_opt.ir.traits import (
-    ISOLATED,
-    OUTSIDE,
-    PURE,
-    TERMINATOR,
-    WRITE,
-    Effect,
-)
+from tt_opt.ir.fields import Attr, BoolAttr, EnumAttr, IntsAttr, Operand, Operands, RegionField, StrAttr, SymbolAttr
+from tt_opt.ir.traits import ISOLATED, OUTSIDE, PURE, TERMINATOR, WRITE, Effect
 from tt_opt.ir.types import FunctionType, Type, i32
 
 

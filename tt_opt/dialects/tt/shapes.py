@@ -16,12 +16,7 @@ from tt_opt.ir.constraints import (
     require_type,
 )
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import (
-    FlagAttr,
-    IntAttr,
-    IntsAttr,
-    Operand,
-)
+from tt_opt.ir.fields import FlagAttr, IntAttr, IntsAttr, Operand
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type, i32
 
