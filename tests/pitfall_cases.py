@@ -159,7 +159,7 @@ def short_matmul_loops(k, a, b, trips, out, start):
 @pitfall("*i32 i32 i32 *i32")
 def loop_that_never_runs(k, nowhere, trips, zero, out):
     def body(i, total):
-        return total + k.load(nowhere) + k.constant(100) // zero + k.reduce(k.load(nowhere + k.arange(8)))
+        return total + k.load(nowhere) + k.constant(100) // zero + k.reduce(k.load(nowhere + k.arange(8) % zero))
 
     k.store(out, k.loop(0, trips, 1, [k.constant(3)], body)[0])
     return gives([3], "i4", filled(0, dtype="i4"), 0, 0)

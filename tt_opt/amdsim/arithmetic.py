@@ -103,6 +103,14 @@ def _pack_toward_zero(*singles: Array) -> list[Array]:
     return [(half.view(np.uint16) - (np.abs(half) > np.abs(x))).view(np.float16) for half, x in zip(halves, singles)]
 
 
+def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
+    """A selector picks one of the eight bytes, the sign of one of the four halves, zeros (12), or else ones."""
+    given = np.stack([low, high], 1).view(np.uint8)
+    choices = np.concatenate([given, (given[:, 1::2] >> 7) * 255, given[:, :1] & 0, given[:, :1] | 255], 1)
+    picks = np.minimum(np.ascontiguousarray(selectors).view(np.uint8).reshape(-1, 4), 13)
+    return np.take_along_axis(choices, picks, 1).view(np.uint32)[:, 0]
+
+
 INSTRUCTIONS: dict[str, Callable[[Type], Scalar]] = {
     "add": _unsigned(operator.add),
     "sub": _unsigned(operator.sub),
@@ -163,6 +171,7 @@ INTRINSICS: dict[str, Callable[[Type], Scalar]] = {
     "amdgcn.sqrt": _transcendental(np.sqrt),
     "amdgcn.rcp": _transcendental(np.reciprocal),
     "amdgcn.rsq": _transcendental(lambda x: 1 / np.sqrt(x)),
+    "amdgcn.perm": _same(_permute_bytes),
     "amdgcn.cvt.pkrtz": _same(_pack_toward_zero),
 }
 

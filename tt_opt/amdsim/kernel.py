@@ -40,6 +40,7 @@ class Kernel:
     def _define(self, name: str, qualifiers: str, reader: Reader) -> None:
         type = reader.type()
         if "addrspace(3)" in qualifiers:
+            self._static_lds += -self._static_lds % (int(reader.take()) if reader.skip_past("align") else 1)
             self._symbols.addresses[name] = self._static_lds
             self._static_lds += type.size
             return

@@ -52,7 +52,7 @@ def linear_encoding(layout: LinearLayout) -> enc.Linear:
 
 def encoding_rank(encoding: Encoding) -> int | None:
     """The rank of the tensors that a shared encoding is for, if it says."""
-    if isinstance(encoding, enc.SwizzledShared):
+    if isinstance(encoding, enc.SwizzledShared | enc.AmdRotatingShared):
         return len(encoding.order)
     if isinstance(encoding, enc.NvmmaShared) and encoding.transposed:
         return encoding.rank
@@ -172,13 +172,16 @@ def _(parent: enc.AmdMfma | enc.AmdWmma, operand: enc.DotOperand, shape: Shape) 
 
 
 @_meaning.register
-def _(encoding: enc.SwizzledShared, shape: Shape) -> LinearLayout:
+def _(encoding: enc.SwizzledShared | enc.AmdRotatingShared, shape: Shape) -> LinearLayout:
     share, (inner, *outer) = shape_per_cta(shape, encoding.cga), encoding.order
     tile = Tiling(len(shape), ["offset"]).grow("offset", inner, share[inner])
     for row in powers_of_two(1, share[outer[0]]) if outer else ():
         coords = [0] * len(shape)
         coords[outer[0]] = row
-        coords[inner] = encoding.vec * (row // encoding.per_phase % encoding.max_phase) % share[inner]
+        block, phase = divmod(row // encoding.per_phase, encoding.max_phase)
+        if isinstance(encoding, enc.AmdRotatingShared):
+            phase ^= block % encoding.max_phase
+        coords[inner] = encoding.vec * phase % share[inner]
         tile.add("offset", coords)
     return tile.fit(shape, "offset", encoding.order, encoding.cga)
 

@@ -7,7 +7,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from tt_opt.analysis.scratch import SIZE
-from tt_opt.codegen.amd import matrix, printing
+from tt_opt.codegen.amd import matrix, printing, scheduling
 from tt_opt.codegen.amd.emitter import LDS, AmdEmitter
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.codegen.gpu import rules as shared_rules
@@ -20,7 +20,7 @@ from tt_opt.ir.types import TensorDescType
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
-RULE_MODULES = (shared_rules, matrix)
+RULE_MODULES = (shared_rules, matrix, scheduling)
 
 
 def translate(module: Module, options: Options, until: str = "hsaco") -> Artifacts:
@@ -40,7 +40,7 @@ def translate(module: Module, options: Options, until: str = "hsaco") -> Artifac
         "threads": module.num_warps * gpu.warp_size,
         "shared": kernel.attrs[SIZE],
     }
-    target_machine = _target_machine(gpu.arch)
+    target_machine = machine_for(gpu.arch)
     code = machine.parse(_emit(module, kernel, gpu, metadata, options.maxnreg or module.maxnreg), target_machine)
     machine.optimise(code, target_machine)
     asm: dict[str, Any] = {"llir": str(code)}
@@ -58,9 +58,10 @@ def translate(module: Module, options: Options, until: str = "hsaco") -> Artifac
 
 
 @cache
-def _target_machine(arch: str) -> Any:
+def machine_for(arch: str) -> Any:
     llvm.set_option("tt-opt", "-amdgpu-mfma-vgpr-form")  # Arithmetic on an accumulator then needs no copies.
-    return machine.target_machine("amdgcn-amd-amdhsa", arch)
+    # Disassemblers before LLVM 22 cannot read the high halves of registers as operands.
+    return machine.target_machine("amdgcn-amd-amdhsa", arch, "-real-true16")
 
 
 def _emit(module: Module, kernel: tt.Func, gpu: GpuTarget, metadata: dict[str, Any], maxnreg: int) -> str:

@@ -7,7 +7,7 @@ PASSES = (
     PassInfo(
         "accelerate-amd-matmul",
         "amd.matmul:run",
-        "Put dots on MFMA or WMMA, and transpose in registers the operands that are not contiguous along K.",
+        "Put dots on MFMA or WMMA, and pass their operands through swizzled LDS with K innermost.",
         aliases=("tritonamdgpu-accelerate-matmul",),
         needs=("convert-to-ttgpuir", "coalesce"),
         target="amd",
@@ -15,7 +15,7 @@ PASSES = (
     PassInfo(
         "expand-amd-ops",
         "amd.unsupported:run",
-        "Spell out the math functions and float conversions that an AMD chip has no instruction for.",
+        "Spell out the math functions and float conversions that an AMD chip lacks, and Triton's buffer accesses.",
         needs=("make-ttgir",),
         target="amd",
     ),

@@ -2,12 +2,13 @@
 
 from math import prod
 
+from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import AmdMfma, AmdWmma
 from tt_opt.ir import Builder
 from tt_opt.ir.types import Type, f16, f32
-from tt_opt.passes.amd.transposition import transpose_on_the_way
+from tt_opt.passes.amd.operands import stage_operand
 from tt_opt.passes.gpu.accesses import VECTOR_BYTES
 from tt_opt.passes.gpu.blocked import threads_of
 from tt_opt.passes.gpu.conversions import convert, erase_unused_conversions, unconverted
@@ -20,15 +21,18 @@ from tt_opt.targets.options import Options
 def run(module: Module, options: Options) -> None:
     arch = target_of(module, options).arch
     dots = [dot for dot in module.find(tt.Dot) if is_unassigned(dot)]
-    feeds = chains(dots)
+    if not dots:
+        return
+    feeds, axes = chains(dots), AxisAnalysis(module)
     fed = {consumer for consumers in feeds.values() for consumer in consumers}
     for dot in dots:
         is_chained = bool(feeds[dot]) or dot in fed
         if instruction := _choose(dot, arch, is_chained):
             dot.remark(f"on matrix cores, by v_{instruction.intrinsic.replace('.', '_')}")
             _use(dot, instruction, is_chained, dot in fed)
-    if dots:
-        erase_unused_conversions(module)
+            for index in (1,) if dot in fed else (0, 1):
+                stage_operand(dot, index, axes)
+    erase_unused_conversions(module)
 
 
 def _choose(dot: tt.Dot, arch: str, is_chained: bool) -> MatrixInstruction | None:
@@ -64,8 +68,6 @@ def _use(dot: tt.Dot, instruction: MatrixInstruction, is_chained: bool, is_fed: 
         widest = min(VECTOR_BYTES // dot.a.type.element_bytes, dot.a.type.shape[-1] // groups)
         mfma = AmdMfma(3, warps, (size, size, depth), True, element_bit_width=dot.c.type.element.bits)
         relayout_dot(dot, mfma, max(depth // groups, min(widest, 4) if is_fed else widest))
-    for index in (0, 1):
-        transpose_on_the_way(dot, index)
 
 
 def _widen(dot: tt.Dot, index: int, element: Type) -> None:

@@ -1,6 +1,6 @@
-"""Spelling out the float operations that an AMD chip has no instruction for."""
+"""Spelling out the float operations that an AMD chip has no instruction for, and Triton's own buffer accesses."""
 
-from tt_opt.dialects import arith, math, tt
+from tt_opt.dialects import amdg, arith, math, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
@@ -10,12 +10,20 @@ from tt_opt.targets.options import Options
 
 _CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
 _APPROXIMATED = (math.Exp, math.Exp2, math.Log, math.Log2, math.Rsqrt)  # In f32, by the transcendental unit.
+_POINTER_FORMS: dict[type[Op], type[Op]] = {
+    amdg.BufferLoad: tt.Load,
+    amdg.BufferStore: tt.Store,
+    amdg.BufferAtomicRMW: tt.AtomicRMW,
+    amdg.BufferAtomicCAS: tt.AtomicCAS,
+}
 
 
 def run(module: Module, options: Options) -> None:
     for op in module.walk():
         element = op.operands[0].type.element if op.operands else f32
-        if isinstance(op, _CASTS):
+        if isinstance(op, amdg.BufferAccess):
+            _use_pointers(op)
+        elif isinstance(op, _CASTS):
             if not _has_conversion(op):
                 op.replace_with(expand_conversion(Builder.before(op), op, op.src))
         elif isinstance(op, arith.Unary | arith.Binary | arith.CmpF) and element.is_float and element.bits < 16:
@@ -24,6 +32,17 @@ def run(module: Module, options: Options) -> None:
             continue
         elif isinstance(op, tt.ExternElementwise) or operation_of(op):
             op.replace_with(expand_function(Builder.before(op), op, op.operands))
+
+
+def _use_pointers(op: amdg.BufferAccess) -> None:
+    if (kind := _POINTER_FORMS.get(type(op))) is None:
+        raise op.error(f"{op.name} cannot be compiled; start from TTIR")
+    b, given = Builder.before(op), {field.name: field.values(op) for field in op.operand_fields}
+    (base,), (offsets,) = given["ptr"], given["offsets"]
+    pointers = b(tt.AddPtr, b(tt.Splat, base, type=offsets.type.with_element(base.type)), offsets)
+    access = b.create(kind, pointers, *(given[field.name] for field in kind.operand_fields[1:]))
+    access.attrs = dict(op.attrs)
+    op.replace_with(*access.results)
 
 
 def _has_conversion(op: Op) -> bool:

@@ -54,6 +54,7 @@ _UNSIGNED: dict[type[Op], Callable[..., int]] = {
     arith.MinUI: min,
     arith.MaxUI: max,
     arith.ExtUI: int,
+    arith.IndexCastUI: int,
     math_ops.CtPop: int.bit_count,
 }
 # Rounding a double's sum, product, quotient or root to a float of at most 25 bits gives the correctly rounded result.

@@ -25,7 +25,11 @@ def can_speculate(op: Op) -> bool:
         inside = [inner for region in op.regions for block in region.blocks for inner in block]
         return (bool(op.traits & PURE) or isinstance(op, scf.If)) and all(map(can_speculate, inside))
     if op.traits & MAY_TRAP:
-        return arith.constant_value(op.operands[-1]) not in (None, 0, -1)
+        # No target traps on a tensor's division, since masked-off lanes often divide by zero.
+        varies = any(
+            value.type.is_tensor and not isinstance(value.op, tt.Splat | arith.Constant) for value in op.operands
+        )
+        return varies or arith.constant_value(op.operands[-1]) not in (None, 0, -1)
     return not isinstance(op, tt.Gather) and (bool(op.traits & PURE) or not op.effects())
 
 

@@ -29,8 +29,8 @@ def stages_of(loop: Op | None, options: Options, given: int | None = None) -> in
 def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
     """Loads that feed a dot run ahead; all do if the loop itself asks for stages.
 
-    A tile that is copied to shared memory gets `stages - 1` trips. What stays in registers gets one, since handing
-    it to a second trip would wait for it: that goes for narrow loads, and for the indices of an indirect load.
+    A tile that is copied to shared memory gets `stages - 1` trips. What goes through registers gets one, since handing
+    it to a second trip would wait for it: narrow loads, the indices of an indirect load, and tiles on AMD's chips.
     """
     loads = [op for op in loop.body if isinstance(op, LOADS)]
     if stages < 2 or not loads or any(LATENCY in op.attrs for op in loop.body):
@@ -46,7 +46,7 @@ def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
         if reason:
             load.remark(f"this load is not pipelined: {reason}")
             continue
-        load.attrs[LATENCY] = 1 if transport is Transport.REGISTERS else stages - 1
+        load.attrs[LATENCY] = 1 if transport in (Transport.REGISTERS, Transport.STAGED) else stages - 1
         indices |= {op: None for op in producers(loop, load.operands) if isinstance(op, LOADS)}
     for index in indices:
         index.attrs[LATENCY] = 1

@@ -1,0 +1,93 @@
+"""Instructions, barriers and registers in the main loops of matmul and attention, beside Triton's. Needs no GPU.
+
+python benchmarks/amd/main_loops.py gfx942
+"""
+
+import re
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import tt_opt
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+
+from corpus_cases import cases
+from triton_oracle import Refused, compile_case
+
+
+class Loop(NamedTuple):
+    instructions: int
+    barriers: int
+    registers: int  # Of the whole kernel, with the accumulation registers.
+    spilled_bytes: int
+
+
+def basic_blocks(assembly: str) -> tuple[list[list[str]], list[list[int]]]:
+    """Each block's opcodes, and its successors."""
+    blocks: list[list[list[str]]] = [[]]
+    labels = {}
+    for line in assembly.splitlines():
+        if label := re.match(r"(\.LBB\w+):", line):
+            labels[label[1]] = len(blocks)
+            blocks.append([])
+        elif re.match(r"\t[a-z]", line):
+            blocks[-1].append(line.split())
+            blocks += [[]] * ("branch" in line or "s_endpgm" in line)
+    successors = []
+    for index, block in enumerate(blocks):
+        name, *operands = block[-1] if block else [""]
+        goes_on = name not in ("s_branch", "s_endpgm") and index + 1 < len(blocks)
+        successors.append([index + 1] * goes_on + ([labels[operands[0]]] if "branch" in name else []))
+    return [[words[0] for words in block] for block in blocks], successors
+
+
+def main_loop(assembly: str) -> Loop | None:
+    """The cycle of blocks with the most matrix instructions, all its branches counted."""
+    blocks, successors = basic_blocks(assembly)
+
+    def reached_from(start: int) -> set[int]:
+        found, pending = set(), list(successors[start])
+        while pending:
+            if (block := pending.pop()) not in found:
+                found.add(block)
+                pending += successors[block]
+        return found
+
+    def matrix_instructions(opcodes: list[str]) -> int:
+        return sum(name.startswith(("v_mfma", "v_wmma")) for name in opcodes)
+
+    reach = [reached_from(start) for start in range(len(blocks))]
+    cycles = [[name for b in reach[a] if a in reach[b] for name in blocks[b]] for a in range(len(blocks))]
+    opcodes = max(cycles, key=matrix_instructions)
+    if not matrix_instructions(opcodes):
+        return None
+    registers, spilled = (
+        int(re.findall(rf"\.{key}:\s+(\d+)", assembly)[0]) for key in ("vgpr_count", "private_segment_fixed_size")
+    )
+    return Loop(len(opcodes), opcodes.count("s_barrier"), registers, spilled)
+
+
+def main(arch: str) -> None:
+    pairs = []
+    print(f"{'ours / Triton':38}", *(f"{name:>13}" for name in Loop._fields))
+    for case in cases():
+        if not case.name.startswith(("matmul", "flash")):
+            continue
+        try:
+            theirs = main_loop(compile_case(case, arch).asm["amdgcn"])
+        except Refused:
+            continue
+        ours = theirs and main_loop(tt_opt.compile(case.ttir, arch=arch, **case.options).asm["amdgcn"])
+        if ours and theirs:
+            pairs.append((ours, theirs))
+            print(f"{case.name:38}", *(f"{a:6} /{b:5}" for a, b in zip(ours, theirs)), flush=True)
+    for index, name in enumerate(Loop._fields):
+        ratios = [ours[index] / theirs[index] for ours, theirs in pairs if ours[index] and theirs[index]]
+        mean = f"; geometric mean {geometric_mean(ratios):.2f}" if ratios else ""
+        print(f"{name}: no more than Triton's in {sum(a[index] <= b[index] for a, b in pairs)} of {len(pairs)}{mean}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if sys.argv[1:] else "gfx942")
