@@ -99,6 +99,8 @@ def read_object(data: bytes) -> Object:
     sections = {}
     for index, found in enumerate(listed):
         kind, flags = _KEPT_KINDS.get(found["sh_type"]), found["sh_flags"]
+        if found.name.startswith(".text"):  # LLVM does not mark code that it is given as data.
+            flags |= EXECUTE
         if flags & TLS:
             raise LinkError(f"{found.name}: thread-local storage is not supported")
         if kind and found.name != ".eh_frame" and (flags & ALLOC or found.name.startswith(".debug_")):

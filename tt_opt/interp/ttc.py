@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import ml_dtypes
 import numpy as np
 
-from tt_opt.dialects import ttc
-from tt_opt.interp import combining, dots, libraries
+from tt_opt.dialects import libdevice, tt, ttc
+from tt_opt.interp import combining, dots
+from tt_opt.interp import libdevice as functions
 from tt_opt.interp.machine import Frame, Running, evaluates, executes
+from tt_opt.interp.memory import Memory
 from tt_opt.interp.numbers import Array, dtype_of, unsigned
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.types import Type, pointee
+from tt_opt.ir.types import Type, f32, pointee
 
 _NUMBERS_IN_WORDS = {
     "bf16": (ml_dtypes.bfloat16, ml_dtypes.bfloat16),
@@ -20,6 +23,7 @@ _NUMBERS_IN_WORDS = {
     "i8": (np.int8, np.int8),
     "u8i8": (np.uint8, np.int8),
 }
+_PANELS: WeakKeyDictionary[Memory, dict[tuple[Any, ...], Array]] = WeakKeyDictionary()
 
 
 def _run_everywhere(frame: Frame, op: Op, block: Block, indices: Sequence[Array]) -> Running[list[Array]]:
@@ -58,10 +62,15 @@ def extract(frame: Frame, op: ttc.Extract, src: Array, indices: list[Array]) -> 
 
 @executes(ttc.Accumulate)
 def accumulate(frame: Frame, op: ttc.Accumulate, values: list[Array], cells: list[Array], along: Array) -> list[Array]:
-    axis = op.along.index
-    running = combining.running_totals(frame, op.region, [np.broadcast_to(v, along.shape) for v in values], axis)
+    inside = [value for inner in op.region.block for value in inner.operands]
+    spread = {value: frame.values[value] for value in inside if not op.contains(value)}
+    frame.values.update(
+        {value: np.ravel(array)[0] for value, array in spread.items()}
+    )  # The combiner sees other shapes.
+    running = combining.scan(frame, cast(tt.Scan, op), [np.broadcast_to(value, along.shape) for value in values])
+    frame.values.update(spread)
     for cell, totals in zip(cells, running):
-        frame.memory.store(np.broadcast_to(cell, along.shape).take(-1, axis), totals.take(-1, axis))
+        frame.memory.store(np.broadcast_to(cell, along.shape).take(-1, op.axis), totals.take(-1, op.axis))
     return running
 
 
@@ -82,32 +91,18 @@ def version(frame: Frame, op: ttc.Version, general: Array, interior: Array, beyo
     return general
 
 
-class _Buffers:
-    """The latest buffer of each allocating op. The one before it is freed, so that a stale pointer is caught."""
-
-    def __init__(self) -> None:
-        self.latest: dict[Op, Array] = {}
-        self.panels: dict[tuple[Any, ...], Array] = {}
+class _Buffers(dict[Op, Array]):
+    """A program's latest buffer from each op. The one before it is freed, so that a stale pointer is caught."""
 
 
 def _allocate(frame: Frame, op: Op, size: int, name: str) -> Array:
-    latest = frame.launch.shared.state(_Buffers).latest if isinstance(op, ttc.Table) else _own_buffers(frame)
+    latest = frame.program.state(_Buffers)
     if op in latest:
         frame.memory.free(latest[op])
+    else:
+        frame.program.at_exit.append(lambda: frame.memory.free(latest[op]))
     latest[op] = frame.memory.allocate(size * pointee(op.result.type).element_bytes, name)
     return latest[op]
-
-
-def _own_buffers(frame: Frame) -> dict[Op, Array]:
-    latest = frame.program.state(_Buffers).latest
-
-    def free_all() -> None:
-        for address in latest.values():
-            frame.memory.free(address)
-
-    if not latest:
-        frame.program.at_exit.append(free_all)
-    return latest
 
 
 @executes(ttc.Alloc)
@@ -126,7 +121,8 @@ def table(frame: Frame, op: ttc.Table) -> Array:
 
 @executes(ttc.Panel)
 def panel(frame: Frame, op: ttc.Panel, keys: list[Array]) -> list[Array]:
-    panels, key = frame.launch.shared.state(_Buffers).panels, (op, *(key.tobytes() for key in keys))
+    """Every panel is kept, so a key that says too little shows as a wrong result."""
+    panels, key = _PANELS.setdefault(frame.memory, {}), (op, *(key.tobytes() for key in keys))
     is_new = key not in panels
     if is_new:
         panels[key] = frame.memory.allocate(op.size * pointee(op.result.type).element_bytes, "a panel")
@@ -154,14 +150,39 @@ def dot(frame: Frame, op: ttc.Dot, acc: Array, steps: Array) -> Running[None]:
     frame.memory.store(cells, total)
 
 
+def _add_product(frame: Frame, m: int, n: int, k: int, a: Array, a_stride: int, b: Array, c: Array) -> None:
+    cells = [_matrix(a, m, k, a_stride, f32), _matrix(b, k, n, n, f32), _matrix(c, m, n, n, f32)]
+    frame.memory.store(cells[2], dots.dot(*(frame.memory.load(matrix, dtype_of(f32)) for matrix in cells)))
+
+
 @executes(ttc.Ukernel)
 def ukernel(frame: Frame, op: ttc.Ukernel, a: Array, a_stride: Array, b: Array, c: Array, depth: Array) -> None:
-    libraries.add_product(frame, *op.shape, depth, (a, a_stride), (b, op.shape[1]), (c, op.shape[1]))
+    _add_product(frame, op.shape[0], op.shape[1], int(depth), a, int(a_stride), b, c)
+
+
+class _XsmmKernels(list[tuple[int, int, int, int]]):
+    """The sizes of each kernel that LIBXSMM was asked for. Its place here stands for its address."""
 
 
 @executes(ttc.CallC)
-def call(frame: Frame, op: ttc.CallC, arguments: list[Array]) -> Array:
-    return libraries.call(frame, op, arguments)
+def call(frame: Frame, op: ttc.CallC, arguments: list[Array]) -> Array | None:
+    """Knows the functions that the passes call, with the arguments that they pass."""
+    kernels = frame.program.state(_XsmmKernels)
+    if function := libdevice.FUNCTIONS.get(op.computes):
+        return functions.call(function, arguments).astype(dtype_of(op.result.type))
+    if op.symbol == "dnnl_sgemm":
+        _, _, m, n, k, _, a, a_stride, b, _, _, c, _ = arguments
+        _add_product(frame, int(m), int(n), int(k), a, int(a_stride), b, c)
+    elif op.symbol == "libxsmm_smmdispatch":
+        a_stride = frame.memory.load(arguments[4], np.dtype(np.int32))
+        kernels.append((int(arguments[1]), int(arguments[0]), int(arguments[2]), int(a_stride)))
+        return np.int64(len(kernels))
+    elif not op.symbol and 0 < arguments[0] <= len(kernels):
+        m, n, k, stride = kernels[int(arguments[0]) - 1]
+        _add_product(frame, m, n, k, arguments[2], stride, arguments[1], arguments[3])
+    elif op.symbol not in ("omp_get_max_threads", "omp_set_num_threads"):
+        raise op.error(f"the interpreter cannot call '{op.symbol}'")
+    return np.int32(0) if op.results else None
 
 
 @executes(ttc.Transpose)
@@ -193,6 +214,16 @@ def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array
 @evaluates(ttc.Shuffle)
 def shuffle(op: ttc.Shuffle, lhs: Array, rhs: Array) -> Array:
     return np.concatenate([lhs, rhs])[list(op.lanes)]
+
+
+@evaluates(ttc.AnyLane)
+def any_lane(op: ttc.AnyLane, mask: Array) -> Array:
+    return mask.any()
+
+
+@evaluates(ttc.Scale)
+def scale(op: ttc.Scale, x: Array, exponent: Array) -> Array:
+    return (x.astype(np.longdouble) * np.exp2(exponent.astype(np.longdouble))).astype(x.dtype)
 
 
 def _unpacked(kind: str, a: Array, b: Array) -> list[Array]:

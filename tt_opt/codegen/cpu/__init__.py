@@ -1,0 +1,1 @@
+"""From TTCIR to LLVM IR, and from there to a library that holds its own thread pool."""

@@ -1,0 +1,137 @@
+"""From TTCIR to LLVM IR, assembly, and a shared library with its header."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+
+from tt_opt.codegen import c_interface
+from tt_opt.codegen.artifacts import Artifacts, describe_kernel
+from tt_opt.codegen.cpu import arena, functions, panels, runtime
+from tt_opt.codegen.cpu.emitter import Unit
+from tt_opt.codegen.cpu.statuses import MEANINGS
+from tt_opt.codegen.llvm import machine
+from tt_opt.dialects import tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.elf import link
+from tt_opt.ir.core import Op
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.passes.cpu import libraries, numerics
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.cpu import AMX, CpuTarget
+from tt_opt.targets.options import Options
+
+_SYSTEM_LIBRARIES = ("libc.so.6", "libm.so.6", "libpthread.so.0")
+_CALLED_BY_LLVM = ("memcpy", "memset", "memmove")
+_GRID = ("uint32_t grid_x", "uint32_t grid_y", "uint32_t grid_z")
+_ABOUT = "A function returns when all programs of its grid have run: 0, or else\n" + "".join(
+    f"   {status}: {meaning}\n" for status, meaning in MEANINGS.items()
+)
+
+
+def translate(
+    module: Module, options: Options, until: str, prefix: str | None = None, scalarise_amx: bool = False
+) -> Artifacts:
+    """With `scalarise_amx`, LLVM turns AMX into slow loops that any x86 CPU runs."""
+    target = target_of(module, options)
+    kernels = [module.kernel(options.kernel)] if options.kernel else [f for f in module.functions if f.is_public]
+    kernels = [kernel for kernel in kernels if kernel.region.blocks] or [module.kernel()]
+    described = [_describe(kernel, str(module.attrs["ttc.target"])) for kernel in kernels]
+    tile_ops = module.find(ttc.TileOp)
+    if tile_ops and not target.is_x86:
+        raise tile_ops[0].error("AMX exists only on x86-64")
+    # Only a library that uses AMX tests for it and asks for it.
+    target = target._replace(
+        features=target.features | AMX if tile_ops and not scalarise_amx else target.features - AMX
+    )
+    numerics.inline_math(module, options)
+    numerics.decompose_conversions(module, options)
+    unit = Unit(target, scalarise_amx)
+    parts = _emit(unit, module, kernels)
+    exported = _exported(unit, described, prefix)
+    parts += [functions.c_function(kernel, name) for name, kernel in exported.items()]
+    text = "\n".join([*parts, c_interface.metadata_definition(described), *_declarations(unit)])
+    metadata = described[0] | {"kernels": [kernel["name"] for kernel in described]}
+    compiler = machine.target_machine(target.triple, target.baseline, "", 0 if scalarise_amx else 3)
+    if scalarise_amx:
+        machine.llvm.set_option("tt-opt", "-enable-x86-scalar-amx")
+    compiled = machine.parse(text, compiler)
+    if not scalarise_amx:
+        machine.optimise(compiled, compiler)
+    asm: dict[str, Any] = {"llir": str(compiled)}
+    if until == "asm":
+        asm["asm"] = compiler.emit_assembly(compiled)
+    if until == "so":
+        objects = [bytes(compiler.emit_object(compiled)), runtime.pool_object(target.triple, target.baseline)]
+        asm |= {"so": _link(objects, unit, module), "header": c_interface.header(exported, _ABOUT, _GRID)}
+    return Artifacts(asm, metadata)
+
+
+def _describe(kernel: tt.Func, arch: str) -> dict[str, Any]:
+    if kernel.function_type.results:
+        raise kernel.error("a kernel cannot return values")
+    return describe_kernel(kernel) | {"arch": arch}
+
+
+def _reached(module: Module, function: tt.Func) -> list[tt.Func]:
+    """The functions that it calls, directly or not."""
+    found: dict[tt.Func, None] = {}
+    pending = [function]
+    while pending:
+        callees = [callee for call in pending.pop().find(tt.Call) if (callee := module.function(call.callee))]
+        pending += [callee for callee in callees if callee not in found]
+        found.update(dict.fromkeys(callees))
+    return list(found)
+
+
+def _emit(unit: Unit, module: Module, kernels: list[tt.Func]) -> list[str]:
+    frames = {function.sym_name: arena.plan_frame(function) for function in module.functions}
+    parts, called = [], dict[tt.Func, None]()
+    for kernel in kernels:
+        caches, end = panels.plan_caches(unit, kernel, arena.total_bytes(module, frames, kernel))
+        callees = _reached(module, kernel)
+        called.update(dict.fromkeys(callees))
+        ops: list[Op] = [op for function in (kernel, *callees) for op in function.walk()]
+        parts.append(functions.programs_function(unit, kernel, frames[kernel.sym_name], caches))
+        parts.append(functions.launch_function(unit, kernel, end, list(caches.values()), ops))
+    parts += [functions.called_function(unit, function, frames[function.sym_name]) for function in called]
+    tables = [runtime.source("panels.ll").substitute(attributes="#0")] if module.find(ttc.Panel) else []
+    return [*tables, *parts, runtime.cpu_check(unit, unit.target)]
+
+
+def _declarations(unit: Unit) -> list[str]:
+    return [
+        f"@{runtime.POOL_POINTER} = external global ptr",
+        *(f"{name} = {definition}" for definition, name in unit.globals.items()),
+        *unit.imports.values(),
+        f"attributes #0 = {{ nounwind {_target_attributes(unit.target)} }}",
+        unit.lines.text('!{i32 7, !"Dwarf Version", i32 4}'),
+    ]
+
+
+def _target_attributes(target: CpuTarget) -> str:
+    """Only the kernels get these. The entry points must run on any CPU, to find out whether the kernels can."""
+    features = ",".join(f"+{feature}" for feature in sorted(target.features))
+    return f'"target-cpu"="{target.baseline}" "tune-cpu"="{target.tune}" "target-features"="{features}"'
+
+
+def _exported(unit: Unit, described: list[dict[str, Any]], prefix: str | None) -> dict[str, dict[str, Any]]:
+    """The kernels by their names in C. Without a prefix the library is for Python, which can do without those."""
+    pool = re.findall(r"^declare \S+ @(\w+)", runtime.source("pool.ll").template, re.MULTILINE)
+    taken, exported = [*unit.imports, *_CALLED_BY_LLVM, *pool, runtime.POOL_POINTER], {}
+    for kernel in described:
+        with suppress(*[CompileError] * (prefix is None)):
+            exported[c_interface.exported_name(kernel, prefix or "", taken)] = kernel
+    return exported
+
+
+def _link(objects: list[bytes], unit: Unit, module: Module) -> bytes:
+    paths = []
+    for name in unit.libraries:
+        if name not in libraries.LIBRARIES:
+            raise module.error(f"unknown library '{name}'; the libraries are {', '.join(libraries.LIBRARIES)}")
+        libraries.require(name, module, unit.target)
+        found = libraries.locate(name) if libraries.is_for_this_machine(unit.target) else None
+        paths.append(found or libraries.LIBRARIES[name].files[0])
+    needed = dict.fromkeys([*map(os.path.basename, paths), *_SYSTEM_LIBRARIES])
+    return link(objects, list(needed), [folder for path in paths if (folder := os.path.dirname(path))])

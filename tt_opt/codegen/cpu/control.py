@@ -1,0 +1,174 @@
+"""Control flow, calls, and the ops that reach outside the kernel."""
+
+from tt_opt.codegen.cpu.emitter import Emitter, emits, spell
+from tt_opt.codegen.cpu.runtime import pause_instruction
+from tt_opt.codegen.llvm.spelling import quoted
+from tt_opt.dialects import arith, cf, scf, tt, ttc
+from tt_opt.ir.core import Block, Op, Region
+from tt_opt.ir.types import Type
+
+FAILED_FIELD = 6  # Of the context, after the ids and the grid.
+
+
+def function_symbol(name: str) -> str:
+    return f"@{quoted(name + '.body')}"
+
+
+def result_type(types: list[Type]) -> str:
+    return f"{{{', '.join(map(spell, types))}}}"
+
+
+def _types(e: Emitter, op: Op) -> list[str]:
+    return [e.type_of(result.type) for result in op.results]
+
+
+@emits(scf.For)
+def _for(e: Emitter, op: scf.For) -> list[str]:
+    """The test is at the bottom, and looks at the distance that is left: the next index may not fit its type."""
+    code, (type, lower), upper, step = e.code, e.typed(op.lower), e[op.upper], e[op.step]
+    inits = [e[value] for value in op.inits]
+    less = "ult" if "unsignedCmp" in op.attrs else "slt"
+    enters = code.pure(f"icmp {less} {type} {lower}, {upper}")
+    if arith.constant_value(op.step) is None and less == "slt":
+        enters = code.pure(f"and i1 {enters}, {code.pure(f'icmp sgt {type} {step}, 0')}")
+    body, after = code.label([type, *_types(e, op)]), code.label(_types(e, op))
+    code.branch(enters, code.edge(body, [lower, *inits]), code.edge(after, inits))
+    index, *carried = code.start(body)
+    with code.scope():
+        yielded = e.block(op.body, [index, *carried])
+        following = code.value(f"add {'nsw' if less == 'slt' else 'nuw'} {type} {index}, {step}")
+        if _cannot_overflow(op):
+            goes_on = code.value(f"icmp {less} {type} {following}, {upper}")
+        else:
+            goes_on = code.value(f"icmp ugt {type} {code.value(f'sub {type} {upper}, {index}')}, {step}")
+        code.branch(goes_on, code.edge(body, [following, *yielded]), code.edge(after, yielded))
+    return code.start(after)
+
+
+def _cannot_overflow(loop: scf.For) -> bool:
+    lower, upper, step = (arith.constant_value(bound) for bound in loop.operands[:3])
+    if step is None:
+        return False
+    rounded = loop.upper.defined_by(arith.AndI)
+    is_multiple = (
+        lower == 0 and rounded is not None and arith.constant_value(rounded.rhs) == -step and step & (step - 1) == 0
+    )
+    return (
+        step == 1
+        or is_multiple
+        or (upper is not None and 0 <= upper + step < 1 << loop.upper.type.bits - 1 and upper >= 0)
+    )
+
+
+@emits(scf.If)
+def _if(e: Emitter, op: scf.If) -> list[str]:
+    sides, after = (e.code.label(), e.code.label()), e.code.label(_types(e, op))
+    e.code.branch(e[op.condition], *map(e.code.edge, sides))
+    for label, region in zip(sides, op.regions):
+        e.code.start(label)
+        with e.code.scope():
+            e.code.jump(after, e.block(region.block) if region.blocks else [])
+    return e.code.start(after)
+
+
+@emits(scf.While)
+def _while(e: Emitter, op: scf.While) -> list[str]:
+    code = e.code
+    test = code.label([spell(value.type) for value in op.inits])
+    body, after = code.label(_types(e, op)), code.label(_types(e, op))
+    code.jump(test, [e[value] for value in op.inits])
+    with code.scope():
+        goes_on, *values = e.block(op.before.block, code.start(test))
+        code.branch(goes_on, code.edge(body, values), code.edge(after, values))
+        code.jump(test, e.block(op.after.block, code.start(body)))
+    return code.start(after)
+
+
+def emit_region(e: Emitter, region: Region, arguments: list[str]) -> None:
+    """The blocks of a function, each after those that dominate it."""
+    order: list[Block] = []
+
+    def visit(block: Block) -> None:
+        if block not in e.labels:
+            e.labels[block] = e.code.label([spell(argument.type) for argument in block.args])
+            for successor in block.terminator.successors:
+                visit(successor)
+            order.append(block)
+
+    visit(region.block)
+    e.code.jump(e.labels[region.block], arguments)
+    for block in reversed(order):
+        with e.code.scope():
+            operands, end = e.block(block, e.code.start(e.labels[block])), block.terminator
+            if not isinstance(end, cf.BranchOp):
+                e.leave([e.typed(value) for value in end.operands])
+                continue
+            # Each edge gets a block of its own: two may lead to the same place with different values.
+            edges = [e.code.label() for _ in end.successors]
+            e.code.branch(operands[0], *map(e.code.edge, edges)) if len(edges) > 1 else e.code.jump(edges[0])
+            for number, (edge, successor) in enumerate(zip(edges, end.successors)):
+                e.code.start(edge)
+                e.code.jump(e.labels[successor], [e[value] for value in end.arguments_for(number)])
+
+
+def _fail_if(e: Emitter, condition: str, message: tt.Assert | None = None) -> None:
+    failed, fine = e.code.label(), e.code.label()
+    e.code.branch(condition, e.code.edge(failed), e.code.edge(fine))
+    e.code.start(failed)
+    with e.code.scope():
+        if message:
+            place = "".join(f"{frame}: " for frame in message.loc.frames()[:1])
+            text = f"{place}assertion failed: {message.message}".replace("%", "%%") + " (program id (%d, %d, %d))\n"
+            arguments = ("i32", "2"), ("ptr", e.unit.string(text)), *(("i32", id) for id in e.ids)
+            e.code.call("i32 (i32, ptr, ...)", e.unit.c_function("dprintf", "i32", "i32", "ptr", "..."), *arguments)
+        e.fail()
+    e.code.start(fine)
+
+
+@emits(tt.Assert)
+def _assert(e: Emitter, op: tt.Assert) -> None:
+    _fail_if(e, e.code.pure(f"icmp eq {' '.join(e.typed(op.condition))}, 0"), op)
+
+
+@emits(tt.Call)
+def _call(e: Emitter, op: tt.Call) -> list[str]:
+    arena = e.code.pure(f"getelementptr i8, ptr %arena, i64 {e.frame.own_bytes}")
+    type = result_type([result.type for result in op.results])
+    results = e.code.call(
+        type, function_symbol(op.callee), ("ptr", e.context), ("ptr", arena), *map(e.typed, op.operands)
+    )
+    failed = e.code.value(f"load i32, ptr {e.code.pure(f'getelementptr i32, ptr {e.context}, i32 {FAILED_FIELD}')}")
+    _fail_if(e, e.code.pure(f"icmp ne i32 {failed}, 0"))
+    return [e.code.pure(f"extractvalue {type} {results}, {index}") for index in range(len(op.results))]
+
+
+@emits(tt.GridQuery)
+def _grid_query(e: Emitter, op: tt.GridQuery) -> str:
+    return (e.ids if isinstance(op, tt.GetProgramId) else e.grid)[tt.AXES[op.axis]]
+
+
+@emits(ttc.CallC)
+def _call_c(e: Emitter, op: ttc.CallC) -> str:
+    result, arguments = spell(op.result.type) if op.results else "void", list(map(e.typed, op.arguments))
+    e.unit.libraries[op.library] = None
+    if not op.symbol:
+        return e.code.call(result, arguments[0][1], *arguments[1:])
+    return e.code.call(result, e.unit.c_function(op.symbol, result, *(type for type, _ in arguments)), *arguments)
+
+
+@emits(ttc.Print)
+def _print(e: Emitter, op: ttc.Print) -> None:
+    arguments = ("ptr", e.unit.string(op.format)), *map(e.typed, op.values)
+    e.code.call("i32 (ptr, ...)", e.unit.c_function("printf", "i32", "ptr", "..."), *arguments)
+
+
+@emits(ttc.Pause)
+def _pause(e: Emitter, op: ttc.Pause) -> None:
+    """The program that is waited for may need this very core."""
+    e.code.do(pause_instruction(e.target.triple))
+    slot = e.stack_slot("i8")
+    e.code.lines.insert(2, f"  store i8 0, ptr {slot}")
+    count = e.code.value(f"add i8 {e.code.value(f'load i8, ptr {slot}')}, 1")
+    e.code.do(f"store i8 {count}, ptr {slot}")
+    with e.code.only_if(e.code.value(f"icmp eq i8 {count}, 0")):
+        e.code.call("i32", e.unit.c_function("sched_yield", "i32"))

@@ -1,0 +1,218 @@
+"""Loads, stores and atomics.
+
+Where the CPU has no masked instruction, LLVM would emit a branch for each lane. A loop over the active lanes is as
+fast, and compiles in a fraction of the time.
+"""
+
+from collections.abc import Callable
+
+from tt_opt.codegen.cpu.arena import bytes_of
+from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
+from tt_opt.codegen.llvm.spelling import overload
+from tt_opt.dialects import tt, ttc
+from tt_opt.ir.core import Op
+from tt_opt.ir.types import Type, pointee
+from tt_opt.passes.cpu.lanes import MAYBE_CONTIGUOUS
+
+_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+
+
+@emits(ttc.Alloc)
+def _alloc(e: Emitter, op: ttc.Alloc) -> str:
+    if op not in e.frame.offsets:
+        return e.stack_slot(f"[{bytes_of(op)} x i8]")
+    return e.code.pure(f"getelementptr inbounds i8, ptr %arena, i64 {e.frame.offsets[op]}")
+
+
+@emits(ttc.Table)
+def _table(e: Emitter, op: ttc.Table) -> str:
+    bits = 8 * pointee(op.result.type).element_bytes
+    elements = ", ".join(f"i{bits} {pattern % (1 << bits)}" for pattern in op.patterns)
+    return e.unit.data(f"[{len(op.patterns)} x i{bits}]", f"[{elements}]")
+
+
+@emits(ttc.Prefetch)
+def _prefetch(e: Emitter, op: ttc.Prefetch) -> None:
+    e.code.do(f"call void @llvm.prefetch.p0(ptr {e[op.ptr]}, i32 0, i32 {4 - op.level}, i32 1)")
+
+
+def _stored(e: Emitter, type: Type, value: str) -> str:
+    return e.code.pure(f"zext {spell(type)} {value} to {in_memory(type)}") if type.element.bits == 1 else value
+
+
+def _suffix(type: Type) -> str:
+    return overload(in_memory(type)).replace("ptr", "p0")
+
+
+def _either(e: Emitter, condition: str, type: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+    """A branch. `type` is that of the value that both sides give, or empty."""
+    sides, after = (e.code.label(), e.code.label()), e.code.label([type] if type else [])
+    e.code.branch(condition, *map(e.code.edge, sides))
+    for label, emit in zip(sides, (then, otherwise)):
+        e.code.start(label)
+        with e.code.scope():
+            value = emit()
+        e.code.jump(after, [value] if type else [])
+    return "".join(e.code.start(after))
+
+
+def _all(e: Emitter, lanes: int, mask: str) -> str:
+    return e.code.call("i1", f"@llvm.vector.reduce.and.v{lanes}i1", (vector_of(lanes, "i1"), mask), pure=True)
+
+
+class _Access:
+    """A load, which has `other` as its `contents`, or a store, of a vector."""
+
+    def __init__(self, e: Emitter, type: Type, contents: str, mask: str | None, is_load: bool) -> None:
+        self.e, self.type, self.contents, self.mask, self.is_load = e, type, contents, mask, is_load
+        self.vector, self.lanes, self.align = in_memory(type), type.size, f"align {type.element_bytes}"
+        self.result = self.vector if is_load else ""
+
+    def whole(self, pointer: str) -> str:
+        if self.is_load:
+            return self.e.code.value(f"load {self.vector}, ptr {pointer}, {self.align}")
+        self.e.code.do(f"store {self.vector} {self.contents}, ptr {pointer}, {self.align}")
+        return ""
+
+    def _intrinsic(self, name: str, pointer_type: str, pointer: str) -> str:
+        callee = f"@llvm.masked.{name}.{_suffix(self.type)}.{overload(pointer_type).replace('ptr', 'p0')}"
+        address, contents = (f"{pointer_type} {self.align}", pointer), (self.vector, self.contents)
+        mask = vector_of(self.lanes, "i1"), self.mask or "splat (i1 true)"
+        if self.is_load:
+            return self.e.code.call(self.vector, callee, address, mask, contents)
+        return self.e.code.call("void", callee, contents, address, mask)
+
+    def contiguous(self, pointer: str) -> str:
+        e = self.e
+        if self.mask is None:
+            return self.whole(pointer)
+        if e.target.has_masked_access(self.type.element_bytes) and self.lanes > 1:
+            return self._intrinsic("load" if self.is_load else "store", "ptr", pointer)
+
+        def address(lane: str) -> str:
+            return e.code.pure(f"getelementptr {in_memory(self.type.element)}, ptr {pointer}, i64 {lane}")
+
+        is_whole = _all(e, self.lanes, self.mask)
+        return _either(e, is_whole, self.result, lambda: self.whole(pointer), lambda: self._lane_by_lane(address))
+
+    def scattered(self, pointers: str) -> str:
+        e, type = self.e, vector_of(self.lanes, "ptr")
+        if self.mask is None or (e.target.has("avx512f") and self.type.element_bytes >= 4 and self.lanes >= 8):
+            return self._intrinsic("gather" if self.is_load else "scatter", type, pointers)
+        slot = e.stack_slot(type)
+        e.code.do(f"store {type} {pointers}, ptr {slot}")
+        return self._lane_by_lane(
+            lambda lane: e.code.value(f"load ptr, ptr {e.code.pure(f'getelementptr ptr, ptr {slot}, i64 {lane}')}")
+        )
+
+    def probably_contiguous(self, pointers: str) -> str:
+        code, type = self.e.code, vector_of(self.lanes, "ptr")
+        first = code.pure(f"extractelement {type} {pointers}, i32 0")
+        steps = f"<{self.lanes} x i32> <{', '.join(f'i32 {lane}' for lane in range(self.lanes))}>"
+        expected = code.pure(f"getelementptr {in_memory(self.type.element)}, ptr {first}, {steps}")
+        is_run = _all(self.e, self.lanes, code.pure(f"icmp eq {type} {pointers}, {expected}"))
+        return _either(self.e, is_run, self.result, lambda: self.contiguous(first), lambda: self.scattered(pointers))
+
+    def _lane_by_lane(self, address: Callable[[str], str]) -> str:
+        assert self.mask is not None
+        code, element, word = self.e.code, in_memory(self.type.element), f"i{self.lanes}"
+        slot = self.e.stack_slot(self.vector)
+        code.do(f"store {self.vector} {self.contents}, ptr {slot}")
+        test, copy, after = code.label([word]), code.label(), code.label()
+        code.jump(test, [self.e.bitcast(vector_of(self.lanes, "i1"), self.mask, word)])
+        (left,) = code.start(test)
+        code.branch(code.value(f"icmp ne {word} {left}, 0"), code.edge(copy), code.edge(after))
+        code.start(copy)
+        with code.scope():
+            lane = code.value(f"call {word} @llvm.cttz.{word}({word} {left}, i1 true)")
+            lane = (
+                lane
+                if self.lanes == 64
+                else code.value(f"{'zext' if self.lanes < 64 else 'trunc'} {word} {lane} to i64")
+            )
+            places = address(lane), code.value(f"getelementptr {element}, ptr {slot}, i64 {lane}")
+            source, destination = places if self.is_load else places[::-1]
+            value = code.value(f"load {element}, ptr {source}, {self.align}")
+            code.do(f"store {element} {value}, ptr {destination}, {self.align}")
+            code.jump(test, [code.value(f"and {word} {left}, {code.value(f'add {word} {left}, -1')}")])
+        code.start(after)
+        return code.value(f"load {self.vector}, ptr {slot}") if self.is_load else ""
+
+
+def _access_vector(access: _Access, op: Op) -> str:
+    pointer = op.operands[0]
+    if not pointer.type.is_tensor:
+        return access.contiguous(access.e[pointer])
+    return (access.probably_contiguous if MAYBE_CONTIGUOUS in op.attrs else access.scattered)(access.e[pointer])
+
+
+@emits(tt.Load, ttc.Load)
+def _load(e: Emitter, op: tt.Load | ttc.Load) -> str:
+    type, mask = op.result.type, op.mask and e[op.mask]
+    other = _stored(e, type, e[op.other]) if op.other else "zeroinitializer"
+
+    def scalar() -> str:
+        volatile = "volatile " * (isinstance(op, tt.Load) and op.is_volatile)
+        return e.code.value(f"load {volatile}{in_memory(type)}, ptr {e[op.ptr]}, align {type.element_bytes}")
+
+    if type.is_tensor:
+        value = _access_vector(_Access(e, type, other, mask, is_load=True), op)
+    else:
+        value = _either(e, mask, in_memory(type), scalar, lambda: other) if mask else scalar()
+    return e.code.pure(f"icmp ne {in_memory(type)} {value}, zeroinitializer") if type.element.bits == 1 else value
+
+
+@emits(tt.Store, ttc.Store)
+def _store(e: Emitter, op: tt.Store | ttc.Store) -> None:
+    type, mask = op.value.type, op.mask and e[op.mask]
+    value = _stored(e, type, e[op.value])
+    if isinstance(op, ttc.Store) and op.streaming and not mask:
+        align = min(type.size * type.element_bytes, e.target.vector_bytes)
+        hint = e.unit.lines.node("!{i32 1}")
+        e.code.do(f"store {in_memory(type)} {value}, ptr {e[op.ptr]}, align {align}, !nontemporal {hint}")
+    elif type.is_tensor:
+        _access_vector(_Access(e, type, value, mask, is_load=False), op)
+    else:
+        with e.code.only_if(mask or "true"):
+            e.code.do(f"store {in_memory(type)} {value}, ptr {e[op.ptr]}, align {type.element_bytes}")
+
+
+def _check_atomic(op: tt.Atomic) -> None:
+    type = op.ptr.type.with_element(pointee(op.ptr.type))
+    adds_narrow_floats = isinstance(op, tt.AtomicRMW) and op.kind == "fadd" and type.bits < 32
+    if type.is_tensor or type.bits < 8 or adds_narrow_floats or getattr(op, "mask", None):
+        raise op.error(f"a CPU has no such atomic on {type}")
+
+
+@emits(tt.AtomicRMW)
+def _atomic(e: Emitter, op: tt.AtomicRMW) -> str:
+    _check_atomic(op)
+    type, value = e.typed(op.value)
+    used = type if op.kind in ("fadd", "exch") else f"i{op.value.type.bits}"
+    operands = f"ptr {e[op.ptr]}, {used} {e.bitcast(type, value, used)}"
+    found = e.code.value(f"atomicrmw {op.kind.replace('exch', 'xchg')} {operands} {_ORDERINGS[op.sem]}")
+    return e.bitcast(used, found, type)
+
+
+@emits(tt.AtomicLoad)
+def _atomic_load(e: Emitter, op: tt.AtomicLoad) -> str:
+    _check_atomic(op)
+    ordering, type = "acquire" if op.sem.startswith("acq") else "monotonic", op.result.type
+    return e.code.value(f"load atomic {spell(type)}, ptr {e[op.ptr]} {ordering}, align {type.element_bytes}")
+
+
+@emits(tt.AtomicStore)
+def _atomic_store(e: Emitter, op: tt.AtomicStore) -> None:
+    _check_atomic(op)
+    ordering, (type, value) = "release" if op.sem in ("release", "acq_rel") else "monotonic", e.typed(op.value)
+    e.code.do(f"store atomic {type} {value}, ptr {e[op.ptr]} {ordering}, align {op.value.type.element_bytes}")
+
+
+@emits(tt.AtomicCAS)
+def _compare_and_swap(e: Emitter, op: tt.AtomicCAS) -> str:
+    _check_atomic(op)
+    word = "ptr" if op.value.type.is_pointer else f"i{op.value.type.bits}"
+    expected, new = (e.bitcast(*e.typed(value), word) for value in (op.expected, op.value))
+    orderings = f"{_ORDERINGS[op.sem]} {'acquire' if op.sem.startswith('acq') else 'monotonic'}"
+    pair = e.code.value(f"cmpxchg ptr {e[op.ptr]}, {word} {expected}, {word} {new} {orderings}")
+    return e.bitcast(word, e.code.pure(f"extractvalue {{{word}, i1}} {pair}, 0"), spell(op.result.type))

@@ -1,0 +1,481 @@
+; The thread pool, which every library holds a copy of. Names after a dollar sign are filled in for the target.
+;
+; A launch gives each thread a contiguous range of programs, so that repeated launches find their data in the same
+; core's cache. A thread that finishes its range helps with the others. The caller is thread 0.
+;
+; The caller offers work to a worker by setting its state, and withdraws an offer that was not taken: a worker that is
+; slow to wake delays nobody. Workers spin for a fraction of a millisecond after a launch, then sleep.
+
+; run(job, arena, first program, end, whether it is this thread's first call in the launch) returns a status.
+%Job = type { ptr, i64, i64, i32, i32, i32, i32 }  ; run, programs, arena bytes, most threads, in order, threads, status
+%Thread = type { i32, i32, i64, i64, i64, ptr, i64, i64, [72 x i8] }
+; state (0 idle, 1 offered, 2 working, 3 told to exit), asleep, next program, end, chunk, arena, its bytes, pthread
+%Pool = type { [64 x i8], ptr, i32, i32, i32, [44 x i8], [128 x i8], ptr }
+; mutex, job, workers, cores, number of wake-ups, padding, affinity mask, threads
+
+@pool = internal global %Pool zeroinitializer, align 64
+@is_registered = internal global i1 false
+@threads_variable = private constant [15 x i8] c"TT_NUM_THREADS\00"
+
+; Libraries call through this exported pointer. The loader binds all that are linked together to one definition, and
+; so to one pool: the spinning workers of several would take each other's cores.
+@tt_opt_pool_v1 = global ptr @launch
+@llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @unload, ptr null }]
+
+declare i64 @syscall(i64, ...)
+declare ptr @getenv(ptr)
+declare i32 @atoi(ptr)
+declare i32 @memcmp(ptr, ptr, i64)
+declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
+declare i32 @munmap(ptr, i64)
+declare i32 @madvise(ptr, i64, i32)
+declare i32 @sched_yield()
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_trylock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @__register_atfork(ptr, ptr, ptr, ptr)
+declare void @__cxa_finalize(ptr)
+
+define internal i32 @launch(ptr %job) nounwind {
+entry:
+  %programs.p = getelementptr %Job, ptr %job, i64 0, i32 1
+  %programs = load i64, ptr %programs.p
+  %most.p = getelementptr %Job, ptr %job, i64 0, i32 3
+  %most = load i32, ptr %most.p
+  %count.p = getelementptr %Job, ptr %job, i64 0, i32 5
+  %status.p = getelementptr %Job, ptr %job, i64 0, i32 6
+  %is_ready = call i1 @lock()
+  br i1 %is_ready, label %choose, label %no_memory
+no_memory:
+  store i32 $out_of_memory, ptr %status.p
+  br label %done
+choose:
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  store ptr %job, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
+  %is_small = icmp ult i32 %most, 2
+  br i1 %is_small, label %share, label %hire
+hire:
+  %hired = call i32 @hire(i32 %most, ptr %threads)
+  br label %share
+share:
+  %count32 = phi i32 [1, %choose], [%hired, %hire]
+  store i32 %count32, ptr %count.p
+  %count = zext i32 %count32 to i64
+  call void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count)
+  call void @offer(ptr %threads, i64 %count)
+  call void @work(ptr %job, ptr %threads, i64 0)
+  call void @collect(ptr %threads, i64 %count)
+  br label %done
+done:
+  call i32 @pthread_mutex_unlock(ptr @pool)
+  %status = load i32, ptr %status.p
+  ret i32 %status
+}
+
+; Takes the mutex. Returns whether the table of threads could be made.
+define internal i1 @lock() nounwind {
+entry:
+  %is_registered = load volatile i1, ptr @is_registered
+  br i1 %is_registered, label %take, label %register
+register:
+  call i32 @__register_atfork(ptr null, ptr null, ptr @forget, ptr @pool)
+  store volatile i1 true, ptr @is_registered
+  br label %take
+take:
+  call i32 @pthread_mutex_lock(ptr @pool)
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  %exists = icmp ne ptr %threads, null
+  br i1 %exists, label %ready, label %make
+ready:
+  ret i1 true
+make:
+  %made = call ptr @map(i64 $table_bytes)
+  store ptr %made, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  %ok = icmp ne ptr %made, null
+  ret i1 %ok
+}
+
+; In the child of a fork: the workers are gone, and one of the parent's threads may have held the mutex.
+define internal void @forget() nounwind {
+  call void @llvm.memset.p0.i64(ptr @pool, i8 0, i64 264, i1 false)
+  ret void
+}
+
+define internal ptr @map(i64 %bytes) nounwind {
+  %memory = call ptr @mmap(ptr null, i64 %bytes, i32 3, i32 16418, i32 -1, i64 0)  ; Private, anonymous, unreserved.
+  %failed = icmp eq ptr %memory, inttoptr (i64 -1 to ptr)
+  %result = select i1 %failed, ptr null, ptr %memory
+  ret ptr %result
+}
+
+; Starts the workers that are missing. Returns how many threads the launch gets.
+define internal i32 @hire(i32 %most, ptr %threads) nounwind {
+entry:
+  %workers.p = getelementptr %Pool, ptr @pool, i64 0, i32 2
+  %before = load i32, ptr %workers.p
+  %asleep.p = getelementptr %Thread, ptr %threads, i64 1, i32 1
+  %asleep = load atomic i32, ptr %asleep.p monotonic, align 4
+  %has_workers = icmp ne i32 %before, 0
+  %is_awake = icmp eq i32 %asleep, 0
+  %is_hot = and i1 %has_workers, %is_awake
+  br i1 %is_hot, label %ask, label %look
+look:  ; A system call is too dear for launches in quick succession.
+  call void @follow_affinity(ptr %threads)
+  br label %ask
+ask:
+  %cores = load i32, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 3)
+  %text = call ptr @getenv(ptr @threads_variable)
+  %is_set = icmp ne ptr %text, null
+  br i1 %is_set, label %read, label %limit
+read:
+  %number = call i32 @atoi(ptr %text)
+  %is_positive = icmp sgt i32 %number, 0
+  %given = select i1 %is_positive, i32 %number, i32 %cores
+  br label %limit
+limit:
+  %allowed = phi i32 [%cores, %ask], [%given, %read]
+  %wanted = call i32 @llvm.umin.i32(i32 %allowed, i32 %most)
+  br label %more
+more:
+  %workers = load i32, ptr %workers.p
+  %present = add i32 %workers, 1
+  %is_enough = icmp uge i32 %present, %wanted
+  br i1 %is_enough, label %done, label %start
+start:
+  %thread = getelementptr %Thread, ptr %threads, i32 %present
+  store i64 0, ptr %thread
+  %handle = getelementptr %Thread, ptr %thread, i64 0, i32 7
+  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @serve, ptr %thread)
+  %has_started = icmp eq i32 %error, 0
+  br i1 %has_started, label %started, label %done
+started:
+  store i32 %present, ptr %workers.p
+  br label %more
+done:
+  %count = call i32 @llvm.umin.i32(i32 %present, i32 %wanted)
+  ret i32 %count
+}
+
+; Workers inherit the caller's affinity, so they are replaced when that has changed.
+define internal void @follow_affinity(ptr %threads) nounwind {
+entry:
+  %mask = alloca [128 x i8], align 8
+  call void @llvm.memset.p0.i64(ptr %mask, i8 0, i64 128, i1 false)
+  call i64 (i64, ...) @syscall(i64 $sched_getaffinity, i64 0, i64 128, ptr %mask)
+  %known = getelementptr %Pool, ptr @pool, i64 0, i32 6
+  %difference = call i32 @memcmp(ptr %mask, ptr %known, i64 128)
+  %is_same = icmp eq i32 %difference, 0
+  br i1 %is_same, label %count, label %changed
+changed:
+  call void @dismiss(ptr %threads)
+  call void @llvm.memcpy.p0.p0.i64(ptr %known, ptr %mask, i64 128, i1 false)
+  br label %count
+count:
+  %i = phi i64 [0, %entry], [0, %changed], [%next, %count]
+  %sum = phi i32 [0, %entry], [0, %changed], [%total, %count]
+  %word.p = getelementptr i32, ptr %mask, i64 %i
+  %word = load i32, ptr %word.p
+  %ones = call i32 @llvm.ctpop.i32(i32 %word)
+  %total = add i32 %sum, %ones
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, 32
+  br i1 %more, label %count, label %done
+done:
+  %cores = call i32 @llvm.umax.i32(i32 %total, i32 1)
+  store i32 %cores, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 3)
+  ret void
+}
+
+; Programs that may wait for each other all go into the first range, and are taken one by one, in order.
+define internal void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count) nounwind {
+entry:
+  %in_order.p = getelementptr %Job, ptr %job, i64 0, i32 4
+  %in_order32 = load i32, ptr %in_order.p
+  %in_order = icmp ne i32 %in_order32, 0
+  %owners = select i1 %in_order, i64 1, i64 %count
+  %each = udiv i64 %programs, %owners
+  %extra = urem i64 %programs, %owners
+  %sixteenth = lshr i64 %each, 4
+  %some = call i64 @llvm.umax.i64(i64 %sixteenth, i64 1)
+  %shared_chunk = select i1 %in_order, i64 1, i64 %some
+  %is_alone = icmp eq i64 %count, 1
+  %chunk = select i1 %is_alone, i64 %programs, i64 %shared_chunk
+  br label %loop
+loop:
+  %i = phi i64 [0, %entry], [%next, %loop]
+  %begin = phi i64 [0, %entry], [%end, %loop]
+  %has_extra = icmp ult i64 %i, %extra
+  %one_more = zext i1 %has_extra to i64
+  %size = add i64 %each, %one_more
+  %beyond = add i64 %begin, %size
+  %end = call i64 @llvm.umin.i64(i64 %beyond, i64 %programs)
+  %begin.p = getelementptr %Thread, ptr %threads, i64 %i, i32 2
+  store i64 %begin, ptr %begin.p
+  %end.p = getelementptr %Thread, ptr %threads, i64 %i, i32 3
+  store i64 %end, ptr %end.p
+  %chunk.p = getelementptr %Thread, ptr %threads, i64 %i, i32 4
+  store i64 %chunk, ptr %chunk.p
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %loop, label %done
+done:
+  ret void
+}
+
+define internal void @offer(ptr %threads, i64 %count) nounwind {
+entry:
+  %is_alone = icmp eq i64 %count, 1
+  br i1 %is_alone, label %done, label %tell
+tell:
+  %i = phi i64 [1, %entry], [%next, %tell]
+  %state = getelementptr %Thread, ptr %threads, i64 %i
+  store atomic i32 1, ptr %state release, align 4
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %tell, label %told
+told:
+  fence seq_cst
+  br label %look
+look:
+  %j = phi i64 [1, %told], [%after, %awake]
+  %asleep.p = getelementptr %Thread, ptr %threads, i64 %j, i32 1
+  %asleep = load atomic i32, ptr %asleep.p monotonic, align 4
+  %is_awake = icmp eq i32 %asleep, 0
+  br i1 %is_awake, label %awake, label %wake
+awake:
+  %after = add i64 %j, 1
+  %others = icmp ult i64 %after, %count
+  br i1 %others, label %look, label %done
+wake:
+  call void @wake()
+  br label %done
+done:
+  ret void
+}
+
+define internal void @wake() nounwind {
+  %word = getelementptr %Pool, ptr @pool, i64 0, i32 4
+  atomicrmw add ptr %word, i32 1 seq_cst
+  call i64 (i64, ...) @syscall(i64 $futex, ptr %word, i64 129, i64 2147483647)  ; FUTEX_WAKE_PRIVATE
+  ret void
+}
+
+; Withdraws the offers that were not taken, and waits for the workers that are busy.
+define internal void @collect(ptr %threads, i64 %count) nounwind {
+entry:
+  br label %each
+each:
+  %previous = phi i64 [0, %entry], [%i, %look], [%i, %withdraw]
+  %i = add i64 %previous, 1
+  %state.p = getelementptr %Thread, ptr %threads, i64 %i
+  %more = icmp ult i64 %i, %count
+  br i1 %more, label %look, label %done
+look:
+  %spins = phi i32 [0, %each], [%spins, %withdraw], [%spun, %spin], [%spins, %yield]
+  %state = load atomic i32, ptr %state.p acquire, align 4
+  switch i32 %state, label %wait [i32 0, label %each  i32 1, label %withdraw]
+withdraw:
+  %exchange = cmpxchg ptr %state.p, i32 1, i32 0 acquire acquire
+  %is_withdrawn = extractvalue { i32, i1 } %exchange, 1
+  br i1 %is_withdrawn, label %each, label %look
+wait:
+  %is_patient = icmp ult i32 %spins, 2048
+  br i1 %is_patient, label %spin, label %yield
+spin:
+  $pause
+  %spun = add i32 %spins, 1
+  br label %look
+yield:
+  call i32 @sched_yield()
+  br label %look
+done:
+  ret void
+}
+
+define internal ptr @serve(ptr %self) nounwind {
+entry:
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  %here = ptrtoint ptr %self to i64
+  %start = ptrtoint ptr %threads to i64
+  %distance = sub i64 %here, %start
+  %index = lshr i64 %distance, 7
+  %asleep = getelementptr %Thread, ptr %self, i64 0, i32 1
+  %word = getelementptr %Pool, ptr @pool, i64 0, i32 4
+  br label %look
+look:
+  %spins = phi i32 [8192, %entry], [8192, %take], [8192, %work], [%left, %spin], [8192, %woken]
+  %state = load atomic i32, ptr %self acquire, align 4
+  switch i32 %state, label %idle [i32 1, label %take  i32 3, label %exit]
+take:
+  %exchange = cmpxchg ptr %self, i32 1, i32 2 acquire acquire
+  %is_taken = extractvalue { i32, i1 } %exchange, 1
+  br i1 %is_taken, label %work, label %look
+work:
+  %job = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
+  call void @work(ptr %job, ptr %threads, i64 %index)
+  store atomic i32 0, ptr %self release, align 4
+  br label %look
+idle:
+  %is_tired = icmp eq i32 %spins, 0
+  br i1 %is_tired, label %doze, label %spin
+spin:
+  $pause
+  %left = sub i32 %spins, 1
+  br label %look
+doze:  ; Either this thread sees the offer, or the caller sees that it is asleep.
+  %wake_ups = load atomic i32, ptr %word seq_cst, align 4
+  store atomic i32 1, ptr %asleep seq_cst, align 4
+  %last_look = load atomic i32, ptr %self seq_cst, align 4
+  %is_idle = icmp eq i32 %last_look, 0
+  br i1 %is_idle, label %sleep, label %woken
+sleep:
+  %expected = zext i32 %wake_ups to i64
+  call i64 (i64, ...) @syscall(i64 $futex, ptr %word, i64 128, i64 %expected, ptr null)  ; FUTEX_WAIT_PRIVATE
+  br label %woken
+woken:
+  store atomic i32 0, ptr %asleep monotonic, align 4
+  br label %look
+exit:
+  ret ptr null
+}
+
+; Runs programs from the thread's own range, then from each other one, until none is left or one has failed.
+define internal void @work(ptr %job, ptr %threads, i64 %index) nounwind {
+entry:
+  %run = load ptr, ptr %job
+  %bytes.p = getelementptr %Job, ptr %job, i64 0, i32 2
+  %bytes = load i64, ptr %bytes.p
+  %count.p = getelementptr %Job, ptr %job, i64 0, i32 5
+  %count32 = load i32, ptr %count.p
+  %count = zext i32 %count32 to i64
+  %status.p = getelementptr %Job, ptr %job, i64 0, i32 6
+  %self = getelementptr %Thread, ptr %threads, i64 %index
+  %arena = call ptr @arena(ptr %self, i64 %bytes)
+  %has_arena = icmp ne ptr %arena, null
+  br i1 %has_arena, label %look, label %failed
+look:
+  %owner = phi i64 [%index, %entry], [%owner, %ran], [%neighbour, %move]
+  %is_first = phi i32 [1, %entry], [0, %ran], [%is_first, %move]
+  %next.p = getelementptr %Thread, ptr %threads, i64 %owner, i32 2
+  %end.p = getelementptr %Thread, ptr %threads, i64 %owner, i32 3
+  %next = load atomic i64, ptr %next.p monotonic, align 8
+  %end = load i64, ptr %end.p
+  %seems_open = icmp ult i64 %next, %end
+  br i1 %seems_open, label %take, label %move
+take:
+  %chunk.p = getelementptr %Thread, ptr %threads, i64 %owner, i32 4
+  %chunk = load i64, ptr %chunk.p
+  %begin = atomicrmw add ptr %next.p, i64 %chunk monotonic
+  %is_open = icmp ult i64 %begin, %end
+  br i1 %is_open, label %start, label %move
+start:
+  %beyond = add i64 %begin, %chunk
+  %stop = call i64 @llvm.umin.i64(i64 %beyond, i64 %end)
+  %outcome = call i32 %run(ptr %job, ptr %arena, i64 %begin, i64 %stop, i32 %is_first)
+  %is_fine = icmp eq i32 %outcome, 0
+  br i1 %is_fine, label %ran, label %failed
+ran:
+  %status = load atomic i32, ptr %status.p monotonic, align 4
+  %all_fine = icmp eq i32 %status, 0
+  br i1 %all_fine, label %look, label %done
+move:
+  %following = add i64 %owner, 1
+  %wraps = icmp eq i64 %following, %count
+  %neighbour = select i1 %wraps, i64 0, i64 %following
+  %is_round = icmp eq i64 %neighbour, %index
+  br i1 %is_round, label %done, label %look
+failed:
+  %failure = phi i32 [$out_of_memory, %entry], [%outcome, %start]
+  store atomic i32 %failure, ptr %status.p monotonic, align 4
+  br label %done
+done:
+  ret void
+}
+
+; The thread's scratch memory, which only grows. Pages that are never touched cost nothing.
+define internal ptr @arena(ptr %self, i64 %bytes) nounwind {
+entry:
+  %arena.p = getelementptr %Thread, ptr %self, i64 0, i32 5
+  %size.p = getelementptr %Thread, ptr %self, i64 0, i32 6
+  %arena = load ptr, ptr %arena.p
+  %size = load i64, ptr %size.p
+  %fits = icmp ult i64 %bytes, %size
+  br i1 %fits, label %reuse, label %grow
+reuse:
+  ret ptr %arena
+grow:
+  call i32 @munmap(ptr %arena, i64 %size)
+  %below = or i64 %bytes, 2097151
+  %rounded = add i64 %below, 1
+  %new = call ptr @map(i64 %rounded)
+  %failed = icmp eq ptr %new, null
+  %new_size = select i1 %failed, i64 0, i64 %rounded
+  store ptr %new, ptr %arena.p
+  store i64 %new_size, ptr %size.p
+  call i32 @madvise(ptr %new, i64 %new_size, i32 14)  ; MADV_HUGEPAGE
+  ret ptr %new
+}
+
+define internal void @dismiss(ptr %threads) nounwind {
+entry:
+  %workers.p = getelementptr %Pool, ptr @pool, i64 0, i32 2
+  br label %each
+each:
+  %last = load i32, ptr %workers.p
+  %is_empty = icmp eq i32 %last, 0
+  br i1 %is_empty, label %done, label %stop
+stop:
+  %thread = getelementptr %Thread, ptr %threads, i32 %last
+  store atomic i32 3, ptr %thread seq_cst, align 4
+  call void @wake()
+  %handle.p = getelementptr %Thread, ptr %thread, i64 0, i32 7
+  %handle = load i64, ptr %handle.p
+  call i32 @pthread_join(i64 %handle, ptr null)
+  %fewer = sub i32 %last, 1
+  store i32 %fewer, ptr %workers.p
+  br label %each
+done:
+  ret void
+}
+
+; At dlclose or exit. If another thread is in a launch, the process is exiting, and nothing need be freed.
+define internal void @unload() nounwind {
+entry:
+  call void @__cxa_finalize(ptr @pool)  ; Unregisters the fork handler.
+  %error = call i32 @pthread_mutex_trylock(ptr @pool)
+  %is_free = icmp eq i32 %error, 0
+  br i1 %is_free, label %locked, label %done
+locked:
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  %was_used = icmp ne ptr %threads, null
+  br i1 %was_used, label %stop, label %unlock
+stop:
+  call void @dismiss(ptr %threads)
+  br label %each
+each:
+  %i = phi i64 [0, %stop], [%next, %following]
+  %arena.p = getelementptr %Thread, ptr %threads, i64 %i, i32 5
+  %arena = load ptr, ptr %arena.p
+  %has_arena = icmp ne ptr %arena, null
+  br i1 %has_arena, label %free, label %following
+free:
+  %size.p = getelementptr %Thread, ptr %threads, i64 %i, i32 6
+  %size = load i64, ptr %size.p
+  call i32 @munmap(ptr %arena, i64 %size)
+  br label %following
+following:
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, $most_threads
+  br i1 %more, label %each, label %freed
+freed:
+  call i32 @munmap(ptr %threads, i64 $table_bytes)
+  store ptr null, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  br label %unlock
+unlock:
+  call i32 @pthread_mutex_unlock(ptr @pool)
+  br label %done
+done:
+  ret void
+}

@@ -1,0 +1,527 @@
+"""TTCIR, the IR for CPUs: loop nests over scalars, buffers, and at the end native vectors, which are small tensors."""
+
+from collections.abc import Iterable, Sequence
+
+from tt_opt.ir.core import Block, Op, Region, Value
+from tt_opt.ir.fields import (
+    EnumAttr,
+    FlagAttr,
+    IntAttr,
+    IntsAttr,
+    Operand,
+    Operands,
+    OptionalOperand,
+    RegionField,
+    StrAttr,
+    keywords,
+)
+from tt_opt.ir.traits import (
+    ALLOCATE,
+    GLOBAL,
+    OUTSIDE,
+    PURE,
+    READ,
+    RECURSIVE_EFFECTS,
+    SAME_TYPE,
+    TERMINATOR,
+    WRITE,
+    Effect,
+)
+from tt_opt.ir.types import TensorType, Type, f32, f64, i1, i32, pointee
+
+TILE = TensorType((16, 16), i32)  # An AMX register: 16 rows of 64 bytes, whatever they hold.
+
+
+def _require(op: Op, condition: object, what: str) -> None:
+    if not condition:
+        raise op.error(f"{op.name} needs {what}")
+
+
+def _is_address(value: Value) -> bool:
+    return value.type.is_pointer and not pointee(value.type).is_tensor
+
+
+def _check_body(op: Op, region: Region, parameters: Sequence[Type], yielded: Sequence[Type] | None) -> None:
+    """`yielded` is None for one scalar of any type."""
+    _require(op, len(region.blocks) == 1, "a region of one block")
+    block = region.block
+    _require(
+        op, [arg.type for arg in block.args] == list(parameters), f"{len(parameters)} block arguments of its types"
+    )
+    types = [value.type for value in block.terminator.operands]
+    fits = len(types) == 1 and not types[0].is_tensor if yielded is None else types == list(yielded)
+    _require(op, isinstance(block.terminator, Yield) and fits, "a region that ends in a ttc.yield of its types")
+
+
+def _check_shape(op: Op, shape: Sequence[int], rank: int | None = None) -> None:
+    _require(op, rank in (None, len(shape)), f"{rank} sizes")
+    _require(op, all(size > 0 and size & (size - 1) == 0 for size in shape), "sizes that are powers of two")
+
+
+class Yield(Op):
+    """Ends a region of a ttc op."""
+
+    name = "ttc.yield"
+    syntax = "{attrs} (? $values : type($values) ?)"
+    traits = PURE | TERMINATOR
+    values = Operands()
+
+
+class Indexed(Op):
+    """An op whose body has an i32 index for each dimension. Each op in it runs for all indices before the next."""
+
+    traits = RECURSIVE_EFFECTS
+    region = RegionField()
+
+    @property
+    def body(self) -> Block:
+        return self.region.block
+
+    @property
+    def indices(self) -> list[Value]:
+        return self.body.args
+
+
+class Generate(Indexed):
+    """A tensor, as a function of its index."""
+
+    name = "ttc.generate"
+    syntax = "$region {attrs} : type($result)"
+
+    def verify(self) -> None:
+        _require(self, len(self.results) == 1 and self.result.type.is_tensor, "a tensor as its result")
+        _check_body(self, self.region, [i32] * self.result.type.rank, [self.result.type.element])
+
+
+class Extract(Op):
+    """One element of a tensor."""
+
+    name = "ttc.extract"
+    syntax = "$src[$indices] {attrs} : type($src), type($indices)"
+    traits = PURE
+    src = Operand()
+    indices = Operands()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.src.type.element]
+
+    def verify(self) -> None:
+        types = [index.type for index in self.indices]
+        _require(self, types and types == [i32] * self.src.type.rank, "an i32 index for each dimension of a tensor")
+        _require(self, self.result.type is self.src.type.element, "the tensor's element type as its result")
+
+
+class Nest(Indexed):
+    """Loops over `shape`, of which the last becomes vector lanes.
+
+    In an `independent` nest no store changes what another index loads. A `cold` one is rarely run, and kept small.
+    """
+
+    name = "ttc.nest"
+    syntax = "$shape $arranged $independent $cold $region {attrs}"
+    shape = IntsAttr()
+    arranged = FlagAttr()
+    independent = FlagAttr()
+    cold = FlagAttr()
+
+    def verify(self) -> None:
+        _check_shape(self, self.shape)
+        _check_body(self, self.region, [i32] * len(self.shape), [])
+
+
+class Accumulate(Op):
+    """Combines `values` along one index of its nest, leaves the totals in `cells`, and gives the running values."""
+
+    name = "ttc.accumulate"
+    syntax = "$values into $cells along $along $region {attrs} : type($values), type($cells), type($along)"
+    values = Operands()
+    cells = Operands(writes=GLOBAL)
+    along = Operand()
+    region = RegionField()
+    reverse = False
+
+    @property
+    def axis(self) -> int:
+        return self.along.index
+
+    def infer_types(self) -> Sequence[Type]:
+        return [value.type for value in self.values]
+
+    def verify(self) -> None:
+        nest, types = self.parent_op, self.infer_types()
+        _require(self, isinstance(nest, Nest) and self.along in nest.indices, "an index of the nest that it is in")
+        cells = [pointee(cell.type) for cell in self.cells if _is_address(cell)]
+        _require(self, types and cells == types == [r.type for r in self.results], "a cell and a result for each value")
+        _check_body(self, self.region, [*types, *types], types)
+
+
+class Split(Op):
+    """Cuts a row of its nest in three: the last index is below `interior`, below `end`, or beyond."""
+
+    name = "ttc.split"
+    syntax = "$interior, $end {attrs} : type($interior), type($end)"
+    interior = Operand()
+    end = Operand()
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(WRITE, OUTSIDE)]
+
+    def verify(self) -> None:
+        _require(self, isinstance(self.parent_op, Nest) and self.parent_op.shape, "a nest around it")
+        _require(self, self.interior.type is self.end.type is i32, "i32 bounds")
+
+
+class Version(Op):
+    """Gives `general`, which equals `interior` in the first part of a split row and `beyond` in the last."""
+
+    name = "ttc.version"
+    syntax = "$general interior $interior (? beyond $beyond ?) {attrs} : type(operands)"
+    general = Operand()
+    interior = Operand()
+    beyond = OptionalOperand()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.general.type]
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(READ, OUTSIDE)]  # It holds only in its own nest, so it is neither moved nor shared.
+
+    def verify(self) -> None:
+        _require(self, isinstance(self.parent_op, Nest) and self.parent_op.find(Split), "a split nest around it")
+        _require(self, all(value.type is self.result.type for value in self.operands), "operands of one type")
+
+
+class Alloc(Op):
+    """A buffer of `size` elements, private to the program and aligned to a cache line."""
+
+    name = "ttc.alloc"
+    syntax = "$size {attrs} : type($result)"
+    size = IntAttr()
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(ALLOCATE, GLOBAL, self.result)]
+
+    def verify(self) -> None:
+        _require(self, self.size > 0 and _is_address(self.result), "a positive size, and a pointer as its result")
+
+
+class Table(Op):
+    """The address of constant elements, which are given as their bit patterns."""
+
+    name = "ttc.table"
+    syntax = "$patterns {attrs} : type($result)"
+    traits = PURE
+    patterns = IntsAttr(bits=64)
+
+    def verify(self) -> None:
+        _require(self, self.patterns and _is_address(self.result), "elements, and a pointer as its result")
+
+
+class Dot(Op):
+    """Adds `steps` products of an M x K and a K x N matrix to the row-major buffer `acc`, or `overwrites` it with one.
+
+    The regions give the elements of the matrices, by step, row and column.
+    """
+
+    name = "ttc.dot"
+    syntax = "$shape $overwrites $acc steps $steps $a * $b {attrs} : type($acc), type($steps)"
+    acc = Operand()
+    steps = Operand()
+    shape = IntsAttr()  # M, N, K
+    overwrites = FlagAttr()
+    a = RegionField()
+    b = RegionField()
+
+    @property
+    def types(self) -> tuple[Type, Type, Type]:
+        """Of the elements of a, b and the accumulator."""
+        a, b = (region.block.terminator.operands[0].type for region in self.regions)
+        return a, b, pointee(self.acc.type)
+
+    def effects(self) -> Iterable[Effect]:
+        inside = [effect for region in self.regions for op in region.block for effect in op.effects()]
+        return [Effect(READ, GLOBAL, self.acc), Effect(WRITE, GLOBAL, self.acc), *inside]
+
+    def verify(self) -> None:
+        _check_shape(self, self.shape, 3)
+        _require(self, _is_address(self.acc) and self.steps.type is i32, "a pointer and an i32 number of steps")
+        for region in self.regions:
+            _check_body(self, region, [i32] * 3, None)
+        a, b, acc = self.types
+        is_float = a.is_float and b.is_float and acc in (f32, f64)
+        _require(self, is_float or (a.is_int and b.is_int and acc.is_int), "floats summed in f32 or f64, or integers")
+
+
+class Panel(Op):
+    """A buffer that the thread keeps for the launch, found by `keys`; and whether it is new, and so must be filled."""
+
+    name = "ttc.panel"
+    syntax = "$size ($keys) {attrs} : signature"
+    keys = Operands()
+    size = IntAttr()
+
+    def verify(self) -> None:
+        _require(self, len(self.results) == 2 and _is_address(self.result), "a pointer and an i1 as its results")
+        _require(self, self.size > 0 and self.results[1].type is i1, "a positive size, and an i1 as its second result")
+        _require(self, not any(key.type.is_tensor for key in self.keys), "scalar keys")
+
+
+class Transpose(Op):
+    """Copies a matrix of `shape` between buffers, turning rows into columns. `strides` are those of their rows."""
+
+    name = "ttc.transpose"
+    syntax = "$shape $src to $dst strides $strides {attrs} : type($src), type($dst)"
+    src = Operand(reads=GLOBAL)
+    dst = Operand(writes=GLOBAL)
+    shape = IntsAttr()
+    strides = IntsAttr()
+
+    def verify(self) -> None:
+        _check_shape(self, self.shape, 2)
+        _require(self, len(self.strides) == 2, "two strides")
+        _require(self, _is_address(self.src) and self.src.type is self.dst.type, "two pointers of one type")
+
+
+class Ukernel(Op):
+    """c += a @ b on row-major f32 matrices, by a library. Only a's rows are not dense."""
+
+    name = "ttc.ukernel"
+    syntax = "$library $shape $a, $a_stride, $b, $c, $depth {attrs} : type(operands)"
+    a = Operand(reads=GLOBAL)
+    a_stride = Operand()
+    b = Operand(reads=GLOBAL)
+    c = Operand(reads=GLOBAL, writes=GLOBAL)
+    depth = Operand()
+    library = EnumAttr(keywords("onednn xsmm"))
+    shape = IntsAttr()  # M, N
+
+    def verify(self) -> None:
+        _check_shape(self, self.shape, 2)
+        matrices = (self.a, self.b, self.c)
+        _require(self, all(_is_address(m) and pointee(m.type) is f32 for m in matrices), "pointers to f32")
+        _require(self, self.a_stride.type is self.depth.type is i32, "an i32 stride and depth")
+
+
+class CallC(Op):
+    """Calls a C function of the shared library `library`. Without a `symbol`, the first argument is its address.
+
+    A function that `computes` the same as one of libdevice has no effects.
+    """
+
+    name = "ttc.call"
+    syntax = "$symbol($arguments) {attrs} : signature"
+    arguments = Operands()
+    symbol = StrAttr()
+    library = StrAttr(default="")
+    computes = StrAttr(default="")
+
+    def effects(self) -> Iterable[Effect]:
+        return () if self.computes else super().effects()
+
+    def verify(self) -> None:
+        _require(self, len(self.results) <= 1, "at most one result")
+        _require(self, self.symbol or (self.arguments and _is_address(self.arguments[0])), "a symbol or an address")
+
+
+class Print(Op):
+    """C's printf, for i32, i64 and f64."""
+
+    name = "ttc.print"
+    syntax = "$format {attrs} (? , $values : type($values) ?)"
+    values = Operands()
+    format = StrAttr()
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(WRITE, OUTSIDE)]
+
+    def verify(self) -> None:
+        fields = self.format.replace("%%", "").count("%")
+        _require(self, fields == len(self.values), f"{fields} values for its format")
+
+
+class Hint(Op):
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(WRITE, OUTSIDE)]
+
+
+class Pause(Hint):
+    """Says that the program is waiting for another one."""
+
+    name = "ttc.pause"
+    syntax = "{attrs}"
+
+
+class Prefetch(Hint):
+    """Starts fetching a cache line into the cache of `level` 1 or 2. Any address will do."""
+
+    name = "ttc.prefetch"
+    syntax = "$ptr level $level {attrs} : type($ptr)"
+    ptr = Operand()
+    level = IntAttr()
+
+    def verify(self) -> None:
+        _require(self, _is_address(self.ptr) and self.level in (1, 2), "a pointer, and level 1 or 2")
+
+
+def _check_access(op: Op, pointer: Value, vector: Type, mask: Value | None) -> None:
+    _require(op, _is_address(pointer) and vector.rank == 1, "a pointer and a vector")
+    _require(op, pointee(pointer.type) is vector.element, "a pointer to the vector's element type")
+    _require(op, mask is None or mask.type is vector.with_element(i1), "a mask with an i1 for each lane")
+
+
+class Load(Op):
+    """A vector of consecutive elements. Masked-off lanes touch no memory and give `other`, or zero."""
+
+    name = "ttc.load"
+    syntax = "$ptr (? mask $mask ?) (? other $other ?) {attrs} : type(operands) -> type($result)"
+    ptr = Operand(reads=GLOBAL)
+    mask = OptionalOperand()
+    other = OptionalOperand()
+
+    def verify(self) -> None:
+        _check_access(self, self.ptr, self.result.type, self.mask)
+        _require(self, self.other is None or self.other.type is self.result.type, "`other` of the result's type")
+
+
+class Store(Op):
+    """Stores a vector in consecutive elements. A `streaming` store, whose address is aligned, bypasses the caches."""
+
+    name = "ttc.store"
+    syntax = "$ptr, $value (? mask $mask ?) $streaming {attrs} : type(operands)"
+    ptr = Operand(writes=GLOBAL)
+    value = Operand()
+    mask = OptionalOperand()
+    streaming = FlagAttr()
+
+    def verify(self) -> None:
+        _check_access(self, self.ptr, self.value.type, self.mask)
+
+
+class Shuffle(Op):
+    """A vector of chosen `lanes` of two others, which are numbered through."""
+
+    name = "ttc.shuffle"
+    syntax = "$lhs, $rhs $lanes {attrs} : type($lhs), type($rhs)"
+    traits = PURE
+    lhs = Operand()
+    rhs = Operand()
+    lanes = IntsAttr()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.lhs.type.with_shape((len(self.lanes),))]
+
+    def verify(self) -> None:
+        _require(self, self.lhs.type is self.rhs.type and self.lhs.type.rank == 1, "two vectors of one type")
+        _require(self, self.lanes and all(0 <= n < 2 * self.lhs.type.size for n in self.lanes), "lanes that exist")
+        _require(self, self.result.type is self.infer_types()[0], "a result with one element for each lane")
+
+
+class AnyLane(Op):
+    """Whether a mask has a lane that is true."""
+
+    name = "ttc.any_lane"
+    syntax = "$mask {attrs} : type($mask)"
+    traits = PURE
+    mask = Operand()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [i1]
+
+    def verify(self) -> None:
+        _require(self, self.mask.type.rank == 1 and self.mask.type.element is self.result.type is i1, "a vector of i1")
+
+
+class Scale(Op):
+    """x * 2^exponent, rounded once, for a whole exponent: AVX-512's `vscalefps`."""
+
+    name = "ttc.scale"
+    syntax = "$x, $exponent {attrs} : type(operands)"
+    traits = PURE | SAME_TYPE
+    x = Operand()
+    exponent = Operand()
+
+    def verify(self) -> None:
+        type = self.result.type
+        _require(self, type.rank == 1 and type.element is f32 and type.size % 16 == 0, "whole vectors of 16 f32")
+
+
+PRODUCTS = keywords("bf16 i16 i8 u8i8")
+
+
+class DotLanes(Op):
+    """Adds to each lane of `acc` the products of the two or four numbers in the same 32-bit lane of `a` and of `b`."""
+
+    name = "ttc.dot_lanes"
+    syntax = "$kind $acc, $a, $b {attrs} : type(operands)"
+    traits = PURE
+    acc = Operand()
+    a = Operand()
+    b = Operand()
+    kind = EnumAttr(PRODUCTS)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.acc.type]
+
+    def verify(self) -> None:
+        acc = self.acc.type
+        _require(self, acc.rank == 1 and acc.element is (f32 if self.kind == "bf16" else i32), "f32 or i32 sums")
+        _require(self, self.a.type is self.b.type is acc.with_element(i32), "vectors of as many i32")
+        _require(self, self.result.type is acc, "a result of the accumulator's type")
+
+
+class TileOp(Op):
+    """An AMX instruction. None is pure: tiles cannot be copied, so they are neither shared nor hoisted."""
+
+    def verify(self) -> None:
+        values = [*self.operands, *self.results]
+        _require(self, all(value.type is TILE for value in values if value.type.is_tensor), f"tiles of type {TILE}")
+
+    def infer_types(self) -> Sequence[Type]:
+        return [TILE]
+
+
+class TileZero(TileOp):
+    """A tile of zeros."""
+
+    name = "ttc.tile_zero"
+    syntax = "{attrs}"
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(ALLOCATE, OUTSIDE)]
+
+
+class TileLoad(TileOp):
+    """Loads 16 rows of 64 bytes, `stride_bytes` apart. A `streaming` load passes by the first-level cache."""
+
+    name = "ttc.tile_load"
+    syntax = "$ptr, $stride_bytes $streaming {attrs} : type(operands)"
+    ptr = Operand(reads=GLOBAL)
+    stride_bytes = Operand()
+    streaming = FlagAttr()
+
+
+class TileStore(TileOp):
+    """Stores 16 rows of 64 bytes, `stride_bytes` apart."""
+
+    name = "ttc.tile_store"
+    syntax = "$ptr, $stride_bytes, $tile {attrs} : type(operands)"
+    ptr = Operand(writes=GLOBAL)
+    stride_bytes = Operand()
+    tile = Operand()
+
+    def infer_types(self) -> Sequence[Type]:
+        return []
+
+
+class TileDot(TileOp):
+    """acc + a @ b, where each 32-bit word of `a` and of `b` holds two bf16 or four i8 that are neighbours along K."""
+
+    name = "ttc.tile_dot"
+    syntax = "$kind $acc, $a, $b {attrs} : type(operands)"
+    acc = Operand()
+    a = Operand()
+    b = Operand()
+    kind = EnumAttr(keywords("bf16 i8"))
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(ALLOCATE, OUTSIDE)]

@@ -1,0 +1,122 @@
+"""Choosing the dimension of each nest that becomes vector lanes, and making its accesses contiguous along that one."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+from tt_opt.dialects import tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import TERMINATOR
+from tt_opt.passes.cpu.buffers import memory_of
+from tt_opt.passes.cpu.linear import Linearizer, dependences, local_strides
+from tt_opt.passes.cpu.scalars import Body, Int, Scalars
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.options import Options
+
+_SHORTEST_VECTOR = 4
+
+
+def run(module: Module, options: Options) -> None:
+    lanes = target_of(module, options).lanes
+    for nest in module.find(ttc.Nest):
+        if not nest.arranged:
+            arrange(nest, lanes)
+    erase_dead_ops(module)
+
+
+def arrange(nest: ttc.Nest, lanes: int) -> None:
+    axes = {op.axis for op in nest.find(ttc.Accumulate)}
+    order = [dim for dim, extent in enumerate(nest.shape) if extent > 1 or dim in axes]
+    if len(order) > 1:
+        last = min(reversed(order), key=lambda dim: _awkwardness(nest, dim))
+        order = [*(dim for dim in order if dim != last), last]
+    merged = order[-1:]
+    if merged and nest.shape[merged[0]] < _SHORTEST_VECTOR and merged[0] not in axes:
+        for dim in reversed(order[:-1]):
+            if dim in axes or (prod(nest.shape[d] for d in merged) >= lanes and nest.shape[dim] > 2):
+                break
+            merged.insert(0, dim)
+    outer, inner_shape = order[: len(order) - len(merged)], [nest.shape[dim] for dim in merged]
+
+    def old_index(b: Body) -> list[Int]:
+        index: dict[int, Int] = dict(zip(outer, b.args))
+        index.update(zip(merged, b.unflatten(b.args[-1], inner_shape) if len(merged) > 1 else b.args[len(outer) :]))
+        return [index.get(dim, 0) for dim in range(len(nest.shape))]
+
+    nest = _reindex(nest, [*(nest.shape[dim] for dim in outer), *[prod(inner_shape)] * bool(merged)], old_index)
+    for load in nest.find(tt.Load):
+        _transpose_if_across(nest, load, lanes)
+    _hoist_invariants(nest)
+
+
+def _awkwardness(nest: ttc.Nest, dim: int) -> int:
+    """A load that is not contiguous can go through a transposition; a store cannot."""
+    strides = local_strides(nest.body, nest.indices[dim])
+    accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store)]
+    costs = [(3 if isinstance(op, tt.Store) else 1) for op in accesses if strides.get(op.ptr, 0) not in (-1, 0, 1)]
+    return sum(costs)
+
+
+def _reindex(nest: ttc.Nest, shape: Sequence[int], old_index: Callable[[Body], list[Int]]) -> ttc.Nest:
+    body = Scalars.ahead_of(nest).nest(
+        shape, arranged=True, independent=nest.independent or None, cold=nest.cold or None
+    )
+    for old, new in zip(nest.indices, old_index(body)):
+        old.replace_uses(body.value(new))
+    for op in nest.body.without_terminator():
+        body.insert(op.detach())
+    nest.erase()
+    assert isinstance(body.op, ttc.Nest)
+    return body.op
+
+
+def _hoist_invariants(nest: ttc.Nest) -> None:
+    """Loads too: a nest runs at least once, and they come before its stores."""
+    for op in nest.body:
+        if op.traits & TERMINATOR or isinstance(op, tt.Store | ttc.Accumulate):
+            continue
+        if not any(value.block is nest.body for value in op.operands):
+            op.move_before(nest)
+
+
+def _transpose_if_across(nest: ttc.Nest, load: tt.Load, lanes: int) -> None:
+    """A load that runs along an outer dimension goes to a buffer first, which is then transposed in registers."""
+    extents = dict(zip(nest.indices, nest.shape))
+    if len(extents) < 2 or nest.shape[-1] < _SHORTEST_VECTOR:
+        return
+    strides = {index: local_strides(nest.body, index).get(load.ptr, 0) for index in nest.indices}
+    used, last = dependences(nest.body)[load.result], nest.indices[-1]
+    along = next((i for i in nest.indices[:-1] if strides[i] == 1 and extents[i] >= _SHORTEST_VECTOR), None)
+    if along is None or strides[last] in (-1, 0, 1) or any(isinstance(v.op, ttc.Accumulate) for v in load.operands):
+        return
+    b, element = Scalars.ahead_of(nest).located_at(load), load.result.type
+    others = [index for index in nest.indices if index in used and index not in (along, last)]
+    batch, shape = [extents[index] for index in others], (extents[last], extents[along])
+    source, stride = _as_matrix(b, nest, load, last, along) if not others else (None, 0)
+    if source is None:
+        source, stride = b.alloc(element, prod(batch) * prod(shape)), shape[1]
+        body = b.nest([*batch, *shape], arranged=True)
+        mapping = dict(zip([*others, last, along], body.args))
+        body.store(body.cell(source, body.args, [*batch, *shape]), body.inline(nest.body, mapping, load.results)[0])
+        assert isinstance(body.op, ttc.Nest)
+        _hoist_invariants(body.op)
+    turned = b.alloc(element, prod(batch) * prod(shape))
+    each, (number,) = b.loops([prod(batch)])
+    start = each.mul(number, prod(shape))
+    each.create(
+        ttc.Transpose, each.offset(source, start), each.offset(turned, start), shape=shape, strides=(stride, shape[0])
+    )
+    inside = Scalars.ahead_of(load)
+    load.remark("this tile is read along another dimension than it is used, so it is transposed in registers")
+    load.replace_with(inside.load(inside.cell(turned, [*others, along, last], [*batch, *shape[::-1]])))
+
+
+def _as_matrix(b: Scalars, nest: ttc.Nest, load: tt.Load, row: Value, column: Value) -> tuple[Value | None, int]:
+    """The first element and the stride of the rows, if the load reads them straight from a buffer."""
+    if load.mask is None and memory_of(load.ptr) is not None:
+        linear = Linearizer(b, nest.body, {index: nest.shape[index.index] for index in (row, column)}, sees_wraps=False)
+        form = linear.form(load.ptr)
+        if form and isinstance(form.start, Value) and isinstance(form.slopes[0], int) and form.slopes[1] == 1:
+            return form.start, form.slopes[0]
+    return None, 0

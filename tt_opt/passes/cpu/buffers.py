@@ -1,0 +1,47 @@
+"""Which memory an op touches: one of the program's buffers, or else (None) the caller's."""
+
+from tt_opt.dialects import tt
+from tt_opt.dialects.ttc import Alloc, Panel, Table
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import ALLOCATE, OUTSIDE, READ, RECURSIVE_EFFECTS
+from tt_opt.ir.types import pointee
+
+Memory = Value | None
+
+
+def only_retypes(op: Op | None) -> bool:
+    """Whether the op casts a pointer to one whose elements are as large."""
+    if not isinstance(op, tt.Bitcast) or not (op.src.type.is_pointer and op.result.type.is_pointer):
+        return False
+    return pointee(op.src.type).element_bytes == pointee(op.result.type).element_bytes
+
+
+def base_of(pointer: Value) -> Value:
+    while isinstance(pointer.op, tt.AddPtr) or (isinstance(pointer.op, tt.Bitcast) and pointer.op.src.type.is_pointer):
+        pointer = pointer.op.operands[0]
+    return pointer
+
+
+def memory_of(pointer: Value) -> Memory:
+    base = base_of(pointer)
+    return base if isinstance(base.op, Alloc | Panel | Table) else None
+
+
+def reads(op: Op) -> set[Memory]:
+    return {memory_of(load.ptr) for load in op.find(tt.Load)}
+
+
+def writes(op: Op) -> set[Memory]:
+    """An op of unknown effects can reach only the buffers that it is given."""
+    written: set[Memory] = set()
+    for inner in op.walk():
+        if inner.traits & RECURSIVE_EFFECTS or isinstance(inner, Panel):
+            continue
+        for effect in inner.effects():
+            if effect.kind in (READ, ALLOCATE) or effect.space == OUTSIDE:
+                continue
+            if effect.value is None:
+                written |= {None, *map(memory_of, inner.operands)}
+            else:
+                written.add(memory_of(effect.value))
+    return written

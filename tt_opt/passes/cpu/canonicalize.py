@@ -1,0 +1,132 @@
+"""Tidying fused TTCIR: buffers that are only copied are merged, and a loop around a dot moves inside it."""
+
+from math import prod
+
+from tt_opt.dialects import arith, scf, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import PURE
+from tt_opt.ir.types import i32, i64
+from tt_opt.passes.common.canonicalize import canonicalize
+from tt_opt.passes.common.cse import eliminate_common_subexpressions
+from tt_opt.passes.common.licm import hoist_invariants
+from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.options import Options
+
+
+def run(module: Module, options: Options) -> None:
+    target_of(module, options)
+    canonicalize(module)
+    eliminate_common_subexpressions(module)
+    for nest in module.find(ttc.Nest):
+        _merge_copied_buffer(nest)
+    for nest in module.find(ttc.Nest):
+        if (copy := _copy_of(nest)) and copy[0] is copy[1]:
+            nest.erase()
+    erase_dead_ops(module)
+    for dot in module.find(ttc.Dot):
+        if isinstance(loop := dot.parent_op, scf.For):
+            hoist_invariants(loop)
+            _absorb(dot, loop)
+    erase_dead_ops(module)
+
+
+def _place(pointer: Value) -> tuple[Value, Value | None]:
+    """A base and an offset."""
+    return (pointer.op.ptr, pointer.op.offset) if isinstance(pointer.op, tt.AddPtr) else (pointer, None)
+
+
+def _copy_of(nest: ttc.Nest) -> tuple[Value, Value] | None:
+    """The source and the destination, if the nest does nothing but copy one whole buffer to another."""
+    accesses = [op for op in nest.body if not op.traits & PURE]
+    if (
+        len(accesses) != 2
+        or not isinstance(load := accesses[0], tt.Load)
+        or not isinstance(store := accesses[1], tt.Store)
+    ):
+        return None
+    (source, offset), (destination, other_offset) = _place(load.ptr), _place(store.ptr)
+    is_whole = all(isinstance(p.op, ttc.Alloc) and p.op.size == prod(nest.shape) for p in (source, destination))
+    is_plain = store.value is load.result and load.mask is None and store.mask is None
+    return (source, destination) if is_whole and is_plain and offset is other_offset else None
+
+
+def _touches(op: Op, buffer: Value) -> bool:
+    return any(v.type.is_pointer and buffers.base_of(v) is buffer for inner in op.walk() for v in inner.operands)
+
+
+def _merge_copied_buffer(copy: ttc.Nest) -> None:
+    """Compute a value where it will be copied to, if the old contents there are not needed meanwhile."""
+    source, destination = _copy_of(copy) or (None, None)
+    if source is None or destination is None or source is destination or source.block is not copy.block:
+        return
+    ops = list(copy.block)
+    users = [place for place, op in enumerate(ops) if _touches(op, source)]
+    here, first = ops.index(copy), ops[users[0]]
+    exists = destination.block is not copy.block or ops.index(destination.owner) < users[0]  # type: ignore[arg-type]
+    if not exists or any(_touches(op, destination) for op in ops[users[0] + 1 : here]):
+        return
+    if _touches(first, destination) and not _updates_in_place(first, destination, source):
+        return
+    if not any({source, destination} & buffers.writes(op) for op in ops[here + 1 : users[-1] + 1]):
+        source.replace_uses(destination)
+
+
+def _updates_in_place(op: Op, old: Value, new: Value) -> bool:
+    """Whether a nest computes each element of `new` from only the same element of `old`."""
+    if not isinstance(op, ttc.Nest) or old in buffers.writes(op):
+        return False
+    places = [_place(load.ptr) for load in op.find(tt.Load) if buffers.base_of(load.ptr) is old]
+    stores = [_place(store.ptr) for store in op.find(tt.Store) if buffers.base_of(store.ptr) is new]
+    return len(stores) == 1 and stores[0][0] is new and all(place == (old, stores[0][1]) for place in places)
+
+
+def _increment(loop: scf.For, carried: Value) -> Op | None:
+    """The op that moves a carried value by an invariant amount."""
+    op = loop.yielded[carried.index - 1].op
+    if isinstance(op, arith.AddI | arith.SubI | tt.AddPtr) and op.operands[0] is carried:
+        return None if loop.contains(op.operands[1]) else op
+    return None
+
+
+def _after(b: Scalars, trips: Value, start: Value, increment: Op) -> Value:
+    type = i64 if start.type.is_pointer else start.type
+    distance = b.mul(b.resize(trips, type), b.resize(increment.operands[1], type))
+    return b.emit(increment.__class__, start, b.value(distance, type))
+
+
+def _trips(b: Scalars, loop: scf.For) -> Int:
+    lower, upper, step = (b.resize(bound, i64) for bound in loop.operands[:3])
+    return b.resize(b.div(b.max(b.add(b.sub(upper, lower), b.sub(step, 1)), 0), step), i32)
+
+
+def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
+    """Make the trips of a loop the steps of its dot, so that the sums can stay in registers across them."""
+    others = [op for op in loop.body.without_terminator() if op is not dot]
+    increments = [increment for carried in loop.carried if (increment := _increment(loop, carried))]
+    if dot.overwrites or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
+        return
+    is_scalar = all(not op.regions and (op.traits & PURE or not buffers.writes(op) and op.results) for op in others)
+    if not is_scalar or len(increments) < len(loop.carried) or buffers.memory_of(dot.acc) in buffers.reads(loop):
+        dot.remark("the sums go through memory on each trip, because the loop does more than load and multiply")
+        return
+    b = Scalars.ahead_of(loop).located_at(dot)
+    trips = b.value(_trips(b, loop))
+    merged = b.create(ttc.Dot, dot.acc, trips, shape=dot.shape)
+    for old, new in zip(dot.regions, merged.regions):
+        body = b.enter(new, [i32] * 3)
+        step, row, column = body.args
+        type = loop.induction.type
+        mapping = {loop.induction: body.value(body.add(loop.lower, body.mul(body.resize(step, type), loop.step)), type)}
+        for carried, start, increment in zip(loop.carried, loop.inits, increments):
+            mapping[carried] = _after(body, step, start, increment)
+        body.inline(
+            loop.body, mapping, [value for op in old.block for value in op.operands if value.block is loop.body]
+        )
+        mapping.update(zip(old.block.args, (body.value(0), row, column)))
+        body.finish(body.inline(old.block, mapping, old.block.terminator.operands))
+    dot.remark("the loop runs inside the dot's register blocks")
+    loop.replace_with(*(_after(b, trips, start, increment) for start, increment in zip(loop.inits, increments)))

@@ -1,0 +1,143 @@
+"""Dots on vector multiply-adds: a block of the result stays in registers while a chunk of K goes by."""
+
+from functools import partial
+from typing import NamedTuple
+
+from tt_opt.dialects import arith, math, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64
+from tt_opt.passes.cpu import dot_operands
+from tt_opt.passes.cpu.dot_operands import Chunk, Packing
+from tt_opt.passes.cpu.lanes import splat
+from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.options import Options
+
+_PANEL_BYTES = 32 << 10  # One panel of B stays in the first-level cache.
+_LONGEST_CHUNK = 512  # Words.
+_WORDS_PER_LINE = 16
+_BIAS_WORD = 0x80808080
+
+
+class _Plan(NamedTuple):
+    product: str  # A kind of ttc.dot_lanes, or else "fma" or "mul".
+    vector: Type
+    vectors: int  # In a row of the register block.
+    rows: int
+
+
+def run(module: Module, options: Options) -> None:
+    target = target_of(module, options)
+    for dot in module.find(ttc.Dot):
+        (m, n, _), acc = dot.shape, dot.types[2]
+        lanes = min(n, target.vector_bytes // acc.element_bytes)
+        if lanes < 2:
+            dot.remark("a result with one column leaves nothing to put in vector lanes")
+            continue
+        product, element, group = _product(dot, target, is_whole=lanes == target.lanes)
+        vectors = min(n // lanes, target.vector_registers // 8)
+        rows = min(m, 8, (target.vector_registers - 2) // vectors - 1)
+        plan, columns = _Plan(product, acc.with_shape((lanes,)), vectors, rows), vectors * lanes
+        depth = group * min(_PANEL_BYTES // (columns * acc.element_bytes), _LONGEST_CHUNK)
+        packing = Packing(element, columns, depth, group, alignment=4 if group > 1 else 1, is_biased=product == "u8i8")
+        dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
+        dot_operands.lower(dot, packing, partial(_multiply, dot, plan))
+    erase_dead_ops(module)
+
+
+def _product(dot: ttc.Dot, target: CpuTarget, is_whole: bool) -> tuple[str, Type, int]:
+    """The instruction, the type that it reads, and how many of those go into one lane."""
+    (a, b, acc), k = dot.types, dot.shape[2]
+    if is_whole and k >= 4:
+        if acc is f32 and target.has("avx512bf16") and all(x is bf16 or x.bits == 8 for x in (a, b)):
+            return "bf16", bf16, 2
+        if acc is i32 and a is b is i8:
+            if target.has("avx512vnni") or (target.has("avxvnni") and target.vector_bytes == 32):
+                return "u8i8", i8, 4
+            if target.has("dotprod"):
+                return "i8", i8, 4
+            if target.is_x86:
+                return "i16", i16, 2
+    return "fma" if acc.is_float and target.has_fma else "mul", acc, 1
+
+
+def _row_blocks(m: int, rows: int) -> list[tuple[int, int, int]]:
+    """The first row, the end and the height of runs of blocks. What is left over still has four rows to work on."""
+    end = m // rows * rows
+    while (m - end) % min(m, 4):
+        end -= rows
+    return [run for run in ((0, end, rows), (end, m, min(m, 4))) if run[0] < run[1]]
+
+
+def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
+    (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
+    group = 4 // chunk.a.type.pointee.element_bytes if plan.product in ttc.PRODUCTS else 1  # type: ignore[attr-defined]
+    a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
+    b, (number,) = b.loops([n // columns])
+    block = _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
+    zeros = [b.value(0, plan.vector)] * plan.vectors
+    # The instruction takes an unsigned A. What the bias adds is the same in every row.
+    excess = block.sum(b, [None], zeros) if plan.product == "u8i8" else None
+    for first, end, rows in _row_blocks(m, plan.rows):
+        body = b.loop(first, end, rows) if end - first > rows else b
+        row = first if body is b else body.block.args[0]
+        start = body.offset(a, body.mul(body.resize(row, i64), stride))
+        corner = body.offset(dot.acc, body.dot((row, number), (n, columns)))
+        cells = [body.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
+        sums = zeros * rows if dot.overwrites else [body(ttc.Load, cell, type=plan.vector) for cell in cells]
+        if excess:
+            sums = [body(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
+        sources = [body.offset(start, body.mul(stride, i)) for i in range(rows)]
+        ahead = body.mul(stride, rows) if isinstance(stride, Value) else None
+        for cell, total in zip(cells, block.sum(body, [*sources], sums, ahead)):
+            body.create(ttc.Store, cell, total)
+
+
+def _exactly(b: Scalars, stride: Int, divisor: int) -> Int:
+    return stride // divisor if isinstance(stride, int) else b(arith.DivSI, stride, b.value(divisor, i64))
+
+
+class _Block(NamedTuple):
+    plan: _Plan
+    panel: Value
+    depth: Int
+    depth_multiple: int
+
+    def sum(self, b: Scalars, rows: list[Value | None], sums: list[Value], ahead: Int | None = None) -> list[Value]:
+        """Add the products of `rows` with the panel. `ahead` is the distance to the rows of the next block."""
+        if ahead is None or self.depth_multiple % _WORDS_PER_LINE:
+            return self._steps(b, rows, sums, self.panel, self.depth)
+        line = b.loop(0, self.depth, _WORDS_PER_LINE, sums)
+        rows = [row and line.offset(row, line.args[0]) for row in rows]
+        for row in filter(None, rows):
+            line.create(ttc.Prefetch, line.offset(row, ahead), level=1)
+        panel = line.offset(self.panel, line.mul(line.args[0], self.plan.vectors * self.plan.vector.size))
+        return line.finish(self._steps(line, rows, line.args[1:], panel, _WORDS_PER_LINE))
+
+    def _steps(self, b: Scalars, rows: list[Value | None], sums: list[Value], panel: Value, count: Int) -> list[Value]:
+        plan, lanes = self.plan, self.plan.vector.size
+        unrolled = min(self.depth_multiple, 2 if len(sums) <= 12 else 1)
+        body = b.loop(0, count, unrolled, sums)
+        k, *sums = body.args
+        start = body.offset(panel, body.mul(k, plan.vectors * lanes))
+        rows = [row and body.offset(row, k) for row in rows]
+        word = plan.vector.with_element(i32) if plan.product in ttc.PRODUCTS else plan.vector
+        for step in range(unrolled):
+            places = [body.offset(start, (step * plan.vectors + j) * lanes) for j in range(plan.vectors)]
+            columns, totals, sums = [body(ttc.Load, place, type=word) for place in places], iter(sums), []
+            for row in rows:
+                factor = splat(body, body.load(body.offset(row, step)) if row else body.value(_BIAS_WORD), lanes)
+                sums += [_multiply_add(body, plan.product, factor, column, next(totals)) for column in columns]
+        return body.finish(sums)
+
+
+def _multiply_add(b: Scalars, product: str, x: Value, y: Value, total: Value) -> Value:
+    if product == "fma":
+        return b(math.Fma, x, y, total)
+    if product != "mul":
+        return b(ttc.DotLanes, total, x, y, kind=product)
+    add, multiply = (arith.AddF, arith.MulF) if total.type.element.is_float else (arith.AddI, arith.MulI)
+    return b(add, total, b(multiply, x, y))

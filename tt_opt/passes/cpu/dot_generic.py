@@ -1,0 +1,36 @@
+"""Dots of any shape and type as plain loops, which are then vectorised like all others."""
+
+from functools import partial
+
+from tt_opt.dialects import arith, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.types import i64
+from tt_opt.passes.cpu import dot_operands
+from tt_opt.passes.cpu.dot_operands import Chunk, Packing
+from tt_opt.passes.cpu.scalars import Scalars
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.options import Options
+
+_CHUNK_DEPTH = 128
+
+
+def run(module: Module, options: Options) -> None:
+    target_of(module, options)
+    for dot in module.find(ttc.Dot):
+        dot.remark("multiplied by plain loops")
+        dot_operands.clear_accumulator(dot)
+        dot_operands.lower(dot, Packing(dot.types[2], dot.shape[1], _CHUNK_DEPTH), partial(_multiply, dot))
+    erase_dead_ops(module)
+
+
+def _multiply(dot: ttc.Dot, b: Scalars, chunk: Chunk) -> None:
+    m, n, _ = dot.shape
+    b, (row,) = b.loops([m])
+    lhs, sums = b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)), b.offset(dot.acc, b.mul(row, n))
+    step = b.loop(0, chunk.depth)
+    factor, rhs = step.load(step.offset(lhs, step.args[0])), step.offset(chunk.b, step.mul(step.args[0], n))
+    body = step.nest([n], independent=True)
+    add, multiply = (arith.AddF, arith.MulF) if factor.type.is_float else (arith.AddI, arith.MulI)
+    cell = body.offset(sums, body.args[0])
+    body.store(cell, body(add, body.load(cell), body(multiply, factor, body.load(body.offset(rhs, body.args[0])))))

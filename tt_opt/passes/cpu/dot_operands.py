@@ -1,0 +1,258 @@
+"""What all lowerings of `ttc.dot` share: cutting K into chunks, and getting each chunk's operands into memory.
+
+A is read where it lies if it can be, and else copied to dense rows. B is packed into panels of a few columns. Masks,
+casts and transpositions happen on the way. A thread keeps what it has packed, for the other programs of the launch.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tt_opt.dialects import arith, scf, tt, ttc
+from tt_opt.dialects.builtin import module_of
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.core import Op, Region, Value
+from tt_opt.ir.traits import CONSTANT
+from tt_opt.ir.types import IntType, PointerType, Type, bf16, i32, i64
+from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.linear import Linearizer, local_strides
+from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
+
+BANDED = "ttc.banded"  # On a kernel whose programs share one operand along x and the other along y.
+MAY_FLUSH = "ttc.may_flush"  # On a cast whose user takes subnormal numbers for zero anyway.
+
+_CACHE_LINE = 64
+
+
+class Packing(NamedTuple):
+    element: Type  # Of both operands, as the kernel reads them.
+    columns: int  # In a panel of B.
+    depth: int  # The part of K that a chunk aims for.
+    group: int = 1  # So many neighbours along K share a 32-bit word of B.
+    depth_multiple: int = 1  # Chunks are padded with zeros to a multiple of this.
+    alignment: int = 1  # In bytes, of the rows of an A that is read in place.
+    is_biased: bool = False  # A has 128 added.
+    has_dense_rows: bool = False  # The rows of A must follow each other, at a stride that fits an i32.
+
+
+class Chunk(NamedTuple):
+    a: Value
+    a_stride: Int  # An i64, in elements.
+    b: Value  # To words, if elements are grouped.
+    panel_size: int
+    depth: Int
+
+
+def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], None]) -> None:
+    """Replace the dot by a loop that calls `kernel` to add each chunk's product to the accumulator."""
+    b, k = Scalars.ahead_of(dot), dot.shape[2]
+    steps, most = folded(dot.steps), max(packing.depth // k, 1)
+    first: Int = 0
+    if isinstance(steps, int) and 0 < steps <= most:
+        count: Int = steps
+        most = steps
+    else:
+        b = b.loop(0, steps, most)
+        first = b.block.args[0]
+        count = b.min(b.sub(steps, first), most)
+    operands = _Operands(dot, packing, first, count, -(-most * k // packing.depth_multiple) * packing.depth_multiple)
+    a, a_stride = operands.rows(b)
+    depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
+    kernel(b, Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth))
+    if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
+        _function_of(dot).attrs[BANDED] = UNIT
+    dot.erase()
+
+
+def clear_accumulator(dot: ttc.Dot) -> None:
+    """For a kernel that can only add."""
+    if dot.overwrites:
+        body = Scalars.ahead_of(dot).nest([dot.shape[0] * dot.shape[1]])
+        body.store(body.offset(dot.acc, body.args[0]), body.value(0, dot.types[2]))
+
+
+def widened(b: Scalars, value: Value, type: Type) -> Value:
+    if value.type is type:
+        if type is bf16 and isinstance(value.op, arith.TruncF):
+            value.op.attrs[MAY_FLUSH] = UNIT
+        return value
+    if type.is_int:
+        return b.emit(arith.ExtUI if value.type.bits == 1 else arith.ExtSI, value, type=type)
+    return b.emit(tt.FpToFp if value.type.bits == 8 else arith.ExtF, value, type=type)
+
+
+class _Operands:
+    def __init__(self, dot: ttc.Dot, packing: Packing, first: Int, count: Int, capacity: int) -> None:
+        self.dot, self.packing, self.first, self.count, self.capacity = dot, packing, first, count, capacity
+        self.word = i32 if packing.group > 1 else packing.element
+        self.panel_size = capacity // packing.group * packing.columns
+        line = _CACHE_LINE // packing.element.element_bytes
+        self.row_size = capacity + (line if capacity >= 4 * line else 0)  # Rows must not share cache sets.
+
+    def rows(self, b: Scalars) -> tuple[Value, Int]:
+        start, stride, is_in_place = self._in_place(b)
+        if start and is_number(is_in_place, 1):
+            return start, stride
+        size, element = self.dot.shape[0] * self.row_size, self.packing.element
+        if not start or is_number(is_in_place, 0):
+            return self._packed(b, self.dot.a, element, size, self._pack_rows), self.row_size
+        buffer = b.alloc(element, size)
+        direct, copied = b.branch(is_in_place, [PointerType(element), i64])
+        direct.finish([start, direct.value(stride, i64)])
+        packed = self._packed(copied, self.dot.a, element, size, self._pack_rows, buffer)
+        pointer, row_size = copied.finish([packed, copied.value(self.row_size, i64)])
+        return pointer, row_size
+
+    def _in_place(self, b: Scalars) -> tuple[Value | None, Int, Int]:
+        """Where the chunk of A starts, the stride of its rows, and whether it can be read there."""
+        (m, _, k), packing, block = self.dot.shape, self.packing, self.dot.a.block
+        load = block.terminator.operands[0].op
+        if not isinstance(load, tt.Load) or load.result.type is not packing.element or packing.is_biased:
+            return None, 0, False
+        linear = Linearizer(b, block, dict(zip(block.args, (self.count, m, k))), {block.args[0]: self.first})
+        form = linear.form(load.ptr)
+        if form is None or not isinstance(form.start, Value):
+            return None, 0, False
+        step, stride, unit = form.slopes
+        tests = [k == 1 or b.compare("eq", unit, 1), b.either(b.compare("eq", self.count, 1), b.compare("eq", step, k))]
+        if k % packing.depth_multiple:
+            tests.append(b.compare("eq", b.rem(b.mul(self.count, k), packing.depth_multiple), 0))
+        if buffers.memory_of(load.ptr) is None or load.mask or form.limits:
+            tests += [linear.holds([form]), linear.is_true(load.mask)]
+        if packing.has_dense_rows:
+            depth = b.resize(b.mul(self.count, k), i64)
+            tests += [b.compare("sge", stride, depth), b.compare("slt", stride, 1 << 20)]
+        if packing.alignment > 1:
+            is_aligned = isinstance(form.start.op, ttc.Alloc)
+            address = 0 if is_aligned else b.emit(tt.PtrToInt, form.start, type=i64)
+            row_bytes = b.mul(stride, packing.element.element_bytes)
+            tests += [b.compare("eq", b.rem(x, packing.alignment), 0) for x in (address, row_bytes)]
+        return form.start, stride, b.all(tests)
+
+    def panels(self, b: Scalars) -> Value:
+        size = self.panel_size * self.dot.shape[1] // self.packing.columns
+        return self._packed(b, self.dot.b, self.word, size, self._pack_panels)
+
+    def _packed(
+        self, b: Scalars, region: Region, element: Type, size: int, pack: "_Pack", buffer: Value | None = None
+    ) -> Value:
+        keys = _keys(self.dot, region)
+        if keys is None:
+            buffer = buffer or b.alloc(element, size)
+        else:
+            keys += [x for x in (self.first, self.count) if isinstance(x, Value)]
+            buffer, is_new = b.create(ttc.Panel, keys, size=size, types=[PointerType(element), IntType(1)]).results
+            b = b.when(is_new)
+        each = b if is_number(self.count, 1) else b.loop(0, self.count)
+        step = 0 if each is b else each.block.args[0]
+        at = each.add(self.first, step)
+        pack(
+            each,
+            buffer,
+            step,
+            lambda inner, *index: widened(inner, inner.apply(region, [at, *index])[0], self.packing.element),
+        )
+        if (group := self.packing.depth_multiple // self.dot.shape[2]) > 1:
+            padding = b.loop(self.count, b.round_up(self.count, group))
+            pack(padding, buffer, padding.args[0], lambda inner, *index: inner.value(0, self.packing.element))
+        return buffer
+
+    def _pack_rows(self, b: Scalars, buffer: Value, step: Int, element: Callable[..., Value]) -> None:
+        m, _, k = self.dot.shape
+        start = b.offset(buffer, b.mul(step, k))
+        body = b.nest((m, k), independent=True)
+        value = element(body, *body.args)
+        if self.packing.is_biased:
+            value = body(arith.XOrI, value, body.value(128, value.type))
+        body.store(body.offset(start, body.dot(body.args, (self.row_size, 1))), value)
+
+    def _pack_panels(self, b: Scalars, buffer: Value, step: Int, element: Callable[..., Value]) -> None:
+        (_, n, k), group, columns = self.dot.shape, self.packing.group, self.packing.columns
+        words = k // group
+        start = b.offset(buffer, b.mul(step, words * columns))
+        if _runs_along_k(self.dot.b) and min(words, columns) > 1:
+            turned = b.alloc(self.packing.element, n * k)
+            body = b.nest((n, k), independent=True)
+            body.store(body.cell(turned, body.args, (n, k)), element(body, *body.args[::-1]))
+            each, (panel,) = b.loops([n // columns])
+            source = each.offset(each.reinterpret(turned, self.word), each.mul(panel, columns * words))
+            destination = each.offset(start, each.mul(panel, self.panel_size))
+            each.create(ttc.Transpose, source, destination, shape=(columns, words), strides=(words, columns))
+            return
+        body = b.nest((words, n), independent=True)
+        row, column = body.args
+        parts = [element(body, body.add(body.mul(row, group), part), column) for part in range(group)]
+        place = (body.div(column, columns), row, body.rem(column, columns)) if columns < n else (0, row, column)
+        body.store(body.offset(start, body.dot(place, (self.panel_size, columns, 1))), _word(body, parts))
+
+
+_Pack = Callable[[Scalars, Value, Int, Callable[..., Value]], None]
+
+
+def _word(b: Scalars, parts: list[Value]) -> Value:
+    if len(parts) == 1:
+        return parts[0]
+    bits = parts[0].type.bits
+    numbers = [part if part.type.is_int else b(arith.Bitcast, part, type=IntType(bits)) for part in parts]
+    word, *rest = (b(arith.ExtUI, number, type=i32) for number in numbers)
+    for position, number in enumerate(rest, 1):
+        word = b(arith.OrI, word, b(arith.ShLI, number, b.value(position * bits)))
+    return word
+
+
+def _runs_along_k(region: Region) -> bool:
+    along_k, along_n = (local_strides(region.block, index) for index in region.block.args[1:])
+    loads = [op for op in region.block if isinstance(op, tt.Load)]
+    return sum((along_k.get(op.ptr) == 1) - (along_n.get(op.ptr) == 1) for op in loads) > 0
+
+
+def _function_of(op: Op) -> tt.Func:
+    function = op.enclosing(tt.Func)
+    assert function is not None
+    return function
+
+
+def _outer_values(region: Region) -> list[Value]:
+    return list({value: None for op in region.block for value in op.operands if value.block is not region.block})
+
+
+def _keys(dot: ttc.Dot, region: Region) -> list[Value] | None:
+    """What tells one of the region's tiles from the others of a launch; None if a packed tile could go stale.
+
+    Another program's stores do not matter: without an atomic before it, a load may happen before all of them.
+    """
+    function = _function_of(dot)
+    read = {buffers.memory_of(op.ptr) for op in region.block if isinstance(op, tt.Load)}
+    if read != {None} or any(call.callee == function.sym_name for call in module_of(dot).find(tt.Call)):
+        return None
+    if _may_follow_a_store(dot, function):
+        dot.remark("packed operands are not shared between programs, because a store or an atomic can come before")
+        return None
+    is_fixed = [*function.params, *(op.result for op in function.find(tt.GetNumPrograms))]
+    return [v for v in _outer_values(region) if v not in is_fixed and not (v.op and v.op.traits & CONSTANT)]
+
+
+def _may_follow_a_store(dot: ttc.Dot, function: tt.Func) -> bool:
+    if len(function.region.blocks) > 1:
+        return None in buffers.writes(function)
+    op: Op | None = dot
+    while op is not None and op is not function:
+        parent = op.parent_op
+        if isinstance(parent, scf.For | scf.While):
+            earlier: list[Op] = [parent]
+        else:
+            earlier = [other for other in op.block if other.is_before(op)]
+        if any(None in buffers.writes(other) for other in earlier):
+            return True
+        op = parent
+    return False
+
+
+def _grid_axes(region: Region) -> set[str]:
+    """The program ids that the region's values are computed from."""
+    seen, pending = set(), _outer_values(region)
+    while pending:
+        value = pending.pop()
+        if value not in seen and (owner := value.op or value.block.parent_op):
+            seen.add(value)
+            pending += owner.operands
+    return {value.op.axis for value in seen if isinstance(value.op, tt.GetProgramId)}

@@ -1,0 +1,88 @@
+"""A dot becomes `ttc.dot`, which adds to a buffer and has its operands as functions of the index."""
+
+from tt_opt.dialects import arith, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Value
+from tt_opt.ir.types import Type, bf16, f8e4m3, f8e5m2, f16, f32, i32
+from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.target import has_tiles
+from tt_opt.targets.options import Options
+
+_SCALED_FORMATS = {"e4m3": f8e4m3, "e5m2": f8e5m2, "bf16": bf16, "fp16": f16}
+_SMALLEST_SCALE, _NAN_SCALE = 1 << 22, 0xFF  # The bits of 2^-127, and the exponent that means NaN.
+
+
+def run(module: Module, options: Options) -> None:
+    if not has_tiles(module, options):
+        return
+    for op in module.walk():
+        b = Scalars.ahead_of(op) if isinstance(op, tt.Dot | tt.DotScaled) else None
+        if b and isinstance(op, tt.Dot):
+            op.replace_with(_multiply(b, op.a, op.b, op.c))
+        elif b and isinstance(op, tt.DotScaled):
+            op.replace_with(_multiply(b, _scaled(b, op, 0), _scaled(b, op, 1), op.c))
+
+
+def _multiply(b: Scalars, lhs: Value, rhs: Value, addend: Value) -> Value:
+    type = addend.type
+    *batch, m, n = type.shape
+    is_narrow = type.element.is_float and type.element.bits < 32
+    summed = type.with_element(f32) if is_narrow else type
+    acc, is_zero = b.alloc(summed.element, type.size), arith.constant_value(addend) == 0
+    if not is_zero:
+        b.write([acc], [_cast(b, arith.ExtF, addend, summed)])
+    body, outer = b.loops(batch)
+    shape, cell = (m, n, lhs.type.shape[-1]), body.cell(acc, [*outer, 0, 0], type.shape)
+    dot = body.create(ttc.Dot, cell, body.value(1), shape=shape, overwrites=is_zero or None)
+    for region, operand in zip(dot.regions, (lhs, rhs)):
+        inner = body.enter(region, [i32] * 3)
+        inner.finish([inner.extract(operand, [*outer, *inner.args[1:]])])
+    return _cast(b, arith.TruncF, b.read(acc, summed), type)
+
+
+def _cast(b: Scalars, kind: type[arith.Cast], tensor: Value, type: Type) -> Value:
+    if tensor.type is type:
+        return tensor
+    return b.generate(type, lambda inner, index: inner(kind, inner.extract(tensor, index), type=type.element))
+
+
+def _scaled(b: Scalars, op: tt.DotScaled, side: int) -> Value:
+    """An operand of a microscaled dot, in f32."""
+    source, scale = op.operands[side], (op.a_scale, op.b_scale)[side]
+    format, along_k = (op.a_elem_type, op.b_elem_type)[side], (op.lhs_k_pack, op.rhs_k_pack)[side]
+    if format != "e2m1" and format not in _SCALED_FORMATS:
+        raise op.error(f"{format} operands are not supported; use e4m3, e5m2, e2m1, bf16 or fp16")
+    k_dim, other_dim = source.type.rank - 1 - side, source.type.rank - 2 + side
+    packed = (k_dim if along_k else other_dim) if format == "e2m1" else None
+    shape = tuple(size * 2 if dim == packed else size for dim, size in enumerate(source.type.shape))
+
+    def element(inner: Scalars, index: list[Value]) -> Value:
+        value = inner.extract(source, [inner.div(i, 2) if dim == packed else i for dim, i in enumerate(index)])
+        if packed is not None:
+            value = _from_e2m1(inner, value, inner.rem(index[packed], 2))
+        else:
+            value = inner(arith.Bitcast, value, type=_SCALED_FORMATS[format]) if value.type.is_int else value
+            value = inner(tt.FpToFp, value, type=f32)
+        if scale is None:
+            return value
+        group = inner.div(index[k_dim], shape[k_dim] // scale.type.shape[-1])
+        return inner(
+            arith.MulF, value, _from_scale(inner, inner.extract(scale, [*index[:-2], index[other_dim], group]))
+        )
+
+    return b.generate(f32.with_shape(shape), element)
+
+
+def _from_e2m1(b: Scalars, byte: Value, half: Int) -> Value:
+    code = b(arith.ShRUI, b(arith.ExtUI, byte, type=i32), b.value(b.mul(half, 4)))
+    size = b.rem(code, 8)
+    bits = b.select(b.compare("slt", size, 2), b.mul(size, f32.to_bits(0.5)), b.mul(b.add(size, 252), 1 << 22))
+    return b(arith.Bitcast, b.value(b.add(bits, b.mul(b.bit_and(code, 8), 1 << 28))), type=f32)
+
+
+def _from_scale(b: Scalars, scale: Value) -> Value:
+    if scale.type.is_float:
+        return scale if scale.type is f32 else b(tt.FpToFp, scale, type=f32)
+    exponent = b(arith.ExtUI, scale, type=i32)
+    bits = b.select(b.compare("eq", exponent, _NAN_SCALE), -1, b.max(b.mul(exponent, 1 << 23), _SMALLEST_SCALE))
+    return b(arith.Bitcast, b.value(bits), type=f32)

@@ -1,0 +1,244 @@
+"""Running the scalar body of a nest on several consecutive indices at once.
+
+A value stays scalar for as long as its lanes differ only by known amounts. That is what shows an access to be
+contiguous, or to be a shuffle of a contiguous one.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tt_opt.dialects import arith, scf, tt, ttc
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.core import Op, Region, Value, ValueMap
+from tt_opt.ir.types import IntType, Type, i32
+from tt_opt.passes.cpu.buffers import only_retypes
+from tt_opt.passes.cpu.scalars import Scalars, folded, is_number
+
+MAYBE_CONTIGUOUS = "ttc.maybe_contiguous"  # On a gather or scatter: worth a test at run time.
+
+_FARTHEST_LANE = 1 << 20  # Lanes further apart may wrap differently, so they are computed one by one.
+_SHORTEST_RUN = 4
+_ANY_ALIGNMENT = 1 << 30
+
+
+class Lanes(NamedTuple):
+    """A vector; or a scalar to which each lane adds its offset, if there are any."""
+
+    value: Value
+    offsets: tuple[int, ...] = ()
+    is_loaded: bool = False
+
+    @property
+    def is_vector(self) -> bool:
+        return self.value.type.is_tensor
+
+    @property
+    def is_uniform(self) -> bool:
+        return not self.offsets and not self.is_vector
+
+
+def _patterned(value: Value, offsets: Sequence[int]) -> Lanes | None:
+    if max(map(abs, offsets)) > _FARTHEST_LANE:
+        return None
+    return Lanes(value, tuple(offsets) if any(offsets) else ())
+
+
+def alignment(value: Value, depth: int = 8) -> int:
+    """A power of two that divides an integer."""
+    op, number = value.op, folded(value)
+    if isinstance(number, int):
+        return number & -number or _ANY_ALIGNMENT
+    owner = value.block.parent_op
+    if op is None and isinstance(owner, tt.Func) and value.block is owner.body:
+        promised = owner.param_attrs(value.index).get("tt.divisibility", 1)
+        promised = int(getattr(promised, "pattern", promised))
+        return promised & -promised or 1
+    if op is None and isinstance(owner, scf.For) and value is owner.induction and depth:
+        return min(alignment(owner.lower, depth - 1), alignment(owner.step, depth - 1))
+    if not depth or not isinstance(op, arith.AddI | arith.SubI | arith.MulI | arith.AndI | arith.ExtSI | arith.MinSI):
+        return 1
+    parts = [alignment(operand, depth - 1) for operand in op.operands]
+    if isinstance(op, arith.MulI):
+        return min(parts[0] * parts[1], _ANY_ALIGNMENT)
+    return max(parts) if isinstance(op, arith.AndI) else min(parts)
+
+
+def shuffle(b: Scalars, lanes: Sequence[int], lhs: Value, rhs: Value | None = None) -> Value:
+    if tuple(lanes) == tuple(range(lhs.type.size)):
+        return lhs
+    return b.emit(ttc.Shuffle, lhs, rhs or lhs, lanes=tuple(lanes))
+
+
+def splat(b: Scalars, scalar: Value, width: int) -> Value:
+    type = scalar.type.with_shape((width,))
+    if isinstance(scalar.op, arith.Constant):
+        return b.emit(arith.Constant, value=scalar.op.value, type=type)
+    return b.emit(tt.Splat, scalar, type=type)
+
+
+def combine(b: Scalars, region: Region, earlier: Sequence[Value], later: Sequence[Value]) -> list[Value]:
+    """Run a combiner on vectors."""
+    vectors = Vectoriser(b, earlier[0].type.size, {})
+    vectors.lanes.update(zip(region.block.args, map(Lanes, (*earlier, *later))))
+    for op in region.block.without_terminator():
+        vectors.emit(op)
+    return [vectors.vector(value) for value in region.block.terminator.operands]
+
+
+class Vectoriser:
+    """`scalars` maps the values that are the same in all lanes, and already computed."""
+
+    def __init__(self, b: Scalars, width: int, scalars: ValueMap) -> None:
+        self.b, self.width, self.scalars = b, width, scalars
+        self.lanes: dict[Value, Lanes] = {}
+
+    def __getitem__(self, value: Value) -> Lanes:
+        return self.lanes.get(value) or Lanes(self.scalars.get(value, value))
+
+    def vector(self, value: Value) -> Value:
+        lanes, b = self[value], self.b
+        if lanes.is_vector:
+            return lanes.value
+        vector = splat(b, lanes.value, self.width)
+        if not lanes.offsets:
+            return vector
+        is_pointer = vector.type.element.is_pointer
+        steps = b.emit(
+            arith.Constant, value=lanes.offsets, type=vector.type.with_element(i32) if is_pointer else vector.type
+        )
+        return b.emit(tt.AddPtr if is_pointer else arith.AddI, vector, steps)
+
+    def _type(self, value: Value) -> Type:
+        return value.type.with_shape((self.width,))
+
+    def emit(self, op: Op) -> None:
+        self.b.located_at(op)
+        if isinstance(op, tt.Store):
+            self._store(op)
+        else:
+            self.lanes[op.result] = self._load(op) if isinstance(op, tt.Load) else self._compute(op)
+
+    def _compute(self, op: Op) -> Lanes:
+        operands = [self[value] for value in op.operands]
+        if isinstance(op, arith.Select) and isinstance(known := folded(operands[0].value), int):
+            return operands[1 if known else 2]
+        is_loaded = any(lanes.is_loaded for lanes in operands)
+        if all(lanes.is_uniform for lanes in operands):
+            return Lanes(self.b.copy(op, [lanes.value for lanes in operands])[0])
+        if not any(lanes.is_vector for lanes in operands) and (lanes := self._keep_pattern(op, operands)):
+            return lanes
+        vectors = [self.vector(value) for value in op.operands]
+        if isinstance(op, arith.Select) and operands[0].is_uniform:
+            vectors[0] = operands[0].value
+        return Lanes(self.b.rebuild(op, vectors, [self._type(op.result)]).result, (), is_loaded)
+
+    def _keep_pattern(self, op: Op, operands: list[Lanes]) -> Lanes | None:
+        type = op.result.type
+        if type.bits < 32 or type.is_float or any(lanes.value.type.is_float for lanes in operands):
+            return None
+        x, y = (lanes.offsets or (0,) * self.width for lanes in (operands[0], operands[-1]))
+        first, constant = operands[0].value, folded(operands[-1].value) if operands[-1].is_uniform else None
+        offsets: Sequence[int]
+        if isinstance(op, arith.AddI | tt.AddPtr | arith.SubI):
+            offsets = [a - b if isinstance(op, arith.SubI) else a + b for a, b in zip(x, y)]
+        elif (
+            isinstance(op, arith.ExtSI | arith.TruncI)
+            or only_retypes(op)
+            or (isinstance(op, arith.ExtUI) and self._span(operands[0]))
+        ):
+            offsets = x
+        elif isinstance(op, arith.MulI) and operands[0].is_uniform and isinstance(factor := folded(first), int):
+            offsets = [b * factor for b in y]
+        elif not isinstance(constant, int):
+            return None
+        elif isinstance(op, arith.MulI | arith.ShLI):
+            offsets = [a * (constant if isinstance(op, arith.MulI) else 1 << (constant & 63)) for a in x]
+        else:
+            return self._keep_bits(op, operands[0], constant)
+        if max(map(abs, offsets)) > _FARTHEST_LANE:
+            return None
+        return _patterned(self.b.copy(op, [lanes.value for lanes in operands])[0], offsets)
+
+    def _span(self, lanes: Lanes) -> int:
+        """A power of two above all offsets that divides the scalar, so that their sum has no carries; or 0."""
+        span = 1 << max(lanes.offsets).bit_length()
+        return span if min(lanes.offsets) >= 0 and alignment(lanes.value) >= span else 0
+
+    def _keep_bits(self, op: Op, lanes: Lanes, constant: int) -> Lanes | None:
+        span, b, base = self._span(lanes), self.b, lanes.value
+        assert isinstance(base.type, IntType)
+        if not span:
+            return None
+        if isinstance(op, arith.XOrI | arith.OrI):
+            low = constant & (span - 1)
+            offsets = [offset ^ low if isinstance(op, arith.XOrI) else offset | low for offset in lanes.offsets]
+            return _patterned(b.emit(type(op), base, b.value(constant - low, base.type)), offsets)
+        if isinstance(op, arith.AndI):
+            high = b.value(b.bit_and(base, constant & -span), base.type)
+            return _patterned(high, [offset & constant for offset in lanes.offsets])
+        if isinstance(op, arith.ShRUI | arith.ShRSI) and 0 <= constant < base.type.bits:
+            offsets = [offset >> constant for offset in lanes.offsets]
+        elif (
+            isinstance(op, arith.DivUI | arith.RemUI)
+            and constant > 0
+            and (constant % span == 0 or span % constant == 0)
+        ):
+            offsets = [divmod(offset, constant)[isinstance(op, arith.RemUI)] for offset in lanes.offsets]
+        else:
+            return None
+        return _patterned(b.emit(type(op), base, b.value(constant, base.type)), offsets)
+
+    def _mask(self, op: tt.Load | tt.Store) -> Value | None:
+        """In the original body; None if it is true."""
+        return None if op.mask is None or is_number(self[op.mask].value, 1) and self[op.mask].is_uniform else op.mask
+
+    def _load(self, op: tt.Load) -> Lanes:
+        b, pointer, mask = self.b, self[op.ptr], self._mask(op)
+        if mask and is_number(self[mask].value, 0):
+            return self[op.other] if op.other else Lanes(_zero(b, op.result.type))
+        guards = [mask, *[op.other] * bool(op.other)] if mask else []
+        if all(self[value].is_uniform for value in (op.ptr, *guards)):
+            return Lanes(b(tt.Load, pointer.value, *(self[value].value for value in guards)))
+        vectors, offsets = [self.vector(value) for value in guards], pointer.offsets
+        if offsets == tuple(range(self.width)):
+            return Lanes(b(ttc.Load, pointer.value, *vectors, type=self._type(op.result)), (), True)
+        if offsets and not mask and max(offsets) - min(offsets) < 4 * self.width:
+            return Lanes(self._load_around(pointer, op.result.type), (), True)
+        return Lanes(self._scattered(tt.Load, op, vectors).result, (), True)
+
+    def _load_around(self, pointer: Lanes, element: Type) -> Value:
+        """Load from the lowest lane to the highest, in one or two pieces, and pick the lanes."""
+        low, high, b = min(pointer.offsets), max(pointer.offsets) + 1, self.b
+        size = 1 << (high - low).bit_length() - 1
+        starts = dict.fromkeys((low, high - size))
+        pieces = [b(ttc.Load, b.offset(pointer.value, start), type=element.with_shape((size,))) for start in starts]
+        lanes = [at - low if at < low + size else at - high + 2 * size for at in pointer.offsets]
+        return shuffle(b, lanes, *pieces)
+
+    def _scattered(self, kind: type[Op], op: tt.Load | tt.Store, operands: list[Value]) -> Op:
+        pointer = self[op.ptr]
+        access = self.b.create(kind, self.vector(op.ptr), *operands)
+        if pointer.is_vector and not pointer.is_loaded:
+            access.attrs[MAYBE_CONTIGUOUS] = UNIT
+        return access
+
+    def _store(self, op: tt.Store) -> None:
+        b, pointer, mask = self.b, self[op.ptr], self._mask(op)
+        if mask and is_number(self[mask].value, 0):
+            return
+        vectors, offsets = [self.vector(value) for value in (op.value, *[mask] * bool(mask)) if value], pointer.offsets
+        order = sorted(range(len(offsets)), key=offsets.__getitem__)
+        run = self.width
+        while offsets and run >= min(_SHORTEST_RUN, self.width):
+            pieces = [order[start : start + run] for start in range(0, self.width, run)]
+            if all(offsets[lane] == offsets[piece[0]] + i for piece in pieces for i, lane in enumerate(piece)):
+                for piece in pieces:
+                    address = b.offset(pointer.value, offsets[piece[0]])
+                    b.create(ttc.Store, address, *(shuffle(b, piece, vector) for vector in vectors))
+                return
+            run //= 2
+        self._scattered(tt.Store, op, vectors)
+
+
+def _zero(b: Scalars, type: Type) -> Value:
+    return b.emit(tt.IntToPtr, b.value(0, IntType(64)), type=type) if type.is_pointer else b.value(0, type)

@@ -1,0 +1,232 @@
+"""Seeing addresses and comparisons in a loop body as linear in its indices, and emitting the tests that make it so."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from tt_opt.dialects import arith, tt
+from tt_opt.ir.core import Block, Value, ValueMap
+from tt_opt.ir.types import IntType, Type, i32, i64, pointee
+from tt_opt.passes.cpu.buffers import only_retypes
+from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
+
+_SAFE_I64 = 1 << 61  # Differences of values below this do not overflow.
+_SIGNED = {"ult": "slt", "ule": "sle", "ugt": "sgt", "uge": "sge"}
+
+
+class Linear(NamedTuple):
+    """start + the sum of slope * index, in wrapping arithmetic. A pointer's slopes are i64 numbers of elements.
+
+    That is the true value if all `conditions` hold, at the indices where no `limit` is negative.
+    """
+
+    start: Int
+    slopes: tuple[Int, ...]
+    conditions: tuple[Int, ...] = ()
+    limits: tuple["Linear", ...] = ()
+
+    def given(self, *others: "Linear") -> "Linear":
+        conditions = dict.fromkeys(condition for form in (self, *others) for condition in form.conditions)
+        limits = dict.fromkeys(limit for form in (self, *others) for limit in form.limits)
+        return self._replace(conditions=tuple(conditions), limits=tuple(limits))
+
+
+def dependences(block: Block) -> dict[Value, frozenset[Value]]:
+    """For each value of a block, the block arguments that it depends on."""
+    found = {argument: frozenset([argument]) for argument in block.args}
+    for op in block:
+        sources = frozenset[Value]().union(*(found.get(value, ()) for value in op.operands))
+        found.update(dict.fromkeys(op.results, sources))
+    return found
+
+
+def conjuncts(mask: Value) -> list[Value]:
+    parts, pending = {}, [mask]
+    while pending:
+        value = pending.pop()
+        if value not in parts:
+            parts[value] = not isinstance(value.op, arith.AndI)
+            pending += [] if parts[value] or value.op is None else value.op.operands
+    return [value for value, is_leaf in parts.items() if is_leaf]
+
+
+def local_strides(block: Block, index: Value) -> dict[Value, int | None]:
+    """How far each value usually moves with one step of `index`, or None if no constant says it. Only a guide."""
+    strides: dict[Value, int | None] = {index: 1}
+    for op in block:
+        moves = [strides.get(value, 0) for value in op.operands]
+        if not op.results or all(move == 0 for move in moves):
+            continue
+        known = [move for move in moves if move is not None]
+        constant, stride = folded(op.operands[-1]), None
+        if len(known) < len(moves):
+            pass
+        elif isinstance(op, arith.AddI | tt.AddPtr | arith.OrI):
+            stride = sum(known)
+        elif isinstance(op, arith.SubI):
+            stride = known[0] - known[1]
+        elif isinstance(op, arith.ExtSI | arith.ExtUI | arith.TruncI | arith.RemSI | arith.RemUI) or only_retypes(op):
+            stride = known[0]
+        elif isinstance(op, arith.MulI):
+            factor = constant if known[0] else folded(op.lhs)
+            stride = sum(known) * factor if isinstance(factor, int) else None
+        elif isinstance(op, arith.DivSI | arith.DivUI | arith.ShRUI | arith.ShRSI):
+            stride = 0
+        elif isinstance(op, arith.ShLI | arith.AndI) and isinstance(constant, int):
+            stride = known[0] << (constant & 63) if isinstance(op, arith.ShLI) else known[0] & constant
+        strides.update(dict.fromkeys(op.results, stride))
+    return strides
+
+
+class Linearizer:
+    """`extents` are the indices that vary, each from its `origin` on. Code goes to `b`, in or before the block."""
+
+    def __init__(
+        self,
+        b: Scalars,
+        block: Block,
+        extents: Mapping[Value, Int],
+        origin: Mapping[Value, Int] | None = None,
+        sees_wraps: bool = True,
+    ) -> None:
+        self.b, self.block, self.sees_wraps = b, block, sees_wraps
+        self.extents = [b.resize(extent, i64) for extent in extents.values()]
+        self.flat = (0,) * len(extents)
+        self.varying = {value for value, sources in dependences(block).items() if not sources.isdisjoint(extents)}
+        self._copies: ValueMap = {}
+        self._forms: dict[Value, Linear | None] = {
+            index: Linear((origin or {}).get(index, 0), tuple(int(index is other) for other in extents))
+            for index in extents
+        }
+
+    def invariant(self, value: Value) -> Int:
+        return folded(value if self.b.block is self.block else self.b.inline(self.block, self._copies, [value])[0])
+
+    def form(self, value: Value) -> Linear | None:
+        if value not in self._forms:
+            is_varying = value in self.varying
+            self._forms[value] = self._derive(value) if is_varying else Linear(self.invariant(value), self.flat)
+        return self._forms[value]
+
+    def _derive(self, value: Value) -> Linear | None:
+        op, b, type = value.op, self.b, value.type
+        if op and only_retypes(op) and (form := self.form(op.operands[0])):
+            return form._replace(start=b.reinterpret(b.value(form.start), pointee(type)))
+        if not isinstance(op, _UNDERSTOOD) or any(operand.type.bits < 32 for operand in (*op.operands, value)):
+            return None
+        forms = [form for operand in op.operands if (form := self.form(operand))]
+        if len(forms) < len(op.operands):
+            return None
+        x, y = forms[0], forms[-1]
+        if isinstance(op, arith.AddI | arith.SubI):
+            combine = b.add if isinstance(op, arith.AddI) else b.sub
+            return Linear(combine(x.start, y.start), tuple(map(combine, x.slopes, y.slopes))).given(x, y)
+        if isinstance(op, tt.AddPtr):
+            y = self.widen(y, op.offset.type)
+            assert isinstance(x.start, Value)
+            return Linear(b.offset(x.start, y.start), tuple(map(b.add, x.slopes, y.slopes))).given(x, y)
+        if isinstance(op, arith.ExtSI | arith.ExtUI):
+            return self.widen(x, op.src.type, unsigned=isinstance(op, arith.ExtUI))
+        if isinstance(op, arith.TruncI):
+            return Linear(b.resize(x.start, type), tuple(b.resize(slope, type) for slope in x.slopes)).given(x)
+        if isinstance(op, arith.MulI) and not self._is_flat(y):
+            x, y = y, x
+        if not self._is_flat(y):
+            return None
+        if isinstance(op, arith.ShLI):
+            if not isinstance(y.start, int) or not 0 <= y.start < type.bits:
+                return None
+            y = Linear(1 << y.start, self.flat)
+        if isinstance(op, arith.MulI | arith.ShLI):
+            return Linear(b.mul(x.start, y.start), tuple(b.mul(slope, y.start) for slope in x.slopes)).given(x, y)
+        return self._divide(x, y, type, isinstance(op, arith.RemSI | arith.RemUI)) if self.sees_wraps else None
+
+    def _is_flat(self, form: Linear) -> bool:
+        return all(is_number(slope, 0) for slope in form.slopes)
+
+    def _divide(self, x: Linear, divisor: Linear, type: Type, wants_remainder: bool) -> Linear | None:
+        """While x stays between the same two multiples of n, x / n is constant and x % n is linear."""
+        b, n = self.b, divisor.start
+        spans = [s * e for s, e in zip(x.slopes, self.extents) if isinstance(s, int) and isinstance(e, int)]
+        if not all(isinstance(slope, int) and slope >= 0 for slope in x.slopes):
+            return None
+        if isinstance(n, int) and (max(spans, default=0) > n or n <= 0):
+            return None
+        wide = self.widen(x, type, unsigned=True)
+        quotient = b.div(b.max(self._wrapped(x.start, type), 0), b.max(n, 1))
+        remainder = b.sub(self._wrapped(x.start, type), b.mul(quotient, n))
+        room = b.sub(b.resize(b.sub(n, remainder), i64), 1)
+        limit = Linear(room, tuple(b.sub(0, slope) for slope in wide.slopes))
+        form = Linear(remainder, x.slopes) if wants_remainder else Linear(quotient, self.flat)
+        return form._replace(conditions=(b.compare("sgt", n, 0),), limits=(limit,)).given(wide, divisor)
+
+    def _wrapped(self, x: Int, type: Type) -> Int:
+        assert isinstance(type, IntType)
+        return type.wrap(x) if isinstance(x, int) else x
+
+    def widen(self, form: Linear, type: Type, unsigned: bool = False) -> Linear:
+        """The same numbers as i64, on the condition that they do not wrap in `type`."""
+        b = self.b
+        start, *slopes = (b.resize(self._wrapped(folded(x), type), i64) for x in (form.start, *form.slopes))
+        wide, tests = Linear(start, tuple(slopes)), []
+        rises = any(not isinstance(slope, int) or slope > 0 for slope in slopes)
+        falls = any(not isinstance(slope, int) or slope < 0 for slope in slopes)
+        if type is i32 and rises:
+            tests.append(b.compare("slt", self.highest(wide), 1 << 31))
+        if unsigned or (type is i32 and falls):
+            tests.append(b.compare("sge", self.lowest(wide), 0 if unsigned else -(1 << 31)))
+        return wide._replace(conditions=tuple(tests)).given(form)
+
+    def _reach(self, form: Linear) -> list[Int]:
+        return [self.b.mul(slope, self.b.sub(extent, 1)) for slope, extent in zip(form.slopes, self.extents)]
+
+    def lowest(self, form: Linear, start: Int | None = None) -> Int:
+        return self._extreme(form, start, lambda slope: slope < 0, self.b.min)
+
+    def highest(self, form: Linear, start: Int | None = None) -> Int:
+        return self._extreme(form, start, lambda slope: slope > 0, self.b.max)
+
+    def _extreme(
+        self, form: Linear, start: Int | None, counts: Callable[[int], bool], choose: Callable[..., Int]
+    ) -> Int:
+        total = form.start if start is None else start
+        for slope, reach in zip(form.slopes, self._reach(form)):
+            total = self.b.add(total, (reach if counts(slope) else 0) if isinstance(slope, int) else choose(reach, 0))
+        return total
+
+    def margin(self, comparison: Value) -> Linear | None:
+        """An i64 form that is not negative exactly where the comparison is true."""
+        op, b = comparison.op, self.b
+        if not isinstance(op, arith.CmpI) or op.predicate in ("eq", "ne") or op.lhs.type not in (i32, i64):
+            return None
+        lhs, rhs, type = self.form(op.lhs), self.form(op.rhs), op.lhs.type
+        if lhs is None or rhs is None:
+            return None
+        predicate = _SIGNED.get(op.predicate, op.predicate)
+        low, high = (self.widen(side, type, op.predicate in _SIGNED) for side in (lhs, rhs))
+        low, high = (high, low) if predicate in ("sgt", "sge") else (low, high)
+        start = b.sub(b.sub(high.start, low.start), int(predicate in ("slt", "sgt")))
+        bounds = [(x, _SAFE_I64) for x in (low.start, high.start)] + [(x, 1 << 40) for x in (*low.slopes, *high.slopes)]
+        tests = [b.all([b.compare("slt", x, most), b.compare("sgt", x, -most)]) for x, most in bounds if type is i64]
+        return Linear(start, tuple(map(b.sub, high.slopes, low.slopes)), tuple(tests)).given(low, high)
+
+    def holds(self, forms: Iterable[Linear], margins: Iterable[Linear] = ()) -> Int:
+        """Whether the forms are exact, and the margins are not negative, at every index."""
+        margins = list(margins)
+        needs = Linear(0, self.flat).given(*forms, *margins)
+        tests = [self.b.compare("sge", self.lowest(limit), 0) for limit in (*needs.limits, *margins)]
+        return self.b.all([*needs.conditions, *tests])
+
+    def is_true(self, mask: Value | None) -> Int:
+        """A test that the mask is true at every index. It may fail although the mask is."""
+        parts = conjuncts(mask) if mask else []
+        margins = [self.margin(part) for part in parts if part in self.varying]
+        if None in margins:
+            return False
+        tests = [self.invariant(part) for part in parts if part not in self.varying]
+        return self.b.all([*tests, self.holds([], filter(None, margins))])
+
+
+_UNDERSTOOD = (
+    *(arith.AddI, arith.SubI, arith.MulI, arith.ShLI, tt.AddPtr, arith.ExtSI, arith.ExtUI, arith.TruncI),
+    *(arith.RemSI, arith.RemUI, arith.DivSI, arith.DivUI),
+)

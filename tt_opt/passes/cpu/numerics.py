@@ -1,0 +1,111 @@
+"""Float conversions and math functions, in whatever form suits the CPU: an instruction, a formula or a library call."""
+
+from tt_opt.dialects import arith, libdevice, math, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.types import Type, bf16, f16, f32, f64
+from tt_opt.passes.cpu import libraries
+from tt_opt.passes.cpu.dot_operands import MAY_FLUSH
+from tt_opt.passes.cpu.lanes import shuffle
+from tt_opt.passes.cpu.scalars import Scalars
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.passes.numerics.expand import expand_conversion, expand_function, operation_of
+from tt_opt.passes.numerics.lanes import Abilities
+from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.options import Options
+
+_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
+_LIBRARY_FUNCTIONS = """sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 log log2
+    log10 log1p pow erf erfc cbrt hypot fmod tgamma"""
+_SLEEF_ACCURACY = {"erfc": "_u15", "hypot": "_u05", "fmod": ""}
+_LIBMVEC_CLASSES = {16: "b", 32: "d", 64: "e"}
+
+
+def _scale(b: Builder, x: Value, exponent: Value) -> Value | None:
+    return b(ttc.Scale, x, exponent) if x.type.element is f32 and x.type.size % 16 == 0 else None
+
+
+def _abilities(target: CpuTarget) -> Abilities:
+    return Abilities(
+        has_fma=target.has_fma,
+        has_f16_casts=target.has("f16c") or not target.is_x86,
+        scale=_scale if target.has("avx512f") else None,
+        any_lane=lambda b, mask: b(ttc.AnyLane, mask),
+    )
+
+
+def decompose_conversions(module: Module, options: Options) -> None:
+    target = target_of(module, options)
+    abilities = _abilities(target)
+    for op in module.walk():
+        if isinstance(op, _CASTS) and not _is_an_instruction(op, target, abilities):
+            op.replace_with(expand_conversion(Builder.before(op), op, op.src, abilities))
+
+
+def _is_an_instruction(op: arith.Cast, target: CpuTarget, abilities: Abilities) -> bool:
+    types = {op.src.type.element, op.result.type.element}
+    if isinstance(op, tt.FpToFp):
+        return False
+    if types == {f32, bf16} and MAY_FLUSH in op.attrs:
+        return target.has("avx512bf16")
+    return all(type.is_int or type.bits >= 32 for type in types) or (types == {f16, f32} and abilities.has_f16_casts)
+
+
+def inline_math(module: Module, options: Options) -> None:
+    abilities = _abilities(target_of(module, options))
+    for op in module.walk():
+        if isinstance(op, tt.ExternElementwise) or operation_of(op, abilities):
+            op.replace_with(expand_function(Builder.before(op), op, op.operands, abilities))
+
+
+def call_libraries(module: Module, options: Options, library: str = "sleef") -> None:
+    """What no library has is left to the inline formulas and to LLVM's intrinsics."""
+    target = target_of(module, options)
+    for op in module.walk():
+        operation = operation_of(op) if not isinstance(op, math.Fma) else None
+        if operation not in _LIBRARY_FUNCTIONS.split() or op.result.type.element not in (f32, f64):
+            continue
+        assert operation is not None
+        type = op.result.type
+        lanes = target.vector_bytes // type.element_bytes
+        while lanes > type.size and lanes * type.element_bytes > 16:
+            lanes //= 2
+        symbol = _vector_symbol(library, operation, type, lanes, len(op.operands))
+        if lanes <= type.size and _is_there(library, symbol, target):
+            op.replace_with(_call_in_pieces(op, library, symbol, operation, lanes))
+        else:
+            if lanes <= type.size:
+                op.remark(f"{libraries.LIBRARIES[library].title} is missing or lacks {symbol}, so libm is called")
+            op.replace_with(_call_in_pieces(op, "libm", operation + "f" * (type.element is f32), operation, 1))
+
+
+def _vector_symbol(library: str, operation: str, type: Type, lanes: int, arity: int) -> str:
+    is_single = type.element is f32
+    if library == "sleef":
+        return f"Sleef_{operation}{'f' if is_single else 'd'}{lanes}{_SLEEF_ACCURACY.get(operation, '_u10')}"
+    return f"_ZGV{_LIBMVEC_CLASSES[lanes * type.element_bytes]}N{lanes}{'v' * arity}_{operation}{'f' * is_single}"
+
+
+def _is_there(library: str, symbol: str, target: CpuTarget) -> bool:
+    return libraries.exports(library, symbol) if libraries.is_for_this_machine(target) else library == "sleef"
+
+
+def _call_in_pieces(op: Op, library: str, symbol: str, operation: str, lanes: int) -> Value:
+    b, type = Scalars.ahead_of(op), op.result.type
+    twin = libdevice.FUNCTIONS[f"__nv_{operation}{'f' * (type.element is f32)}"].symbol
+
+    def call(arguments: list[Value]) -> Value:
+        return b(ttc.CallC, arguments, symbol=symbol, library=library, computes=twin, type=arguments[0].type)
+
+    if not type.is_tensor:
+        return call(op.operands)
+    if lanes == 1:
+        results = [call([b.extract(x, [lane]) for x in op.operands]) for lane in range(type.size)]
+        pieces = [b(tt.Splat, result, type=type.with_shape((1,))) for result in results]
+    else:
+        starts = range(0, type.size, lanes)
+        pieces = [call([shuffle(b, range(start, start + lanes), x) for x in op.operands]) for start in starts]
+    while len(pieces) > 1:
+        pieces = [shuffle(b, range(2 * low.type.size), low, high) for low, high in zip(pieces[::2], pieces[1::2])]
+    return pieces[0]

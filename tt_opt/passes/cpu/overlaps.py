@@ -1,0 +1,105 @@
+"""A nest loads everything before it stores anything. This pass makes that hold when its loops run in order.
+
+Where addresses are linear, a test at run time sends a store that overlaps a load to a buffer, which is copied out
+afterwards. Otherwise the store always takes that way.
+"""
+
+from math import prod
+
+from tt_opt.dialects import tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.types import i64, pointee
+from tt_opt.passes.cpu.buffers import base_of, memory_of
+from tt_opt.passes.cpu.linear import Linear, Linearizer
+from tt_opt.passes.cpu.scalars import Int, Scalars, is_number, needed_ops, row_major_strides
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.targets.options import Options
+
+
+def run(module: Module, options: Options) -> None:
+    target_of(module, options)
+    for nest in module.find(ttc.Nest):
+        if not nest.independent:
+            for store in nest.find(tt.Store):
+                _protect(nest, store)
+            nest.independent = True
+    erase_dead_ops(module)
+
+
+def _protect(nest: ttc.Nest, store: tt.Store) -> None:
+    memory = memory_of(store.ptr)
+    loads = [load for load in nest.find(tt.Load) if memory_of(load.ptr) is memory and load.ptr is not store.ptr]
+    if not loads or not nest.shape:
+        return
+    b = Scalars.ahead_of(nest).located_at(store)
+    linear = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
+    written, *read = (linear.form(op.ptr) for op in (store, *loads))
+    place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
+    if written is None or None in read or place_reads or not _can_redirect(written):
+        _stage(nest, store)
+        return
+    forms = [form for form in read if form]
+    if any(
+        base_of(load.ptr) is base_of(store.ptr) and form.slopes != written.slopes for load, form in zip(loads, forms)
+    ):
+        _stage(nest, store)
+        return
+    is_safe = b.all([linear.holds([written, *forms]), *(_is_harmless(linear, form, written) for form in forms)])
+    if not is_number(is_safe, 1):
+        _redirect(b, nest, store, written, is_safe)
+
+
+def _place(store: tt.Store) -> list[Value]:
+    return [store.ptr, store.mask] if store.mask else [store.ptr]
+
+
+def _can_redirect(form: Linear) -> bool:
+    is_contiguous = not isinstance(form.slopes[-1], int) or form.slopes[-1] == 1
+    return is_contiguous and not any(is_number(slope, 0) for slope in form.slopes)
+
+
+def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
+    """Whether the two are apart, or are the same element at each index."""
+    b = linear.b
+
+    def bytes_of(form: Linear) -> tuple[Int, Int, Int, int]:
+        assert isinstance(form.start, Value)
+        size, start = pointee(form.start.type).element_bytes, b.emit(tt.PtrToInt, form.start, type=i64)
+        low, high = linear.lowest(form, 0), b.add(linear.highest(form, 0), 1)
+        return start, b.add(start, b.mul(low, size)), b.add(start, b.mul(high, size)), size
+
+    (start, low, high, size), (other_start, other_low, other_high, other_size) = bytes_of(read), bytes_of(written)
+    pairs = [(start, other_start), (size, other_size), *zip(read.slopes, written.slopes)]
+    is_same = b.all([x is y or b.compare("eq", x, y) for x, y in pairs])
+    return b.either(is_same, b.either(b.compare("sle", high, other_low), b.compare("sle", other_high, low)))
+
+
+def _redirect(b: Scalars, nest: ttc.Nest, store: tt.Store, form: Linear, is_safe: Int) -> None:
+    buffer = b.alloc(store.value.type, prod(nest.shape))
+    start = b.value(b.select(is_safe, form.start, buffer))
+    strides = [b.select(is_safe, slope, dense, i64) for slope, dense in zip(form.slopes, row_major_strides(nest.shape))]
+    after = Scalars.behind(nest).located_at(store)
+    body = after.when(after.compare("eq", is_safe, 0)).nest(nest.shape, arranged=True, independent=True, cold=True)
+    pointer, *mask = body.inline(nest.body, dict(zip(nest.indices, body.args)), _place(store))
+    body.store(pointer, body.load(body.cell(buffer, body.args, nest.shape)), *mask)
+    inside = Scalars.ahead_of(store)
+    store.ptr = start
+    for index, stride in zip(nest.indices, strides):
+        store.ptr = inside.offset(store.ptr, inside.mul(inside.resize(index, i64), stride))
+
+
+def _stage(nest: ttc.Nest, store: tt.Store) -> None:
+    """The value goes through a buffer, and so do the loads that the address and the mask depend on."""
+    store.remark("this store may overlap a load that it is computed from, so the tile goes through a buffer")
+    before, inside = Scalars.ahead_of(nest).located_at(store), Scalars.ahead_of(store)
+    body = Scalars.behind(nest).located_at(store).nest(nest.shape, arranged=nest.arranged or None, independent=True)
+    mapping = dict(zip(nest.indices, body.args))
+    sources = [op for op in needed_ops(nest.body, _place(store)) if isinstance(op, tt.Load | ttc.Accumulate)]
+    for value in dict.fromkeys([store.value, *(result for op in sources for result in op.results)]):
+        buffer = before.alloc(value.type, prod(nest.shape))
+        inside.store(inside.cell(buffer, nest.indices, nest.shape), value)
+        mapping[value] = body.load(body.cell(buffer, body.args, nest.shape))
+    body.store(*body.inline(nest.body, mapping, store.operands))
+    store.erase()

@@ -1,0 +1,147 @@
+"""Reductions and scans become nests that accumulate into buffers; histograms become loops; a gather is an index."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tt_opt.dialects import arith, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.types import i32
+from tt_opt.passes.cpu.combiners import call, is_straight, outline
+from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.target import has_tiles
+from tt_opt.targets.options import Options
+
+_LONGEST_UNROLLED_AXIS = 4
+
+
+def run(module: Module, options: Options) -> None:
+    if not has_tiles(module, options):
+        return
+    for op in module.walk():
+        if convert := _CONVERSIONS.get(type(op)):
+            op.replace_with(*convert(Scalars.ahead_of(op), op))
+
+
+def _without(items: Sequence[Any], axis: int) -> list[Any]:
+    return [*items[:axis], *items[axis + 1 :]]
+
+
+def _reduce(b: Scalars, op: tt.Reduce) -> list[Value]:
+    sources, axis = op.sources, op.axis
+    if not is_straight(op.region):
+        return _serially(b, op)
+    reshapes = [source.op for source in sources if isinstance(source.op, tt.Reshape)]
+    if sources[0].type.rank == 1 and len(reshapes) == len(sources) and len({r.src.type.shape for r in reshapes}) == 1:
+        sources = [reshape.src for reshape in reshapes]  # Rows keep their simple addresses and masks.
+        while sources[0].type.rank > 1:
+            sources = _reduce_axis(b, op, sources, 0)
+    return _reduce_axis(b, op, sources, axis)
+
+
+def _reduce_axis(b: Scalars, op: tt.Reduce, sources: list[Value], axis: int) -> list[Value]:
+    shape = sources[0].type.shape
+    types = [source.type.with_shape(tuple(_without(shape, axis))) for source in sources]
+    if shape[axis] > _LONGEST_UNROLLED_AXIS:
+        body = b.nest(shape)
+        buffers = _accumulate(body, op, [body.extract(source, body.args) for source in sources], axis)[1]
+        return [b.read(buffer, type) for buffer, type in zip(buffers, types)]
+
+    def total(number: int) -> Callable[[Scalars, list[Value]], Value]:
+        def formula(inner: Scalars, index: list[Value]) -> Value:
+            places = [[*index[:axis], step, *index[axis:]] for step in range(shape[axis])]
+            totals, *rest = [[inner.extract(source, place) for source in sources] for place in places]
+            for values in rest:
+                totals = inner.apply(op.region, [*totals, *values])
+            return totals[number]
+
+        return formula
+
+    return [b.generate(type, total(number)) for number, type in enumerate(types)]
+
+
+def _accumulate(body: Scalars, op: tt.Combining, values: list[Value], axis: int) -> tuple[list[Value], list[Value]]:
+    """The running values, and the buffers that get the totals."""
+    nest = body.block.parent_op
+    assert isinstance(nest, ttc.Nest)
+    kept, types = _without(nest.shape, axis), [value.type for value in values]
+    buffers = [Scalars.ahead_of(nest).alloc(type, type.with_shape(tuple(kept)).size) for type in types]
+    cells = [body.cell(buffer, _without(nest.indices, axis), kept) for buffer in buffers]
+    accumulate = body.create(ttc.Accumulate, values, cells, nest.indices[axis])
+    combiner = Scalars.ahead_of(accumulate).enter(accumulate.region, [*types, *types])
+    return combiner.finish(combiner.apply(op.region, combiner.args)), buffers
+
+
+def _scanned_index(b: Scalars, op: tt.Scan, index: Sequence[Int]) -> list[Int]:
+    last = op.result.type.shape[op.axis] - 1
+    return [b.sub(last, i) if op.reverse and dim == op.axis else i for dim, i in enumerate(index)]
+
+
+def _scan(b: Scalars, op: tt.Scan) -> list[Value]:
+    shape = op.result.type.shape
+    if shape[op.axis] == 1:
+        return op.sources
+    if not is_straight(op.region):
+        return _serially(b, op)
+    outputs = [b.alloc(result.type.element, result.type.size) for result in op.results]
+    body = b.nest(shape)
+    index = _scanned_index(body, op, body.args)
+    running = _accumulate(body, op, [body.extract(source, index) for source in op.sources], op.axis)[0]
+    for output, value in zip(outputs, running):
+        body.store(body.cell(output, index, shape), value)
+    return [b.read(output, result.type) for output, result in zip(outputs, op.results)]
+
+
+def _serially(b: Scalars, op: tt.Combining) -> list[Value]:
+    op.remark("this combiner has control flow, so it runs on one element at a time; tl.where would let it use vectors")
+    shape, axis = op.sources[0].type.shape, op.axis
+    function, extras = outline(op)
+    outputs = [b.alloc(result.type.element, result.type.size) for result in op.results]
+    row, others = b.loops(_without(shape, axis))
+
+    def place(inner: Scalars, step: Int) -> list[Int]:
+        index = [*others[:axis], step, *others[axis:]]
+        return _scanned_index(inner, op, index) if isinstance(op, tt.Scan) else index
+
+    def record(inner: Scalars, step: Int, values: list[Value]) -> list[Value]:
+        for output, value in zip(outputs, values):
+            index = place(inner, step) if isinstance(op, tt.Scan) else others
+            inner.store(inner.cell(output, index, op.result.type.shape), value)
+        return values
+
+    body = row.loop(1, shape[axis], 1, record(row, 0, [row.extract(source, place(row, 0)) for source in op.sources]))
+    step, *totals = body.args
+    values = [body.extract(source, place(body, step)) for source in op.sources]
+    body.finish(record(body, step, call(body, function, [*totals, *values, *extras])))
+    return [b.read(output, result.type) for output, result in zip(outputs, op.results)]
+
+
+def _histogram(b: Scalars, op: tt.Histogram) -> list[Value]:
+    type = op.result.type
+    counts = b.alloc(type.element, type.size)
+    b.write([counts], [b.generate(type, lambda inner, index: inner.value(0, type.element))])
+    body, index = b.loops(op.src.type.shape)
+    number = body.extract(op.src, index)
+    number = number if number.type.bits >= 32 else body(arith.ExtUI, number, type=i32)
+    in_range = body(arith.CmpI, number, body.value(type.size, number.type), predicate="ult")
+    counted = body.when(body.all([in_range, body.extract(op.mask, index) if op.mask else True]))
+    cell = counted.offset(counts, number)
+    counted.store(cell, counted.value(counted.add(counted.load(cell), 1)))
+    return [b.read(counts, type)]
+
+
+def _gather(b: Scalars, op: tt.Gather) -> list[Value]:
+    def element(inner: Scalars, index: list[Value]) -> Value:
+        # An index outside the tile has no meaning, but must not reach beyond the tile's memory.
+        chosen = inner.rem(inner.resize(inner.extract(op.indices, index), i32), op.src.type.shape[op.axis])
+        return inner.extract(op.src, [*index[: op.axis], chosen, *index[op.axis + 1 :]])
+
+    return [b.generate(op.result.type, element)]
+
+
+_CONVERSIONS: dict[type[Op], Callable[[Scalars, Any], list[Value]]] = {
+    tt.Reduce: _reduce,
+    tt.Scan: _scan,
+    tt.Histogram: _histogram,
+    tt.Gather: _gather,
+}

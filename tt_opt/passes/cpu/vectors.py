@@ -1,0 +1,224 @@
+"""Nests become loops over native vectors, and transpositions become shuffles."""
+
+from collections.abc import Sequence
+from math import inf, nan
+
+from tt_opt.dialects import arith, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import ELEMENTWISE
+from tt_opt.ir.types import pointee
+from tt_opt.passes.cpu import overlaps
+from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, combine, shuffle, splat
+from tt_opt.passes.cpu.linear import dependences
+from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
+from tt_opt.passes.cpu.target import has_tiles, target_of
+from tt_opt.passes.cpu.work import WORK, record_work, weight
+from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.options import Options
+
+GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
+
+_UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
+_IDENTITIES: dict[type[Op], float] = {
+    arith.AddF: -0.0,
+    arith.MulF: 1,
+    arith.MaxNumF: nan,
+    arith.MinNumF: nan,
+    arith.MaximumF: -inf,
+    arith.MinimumF: inf,
+    **dict.fromkeys((arith.AddI, arith.OrI, arith.XOrI, arith.MaxUI), 0),
+    **dict.fromkeys((arith.AndI, arith.MinUI), -1),
+}
+
+
+def run(module: Module, options: Options) -> None:
+    if has_tiles(module, options):
+        return
+    target = target_of(module, options)
+    overlaps.run(module, options)
+    for function in module.functions:
+        if WORK not in function.attrs:
+            record_work(function, target.lanes)
+    for op in module.walk():
+        if isinstance(op, ttc.Nest):
+            _Lowering(op, target).emit()
+            op.erase()
+        elif isinstance(op, ttc.Transpose):
+            _transpose(op, target)
+            op.erase()
+    erase_dead_ops(module)
+
+
+def _accumulate_in_memory(op: ttc.Accumulate) -> None:
+    """Along an outer loop, each lane simply updates its own cell."""
+    b = Scalars.ahead_of(op)
+    is_later = b.value(b.compare("ne", op.along, 0))
+    combined = b.apply(op.region, [*map(b.load, op.cells), *op.values])
+    totals = [b(arith.Select, is_later, new, first) for new, first in zip(combined, op.values)]
+    for cell, total in zip(op.cells, totals):
+        b.store(cell, total)
+    op.replace_with(*totals)
+
+
+def _identity(op: ttc.Accumulate) -> float | None:
+    combiner, *rest = op.region.block
+    is_simple = (
+        len(rest) == 1 and rest[0].operands == combiner.results and set(combiner.operands) == {*op.region.block.args}
+    )
+    return _IDENTITIES.get(type(combiner)) if is_simple else None
+
+
+class _Lowering:
+    def __init__(self, nest: ttc.Nest, target: CpuTarget) -> None:
+        self.nest, self.target = nest, target
+        for op in nest.find(ttc.Accumulate):
+            if op.along is not nest.indices[-1]:
+                _accumulate_in_memory(op)
+        self.accumulations = nest.find(ttc.Accumulate)
+        self.scalars: ValueMap = {}
+        self.ops: list[Op] = []  # Those that run for each vector.
+
+    def emit(self) -> None:
+        nest = self.nest
+        b, outer = Scalars.ahead_of(nest).loops(nest.shape[:-1])
+        self.scalars.update(zip(nest.indices[:-1], map(b.value, outer)))
+        self.length = nest.shape[-1] if nest.shape else 1
+        self.width = min(self.target.lanes, self.length)
+        varying = {value for value, sources in dependences(nest.body).items() if sources & {*nest.indices[-1:]}}
+        split = None
+        for op in nest.body.without_terminator():
+            if isinstance(op, ttc.Split):
+                split = op
+            elif nest.shape and (isinstance(op, tt.Store | ttc.Version) or not varying.isdisjoint(op.operands)):
+                varying.update(op.results)
+                self.ops.append(op)
+            else:
+                self.scalars.update(zip(op.results, b.copy(op, [self.scalars.get(v, v) for v in op.operands])))
+        if self.ops:
+            self._emit_row(b.located_at(nest), split)
+
+    def _emit_row(self, b: Scalars, split: ttc.Split | None) -> None:
+        totals = [
+            splat(b, b.value(0 if (identity := _identity(op)) is None else identity, value.type), self.width)
+            for op in self.accumulations
+            for value in op.values
+        ]
+        wide = self._unrolled_width(INTERIOR if split else GENERAL)
+        if split is None:
+            totals = self._emit_part(b, GENERAL, 0, self.length, wide, totals)
+        else:
+            interior, end = (self.scalars.get(bound, bound) for bound in split.operands)
+            has_beyond = not is_number(end, self.length)
+            general_start = b.bit_and(interior, -wide)
+            general_end = b.max(b.round_up(end, wide), general_start) if has_beyond else self.length
+            totals = self._emit_part(b, INTERIOR, 0, general_start, wide, totals)
+            totals = self._emit_part(b, GENERAL, general_start, general_end, self.width, totals)
+            if has_beyond:
+                totals = self._emit_part(b, BEYOND, general_end, self.length, wide, totals)
+        for op, vectors in zip(self.accumulations, self._by_accumulation(totals)):
+            vectors = vectors if _is_scan(op) else _fold(b.located_at(op), op, vectors, 1)
+            for cell, vector in zip(op.cells, vectors):
+                b.store(self.scalars.get(cell, cell), b.extract(vector, [0]))
+        self.nest.remark(f"vectorised: {wide} elements at a time, in registers of {self.target.vector_bytes} bytes")
+
+    def _needed(self, version: int) -> list[Op]:
+        wanted: set[Value] = set()
+        ops = []
+        for op in reversed(self.ops):
+            if not op.results or isinstance(op, ttc.Accumulate) or op.result in wanted:
+                wanted.update([_chosen(op, version)] if isinstance(op, ttc.Version) else op.operands)
+                ops.append(op)
+        return ops[::-1]
+
+    def _unrolled_width(self, version: int) -> int:
+        ops = self._needed(version)
+        divides = any(isinstance(op, arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI) for op in ops)
+        if self.nest.cold or divides or any(map(_is_scan, self.accumulations)):
+            return self.width
+        size = sum(map(weight, ops))
+        return min(self.length, self.width * next((count for most, count in _UNROLLING if size <= most), 1))
+
+    def _by_accumulation(self, totals: Sequence[Value]) -> list[list[Value]]:
+        rest = iter(totals)
+        return [[next(rest) for _ in op.values] for op in self.accumulations]
+
+    def _emit_part(
+        self, b: Scalars, version: int, start: Int, end: Int, width: int, totals: list[Value]
+    ) -> list[Value]:
+        if is_number(start, 0) and is_number(end, width):
+            return self._emit_body(b, version, b.value(0), width, totals)
+        body = b.loop(start, end, width, totals)
+        return body.finish(self._emit_body(body, version, body.args[0], width, body.args[1:]))
+
+    def _emit_body(self, b: Scalars, version: int, column: Value, width: int, totals: list[Value]) -> list[Value]:
+        vectors = Vectoriser(b, width, self.scalars)
+        vectors.lanes[self.nest.indices[-1]] = Lanes(column, tuple(range(width)) if width > 1 else ())
+        running = dict(zip(self.accumulations, self._by_accumulation(totals)))
+        for op in self._needed(version):
+            if isinstance(op, ttc.Version):
+                vectors.lanes[op.result] = vectors[_chosen(op, version)]
+            elif isinstance(op, ttc.Accumulate):
+                running[op] = self._accumulate(vectors, op, column, running[op])
+            elif op.traits & ELEMENTWISE or isinstance(op, tt.Load | tt.Store):
+                vectors.emit(op)
+            else:
+                raise op.error(f"'{op.name}' cannot run on vectors, so it cannot be in a ttc.nest")
+        return [total for op in self.accumulations for total in running[op]]
+
+    def _accumulate(self, vectors: Vectoriser, op: ttc.Accumulate, column: Value, totals: list[Value]) -> list[Value]:
+        b = vectors.b.located_at(op)
+        values = [vectors.vector(value) for value in op.values]
+        values = _scan(b, op, values) if _is_scan(op) else _fold(b, op, values, self.width)
+        if not is_number(column, 0):
+            combined = combine(b, op.region, totals, values)
+            is_later = True if _identity(op) is not None else b.compare("ne", column, 0)
+            values = [b.value(b.select(is_later, new, first)) for new, first in zip(combined, values)]
+        if not _is_scan(op):
+            return values
+        vectors.lanes.update({result: Lanes(value, (), True) for result, value in zip(op.results, values)})
+        return [shuffle(b, [self.width - 1] * self.width, value) for value in values]
+
+
+def _chosen(op: ttc.Version, version: int) -> Value:
+    return op.operands[version] if version < len(op.operands) else op.general
+
+
+def _is_scan(op: ttc.Accumulate) -> bool:
+    return any(result.users for result in op.results)
+
+
+def _fold(b: Scalars, op: ttc.Accumulate, vectors: list[Value], width: int) -> list[Value]:
+    while (size := vectors[0].type.size) > width:
+        halves = [[shuffle(b, range(start, start + size // 2), v) for v in vectors] for start in (0, size // 2)]
+        vectors = combine(b, op.region, *halves)
+    return vectors
+
+
+def _scan(b: Scalars, op: ttc.Accumulate, vectors: list[Value]) -> list[Value]:
+    width, reach = vectors[0].type.size, 1
+    while reach < width:
+        earlier = [shuffle(b, [(lane - reach) % width for lane in range(width)], vector) for vector in vectors]
+        blend = [lane if lane < reach else width + lane for lane in range(width)]
+        vectors = [shuffle(b, blend, old, new) for old, new in zip(vectors, combine(b, op.region, earlier, vectors))]
+        reach *= 2
+    return vectors
+
+
+def _transpose(op: ttc.Transpose, target: CpuTarget) -> None:
+    """In square blocks. Each round exchanges the off-diagonal quarters of squares half as large as the round before."""
+    element, (source_stride, stride) = pointee(op.src.type), op.strides
+    size = min(*op.shape, target.vector_bytes // element.element_bytes, 16)
+    b, (row, column) = Scalars.ahead_of(op).loops([extent // size for extent in op.shape])
+    source = b.offset(op.src, b.dot((row, column), (size * source_stride, size)))
+    destination = b.offset(op.dst, b.dot((column, row), (size * stride, size)))
+    rows = [b(ttc.Load, b.offset(source, i * source_stride), type=element.with_shape((size,))) for i in range(size)]
+    half = size // 2
+    while half:
+        low = [size + lane - half if lane & half else lane for lane in range(size)]
+        high = [size + lane if lane & half else lane + half for lane in range(size)]
+        rows = [shuffle(b, high if i & half else low, rows[i & ~half], rows[i | half]) for i in range(size)]
+        half //= 2
+    for i, vector in enumerate(rows):
+        b.create(ttc.Store, b.offset(destination, i * stride), vector)

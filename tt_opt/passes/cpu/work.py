@@ -1,0 +1,40 @@
+"""Estimating the work of one program, so that a small launch can do without other threads."""
+
+from math import prod
+
+from tt_opt.dialects import math, scf, tt, ttc
+from tt_opt.ir.core import Block, Op
+from tt_opt.passes.common.simplify_control import trip_count
+
+WORK = "ttc.work"  # On a kernel, in instructions. Absent if only a launch can tell.
+
+_FUNCTION_WEIGHT = 20
+_MOST = 1 << 30
+
+
+def weight(op: Op) -> int:
+    """About how many vector instructions an op of a nest takes."""
+    if isinstance(op, math.FloatUnary | math.PowF | tt.ExternElementwise | tt.FpToFp) and not isinstance(op, math.AbsF):
+        return _FUNCTION_WEIGHT
+    if not op.results or op.regions:
+        return len(op.walk())
+    type = op.result.type
+    return 0 if type.is_pointer or isinstance(op, ttc.Version) else 2 if type.is_float and type.bits == 64 else 1
+
+
+def record_work(function: tt.Func, lanes: int) -> None:
+    if len(function.region.blocks) == 1 and (work := _work(function.body, lanes)) < _MOST:
+        function.attrs[WORK] = work
+
+
+def _work(block: Block, lanes: int) -> int:
+    total = 0
+    for op in block:
+        inside = sum(_work(region.block, lanes) for region in op.regions if region.blocks)
+        if isinstance(op, ttc.Nest):
+            total += prod(op.shape) * sum(map(weight, op.body)) // lanes
+        elif isinstance(op, scf.For):
+            total += inside * (_MOST if (trips := trip_count(op)) is None else trips)
+        else:
+            total += _MOST if isinstance(op, scf.While | tt.Call | ttc.Ukernel) else inside + 1
+    return total

@@ -1,0 +1,62 @@
+"""Launching a CPU library from Python."""
+
+import ctypes
+import hashlib
+import os
+import struct
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.cpu.statuses import MEANINGS
+from tt_opt.runtime.arguments import LaunchError, Signature
+
+_POOL_POINTER = "tt_opt_pool_v1"
+_pool: list[int | None] = []  # The first library's, which all share.
+
+
+class Launcher:
+    def __init__(self, artifacts: Artifacts) -> None:
+        metadata = artifacts.metadata
+        if len(kernels := metadata.get("kernels", ())) > 1:
+            raise LaunchError(f"choose a kernel with --kernel: {', '.join(kernels)}")
+        self._signature = Signature(metadata, "cpu")
+        codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self._signature.parameters]
+        self._pack = struct.Struct(f"<3Q{''.join(codes)}").pack
+        self._entry = _load(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
+
+    def __call__(self, grid: tuple[int, int, int], args: Sequence[Any]) -> None:
+        if status := self._entry(self._pack(*grid, *self._signature.convert(args))):
+            raise LaunchError(f"{self._signature.name}: {MEANINGS[status]}")
+
+
+@cache  # A library is never unloaded: another one may be using its pool.
+def _load(code: bytes, arch: str) -> ctypes.CDLL:
+    try:
+        library = _open(code)
+    except OSError as error:
+        raise LaunchError(f"the code for {arch} cannot be loaded on this machine: {error}") from None
+    pointer = ctypes.c_void_p.in_dll(library, _POOL_POINTER)
+    _pool[:] = _pool or [pointer.value]
+    pointer.value = _pool[0]
+    return library
+
+
+def _open(code: bytes) -> ctypes.CDLL:
+    """From memory; or, with TT_KEEP_LIBRARIES set, from a file in that folder, where perf and gdb can read it."""
+    digest = hashlib.sha256(code).hexdigest()[:16]
+    if folder := os.environ.get("TT_KEEP_LIBRARIES"):
+        os.makedirs(folder, exist_ok=True)
+        path = os.path.join(os.path.abspath(folder), f"kernel-{digest}.so")
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
+            draft.write(code)
+        os.replace(draft.name, path)
+        return ctypes.CDLL(path)
+    with open(os.memfd_create("tt-opt kernel"), "wb") as file:
+        file.write(code)
+        file.flush()
+        # The loader knows a library by its path, and descriptors are reused. So the path spells the digest.
+        detour = f"{int(digest, 16):064b}".replace("0", "/").replace("1", "./")
+        return ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
