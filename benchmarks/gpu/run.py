@@ -108,7 +108,8 @@ def measure(name: str, builds: list[Build]) -> dict[str, Any]:
 
 def launch_overheads() -> dict[str, float]:
     """Microseconds of the host's time for a launch, as users write it."""
-    tiny = binary(memory_kernels.add, torch.float32, 1024, 1024)
+    with torch.device("cuda"):
+        tiny = binary(memory_kernels.add, torch.float32, 1024, 1024)
     ours, (x, y, out, n, block) = with_tt_opt(tiny, Build("", 4, 1)), tiny.args
     launches = {TRITON: lambda: tiny.kernel[1,](x, y, out, n, block), "tt-opt": lambda: ours[1,](x, y, out, n)}
 
@@ -153,7 +154,7 @@ def main(patterns: tuple[str, ...], variants: tuple[str, ...], output: Path, com
             )
             print(row_text(name, results["workloads"][name]), flush=True)
             (output / "results.json").write_text(json.dumps(results))
-        results["launch_us"] = launch_overheads()
+    results["launch_us"] = launch_overheads()
     (output / "results.json").write_text(json.dumps(results))
     (output / "table.md").write_text(print_summary(results))
     write_plot(results, output / "plot.svg")

@@ -56,7 +56,7 @@ def test_other_warps_and_stages_in_the_simulator(case, setting):
 
 def with_split_descriptors(case, args):
     """Without TMA, Triton passes a descriptor as its base, shape, strides and padding, and then the last two again."""
-    entries = [entry for entry in case.spec.get("signature", "").split("tensordesc<")[1:]]
+    entries = case.spec.get("signature", "").split("tensordesc<")[1:]
     ranks, split = [entry[: entry.index("]")].count(",") + 1 for entry in entries], []
     for rank in ranks:
         base, sizes, args = args[0], args[1 : 1 + 2 * rank], args[1 + 2 * rank :]

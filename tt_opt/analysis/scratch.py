@@ -105,8 +105,8 @@ def _(op: tt.Combining, gpu: GpuTarget, most: int = UNLIMITED) -> int:
 @scratch_bytes.register
 def _(op: tt.Atomic, gpu: GpuTarget, most: int = UNLIMITED) -> int:
     """One thread acts for each element, and passes the old value to those in other warps that hold a copy."""
-    layout = layout_at(op, op.result.type)
-    if not op.result.users or not copy_bits(layout) >> len(layout.lane):
+    layout = layout_at(op, op.ptr.type)
+    if not any(result.users for result in op.results) or not copy_bits(layout) >> len(layout.lane):
         return 0
     return part_offsets(layout, layout, [op.result.type], gpu)[-1]
 

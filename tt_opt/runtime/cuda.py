@@ -1,4 +1,4 @@
-"""Launching a cubin. A launch allocates nothing and never waits, so it can be captured in a CUDA graph."""
+"""Launching a cubin. A launch never waits, so it can be captured in a CUDA graph."""
 
 import ctypes
 import struct
@@ -18,7 +18,8 @@ from tt_opt.runtime.launch_plan import Dim3, EntryPoint, LaunchPlan, Scratch, Te
 
 _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _NO_BINARY_FOR_GPU = 209
-_CONFIG = "=7I4xQ16x"  # CUlaunchConfig: grid, block, shared bytes, stream, and no attributes.
+_CONFIG = "=7I4xQQI4x"  # CUlaunchConfig: grid, block, shared bytes, stream, attributes and their number.
+_MAY_OVERLAP = ctypes.create_string_buffer(struct.pack("=I4xi60x", 6, 1))  # PROGRAMMATIC_STREAM_SERIALIZATION.
 _REMEMBERED_LAUNCHES = 1024
 
 
@@ -45,10 +46,11 @@ class _LoadedEntry:
     def _starter(self, pack: Any, buffer: Any, pointers: Any) -> Callable[[Dim3, int, Sequence[Any]], None]:
         launch, lock, kernel = driver.library().cuLaunchKernelEx, threading.Lock(), self.kernel
         threads, shared_bytes = self.entry.threads, self.entry.shared_bytes
+        attributes, count = ctypes.addressof(_MAY_OVERLAP), int(self.entry.overlaps_launch)
 
         def start(ctas: Dim3, stream: int, values: Sequence[Any]) -> None:
             with lock:
-                pack(buffer, 0, *ctas, threads, 1, 1, shared_bytes, stream, *values)
+                pack(buffer, 0, *ctas, threads, 1, 1, shared_bytes, stream, attributes, count, *values)
                 status = launch(buffer, kernel, pointers, None)
                 if status == driver.INVALID_CONTEXT:  # The first call of a new thread.
                     driver.current_device(self.device)
@@ -62,7 +64,7 @@ class _LoadedEntry:
         if not self._resident_ctas:
             entry, function = self.entry, c_void_p(driver.query(c_void_p, "cuKernelGetFunction", self.kernel))
             if entry.cluster > 1:
-                config = struct.pack(_CONFIG, entry.cluster, 1, 1, entry.threads, 1, 1, entry.shared_bytes, 0)
+                config = struct.pack(_CONFIG, entry.cluster, 1, 1, entry.threads, 1, 1, entry.shared_bytes, 0, 0, 0)
                 self._resident_ctas = entry.cluster * driver.query(
                     c_int, "cuOccupancyMaxActiveClusters", function, config
                 )
@@ -97,12 +99,14 @@ class Launcher:
         if 0 in grid:
             return
         if start := self._simple.get(device):
-            return start(grid, self._stream(device), numbers)
+            start(grid, self._stream(device), numbers)
+            return
         key = (device, grid, *numbers)
         loaded, ctas, values = self._prepared.get(key) or self._prepare(key, device, grid, numbers)
         if values and type(values[-1]) is Scratch:
-            return self._start_with_scratch(loaded, ctas, self._stream(device), values)
-        loaded.start(ctas, self._stream(device), values)
+            self._start_with_scratch(loaded, ctas, self._stream(device), values)
+        else:
+            loaded.start(ctas, self._stream(device), values)
 
     def _load(self, device: int, entry: EntryPoint) -> _LoadedEntry:
         if (device, entry) not in self._loaded:
@@ -127,7 +131,8 @@ class Launcher:
         size = values[-1].size_bytes
         if self._torch:
             scratch = self._torch.empty(size, dtype=self._torch.uint8, device="cuda")
-            return loaded.start(ctas, stream, [*values[:-1], scratch.data_ptr()])
+            loaded.start(ctas, stream, [*values[:-1], scratch.data_ptr()])
+            return
         address = driver.allocate(size, stream)
         try:
             loaded.start(ctas, stream, [*values[:-1], address])

@@ -64,7 +64,7 @@ def _elementwise(e: Emitter, op: Op) -> Values:
 def _repeating_registers(e: Emitter, op: Op) -> int:
     """The bits of a register's number that the result does not depend on, as for a mask over an aligned size."""
     type = op.result.type
-    if not type.shape or not type.element.is_int:
+    if not type.shape or type.element.is_float:
         return 0
     layout, runs = e.layout(type), e.axis[op.result].constancy
     same = union(min(run, size) - 1 << shift for run, size, shift in zip(runs, layout.shape, layout.shifts))

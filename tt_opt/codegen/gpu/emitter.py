@@ -25,7 +25,8 @@ from tt_opt.targets.gpu import GpuTarget
 Values = list[str]
 Rule = Callable[[Any, Any], Values | None]
 RuleT = TypeVar("RuleT", bound=Rule)
-Scalars = Callable[..., str]
+
+_CHANGING_ATTRIBUTES = ("multicast", "multicastCTA", "fromCTA", "is_unsigned", "redOp")
 
 
 class Rules:
@@ -50,11 +51,18 @@ class Rules:
 lowers = Rules()
 
 
+def _unsupported_variant(op: Op) -> str | None:
+    """Later releases of Triton change what some ops mean by attributes and operands that no rule here knows."""
+    if getattr(op, "im2col_offsets", None):
+        return "offsets"
+    return next((name for name in _CHANGING_ATTRIBUTES if op.attrs.get(name, False) is not False), None)
+
+
 class WarpGroup(NamedTuple):
     """The warps that run the code being emitted."""
 
     first: int
-    count: int
+    size: int
     barrier_id: int = 0
 
 
@@ -66,10 +74,10 @@ class Emitter(WordBuilder, ABC):
 
     rules: ClassVar[Rules] = lowers
 
-    def __init__(self, module: Module, gpu: GpuTarget, lines: LineTable) -> None:
+    def __init__(self, module: Module, gpu: GpuTarget, lines: LineTable, axis: AxisAnalysis | None = None) -> None:
         super().__init__()
         self.module, self.gpu, self.line_table = module, gpu, lines
-        self.axis = AxisAnalysis(module)
+        self.axis = axis or AxisAnalysis(module)
         self.group = WarpGroup(0, module.num_warps)
         self.values: dict[Value, Values] = {}
         self.labels: dict[Block, Label] = {}
@@ -87,6 +95,8 @@ class Emitter(WordBuilder, ABC):
         rule = self.rules.find(type(op))
         if rule is None:
             raise op.error(f"{op.name} cannot be compiled for {self.gpu.arch}")
+        if unknown := _unsupported_variant(op):
+            raise op.error(f"{op.name} with '{unknown}' cannot be compiled")
         self.location = self.line_table.attachment(op)
         result = rule(self, op)
         if result is not None:
@@ -110,7 +120,7 @@ class Emitter(WordBuilder, ABC):
     def layout(self, type: Type) -> LinearLayout:
         if type.shape:
             return layout_of(type)
-        counts = {"lane": self.gpu.warp_size, "warp": self.group.count, "block": self.module.num_ctas}
+        counts = {"lane": self.gpu.warp_size, "warp": self.group.size, "block": self.module.num_ctas}
         return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
 
     def count(self, type: Type) -> int:
@@ -130,7 +140,7 @@ class Emitter(WordBuilder, ABC):
     def thread(self) -> str:
         """Its number in its group of warps."""
         thread = self.add(self.hardware_thread(), -self.group.first * self.gpu.warp_size)
-        return self.binary("and", thread, self.group.count * self.gpu.warp_size - 1)
+        return self.binary("and", thread, self.group.size * self.gpu.warp_size - 1)
 
     def lane(self) -> str:
         return self.binary("and", self.hardware_thread(), self.gpu.warp_size - 1)
@@ -139,7 +149,7 @@ class Emitter(WordBuilder, ABC):
         """The bits of its lane, its warp and its CTA, which `layout.thread + layout.block` are the bases of."""
         if self.module.num_ctas == 1:
             return self.thread()
-        return self.add(self.thread(), self.times(self.cta_rank(), self.group.count * self.gpu.warp_size))
+        return self.add(self.thread(), self.times(self.cta_rank(), self.group.size * self.gpu.warp_size))
 
     def acts(self, layout: LinearLayout) -> str:
         """True in one of all the threads that hold the same elements."""

@@ -51,7 +51,7 @@ def _gather_by_shuffles(e: Emitter, op: tt.Gather, rows: LinearLayout, indices: 
 @lowers(tt.Histogram)
 def _histogram(e: Emitter, op: tt.Histogram) -> Values:
     source, bins, type = e.layout(op.src.type), op.result.type, e.spell(op.result.type)
-    view, threads = _row_major(e, op, bins.shape, bins.size), e.group.count * e.gpu.warp_size
+    view, threads = _row_major(e, op, bins.shape, bins.size), e.group.size * e.gpu.warp_size
     mine = e.add(view.address, e.times(e.thread(), bins.element_bytes))
     for first in range(0, bins.size, threads):
         is_bin = e.compare("ult", e.thread(), bins.size - first)

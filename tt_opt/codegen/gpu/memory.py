@@ -19,7 +19,7 @@ Groups = list[list[int]]
 
 def vector_bases(e: Emitter, pointer: Value, mask: Value | None, most: int) -> list[int]:
     """The register bases of the longest aligned run of neighbours that have one mask bit."""
-    layout, best = e.layout(pointer.type), []
+    layout, best = e.layout(pointer.type), list[int]()
     for dim in range(pointer.type.rank):
         width = min(e.axis.vector_width(pointer, dim, mask), layout.run_length(dim), most)
         best = max(best, layout.steps_along(dim)[: log2(width)], key=len)
@@ -31,7 +31,7 @@ def _groups(e: Emitter, pointer: Value, mask: Value | None, most: int | None = N
     return [group for group, _ in register_groups(e.layout(pointer.type), vector_bases(e, pointer, mask, most))]
 
 
-def _masks(e: Emitter, pointer: Value, mask: Value | None) -> Values:
+def masks_of(e: Emitter, pointer: Value, mask: Value | None) -> Values:
     count = e.count(pointer.type)
     return ["true"] * count if mask is None else e[mask] * (count // len(e[mask]))
 
@@ -42,7 +42,7 @@ def _with_whole_vectors(
     """Where only the mask stands in the way of vectors, a thread whose elements are all enabled still uses them."""
     if pointee(op.ptr.type).is_tensor:
         raise op.error("a block pointer must be rewritten before layouts are chosen (--rewrite-tensor-pointer)")
-    masks, narrow, wide = _masks(e, op.ptr, op.mask), _groups(e, op.ptr, op.mask), _groups(e, op.ptr, None)
+    masks, narrow, wide = masks_of(e, op.ptr, op.mask), _groups(e, op.ptr, op.mask), _groups(e, op.ptr, None)
     if len(wide) == len(narrow):
         return emit(narrow, masks)
     all_enabled = "true"
@@ -64,12 +64,14 @@ def _load(e: Emitter, op: tt.Load) -> Values:
     others = e[op.other] * (count // len(e[op.other])) if op.other else None
 
     def emit(groups: Groups, masks: Values) -> Values:
-        values = [""] * count
+        values, loaded = [""] * count, dict[tuple[str, ...], Values]()
         for group in groups:
             size = len(group) * bytes_of(type)
             otherwise = e.pack(type, [others[index] for index in group]) if others else ["0"] * max(1, size // 4)
-            words = e.load_global(op, pointers[group[0]], size, masks[group[0]], otherwise)
-            for index, value in zip(group, e.unpack(type, words, len(group))):
+            pointer, mask = pointers[group[0]], masks[group[0]]
+            if (key := (pointer, mask, *otherwise)) not in loaded:
+                loaded[key] = e.unpack(type, e.load_global(op, pointer, size, mask, otherwise), len(group))
+            for index, value in zip(group, loaded[key]):
                 values[index] = value
         return e.pack(type, values)
 
@@ -91,21 +93,32 @@ def _store(e: Emitter, op: tt.Store) -> None:
     _with_whole_vectors(e, op, [], emit)
 
 
-@lowers(tt.Atomic)
+def meet_before_release(e: Emitter, op: tt.Atomic) -> None:
+    """Where one thread acts for several, its release must cover what they did too."""
+    layout = e.layout(op.ptr.type)
+    if copy_bits(layout) and op.sem in ("release", "acq_rel"):
+        (e.cluster_barrier if copy_bits(layout) >> len(layout.thread) else e.barrier)()
+
+
+@lowers(tt.AtomicRMW, tt.AtomicCAS)
 def _atomic(e: Emitter, op: tt.Atomic) -> Values:
-    """The program acts as one: a release covers what all its threads did before, and an acquire what they do after."""
     mask = op.mask if isinstance(op, tt.AtomicRMW) else None
     operands = [e[op.value]] if isinstance(op, tt.AtomicRMW) else [e[value] for value in op.operands[1:]]
-    layout, pointers, masks = e.layout(op.ptr.type), e[op.ptr], _masks(e, op.ptr, mask)
-    copies = copy_bits(layout)
-    if copies and op.sem in ("release", "acq_rel"):
-        (e.cluster_barrier if copies >> len(layout.thread) else e.barrier)()
+    layout, pointers, masks = e.layout(op.ptr.type), e[op.ptr], masks_of(e, op.ptr, mask)
+    meet_before_release(e, op)
     old = [""] * len(pointers)
     for group in _groups(e, op.ptr, mask, e.atomic_width(op)):
         parts = [[values[index] for index in group] for values in operands]
         results = e.atomic(op, pointers[group[0]], parts, e.both(e.acts(layout), masks[group[0]]))
         for index, value in zip(group, results):
             old[index] = value
+    return from_acting_threads(e, op, old)
+
+
+def from_acting_threads(e: Emitter, op: tt.Atomic, old: Values) -> Values:
+    """An atomic's result, also in the threads that hold copies."""
+    layout = e.layout(op.ptr.type)
+    copies = copy_bits(layout)
     if not op.result.users or not copies:
         return old
     if SIZE not in op.attrs:

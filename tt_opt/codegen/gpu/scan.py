@@ -1,6 +1,6 @@
 """Scans. The bits of the axis are taken from the lowest up, in runs that lie in registers, in lanes or in warps.
 
-Each run is scanned by itself, the runs' totals are scanned in the same way, and what came before a run is combined into it.
+Each run is scanned by itself, the runs' totals are scanned in the same way, and each run takes in what came before it.
 """
 
 from itertools import accumulate, takewhile

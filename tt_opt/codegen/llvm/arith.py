@@ -26,6 +26,7 @@ _BINARY = {
     arith.MulF: "fmul contract",
     arith.DivF: "fdiv",
     tt.PreciseDivF: "fdiv",
+    tt.ApproxDivF: "fdiv",
 }
 _CASTS = {
     arith.ExtSI: "sext",

@@ -4,7 +4,7 @@ import os
 
 from tt_opt.codegen.llvm.spelling import quoted
 from tt_opt.ir.core import Op
-from tt_opt.ir.locations import FileLocation
+from tt_opt.ir.locations import FileLocation, Location
 
 
 class LineTable:
@@ -13,6 +13,8 @@ class LineTable:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._nodes: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+        self._attachments: dict[Location, str] = {}
         self._unit = self._function = self._function_file = ""
 
     def node(self, text: str) -> str:
@@ -21,6 +23,7 @@ class LineTable:
     def start_function(self, name: str, op: Op) -> str:
         """The attachment for a function's heading."""
         place = _place_of(op)
+        self._attachments = {}
         self._function_file = file = self._file(place.file)
         self._unit = self._unit or self.node(
             f'distinct !DICompileUnit(language: DW_LANG_C, file: {file}, producer: "tt-opt", isOptimized: true, '
@@ -35,18 +38,23 @@ class LineTable:
 
     def attachment(self, op: Op) -> str:
         """What follows an instruction that comes from `op`."""
+        if op.loc in self._attachments:
+            return self._attachments[op.loc]
         place = _place_of(op)
         scope, file = self._function, self._file(place.file)
         if file != self._function_file:
             scope = self.node(f"!DILexicalBlockFile(scope: {scope}, file: {file}, discriminator: 0)")
         line, column = place.line & 0x7FFFFFFF, min(place.column, 0xFFFF)
-        return f", !dbg {self.node(f'!DILocation(line: {line}, column: {column}, scope: {scope})')}"
+        attachment = f", !dbg {self.node(f'!DILocation(line: {line}, column: {column}, scope: {scope})')}"
+        if op.loc.frames():
+            self._attachments[op.loc] = attachment
+        return attachment
 
     def _file(self, path: str) -> str:
-        folder, name = os.path.split(
-            "".join(char if char.isprintable() and char not in '"\\' else "?" for char in path)
-        )
-        return self.node(f"!DIFile(filename: {quoted(name)}, directory: {quoted(folder)})")
+        if path not in self._files:
+            folder, name = os.path.split("".join(c if c.isprintable() and c not in '"\\' else "?" for c in path))
+            self._files[path] = self.node(f"!DIFile(filename: {quoted(name)}, directory: {quoted(folder)})")
+        return self._files[path]
 
     def text(self, *module_flags: str) -> str:
         flags = [self.node(flag) for flag in ('!{i32 2, !"Debug Info Version", i32 3}', *module_flags)]

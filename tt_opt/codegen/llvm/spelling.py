@@ -6,6 +6,7 @@ import struct
 from tt_opt.ir import types
 from tt_opt.ir.types import FloatType, Type
 
+_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _FLOATS = {types.f16: "half", types.bf16: "bfloat", types.f32: "float", types.f64: "double"}
 
 
@@ -36,5 +37,5 @@ def overload(type: str) -> str:
 
 def quoted(text: str) -> str:
     """A string literal or a name. Whatever the text holds, it stays text."""
-    data = text.encode("utf-8", "surrogateescape")
-    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data) + '"'
+    data = _NEEDS_ESCAPE.sub(lambda byte: b"\\%02X" % ord(byte[0]), text.encode("utf-8", "surrogateescape"))
+    return f'"{data.decode()}"'

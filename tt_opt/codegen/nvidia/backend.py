@@ -6,6 +6,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.launch_values import fallback_of
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.codegen.llvm import machine
@@ -25,7 +26,8 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
     kernel = module.kernel(options.kernel)
     functions = [function for function in (kernel, fallback_of(kernel)) if function]
     text, entries = _emit(module, functions, gpu, options)
-    metadata = describe_kernel(kernel) | {"arch": gpu.arch, "num_warps": module.num_warps, "num_ctas": module.num_ctas}
+    metadata = describe_kernel(kernel)
+    metadata |= {"arch": gpu.arch, "num_warps": module.num_warps, "num_ctas": module.num_ctas}
     if entries[0]["persistent"]:
         del metadata["parameters"][-3:]
     metadata |= entries[0] | {"fallback": entries[1] if entries[1:] else None}
@@ -54,9 +56,9 @@ def _target_machine(name: str) -> Any:
 
 def _emit(module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Options) -> tuple[str, list[dict]]:
     lines, symbols = LineTable("DebugDirectivesOnly"), dict[str, str]()
-    bodies, entries = [], []
+    axis, bodies, entries = AxisAnalysis(module), [], []
     for function in functions:
-        e = NvidiaEmitter(module, gpu, lines)
+        e = NvidiaEmitter(module, gpu, lines, axis)
         e.globals = symbols = symbols | e.globals
         entry = Entry(e, function, options.maxnreg)
         bodies.append(entry.emit())
@@ -74,7 +76,7 @@ def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[
         own_asm = functions[0].find(tt.ElementwiseInlineAsm)
         reason = re.sub(r"ptxas kernel\.ptx, ", "", str(failure))
         raise (own_asm or functions)[0].error(f"ptxas rejected the kernel:\n{reason}") from None
-    for function, entry in zip(functions, entries):
+    for entry in entries:
         entry["registers"], entry["spills"] = result.registers[entry["symbol"]], result.spilled_bytes[entry["symbol"]]
     if spilled := entries[0]["spills"]:
         functions[0].warn(f"each thread spills {spilled} bytes of registers; use smaller blocks or more warps")

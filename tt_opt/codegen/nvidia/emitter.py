@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.shared_access import SharedAccess
 from tt_opt.codegen.gpu.emitter import Emitter, Rules, Values, lowers
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
@@ -18,7 +19,7 @@ from tt_opt.targets.gpu import GpuTarget
 
 nvidia_lowers = Rules(lowers)
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[type[Op], str] = {
     arith.AddI: "add",
     arith.AndI: "and",
     arith.OrI: "or",
@@ -34,8 +35,8 @@ _ALL_LANES = ("i32", "-1")
 class NvidiaEmitter(Emitter):
     rules = nvidia_lowers
 
-    def __init__(self, module: Module, gpu: GpuTarget, lines: LineTable) -> None:
-        super().__init__(module, gpu, lines)
+    def __init__(self, module: Module, gpu: GpuTarget, lines: LineTable, axis: AxisAnalysis) -> None:
+        super().__init__(module, gpu, lines, axis)
         self.globals["@tt$shared"] = "@tt$shared = external addrspace(3) global [0 x i8], align 1024"
         self.state: dict[Any, Any] = {}  # What a family of rules remembers about the kernel, under a key of its own.
         self.before_exit: list[Any] = []  # Functions that emit what the kernel's own warps must do before they end.
@@ -56,7 +57,7 @@ class NvidiaEmitter(Emitter):
         return str(self.known["warp"])
 
     def warp(self) -> str:
-        return self.add(self.hardware_warp(), -self.group.first) if self.group.count > 1 else "0"
+        return self.add(self.hardware_warp(), -self.group.first) if self.group.size > 1 else "0"
 
     def one_lane(self) -> str:
         """True in one lane of each warp, always the same."""
@@ -67,7 +68,7 @@ class NvidiaEmitter(Emitter):
 
     def leader(self, condition: str = "true") -> str:
         """True in one thread of the group, if `condition` is."""
-        in_first_warp = self.compare("eq", self.warp(), 0) if self.group.count > 1 else "true"
+        in_first_warp = self.compare("eq", self.warp(), 0) if self.group.size > 1 else "true"
         return self.both(self.both(condition, in_first_warp), self.one_lane())
 
     def program_id(self, axis: str) -> str:
@@ -83,10 +84,10 @@ class NvidiaEmitter(Emitter):
         return self.pure("ptrtoint ptr addrspace(3) @tt$shared to i32")
 
     def barrier(self) -> None:
-        if self.group.count == 1:
+        if self.group.size == 1:
             self.warp_barrier()
         else:
-            self.named_barrier(self.group.barrier_id, 32 * self.group.count)
+            self.named_barrier(self.group.barrier_id, 32 * self.group.size)
 
     def warp_barrier(self) -> None:
         self.call("void", "@llvm.nvvm.bar.warp.sync", _ALL_LANES)

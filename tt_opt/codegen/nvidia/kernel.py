@@ -9,7 +9,18 @@ from tt_opt.codegen.gpu import rules as shared_rules
 from tt_opt.codegen.gpu.control import emit_function
 from tt_opt.codegen.gpu.emitter import Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
-from tt_opt.codegen.nvidia import async_copy, inline_asm, mbarriers, mma, tcgen05, tma, tmem, warp_groups, wgmma
+from tt_opt.codegen.nvidia import (
+    async_copy,
+    inline_asm,
+    mbarriers,
+    mma,
+    ordering,
+    tcgen05,
+    tma,
+    tmem,
+    warp_groups,
+    wgmma,
+)
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import tt, ttg
@@ -17,7 +28,7 @@ from tt_opt.ir import types
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import TensorDescType, Type
 
-RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, tcgen05, tma, tmem, warp_groups, wgmma)
+RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, ordering, tcgen05, tma, tmem, warp_groups, wgmma)
 
 _MAP_PARAMETER = f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align 64 "nvvm.grid_constant"'
 _SCRATCH_ALIGNMENT = 128
@@ -33,7 +44,7 @@ def symbol_of(kernel: tt.Func) -> str:
 
 
 class Entry:
-    """Parameters: the function's own, then the tensor maps that the launcher builds, then global scratch if it is used."""
+    """Parameters: the function's own, the tensor maps that the launcher builds, and global scratch if it is used."""
 
     def __init__(self, e: NvidiaEmitter, kernel: tt.Func, maxnreg: int | None) -> None:
         self.e, self.kernel = e, kernel
@@ -99,6 +110,7 @@ class Entry:
             "shared": max(self.kernel.attrs[SIZE], tmem.shared_bytes_to_claim(self.kernel)),
             "cluster": [self.cluster, 1, 1],
             "persistent": launch_values.PERSISTENT in self.kernel.attrs,
+            "overlaps_launch": launch_values.OVERLAPS_LAUNCH in self.kernel.attrs,
             "global_scratch_size": self.scratch_bytes,
             "tensor_maps": maps,
             "guards": launch_values.guards_of(self.kernel),

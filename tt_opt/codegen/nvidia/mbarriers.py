@@ -38,7 +38,7 @@ def _expect(e: NvidiaEmitter, op: ttng.BarrierExpect) -> None:
 @nvidia_lowers(ttng.ArriveBarrier)
 def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
     """If the count allows, each warp arrives for itself, and none has to wait for the others first."""
-    share, rest = divmod(op.count, e.group.count)
+    share, rest = divmod(op.count, e.group.size)
     e.warp_barrier()
     acts, count = (e.leader(e.scalar(op.pred)), op.count) if rest else (e.both(e.scalar(op.pred), e.one_lane()), share)
     if count > 1:
@@ -47,7 +47,7 @@ def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
     address, space = address_of(e, op.barrier), "cta"
     if ttng.PAIRED in op.attrs:
         if rest:
-            raise op.error(f"the count of a paired arrival must be a multiple of the {e.group.count} warps")
+            raise op.error(f"the count of a paired arrival must be a multiple of the {e.group.size} warps")
         acts = e.both(e.scalar(op.pred), e.compare("ult", e.lane(), 2))
         address, space = e.in_cta(address, e.binary("and", e.lane(), 1)), "cluster"
     operands = f"_, {asm.at(address)}{f', {count}' * (count > 1)}"
@@ -58,7 +58,8 @@ def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
 def _wait(e: NvidiaEmitter, op: ttng.WaitBarrier) -> None:
     asm, enabled = Statement(e), e.scalar(op.pred)
     test = f"mbarrier.{'try' if e.gpu.has_tma else 'test'}_wait.parity.shared::cta.b64"
-    loop = f"again: {test} done, {asm.at(address_of(e, op.barrier))}, {asm.use('i32', e.scalar(op.phase))}; @!done bra again;"
+    operands = f"{asm.at(address_of(e, op.barrier))}, {asm.use('i32', e.scalar(op.phase))}"
+    loop = f"again: {test} done, {operands}; @!done bra again;"
     if enabled != "true":
         loop = f"@!{asm.use('i1', enabled)} bra.uni over; {loop} over:"
     asm.emit(f"{{ .reg .pred done; {loop} }}")

@@ -10,11 +10,12 @@ from tt_opt.dialects import arith, libdevice, math, tt
 from tt_opt.ir import types
 from tt_opt.ir.core import Op
 
-_APPROXIMATE = {
+_APPROXIMATE: dict[type[Op], str] = {
     math.Exp2: "ex2.approx.ftz.f32",
-    math.Sqrt: "sqrt.approx.ftz.f32",
-    math.Rsqrt: "rsqrt.approx.ftz.f32",
-    arith.DivF: "div.full.f32",
+    math.Sqrt: "sqrt.approx.ftz.f",
+    math.Rsqrt: "rsqrt.approx.ftz.f",
+    arith.DivF: "div.full",
+    tt.ApproxDivF: "div.approx.f",
 }
 _IN_LIBDEVICE: dict[type[Op], str] = {
     **{kind: kind.name.removeprefix("math.") for kind in (math.Exp, math.Exp2, math.ExpM1, math.Log, math.Log2)},
@@ -23,7 +24,7 @@ _IN_LIBDEVICE: dict[type[Op], str] = {
     math.PowF: "pow",
     arith.RemF: "fmod",
 }
-_FP8 = {types.f8e4m3: "e4m3x2", types.f8e5m2: "e5m2x2"}
+_FP8: dict[types.Type, str] = {types.f8e4m3: "e4m3x2", types.f8e5m2: "e5m2x2"}
 _LOG2_E = constant(types.f32.round(constants.log2(constants.e)), types.f32)
 
 
@@ -48,10 +49,8 @@ def _single_precision(e: Emitter, op: Op) -> Callable[..., str]:
 
     if isinstance(op, math.Exp):
         return lambda x: intrinsic("ex2.approx.f32")(e.pure(f"fmul contract float {x}, {_LOG2_E}"))
-    if isinstance(op, arith.DivF):
-        return intrinsic("div.full")
     if type(op) in _APPROXIMATE:
-        return intrinsic(_APPROXIMATE[type(op)].removesuffix("" if isinstance(op, math.Exp2) else "32"))
+        return intrinsic(_APPROXIMATE[type(op)])
     return _library_call(e, f"__nv_{_IN_LIBDEVICE[type(op)]}f", ["float"] * len(op.operands))
 
 

@@ -22,7 +22,7 @@ _BOOKKEEPING = (tt.Return, ttg.LocalDealloc, ttng.InvalBarrier, ttg.MemDescView,
 
 
 class Budget(NamedTuple):
-    """Registers per thread inside a `warp_specialize`: for the kernel's own warps, and for each further group of four."""
+    """Registers per thread inside a `warp_specialize`: for the kernel's own warps, and for each further group."""
 
     own: int
     groups: list[int]
@@ -77,7 +77,7 @@ def pass_turn(e: NvidiaEmitter) -> None:
 
 
 class Workers:
-    """With one `warp_specialize` that is sure to run, they wait for it and end. Otherwise they are told which is next."""
+    """They wait for the one `warp_specialize`, if that is sure to run, and end. Else they are told which is next."""
 
     def __init__(self, e: NvidiaEmitter, kernel: tt.Func) -> None:
         self.e, self.kernel, self.ops = e, kernel, kernel.find(ttg.WarpSpecialize)

@@ -118,9 +118,10 @@ class Lifetimes:
 
     def _while(self, allocation: Op, user: Op) -> Interval:
         """A use in a loop that the buffer enters or leaves, or is carried around, lasts for the whole loop."""
-        if (outer := user.ancestor_in(allocation.block)) and not isinstance(outer, scf.Yield | cf.BranchOp):
-            if self._positions[outer] >= self._positions[allocation]:
-                return self.extent(outer)
+        outer = user.ancestor_in(allocation.block)
+        is_later = outer is not None and self._positions[outer] >= self._positions[allocation]
+        if outer and is_later and not isinstance(outer, scf.Yield | cf.BranchOp):
+            return self.extent(outer)
         holder = allocation.parent_op
         assert holder is not None
         while holder.parent_op and not (holder.contains(user) or holder.parent_op.contains(user)):

@@ -15,7 +15,7 @@ from tt_opt.passes.lowering.allocation import buffer_bytes
 from tt_opt.passes.lowering.buffers import Roots
 
 READ, WRITE = "read", "write"
-_ALL = (0, 1 << 30)
+_ALL: tuple[int, int] = (0, 1 << 30)
 _LEADER = "leader"  # The one thread that issues TMA copies and sets up mbarriers.
 _PROXY = "proxy"  # A stand-in for the order between a proxy fence and the asynchronous units.
 
@@ -59,7 +59,7 @@ class Hazards:
         if isinstance(op, tt.Call):
             return self._call(op)
         if SIZE in op.attrs:
-            span = op.attrs[OFFSET], op.attrs[OFFSET] + op.attrs[SIZE]
+            span: tuple[int, int] = op.attrs[OFFSET], op.attrs[OFFSET] + op.attrs[SIZE]
             starts = [Access(WRITE, traits.SHARED, *span), *self._global(op)]
             return Conduct(starts, [Access(READ, traits.SHARED, *span)], not isinstance(op, ttng.TensormapCreate))
         if op.traits & traits.PURE:

@@ -1,0 +1,36 @@
+"""Letting a kernel start while the one before it in the stream is still finishing.
+
+Such a kernel must not touch global memory until `tt.grid_dependency_wait`, which returns once the earlier kernel has
+ended. So the order of all effects stays as it was, and only the launch latency and the set-up are hidden. Every CTA
+waits, so that a kernel's end still implies the end of all before it.
+"""
+
+from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, fallback_of
+from tt_opt.dialects import llvm, tt, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op
+from tt_opt.ir.traits import SHARED
+from tt_opt.targets.gpu import gpu_named
+from tt_opt.targets.options import Options
+
+
+def run(module: Module, options: Options) -> None:
+    gpu = gpu_named(options.arch or module.target)
+    if not (gpu and gpu.has_tma):
+        return
+    kernels = [function for function in module.functions if function.is_public and function.region.blocks]
+    for kernel in kernels + [plain for kernel in kernels if (plain := fallback_of(kernel))]:
+        if OVERLAPS_LAUNCH not in kernel.attrs:
+            b = Builder.before(next(op for op in kernel.body if op is kernel.body.last or not _stays_on_chip(op)))
+            b.create(tt.GridDependencyWait)
+            b.create(tt.GridDependencyLaunchDependents)
+            kernel.attrs[OVERLAPS_LAUNCH] = UNIT
+            kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
+
+
+def _stays_on_chip(op: Op) -> bool:
+    if any(isinstance(inner, tt.ForeignElementwise) for inner in op.walk()):  # Even a "pure" one may read memory.
+        return False
+    return isinstance(op, llvm.Assume | ttng.FenceAsyncShared) or all(effect.space == SHARED for effect in op.effects())
