@@ -113,6 +113,7 @@ def integer_forms():
         f"prmt.b32{mode} =32, $u32, $u32, $u32" for mode in ["", ".f4e", ".b4e", ".rc8", ".ecl", ".ecr", ".rc16"]
     )
     yield from (f"lop3.b32 =32, $u32, $u32, $u32, {table}" for table in (0xEA, 0x1D))
+    yield "and.b32 %r1, $amount, 31; rem.s32 %r2, $s32, 5; fns.b32 =32, $u32, %r1, %r2"
     yield from plain("dp4a.s32 dp4a.u32 dp2a.lo.s32 dp2a.hi.u32", ["s32", "u32"], 3)
     yield "mov.b64 {=16, =16, =16, =16}, $u64; mov.b64 =64, {$u32, $u32}; mov.b32 {_, =16}, $u32"
 

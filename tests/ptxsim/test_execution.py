@@ -139,6 +139,19 @@ def test_distributed_shared_memory():
     assert "exit" in str(report(READ_PEER.format(before=CLUSTER_SYNC, after=""), **PAIR))
 
 
+def test_st_async_reports_to_the_peers_barrier():
+    store = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32"
+    body = f"""{INIT.format(1)} {CLUSTER_SYNC} @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%s+512], 256;
+        mov.u32 %r4, %cluster_ctarank; xor.b32 %r5, %r4, 1; mapa.shared::cluster.u32 %r6, %s, %r5;
+        mad.lo.u32 %r1, %t, 4, %r6; {store} [%r1], %t, [%r6+512]; {WAIT} {neighbour(33)} {STORE}"""
+    assert np.array_equal(run(body, **PAIR)[:64], THREAD ^ 33)
+
+
+def test_max_of_three():
+    body = f"cvt.rn.f32.u32 %r1, %t; max.abs.f32 %r2, %r1, 0f40000000, 0fC1200000; cvt.rzi.u32.f32 %r0, %r2; {STORE}"
+    assert np.array_equal(run(body)[:64], np.maximum(THREAD, 10))
+
+
 def test_multicast_lands_in_each_cta_and_signals_its_barrier():
     copy = "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
     body = f"""{INIT.format(1)} {CLUSTER_SYNC} @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%s+512], 16;

@@ -12,7 +12,6 @@ from tt_opt.ptxsim.flights import Flight
 from tt_opt.ptxsim.memory import (
     RANK_SHIFT,
     SHARED_BASE,
-    WINDOWS,
     GlobalMemory,
     LocalMemory,
     SharedMemory,
@@ -146,10 +145,7 @@ class Cta:
         if symbol.space in ("shared", "dynamic"):
             start = self.launch.dynamic_shared_offset if symbol.space == "dynamic" else 0
             return (self.rank << RANK_SHIFT) + SHARED_BASE + start + symbol.offset
-        if symbol.space == "local":  # The address of a parameter is generic, be it the kernel's or a call's.
-            return symbol.offset + (WINDOWS["local"] if symbol.variable.space == "param" else 0)
-        storage = self.launch.parameters if symbol.space == "param" else self.launch.variables
-        return storage.ctypes.data + symbol.offset
+        return symbol.offset + (self.launch.variables.ctypes.data if symbol.space == "global" else 0)
 
     def _first_registers(self) -> Registers:
         program, registers = self.launch.program, self.launch.initial_registers.copy()

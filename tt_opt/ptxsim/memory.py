@@ -239,6 +239,11 @@ class LocalMemory:
 Parts = Iterator[tuple[Space, Threads, Array]]
 
 
+def window_of(space: str, cta: Cta) -> int:
+    """The generic address at which a space starts. The kernel's parameters lie in global memory."""
+    return cta.launch.parameters.ctypes.data if space == "param" else WINDOWS[space]
+
+
 def resolver(space: str) -> Callable[[Cta, Threads, Array], Parts]:
     """Splits an access by the memory that it falls in, with each part's threads and their addresses there."""
 
@@ -250,4 +255,7 @@ def resolver(space: str) -> Callable[[Cta, Threads, Array], Parts]:
             name = next((name for name, start in WINDOWS.items() if start >> 60 == window), "global")
             yield cta.spaces[name], threads, threads.pick(addresses) - WINDOWS[name]
 
-    return generic if space == "generic" else fixed
+    def parameter(cta: Cta, active: Threads, addresses: Array) -> Parts:
+        yield cta.launch.memory, active, active.pick(addresses) + window_of("param", cta)
+
+    return {"generic": generic, "param": parameter}.get(space, fixed)

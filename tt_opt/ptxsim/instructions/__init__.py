@@ -61,7 +61,8 @@ def _bind(formula: Formula, instruction: Instruction) -> Action:
     targets, *sources = instruction.operands
     names = [name.strip() for name in targets.split("|")] + [CARRY_FLAG] * formula.writes_carry
     sources += [CARRY_FLAG] * formula.reads_carry
-    readers = [instruction.reader(name, type) for name, type in zip(sources, formula.operands, strict=True)]
+    types = [*formula.operands, *[formula.operands[-1]] * (formula.may_repeat_last and len(sources) > 2)]
+    readers = [instruction.reader(name, type) for name, type in zip(sources, types, strict=True)]
     writers = [instruction.writer(name, type) for name, type in zip(names, formula.results)]
     write = writers[0]
     if len(formula.results) > 1:

@@ -8,7 +8,7 @@ from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.instructions.floating import extreme
 from tt_opt.ptxsim.instructions.registry import decodes
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.memory import RANK_SHIFT, WINDOWS, resolver
+from tt_opt.ptxsim.memory import RANK_SHIFT, WINDOWS, resolver, window_of
 from tt_opt.ptxsim.operands import Instruction, Modifiers, Reader, Writer, elements
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.rounding import canonical, flush
@@ -22,7 +22,7 @@ _SPACES = {
     "const": "global",
     "local": "local",
     **dict.fromkeys(("shared", "shared::cta", "shared::cluster"), "shared"),
-    **dict.fromkeys(("param", "param::entry", "param::func"), "generic"),
+    **dict.fromkeys(("param", "param::entry", "param::func"), "param"),
 }
 _UPDATES: dict[str, Callable[..., Array]] = {
     "add": np.add,
@@ -60,10 +60,9 @@ class _Access:
     """What loads, stores and atomics have in common: a space, an address and a vector of values."""
 
     def __init__(self, op: Modifiers, instruction: Instruction, address: str, values: str) -> None:
-        written = op.take(*_SPACES) or ""
-        self.space = _SPACES.get(written, "generic")
-        if (place := instruction.symbol(address)) and not written:
-            self.space = {"dynamic": "shared", "param": "generic"}.get(place[0].space, place[0].space)
+        self.space = _SPACES.get(op.take(*_SPACES) or "", "generic")
+        if place := instruction.symbol(address):
+            self.space = "shared" if place[0].space == "dynamic" else place[0].space
         self.polls = bool({"volatile", "relaxed", "acquire", "cv"} & set(op.left))
         op.ignore(*SCOPES, *SEMANTICS)
         take_cache_hints(op)
@@ -73,7 +72,7 @@ class _Access:
             raise Fault("invalid", f"{self.count} values are needed, and {len(elements(values))} are given")
         self.size = self.count * op.type.bits // 8
         self.address, self.resolve = instruction.address(address), resolver(self.space)
-        if self.space == "shared" or (self.space == "generic" and not written):
+        if self.space in ("shared", "generic"):
             instruction.accesses_shared(self.size)
 
     def join(self, readers: list[Reader], cta: Cta, threads: Threads) -> Array:
@@ -157,10 +156,10 @@ def _turns(places: Array) -> list[Array]:
 
 @decodes("cvta")
 def _cvta(op: Modifiers, instruction: Instruction) -> Action:
-    sign, window = -1 if op.take("to") else 1, WINDOWS.get(_SPACES[op.take(*_SPACES) or ""], 0)
+    sign, space = -1 if op.take("to") else 1, _SPACES[op.take(*_SPACES) or ""]
     target, source = instruction.operands
     read, write = instruction.address(source), instruction.writer(target, U64)
-    return lambda cta, active: write(cta.registers, read(cta.registers) + sign * window, active)
+    return lambda cta, active: write(cta.registers, read(cta.registers) + sign * window_of(space, cta), active)
 
 
 @decodes("isspacep")

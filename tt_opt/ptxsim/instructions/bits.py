@@ -120,6 +120,19 @@ def _bfind(op: Modifiers) -> Formula:
     return Formula(compute, [U32], [op.type])
 
 
+@formula("fns")
+def _fns(op: Modifiers) -> Formula:
+    def find(mask: int, base: int, offset: int) -> int:
+        places = range(base, 32) if offset > 0 else range(base, -1, -1) if offset else [base]
+        found = [place for place in places if mask >> place & 1][max(abs(offset) - 1, 0) :]
+        return found[0] if found else 0xFFFFFFFF
+
+    def compute(*operands: Array) -> Array:
+        return np.array(list(map(find, *(operand.tolist() for operand in operands))), np.uint32)
+
+    return Formula(compute, [U32], [U32, TYPES["u8"], TYPES["s32"]])
+
+
 @formula("brev")
 def _brev(op: Modifiers) -> Formula:
     def compute(a: Array) -> Array:

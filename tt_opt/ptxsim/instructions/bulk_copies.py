@@ -132,6 +132,23 @@ def _bulk_copy(op: Modifiers, instruction: Instruction) -> Action:
     return by_each_thread(issue)
 
 
+@decodes("st.async")
+def _store_async(op: Modifiers, instruction: Instruction) -> Action:
+    op.ignore("weak", "shared::cluster", "v2", "v4")
+    address, readers = (
+        instruction.address(instruction.operands[0]),
+        instruction.readers(instruction.operands[1], op.type),
+    )
+    size, deliver = len(readers) * op.type.bits // 8, _delivery(op, instruction, instruction.operands[2:])
+    instruction.accesses_shared(size)
+
+    def issue(issuer: Issuer) -> None:
+        data = np.array([read(issuer.cta.registers)[issuer.thread] for read in readers])
+        deliver(issuer, np.array([issuer(address) & 0xFFFFFFFF]), data, size)
+
+    return by_each_thread(issue)
+
+
 def _fetch_map(issuer: Issuer, address: int) -> Tensor:
     launch = issuer.cta.launch
     issuer.check_aligned(address, _MAP_ALIGNMENT, "tensor map")

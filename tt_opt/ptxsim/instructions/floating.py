@@ -1,6 +1,7 @@
 """Floating-point arithmetic. The `.approx` forms give the correctly rounded result, which is within their bounds."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 
@@ -120,7 +121,9 @@ def extreme(a: Array, b: Array, is_max: bool, keeps_nan: bool) -> Array:
 def _extreme(op: Modifiers) -> Formula:
     is_max, keeps_nan, bits = op.name == "max", bool(op.take("NaN")), unsigned(op.type).dtype
     if not op.take("xorsign"):
-        return _finish(op, lambda a, b: extreme(a, b, is_max, keeps_nan), 2)
+        prepare: _Function = np.abs if op.take("abs") else np.asarray
+        choose = partial(extreme, is_max=is_max, keeps_nan=keeps_nan)
+        return _finish(op, lambda *values: reduce(choose, map(prepare, values)), 2)._replace(may_repeat_last=True)
     op.require("abs")
 
     def of_magnitudes(a: Array, b: Array) -> Array:

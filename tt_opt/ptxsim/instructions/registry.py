@@ -19,6 +19,7 @@ class Formula(NamedTuple):
     operands: Sequence[Type]
     reads_carry: bool = False
     writes_carry: bool = False
+    may_repeat_last: bool = False  # The instruction also has a form with one more operand.
 
 
 Decoder = Callable[[Modifiers, Instruction], Action]

@@ -10,7 +10,7 @@ from tt_opt.ptxsim.faults import Fault, name_threads
 from tt_opt.ptxsim.instructions.barriers import no_effect
 from tt_opt.ptxsim.instructions.registry import decodes
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.memory import resolver
+from tt_opt.ptxsim.memory import WINDOWS, resolver
 from tt_opt.ptxsim.operands import Instruction, Modifiers
 from tt_opt.ptxsim.program import Action, Symbol, align_up
 from tt_opt.ptxsim.threads import Threads
@@ -43,7 +43,7 @@ class _Thread:
         return int(space.load(self.cta, self.threads, addresses, size)[0])
 
     def argument(self, symbol: Symbol) -> int:
-        return self.integer(self.cta.address_of(symbol), symbol.variable.size_bytes)
+        return self.integer(WINDOWS["local"] + symbol.offset, symbol.variable.size_bytes)
 
     def string(self, address: int) -> str:
         return self.cta.launch.memory.string_at(int(self.threads.ids[0]), address)
