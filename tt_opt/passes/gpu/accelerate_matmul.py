@@ -32,7 +32,7 @@ from tt_opt.targets.options import Options
 FP8 = (f8e4m3, f8e5m2)
 
 _MMA_TILE = (16, 8)
-_WARP_GROUP, _WGMMA_ROWS, _WGMMA_MOST_COLUMNS = 4, 64, 256
+_WARP_GROUP, WGMMA_ROWS, _WGMMA_MOST_COLUMNS = 4, 64, 256
 _ACCUMULATORS = {f16: (f16, f32), bf16: (f32,), f32: (f32,), f64: (f64,), i8: (i32,), **dict.fromkeys(FP8, (f16, f32))}
 
 
@@ -45,7 +45,7 @@ def run(module: Module, options: Options) -> None:
         if obstacle := tensor_core_obstacle(dot, target):
             dot.remark(f"not on tensor cores, but by FMA: {obstacle}")
             _use_fma(dot)
-        elif target.has_wgmma and not (obstacle := _wgmma_obstacle(dot)):
+        elif target.has_wgmma and not (obstacle := wgmma_obstacle(dot)):
             _use_wgmma(dot, bool(feeds[dot]))
         elif target.has_tcgen05 and not (obstacle := blackwell.tcgen05_obstacle(dot)):
             blackwell.use_tcgen05(dot)
@@ -77,7 +77,7 @@ def tensor_core_obstacle(dot: tt.Dot, target: GpuTarget) -> str | None:
     return None
 
 
-def _wgmma_obstacle(dot: tt.Dot) -> str | None:
+def wgmma_obstacle(dot: tt.Dot) -> str | None:
     element, shape = dot.a.type.element, share_of(dot.result)
     if len(shape) != 2:
         return "takes no batches"
@@ -85,7 +85,7 @@ def _wgmma_obstacle(dot: tt.Dot) -> str | None:
         return "takes no f64"
     if threads_of(dot.result.type).warps % _WARP_GROUP:
         return "needs a multiple of 4 warps"
-    if shape[0] < _WGMMA_ROWS or shape[1] < 8 or dot.a.type.shape[1] * element.bits < INSTRUCTION_K_BITS:
+    if shape[0] < WGMMA_ROWS or shape[1] < 8 or dot.a.type.shape[1] * element.bits < INSTRUCTION_K_BITS:
         return f"needs a tile of at least 64x8x{INSTRUCTION_K_BITS // element.bits}"
     if element in FP8 and dot.c.type.element is f32 and dot.max_num_imprecise_acc < 32:
         return "adds at least 32 products imprecisely, more than max_num_imprecise_acc allows"
@@ -104,7 +104,7 @@ def _use_wgmma(dot: tt.Dot, feeds_dot: bool) -> None:
     if _wants_registers(dot):
         a = convert(b, dot.a, DotOperand(0, mma, 32 // dot.a.type.element.bits))
     else:
-        a = shared_operand(dot, 0, _WGMMA_ROWS)
+        a = shared_operand(dot, 0, WGMMA_ROWS)
     product = b(
         ttng.WarpGroupDot,
         a,

@@ -27,6 +27,7 @@ def _layout_steps(options: Options) -> list[str | Step]:
         "coalesce",
     ]
     steps += ["accelerate-amd-matmul"] * bool(not target.is_nvidia and lookup("accelerate-amd-matmul"))
+    steps += ["transpose-dots"] * target.has_wgmma
     steps += ["accelerate-matmul", "optimize-dot-operands"]
     steps += ["promote-lhs-to-tmem", "remove-tmem-tokens"] * target.has_tcgen05
     steps += [f"remove-layout-conversions{staged}"]
@@ -87,6 +88,13 @@ PASSES = (
         aliases=("tritongpu-accelerate-matmul",),
         needs=_COALESCED,
         target="gpu",
+    ),
+    PassInfo(
+        "transpose-dots",
+        "gpu.transpose_dots:run",
+        "Swap a dot's operands where wgmma could not read an 8-bit or 32-bit B as it lies in memory.",
+        needs=_COALESCED,
+        target="nvidia",
     ),
     PassInfo(
         "optimize-dot-operands",

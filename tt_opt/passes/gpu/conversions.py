@@ -11,6 +11,15 @@ def unconverted(value: Value) -> Value:
     return value
 
 
+def sole_source(value: Value) -> Value | None:
+    """Like `unconverted`, but None unless each value on the way has just one use."""
+    while len(value.uses()) == 1:
+        if not isinstance(value.op, ttg.ConvertLayout):
+            return value
+        value = value.op.src
+    return None
+
+
 def convert(b: Builder, value: Value, encoding: Encoding | None) -> Value:
     """`value` in a layout. A scalar stays as it is."""
     if not value.type.is_tensor or value.type.encoding is encoding:

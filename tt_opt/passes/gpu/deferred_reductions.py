@@ -17,7 +17,7 @@ from tt_opt.dialects.encodings import Slice
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Shape, Type, i32
-from tt_opt.passes.gpu.conversions import convert, unconverted
+from tt_opt.passes.gpu.conversions import convert, sole_source, unconverted
 from tt_opt.passes.gpu.propagation import reshaped
 from tt_opt.targets.options import Options
 
@@ -50,22 +50,12 @@ def defer_reductions(function: tt.Func, rescaled: bool) -> None:
                 _defer(loop, index, found)
 
 
-def _only_for_this(value: Value) -> Value | None:
-    """What a value was converted from, if nothing else uses it on the way."""
-    while len(value.uses()) == 1:
-        if value is unconverted(value):
-            return value
-        assert value.op is not None
-        value = value.op.operands[0]
-    return None
-
-
 def _accumulation(loop: scf.For, index: int) -> Accumulation | None:
-    total, carried = _only_for_this(loop.yielded[index]), loop.carried[index]
+    total, carried = sole_source(loop.yielded[index]), loop.carried[index]
     combine = total and total.op
     if combine is None or not (type(combine) in _IDENTITIES or isinstance(combine, _IDEMPOTENT)):
         return None
-    lhs, rhs = map(_only_for_this, combine.operands)
+    lhs, rhs = map(sole_source, combine.operands)
     for earlier, part in ((lhs, rhs), (rhs, lhs)):
         reduce = part and part.defined_by(tt.Reduce)
         if not (earlier and reduce and reduce.parent is loop.body and _can_defer(reduce, combine)):
@@ -74,7 +64,7 @@ def _accumulation(loop: scf.For, index: int) -> Accumulation | None:
             return Accumulation(reduce, combine, None)
         if isinstance(combine, arith.AddF) and isinstance(earlier.op, arith.MulF):
             for scaled, factor in (earlier.op.operands, earlier.op.operands[::-1]):
-                if _only_for_this(scaled) is carried:
+                if sole_source(scaled) is carried:
                     return Accumulation(reduce, combine, factor)
     return None
 

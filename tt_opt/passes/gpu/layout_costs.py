@@ -88,7 +88,7 @@ def conversion_cost(shape: Shape, element_bytes: int, source: Encoding, target: 
     kind = conversion.travel(before, after)
     stored, loaded = _words(before, element_bytes), _words(after, element_bytes)
     if kind == conversion.REGISTERS:
-        return RENAMING * (1 + len(after.register))
+        return RENAMING * (1 + len(after.register) + log2(element_bytes))
     if kind == conversion.CLUSTER:
         return ACROSS_CTAS + stored + loaded
     if is_staged:
