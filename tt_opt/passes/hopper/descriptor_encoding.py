@@ -8,7 +8,7 @@ from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import FunctionType, TensorDescType, Type
 from tt_opt.passes.gpu.blocked import row_major
-from tt_opt.passes.gpu.shared_layouts import nvmma_layout
+from tt_opt.passes.gpu.shared_layouts import nvmma_layout, prefer_shared_layout
 from tt_opt.passes.loops.transport import DESCRIPTOR_LOADS, with_rank
 from tt_opt.targets.options import Options
 
@@ -36,6 +36,9 @@ def run(module: Module, options: Options) -> None:
             encoding = _choose(family[value])
             for member in family[value]:
                 member.type = member.type.with_encoding(encoding)
+    for op in ops:
+        if isinstance(op, DESCRIPTOR_LOADS) and isinstance(layout := op.operands[0].type.encoding, NvmmaShared):
+            prefer_shared_layout(op.result, with_rank(layout, op.result.type.rank))  # Then it is read where it lands.
     for function in module.functions:
         if function.region.blocks:
             returns = function.find(tt.Return)

@@ -102,8 +102,10 @@ def _limits(op: tt.Load | tt.Store, bounds: LaunchBounds) -> list[Poly | None]:
     """For each dimension, how many of the tile's indices are in bounds."""
     access = bounds.access
     box = access.box(op.mask, op.ptr.type.shape)
-    if not box.is_box or box.conditions or any(box.lower):
-        raise Unsuitable("its mask is more than an upper bound on each index")
+    if not box.is_box or box.conditions:
+        raise Unsuitable("its mask is more than bounds on each index")
+    for lower in [lower for lowers in box.lower for lower in lowers]:
+        bounds.require(-bounds.of(lower).high, "its mask cuts off the start of a tile")
     limits = [list(uppers) for uppers in box.upper]
     for span in dict.fromkeys([*access.affine(op.ptr).spans, *box.spans]):
         dims = wrapped_dims(op.ptr, span, access)

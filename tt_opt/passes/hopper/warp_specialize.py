@@ -30,6 +30,7 @@ from tt_opt.passes.loops.transport import in_place_buffers
 from tt_opt.targets.options import Options
 
 _WARP_GROUP = 4
+_MOST_SLOTS = 8
 
 
 class Ring(NamedTuple):
@@ -58,11 +59,11 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
 
 def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
     share = share_out(plan, warps // _WARP_GROUP)
+    channels = _deepened(plan, share.spare_bytes)
     plan.loops[0].remark(
-        f"a producer warp loads this loop's tiles into {max(channel.depth for channel in plan.channels)} slots; "
+        f"a producer warp loads this loop's tiles into {max(channel.depth for channel in channels)} slots; "
         f"the consumers have {share.consumer_registers} registers, with {share.ctas} CTA(s) per multiprocessor"
     )
-    channels = _deepened(plan, share.spare_bytes)
     special, _ = split_off_loads(kernel, plan._replace(channels=channels), warps)
     special.requested_registers = (share.producer_registers,)
     special.actual_registers = (share.consumer_registers, share.producer_registers)
@@ -115,14 +116,20 @@ def _gather_work(kernel: tt.Func) -> list[Op]:
 
 
 def _deepened(plan: Plan, spare_bytes: int) -> list[Channel]:
-    """A tile that stays for a whole program gets a second slot if there is room, for the next program's."""
+    """Memory that would lie idle hides more latency. The stages that were asked for are only the least.
+
+    First a tile that stays for a whole program gets a slot for the next program's, and the stores a second piece.
+    """
     channels = []
     for channel in plan.channels:
         if channel.depth == 1 and channel.transfers[0].loads[0].enclosing(scf.For) and channel.bytes <= spare_bytes:
             spare_bytes -= channel.bytes
             channel = channel._replace(depth=2)
         channels.append(channel)
-    return channels
+    in_loops = [channel for channel in plan.channels if channel.depth > 1]
+    stage_bytes = sum(channel.bytes // channel.depth for channel in in_loops)
+    more = max(0, min((spare_bytes - plan.staging_bytes) // stage_bytes, _MOST_SLOTS - in_loops[0].depth))
+    return [new._replace(depth=new.depth + more) if old.depth > 1 else new for new, old in zip(channels, plan.channels)]
 
 
 def _allocate(b: Builder, channel: Channel, warps: int) -> Ring:
