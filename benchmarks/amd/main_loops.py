@@ -13,8 +13,17 @@ import tt_opt
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
-from corpus_cases import cases
+from corpus_cases import Case, case, cases
 from triton_oracle import Refused, compile_case
+
+# Corpus kernels with the blocks that are used in production: the last constants of the signature, and the warps.
+LARGE = [
+    ("matmul_f16", "128,128,64", 4),
+    ("matmul_f16", "256,128,64", 8),
+    ("matmul_bf16_b_transposed", "256,256,32", 8),
+    ("flash_forward", "128,128,64", 4),
+    ("flash_forward_causal_bf16_large_tile", "128,128,64", 8),
+]
 
 
 class Loop(NamedTuple):
@@ -69,20 +78,29 @@ def main_loop(assembly: str) -> Loop | None:
     return Loop(len(opcodes), opcodes.count("s_barrier"), registers, spilled)
 
 
+def workloads() -> list[tuple[str, Case]]:
+    found = [(c.name, c) for c in cases() if c.name.startswith(("matmul", "flash"))]
+    for name, blocks, warps in LARGE:
+        small = case(name)
+        signature = f"{small.spec['signature'].rsplit(',', 3)[0]},{blocks}"
+        spec = small.spec | {"signature": signature, "num_warps": warps, "num_stages": 2}
+        found.append((f"{name[:25]} {blocks}", Case(small.folder, spec)))
+    return found
+
+
 def main(arch: str) -> None:
     pairs = []
     print(f"{'ours / Triton':38}", *(f"{name:>13}" for name in Loop._fields))
-    for case in cases():
-        if not case.name.startswith(("matmul", "flash")):
-            continue
+    for label, workload in workloads():
         try:
-            theirs = main_loop(compile_case(case, arch).asm["amdgcn"])
+            stages = compile_case(workload, arch).asm
         except Refused:
             continue
-        ours = theirs and main_loop(tt_opt.compile(case.ttir, arch=arch, **case.options).asm["amdgcn"])
+        theirs = main_loop(stages["amdgcn"])
+        ours = theirs and main_loop(tt_opt.compile(stages["source"], arch=arch, **workload.options).asm["amdgcn"])
         if ours and theirs:
             pairs.append((ours, theirs))
-            print(f"{case.name:38}", *(f"{a:6} /{b:5}" for a, b in zip(ours, theirs)), flush=True)
+            print(f"{label:38}", *(f"{a:6} /{b:5}" for a, b in zip(ours, theirs)), flush=True)
     for index, name in enumerate(Loop._fields):
         ratios = [ours[index] / theirs[index] for ours, theirs in pairs if ours[index] and theirs[index]]
         mean = f"; geometric mean {geometric_mean(ratios):.2f}" if ratios else ""

@@ -63,3 +63,20 @@ tt.func @loop(%p: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32) {
   }
   tt.return
 }
+
+// A flattened nest starts with poison, which takes nothing from what is known.
+// CHECK-LABEL: @flattened
+// CHECK: %at: contiguity = [16], divisibility = [16]
+tt.func @flattened(%n: i32, %restart: i1) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %range = tt.make_range {start = 0 : i32, end = 16 : i32} : tensor<16xi32>
+  %step = arith.constant dense<16> : tensor<16xi32>
+  %nothing = ub.poison : tensor<16xi32>
+  %end = scf.for %i = %zero to %n step %one iter_args(%before = %nothing) -> (tensor<16xi32>) : i32 {
+    %at = arith.select %restart, %range, %before : tensor<16xi32>
+    %next = arith.addi %at, %step : tensor<16xi32>
+    scf.yield %next : tensor<16xi32>
+  }
+  tt.return
+}

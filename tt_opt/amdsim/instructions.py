@@ -54,7 +54,7 @@ def compile_line(line: str, symbols: Symbols) -> Step | None:
 def _each(function: Callable[..., Any], type: Type) -> Callable[..., Any]:
     if type.kind != "vector":
         return function
-    return lambda *operands: list(map(function, *(x if isinstance(x, list) else [x] * type.count for x in operands)))
+    return lambda *operands: list(map(function, *(x if isinstance(x, list) else [x] * type.length for x in operands)))
 
 
 def _arithmetic(name: str, reader: Reader) -> Compiled:
@@ -109,7 +109,7 @@ def _insert_element(reader: Reader) -> Compiled:
 
 def _shuffle_vector(reader: Reader) -> Compiled:
     first, second, mask = reader.operands()
-    picks = [pick % (2 * first.type.count) for pick in mask.number]
+    picks = [pick % (2 * first.type.length) for pick in mask.number]
     return lambda a, b: list(map((a + b).__getitem__, picks)), [first, second]
 
 

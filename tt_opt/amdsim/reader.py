@@ -142,7 +142,7 @@ class Reader:
             if self.accept("to"):
                 self.type()
         self.take()
-        return [number] * type.count if name == "splat" else number
+        return [number] * type.length if name == "splat" else number
 
 
 def offsets_into(type: Type, indices: list[Operand]) -> list[tuple[Operand, int, int]]:

@@ -19,7 +19,7 @@ class Type(NamedTuple):
     kind: str  # "int", "ptr", a float's name, "vector", "array", "struct" or "void".
     bits: int = 0
     parts: tuple[Type, ...] = ()  # The members of a struct, or the one element type.
-    count: int = 0
+    length: int = 0
     space: int = 0
 
     @property
@@ -28,13 +28,13 @@ class Type(NamedTuple):
 
     @property
     def members(self) -> tuple[Type, ...]:
-        return self.parts if self.kind == "struct" else self.parts * self.count
+        return self.parts if self.kind == "struct" else self.parts * self.length
 
     @property
     def size(self) -> int:
         if self.kind == "struct":
             return self.offset_of(len(self.parts))
-        return self.parts[0].size * self.count if self.kind == "array" else (self.bits + 7) // 8
+        return self.parts[0].size * self.length if self.kind == "array" else (self.bits + 7) // 8
 
     @property
     def alignment(self) -> int:
@@ -100,7 +100,7 @@ def from_bytes(rows: Array, type: Type) -> Any:
         return np.ascontiguousarray(rows).view(dtype_of(type))[:, 0]
     whole = np.array([int.from_bytes(row.tobytes(), "little") for row in rows], object)
     if type.kind == "vector":
-        return [wrap(whole >> index * element.bits, element) for index in range(type.count)]
+        return [wrap(whole >> index * element.bits, element) for index in range(type.length)]
     return wrap(whole, type)
 
 

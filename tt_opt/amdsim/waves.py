@@ -124,6 +124,7 @@ INTRINSICS: dict[str, Callable[..., Array]] = {
     "mbcnt.hi": _count_below(32),
     **{f"workitem.id.{axis}": lambda group, axis=axis: group.thread * (axis == "x") for axis in "xyz"},
     **{f"workgroup.id.{axis}": lambda group, at=at: group.thread * 0 + group.id[at] for at, axis in enumerate("xyz")},
+    "readsteadycounter": lambda group: np.full(len(group.thread), group.steps, np.uint64),
     "implicitarg.ptr": lambda group: np.full(len(group.thread), group.hidden_arguments, np.uint64),
 }
 

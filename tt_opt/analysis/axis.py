@@ -21,6 +21,7 @@ class AxisAnalysis:
     def __init__(self, root: Op) -> None:
         self._facts: dict[Value, AxisInfo] = {}
         self._joined: dict[Value, AxisInfo] = {}  # For a block argument, all that has flowed into it.
+        self._undefined: set[Value] = set()  # Arguments into which only poison has flowed.
         functions = [root] if isinstance(root, tt.Func) else [op for op in root.regions[0].block if op.regions]
         self._calls: dict[str, list[tt.Call]] = {}
         if len(functions) > 1:
@@ -81,7 +82,10 @@ class AxisAnalysis:
             op = op.next
 
     def _visit_op(self, op: Op) -> None:
-        rule, result = rule_for(op.__class__), op.results[0]
+        rule, result = rule_for(op), op.results[0]
+        if isinstance(op, arith.Select) and not op.condition.type.is_tensor and self._undefined:
+            self._choose(op, [[op.true_value], [op.false_value]])
+            return
         info = rule(op, result.type, *[self[value] for value in op.operands]) if rule else unknown(result.type)
         for other in op.results[1:]:
             self._facts[other] = info if other.type is result.type else unknown(other.type)
@@ -132,13 +136,16 @@ class AxisAnalysis:
         is_unsigned = "unsignedCmp" in loop.attrs and min(lower.bounds.low, upper.bounds.low) < 0
         return uniform(loop.induction.type, divisibility, any_value(loop.induction.type) if is_unsigned else bounds)
 
+    def _is_defined(self, value: Value) -> bool:
+        return not isinstance(value.op, ub.Poison) and value not in self._undefined
+
     def _copy(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
         for source, target in zip(sources, targets):
             self._facts[target] = self[source]
 
     def _choose(self, op: Op, alternatives: list[list[Value]]) -> None:
         for result, sources in zip(op.results, zip(*alternatives)):
-            infos = [self[source] for source in sources if not isinstance(source.op, ub.Poison)]
+            infos = [self[source] for source in sources if self._is_defined(source)]
             self._record(result, either(result.type, infos[0], infos[-1]) if infos else unknown(result.type), op)
 
     def _flow(self, sources: Sequence[Value], targets: Sequence[Value]) -> bool:
@@ -146,9 +153,11 @@ class AxisAnalysis:
         changed = False
         for source, target, new in zip(sources, targets, [self[source] for source in sources]):
             old = self._joined.get(target)
-            if isinstance(source.op, ub.Poison) or new == old:
+            if not self._is_defined(source):
+                self._undefined.update([] if old else [target])
                 continue
-            if old is not None:
+            self._undefined.discard(target)
+            if old is not None and new != old:
                 bounds = axis_bounds.widened(old.bounds, new.bounds, target.type)
                 new = either(target.type, old, new)._replace(bounds=bounds)
             if new != old:
@@ -162,6 +171,8 @@ def _with_hints(info: AxisInfo, value: Value, attrs: dict[str, Any]) -> AxisInfo
     contiguity, divisibility, constancy = (read_hint(attrs, name, len(sizes)) for name in HINTS)
     if info.constant is not None:
         return info
+    if isinstance(value.op, arith.RemSI) and value.type.is_tensor and max(*info.contiguity, *contiguity) == 1:
+        divisibility = contiguity  # The promise is about the starts of runs, which we could not prove to be runs.
     return info._replace(
         contiguity=tuple(map(max, info.contiguity, map(min, contiguity, sizes))),
         divisibility=tuple(map(max, info.divisibility, divisibility)),

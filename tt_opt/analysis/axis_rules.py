@@ -110,10 +110,9 @@ def _rule(*kinds: type[Op]) -> Callable[[Rule], Rule]:
     return register
 
 
-@cache
-def rule_for(kind: type[Op]) -> Rule | None:
+def rule_for(op: Op) -> Rule | None:
     """The `function(op, result type, *operand facts)` that gives the facts of each result."""
-    return _RULES.get(kind) or (_elementwise if kind.traits & ELEMENTWISE and kind.traits & PURE else None)
+    return _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)
 
 
 def _elementwise(op: Op, type: Type, *operands: AxisInfo) -> AxisInfo:

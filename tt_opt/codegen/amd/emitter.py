@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tt_opt.codegen.amd import printing
 from tt_opt.codegen.gpu.emitter import Emitter, Rules, Values, lowers
-from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bytes_of
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bits_of, bytes_of
 from tt_opt.codegen.llvm.function import Typed
 from tt_opt.codegen.llvm.spelling import constant
 from tt_opt.dialects import arith, tt
@@ -17,11 +17,11 @@ amd_lowers = Rules(lowers)
 
 LDS, LDS_POINTER = "@tt$shared", "ptr addrspace(3)"
 _ZEROS = "@tt$zeros"
-_SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
+SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 # The DPP controls that XOR a lane's number: permutations of four lanes, and a rotation by half a row of 16.
 _DPP_FOR_XOR = {1: 0b10_11_00_01, 2: 0b01_00_11_10, 3: 0b00_01_10_11, 7: 0x141, 8: 0x128, 15: 0x140}
-_TRANSCENDENTAL = {
+_TRANSCENDENTAL: dict[type[Op], str] = {
     math_ops.Exp: "exp2",
     math_ops.Exp2: "amdgcn.exp2",
     math_ops.Log: "log",
@@ -106,7 +106,7 @@ class AmdEmitter(Emitter):
 
     def add_shared(self, address: str, type: str, condition: str) -> None:
         with self.only_if(condition):
-            self.value(f"atomicrmw add {' '.join(self._in_lds(address))}, {type} 1 {_SCOPES['cta']}monotonic")
+            self.value(f"atomicrmw add {' '.join(self._in_lds(address))}, {type} 1 {SCOPES['cta']}monotonic")
 
     def _streaming(self, op: tt.Load | tt.Store) -> str:
         return f", !nontemporal {self.line_table.node('!{i32 1}')}" if op.cache == "cs" else ""
@@ -127,37 +127,38 @@ class AmdEmitter(Emitter):
     def atomic_width(self, op: tt.Atomic) -> int:
         return 2 if isinstance(op, tt.AtomicRMW) and op.kind == "fadd" and op.value.type.element.bits == 16 else 1
 
+    def to_memory(self, type: str, value: str) -> str:
+        """As an integer of whole bytes."""
+        return self.resize(f"i{bits_of(type)}", self.to_integer(type, value), f"i{8 * bytes_of(type)}")
+
+    def from_memory(self, type: str, value: str) -> str:
+        return self.from_integer(type, self.resize(f"i{8 * bytes_of(type)}", value, f"i{bits_of(type)}"))
+
     def atomic(self, op: tt.Atomic, pointer: str, operands: Sequence[Values], condition: str) -> Values:
         element, count = self.spell(op.result.type), len(operands[0])
-        size, ordering = bytes_of(element) * count, _SCOPES[op.scope] + _ORDERINGS[op.sem]
+        size, ordering = bytes_of(element) * count, SCOPES[op.scope] + _ORDERINGS[op.sem]
         kind = op.kind if isinstance(op, tt.AtomicRMW) else "cas"
-        if op.result.type.element.is_float and kind in ("max", "min"):
-            kind = f"f{kind}"
-        if kind[0] == "f" and element == "i8":
+        is_arithmetic = op.result.type.element.is_float and kind in ("fadd", "max", "min")
+        if is_arithmetic and element == "i8":
             raise op.error(f"{self.gpu.arch} has no atomic arithmetic on {op.result.type.element}")
-        bits = _moved_type(size) if size < 8 else "i64"
-        type = bits if kind[0] != "f" else element if count == 1 else f"<{count} x {element}>"
+        if is_arithmetic:
+            kind, type = f"f{kind[-3:]}", element if count == 1 else f"<{count} x {element}>"
+            given = [operands[0][0] if count == 1 else self.vector(element, operands[0], count)]
+        else:
+            type, given = f"i{8 * size}", [self.to_memory(element, value) for (value,) in operands]
+        listed = ", ".join([f"{GLOBAL_POINTER} {pointer}", *(f"{type} {value}" for value in given)])
 
         def update() -> Values:
-            if kind[0] == "f":
-                given = [operands[0][0] if count == 1 else self.vector(element, operands[0], count)]
-            else:
-                given = [
-                    self.cast("zext", f"i{op.result.type.element.bits}", self.to_integer(element, x), bits)
-                    for (x,) in operands
-                ]
-            listed = ", ".join([f"{GLOBAL_POINTER} {pointer}", *(f"{type} {value}" for value in given)])
             if kind != "cas":
                 return [self.value(f"atomicrmw {kind.replace('exch', 'xchg')} {listed} {ordering}, align {size}")]
-            pair = self.value(
-                f"cmpxchg {listed} {ordering} {'acquire' if 'acq' in op.sem else 'monotonic'}, align {size}"
-            )
+            on_failure = "acquire" if "acq" in op.sem else "monotonic"
+            pair = self.value(f"cmpxchg {listed} {ordering} {on_failure}, align {size}")
             return [self.pure(f"extractvalue {{{type}, i1}} {pair}, 0")]
 
         (old,) = self.when(condition, [type], update, ["zeroinitializer"])
-        if kind[0] == "f":
-            return self.elements(old, element, count) if count > 1 else [old]
-        return [self.from_integer(element, self.resize(bits, old, f"i{op.result.type.element.bits}"))]
+        if count > 1:
+            return self.elements(old, element, count)
+        return [old if is_arithmetic else self.from_memory(element, old)]
 
     # Numbers and text.
 

@@ -50,6 +50,12 @@ def _exact(value: object) -> object:
 
 def _visit_region(region: Region, outer: Known) -> None:
     """A block sees the entry block's values, and those of its predecessor if it has only one."""
+    if len(region.blocks) == 1:
+        size = len(outer)
+        _visit_block(region.block, outer)
+        for _ in range(len(outer) - size):
+            outer.popitem()
+        return
     predecessors: dict[Block, list[Block]] = {}
     for block in region.blocks:
         for successor in block.last.successors if block.last else ():
