@@ -119,7 +119,13 @@ def test_every_syntax_holds_the_same_module(release):
 
 def test_a_release_that_lacks_an_op_is_refused():
     module = parse((SAMPLES[0].parent / "tensors.3.6.mlir").read_text())
-    with pytest.raises(CompileError, match="Triton 3.9 has no tt.make_tensor_ptr; Triton 3.2 to 3.7 have it"):
+    with pytest.raises(CompileError, match="Triton 3.9 has no tt.advance; Triton 3.2 to 3.7 have it"):
         print_module(module, version="3.9")
     with pytest.raises(CompileError, match="no syntax for Triton 2.0"):
         print_module(module, version="2.0")
+
+
+def test_a_mask_is_named_from_3_9_on():
+    module = parse("rocdl.sched.barrier valu|salu")
+    assert "rocdl.sched.barrier valu|salu" in print_module(module)
+    assert "rocdl.sched.barrier 6" in print_module(module, version="3.8")

@@ -64,7 +64,7 @@ class BufferLoadToLocal(BufferAccess, ttg.TokenOp):
     name = "amdg.buffer_load_to_local"
     syntax = (
         "$ptr[$offsets] (? mask = $mask ?) (? other = $other ?) (? stride = $stride ?) (? cacheModifier = $cache ?)"
-        " into $dst {attrs} : ptr_type($ptr)[type($offsets)] type($other) -> memdesc_type($dst)"
+        " into $dst {attrs} : type($ptr)[type($offsets)] type($other) -> type($dst)"
     )
     dst = Operand(IN_SHARED, writes=SHARED)
     ptr = Operand(POINTER, reads=GLOBAL)

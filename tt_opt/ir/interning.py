@@ -1,6 +1,10 @@
 """Immutable values that exist once each, so that equality is `is` and anything derived from them can be cached."""
 
-from typing import Any, ClassVar, Self, dataclass_transform
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
 @dataclass_transform(eq_default=False, frozen_default=True)
@@ -49,3 +53,8 @@ class Interned:
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**(self.fields() | changes))
+
+
+def per_class(function: FunctionT) -> FunctionT:
+    """`functools.cache` for a function of a class, which mypy does not take for hashable."""
+    return cast(FunctionT, cache(function))

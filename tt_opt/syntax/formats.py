@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tt_opt.ir.attributes import Opaque
@@ -22,6 +21,7 @@ from tt_opt.ir.fields import (
     OptionsAttr,
     RegionField,
 )
+from tt_opt.ir.interning import per_class
 from tt_opt.ir.types import TOKEN, Type
 from tt_opt.syntax.cursor import WORD
 from tt_opt.syntax.draft import Draft
@@ -324,7 +324,7 @@ class Optionals(Element):
         return "".join([group.write(printer, op) for _, anchor, group in self.groups if anchor.is_set(op)])
 
 
-@cache
+@per_class
 def compile_syntax(kind: type[Op], syntax: str) -> Sequence:
     pieces = iter(_PIECE.findall(syntax if syntax.startswith("(") else " " + syntax))
     return _sequence(kind, pieces, set())
@@ -366,7 +366,10 @@ def _element(kind: type[Op], piece: str, written: set[str]) -> Element:
         if isinstance(field, Attr):
             written.add(field.spelling)
             return Attribute(field)
-        return Body(field) if isinstance(field, RegionField) else Values(field)
+        if isinstance(field, RegionField):
+            return Body(field)
+        assert isinstance(field, OperandField)
+        return Values(field)
     directive, _, subject = piece.rstrip(")").partition("(")
     if not subject:
         return Literal(piece)

@@ -100,7 +100,7 @@ def _parser() -> Lark:
     from lark import Lark
 
     grammar = next(path for path in _GRAMMARS if path.exists()).read_text(encoding="utf-8")
-    starts = ["file", "region", "attribute", "location"]
+    starts = ["file", "attribute", "location"]
     return Lark(grammar, parser="lalr", start=starts, transformer=_Outliner(), cache=_table_file())
 
 

@@ -21,7 +21,7 @@ from tt_opt.syntax.files import find_mistake, normalise, refuse_log
 from tt_opt.syntax.formats import Element, compile_syntax
 from tt_opt.syntax.forms import adopt, form_of
 from tt_opt.syntax.generic import GENERIC
-from tt_opt.syntax.grammar import FileOutline, GrammarError, RegionOutline, Statement, parse_rule
+from tt_opt.syntax.grammar import BlockOutline, FileOutline, GrammarError, RegionOutline, Statement, parse_rule
 from tt_opt.syntax.migration import upgrade
 from tt_opt.syntax.numbers import LiteralError
 from tt_opt.syntax.properties import to_plain
@@ -72,7 +72,7 @@ class Parser(Cursor):
         self.op_position = Position(source, 0)
 
     def module(self) -> Module:
-        outline: FileOutline = self._outline("file", 0, len(self.text))
+        outline = self._outline()
         if not outline.statements:
             raise self.error("the file is empty: it holds no IR", 0)
         self.define_aliases(outline)
@@ -86,9 +86,9 @@ class Parser(Cursor):
         module.release = self.evidence.release
         return module
 
-    def _outline(self, rule: str, start: int, end: int) -> Any:
+    def _outline(self) -> FileOutline:
         try:
-            return parse_rule(rule, " " * start + self.text[start:end])
+            return parse_rule("file", self.text)
         except GrammarError as error:
             self.offset = error.offset
             if not error.found:
@@ -268,7 +268,7 @@ class Parser(Cursor):
         """`arguments` are the entry block's, if the op's own text names them. `implied` may be left off its end."""
         if not self.sees("{"):
             raise self.expected("'{' to begin a region")
-        outline = self._regions.get(self.offset) or self._outline("region", self.offset, self.group_end(self.offset))
+        outline = self._regions.get(self.offset) or self._dictionary_as_region()
         if self._depth >= MAX_NESTING:
             raise self.error(f"regions are nested more than {MAX_NESTING} deep")
         outer = self._scope, self._regions, self.end, self.op_position
@@ -287,6 +287,14 @@ class Parser(Cursor):
             block.insert(implied.build()).position = self.op_position
         self.move(outline.end)
         return region
+
+    def _dictionary_as_region(self) -> RegionOutline:
+        """Braces that hold one bare word or nothing look like a dictionary to the grammar."""
+        start, end = self.offset, self.group_end(self.offset)
+        self.expect("{")
+        blocks = [] if self.sees("}") else [BlockOutline(None, [Statement(self.offset, end - 1)])]
+        self.offset = start
+        return RegionOutline(start, end, blocks)
 
     def _labelled_block(self, label: Statement) -> Block:
         self.offset, self.end = label.start, label.end

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 from typing import Any
 
 from tt_opt.dialects import arith, tt
@@ -23,6 +22,7 @@ from tt_opt.ir.fields import (
     SymbolAttr,
     TaggedEnumAttr,
 )
+from tt_opt.ir.interning import per_class
 from tt_opt.ir.types import FloatType, IntType, Type
 from tt_opt.syntax.numbers import LiteralError
 
@@ -36,7 +36,7 @@ _EXPECTATIONS = {
 }
 
 
-@cache
+@per_class
 def declared(kind: type[Op]) -> dict[str, Attr[Any]]:
     """By the name in the text."""
     return {field.spelling: field for field in kind.attr_fields.values()}

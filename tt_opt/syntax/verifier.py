@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 from tt_opt.dialects import ttg
@@ -11,6 +10,7 @@ from tt_opt.ir.constraints import require_alike, require_types
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.dominance import dominator_tree
 from tt_opt.ir.fields import REQUIRED
+from tt_opt.ir.interning import per_class
 from tt_opt.ir.traits import ISOLATED, SAME_SHAPE, SAME_TYPE, TERMINATOR
 from tt_opt.syntax.formats import writes_results
 from tt_opt.syntax.layout_rules import Launch, type_fault
@@ -34,7 +34,7 @@ def verify_inputs(op: Op) -> None:
                 )
 
 
-@cache
+@per_class
 def _required_attributes(kind: type[Op]) -> list[str]:
     return [field.spelling for field in kind.attr_fields.values() if field.default is REQUIRED]
 

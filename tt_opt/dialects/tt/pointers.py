@@ -1,6 +1,7 @@
 """Global memory through pointers and block pointers."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from tt_opt.dialects.tt.enums import ATOMIC_KINDS, CACHE_MODIFIERS, EVICTION_POLICIES, PADDINGS, SCOPES, SEMANTICS
 from tt_opt.ir.constraints import (
@@ -12,6 +13,7 @@ from tt_opt.ir.constraints import (
     INTS,
     POINTER,
     POINTERS,
+    Constraint,
     require_alike,
     require_count,
     require_permutation,
@@ -94,7 +96,7 @@ class Atomic(Op):
     ptr = Operand(POINTERS, reads=GLOBAL, writes=GLOBAL)
     sem = EnumAttr(SEMANTICS)
     scope = EnumAttr(SCOPES)
-    gives = (DATA,)
+    gives: ClassVar[tuple[Constraint, ...]] = (DATA,)
 
     def infer_types(self) -> Sequence[Type]:
         return [self.operands[1].type]
