@@ -8,7 +8,6 @@ file. Everything runs in a scratch folder that has `examples/` and `bin/`.
 import re
 import shutil
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -38,7 +37,10 @@ def script(page):
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (tmp_path / "bin").symlink_to(sysconfig.get_path("scripts"))
+    (tmp_path / "bin").mkdir()
+    for command in (ROOT / "bin").iterdir():  # These use the environment of the tests, and make none of their own.
+        (tmp_path / "bin" / command.name).write_text(f'#!/bin/sh\nexec {command.name} "$@"\n')
+        (tmp_path / "bin" / command.name).chmod(0o755)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     return tmp_path

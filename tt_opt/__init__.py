@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tt_opt.ir.diagnostics import CompileError
     from tt_opt.passes.registry import register_pass
     from tt_opt.runtime.arguments import ArgumentError, LaunchError
-    from tt_opt.runtime.kernel import Kernel, compile
+    from tt_opt.runtime.kernel import Kernel, compile, tune
     from tt_opt.syntax import parse, print_module, verify
     from tt_opt.targets.options import Options
 
@@ -24,6 +24,7 @@ __all__ = [
     "print_module",
     "register_pass",
     "run_passes",
+    "tune",
     "verify",
 ]
 
@@ -38,6 +39,7 @@ _HOMES = {
     "print_module": "syntax",
     "register_pass": "passes.registry",
     "run_passes": "compiler",
+    "tune": "runtime.kernel",
     "verify": "syntax",
 }
 

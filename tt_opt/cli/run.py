@@ -29,6 +29,7 @@ from tt_opt.compiler.settings import checked
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
 from tt_opt.syntax import read_source
+from tt_opt.targets.options import Options
 
 
 @click.command("tt-run", cls=Command)
@@ -39,6 +40,7 @@ from tt_opt.syntax import read_source
 @click.option("--output-dir", "-o", type=click.Path(file_okay=False), metavar="DIR", help="Write arg<i>.npy here.")
 @click.option("--metadata", type=FILE, metavar="FILE.json", help="Makes FILE a PTX file, which this describes.")
 @click.option("--stats", is_flag=True, help="With sim: instructions, sectors and bank conflicts by source line.")
+@click.option("--tune", is_flag=True, help="With cuda: first find the fastest warps, stages and passes.")
 @compile_options
 def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: str | None, **flags: Any) -> None:
     """Run the kernel in FILE. The input files stay as they are; without --output-dir, changed buffers are shown.
@@ -90,6 +92,8 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     device, options = flags["device"], checked(options_from(flags))
     if flags["stats"] and device != "sim":
         raise click.UsageError("--stats needs --device sim")
+    if flags["tune"] and device != "cuda":
+        raise click.UsageError("--tune needs --device cuda")
     if flags["metadata"]:
         if device != "sim":
             raise click.UsageError("a PTX file with --metadata runs only with --device sim")
@@ -104,6 +108,7 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         request = Request(
             options, flags["signature"], default_target="cpu" if device == "cpu" else "gpu", device=device
         )
+        request = _tuned(source, request, grid, values) if flags["tune"] else request
         artifacts = Job(source, request, flags["explain"]).compile()
 
     def last_words(signal: str) -> int:
@@ -125,6 +130,18 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     else:
         with on_fatal_signal(last_words):
             runtime.Launcher(artifacts)(grid, values)
+
+
+def _tuned(source: Source, request: Request, grid: tuple[int, int, int], values: list[Any]) -> Request:
+    from tt_opt.runtime import cuda_bench, tuning
+
+    def build(options: Options) -> Artifacts:
+        return Job(source, request._replace(options=options), False).compile()
+
+    given = request.options._replace(arch=request.options.arch or cuda_bench.current_arch())
+    with cuda_bench.gpu_bench(grid, values) as bench:
+        best = tuning.best_options(build, given, bench, lambda line: click.echo(line, err=True))
+    return request._replace(options=best)
 
 
 def _stray_access(source: Source, what: str) -> CompileError:

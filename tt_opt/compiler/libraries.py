@@ -1,7 +1,6 @@
 """One shared library from several programs, and for GPUs from several architectures."""
 
 from collections.abc import Sequence
-from importlib import import_module
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.dialects import tt
@@ -37,4 +36,6 @@ def _rename(function: tt.Func, home: Module, modules: Sequence[Module]) -> None:
 
 def gpu_library(kernels: Sequence[Artifacts], prefix: str) -> Artifacts:
     """The host library around cubins. Those of one name are for different architectures."""
-    return import_module("tt_opt.codegen.nvidia.library").build(kernels, prefix)
+    from tt_opt.codegen.nvidia.library import build
+
+    return build(kernels, prefix)

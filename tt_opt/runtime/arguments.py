@@ -136,7 +136,12 @@ def grid_xyz(grid: int | Sequence[int]) -> tuple[int, int, int]:
 
 def host_array(arg: Any) -> np.ndarray:
     """A NumPy view of a buffer in host memory. Elements of types that NumPy lacks appear as bit patterns."""
-    return arg if isinstance(arg, np.ndarray) else dlpack.describe(arg).host_view(arg)
+    if isinstance(arg, np.ndarray):
+        return arg
+    device = arg.device.type if hasattr(arg, "is_cuda") else dlpack.describe(arg).device
+    if device != "cpu":
+        raise ArgumentError(f"an argument is on the device '{device}', but the kernel runs on 'cpu'")
+    return dlpack.describe(arg).host_view(arg)
 
 
 def _converter(parameter: Parameter, device: str) -> Converter:

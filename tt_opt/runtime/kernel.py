@@ -1,6 +1,7 @@
-"""`tt_opt.compile`, and the kernel that it returns."""
+"""`tt_opt.compile` and `tt_opt.tune`, and the kernel that they return."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from importlib import import_module
@@ -82,6 +83,29 @@ def compile(
     source = program.clone() if isinstance(program, Module) else _source_of(program)
     artifacts = compile_program(source, Request(options, signature, None, default_target, device, keep_ir=True))
     return Kernel(artifacts, device or ("cpu" if "so" in artifacts.asm else "cuda"))
+
+
+def tune(
+    program: str | os.PathLike[str] | Module, grid: Grid, *args: Any, progress: bool = True, **fixed: Any
+) -> Kernel:
+    """Compile with the warps, stages and passes that make this launch fastest on the current GPU.
+
+    `fixed` takes the keywords of `compile`; what they set is not varied. The arguments are left as they were.
+    """
+    from tt_opt.runtime import cuda_bench, tuning
+
+    def build(options: Options) -> Kernel:
+        varied = {name: getattr(options, name) for name in ("num_warps", "num_stages", "enable", "disable")}
+        return compile(program, **{"arch": cuda_bench.current_arch(), **fixed, **varied, "device": "cuda"})
+
+    def report(line: str) -> None:
+        if progress:
+            print(line, file=sys.stderr)
+
+    enable, disable = (frozenset(fixed.get(name, ())) for name in ("enable", "disable"))
+    given = Options(None, fixed.get("num_warps"), fixed.get("num_stages"), enable=enable, disable=disable)
+    with cuda_bench.gpu_bench(grid_xyz(grid), args) as bench:
+        return build(tuning.best_options(lambda options: build(options)._artifacts, given, bench, report))
 
 
 def _source_of(program: str | os.PathLike[str]) -> Source:

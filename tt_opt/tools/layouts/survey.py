@@ -51,11 +51,5 @@ def moves_of(module: Module) -> list[tuple[Op, list[str]]]:
     for op in module.walk():
         if isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalAlloc | ttg.LocalStore) and op.operands:
             source, target = op.operands[0].type, (op.operands[1] if isinstance(op, ttg.LocalStore) else op.result).type
-            if _is_whole(source) and _is_whole(target):
-                moves.append((op, describe_move(source, target, gpu)))
+            moves.append((op, describe_move(source, target, gpu)))
     return moves
-
-
-def _is_whole(type: Type) -> bool:
-    """The layout of a slice of a buffer is that of the whole, whose elements are numbered differently."""
-    return not isinstance(type, MemDescType) or (type.alloc_shape or type.shape)[-type.rank :] == type.shape

@@ -114,6 +114,8 @@ class _Captures:
             key = (match[1] or "%") + match[2]
             if key[0] == "#" and key not in self._variables and not (match.start() == 0 and _ALIAS.match(text)):
                 continue
+            if not match[1] and key not in self._variables:  # With no sigil before it, a capture could start anywhere.
+                self._variables[key] = ""
             parts += [self.literal(text[done : match.start(2)]), self._variable(key, match[2])]
             done = match.end()
         return "".join([*parts, self.literal(text[done:])])
@@ -125,10 +127,10 @@ class _Captures:
 
     def _variable(self, key: str, name: str) -> str:
         if key in self._variables:
-            return f"[[{self._variables[key]}]]"
+            return f"[[{self._variables[key]}]]" if self._variables[key] else name
         variable = re.sub(r"\W", "_", name.upper(), flags=re.ASCII)
         variable = variable if variable[0].isalpha() else f"V{variable}"
         while variable in self._variables.values():
             variable += "_"
         self._variables[key] = variable
-        return f"[[{variable}:[^ ]+]]"
+        return f"[[{variable}:[^ ,]+]]"

@@ -25,7 +25,7 @@ class FilesWithRunLines(ShTest):
     def execute(self, test: Any, lit_config: Any) -> Any:
         """lit puts a path into a command as it is, so one with a space needs quotes around its `%s`."""
         has_space = " " in test.getSourcePath() + test.getExecPath()
-        self.extra_substitutions = [(r"(^|[\s=])(%[sStp])(?![a-zA-Z_])", r'\1"\2"')] if has_space else []
+        self.extra_substitutions = [(rf"(?<![^\s=])%{path}\b", f'"%{path}"') for path in "sStp" if has_space]
         return super().execute(test, lit_config)
 
 

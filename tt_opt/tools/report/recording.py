@@ -127,7 +127,7 @@ def _name_of(quoted: str) -> str:
 
 def _assembly_lines(text: str) -> list[Line]:
     files = {
-        number: _name_of(name) for number, name in re.findall(r'(?m)^\s*\.file\s+(\d+).*"((?:[^"\\]|\\.)*)"', text)
+        number: _name_of(name) for number, name in re.findall(r'(?m)^\s*\.file\s+(\d+).*"((?:[^"\\\n]|\\.)*)"', text)
     }
     lines: list[Line] = []
     places: tuple[Place, ...] = ()
