@@ -1,5 +1,6 @@
 """From the arguments that Triton passes at a launch to those of the IR function."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_void_p
 from typing import Any
@@ -8,9 +9,11 @@ Extractor = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 def _pointer(arg: Any) -> Any:
-    """Triton takes a raw address too, and anything with `data_ptr`, such as what `triton.reinterpret` gives."""
+    """Besides tensors, Triton takes what `triton.reinterpret` gives, addresses, and anything with `data_ptr`."""
     if arg is None or hasattr(arg, "is_cuda"):
         return arg
+    if hasattr(base := getattr(arg, "base", None), "is_cuda"):  # What torch has no name for stays as bit patterns.
+        return base.view(getattr(sys.modules["torch"], arg.dtype.codegen_name(), base.dtype))
     return c_void_p(arg if isinstance(arg, int) else arg.data_ptr())
 
 

@@ -11,7 +11,6 @@ from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.dialects import arith
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.diagnostics import CompileError
-from tt_opt.passes.numerics.lanes import EXACT
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
 from tt_opt.triton_plugin import selected_device
@@ -30,7 +29,7 @@ def compile_ir(text: str, given: TritonOptions, metadata: dict[str, Any]) -> dic
     if not given.enable_fp_fusion:
         for op in module.walk():
             if isinstance(op, arith.AddF | arith.SubF | arith.MulF):
-                op.attrs[EXACT] = UNIT
+                op.attrs[arith.EXACT] = UNIT
     try:
         artifacts = compile_program(module, Request(options, device=device, keep_ir=True), cached=False)
     except CompileError as error:

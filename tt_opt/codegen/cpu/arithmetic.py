@@ -6,7 +6,6 @@ from tt_opt.codegen.llvm.spelling import overload, scalar_type
 from tt_opt.dialects import arith, tt, ttc, ub
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import Type, pointee
-from tt_opt.passes.numerics.lanes import EXACT
 
 _WIDTH_SUFFIXES = {4: "128", 8: "256", 16: "512"}
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
@@ -17,8 +16,6 @@ def _one_instruction(e: Emitter, op: Op) -> str:
     text = instruction(op, spell)
     if text is None:
         raise op.error(f"'{op.name}' cannot be compiled for a CPU")
-    if EXACT in op.attrs:
-        text = text.replace(" contract", "")
     return e.code.pure(text.format(*[e.names[operand] for operand in op.operands]))
 
 

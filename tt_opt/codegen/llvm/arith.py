@@ -74,7 +74,8 @@ def instruction(op: Op, spell: Callable[[Type], str]) -> str | None:
     """A format string with one `{}` for each operand. `spell` gives the LLVM type that stands for a type of the IR."""
     kind, types = type(op), [spell(operand.type) for operand in op.operands]
     if kind in _BINARY:
-        return f"{_BINARY[kind]} {types[0]} {{}}, {{}}"
+        name = _BINARY[kind].removesuffix(" contract") if arith.EXACT in op.attrs else _BINARY[kind]
+        return f"{name} {types[0]} {{}}, {{}}"
     if kind in _CASTS:
         return f"{_CASTS[kind]} {types[0]} {{}} to {spell(op.result.type)}"
     if kind in _INTRINSICS:

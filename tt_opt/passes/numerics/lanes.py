@@ -14,7 +14,6 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.types import FloatType, IntType, Type, f32, i1
 
-EXACT = "tt_opt.exact"  # On a float add or multiply that must not be fused with another.
 _ROUNDED_SEPARATELY = (arith.AddF, arith.SubF, arith.MulF)
 
 
@@ -47,7 +46,7 @@ class Emitter:
         type = element and self.like.with_element(element)
         op = self.b.create(kind, *(operand.value for operand in operands), type=type, **attrs)
         if kind in _ROUNDED_SEPARATELY:
-            op.attrs[EXACT] = UNIT
+            op.attrs[arith.EXACT] = UNIT
         return Lanes(self, op.result)
 
     def fill(self, block: Block, end: type[Op], body: Callable[..., Sequence[Any]]) -> None:
