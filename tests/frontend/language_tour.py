@@ -1,5 +1,7 @@
 """Kernels that between them use the whole language. Each `check_*` takes 64 floats, 64 integers, an output and 5."""
 
+# ruff: noqa: SIM108, SIM201
+
 import math
 from typing import NamedTuple
 

@@ -89,7 +89,17 @@ def test_the_file_can_ask_for_the_target(write):
     path = write(
         "target.py",
         """
-        if triton.runtime.driver.active.get_current_target().backend == "hip":
+        import importlib
+
+        def has(name):
+            try:
+                return importlib.import_module(name).__name__ == name
+            except ImportError:
+                return False
+
+        if has("a_package_that_is_not_installed") or not has("triton"):
+            NUMBER = 0
+        elif triton.runtime.driver.active.get_current_target().backend == "hip":
             NUMBER = 1
         elif torch.cuda.is_available():
             NUMBER = torch.cuda.get_device_capability()[0]
@@ -121,6 +131,12 @@ def test_autotune_and_heuristics_fill_in_the_signature(write):
     assert load_kernel(read_source(path), None, "*fp32,4,BLOCK=64").attrs["tt_opt.num-warps"] == 8
     with pytest.raises(CompileError, match="add IS_EVEN=… to the signature"):
         stored(path, "*fp32,i32")
+
+
+def test_a_full_signature_does_without_decorators_that_fail(write, capsys):
+    path = write("tuned.py", TUNED.replace("in (16, 64)", "in range(torch.cuda.device_count())"))
+    assert stored(path, "*fp32,4,8,0,0") == 8.5
+    assert "warning: ignoring the decorators around @triton.jit" in capsys.readouterr().err
 
 
 def test_signatures_hold_tuples_strings_types_and_none(write):

@@ -74,8 +74,8 @@ def test_a_stray_access_names_op_line_program_and_index():
     with pytest.raises(ExecutionError) as caught:
         run(module, (1, 4), [np.zeros(10, np.int32)])
     assert str(caught.value).startswith(
-        "k.ttir:10:7: error: 'tt.store' writes out of bounds at index [7]: element 10 of argument 0 ('p'), which has 10 "
-        "(program id (0, 3, 0))"
+        "k.ttir:10:7: error: 'tt.store' writes out of bounds at index [7]: element 10 of argument 0 ('p'), which has "
+        "10 (program id (0, 3, 0))"
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tt_opt.dialects import scf, ub
+from tt_opt.frontend.language.arithmetic import add, sub
 from tt_opt.frontend.language.casts import cast
 from tt_opt.frontend.language.dtypes import LanguageError, int1, promote
 from tt_opt.frontend.language.program import Range
@@ -190,13 +191,15 @@ def for_loop(
     dtype = promote(promote(given[0].dtype, given[1].dtype), given[2].dtype)
     start, end, step = (cast(x, dtype) for x in given)
 
+    mirror = add(start, end, sanitize_overflow=False)  # `scf.for` only counts up.
+
     def build(carried: _Carried) -> Variables:
         loop: Op = create(scf.For, *((end, start) if counts_down else (start, end)), step, carried.inits)
         loop.attrs |= bounds.attrs
         block = loop.regions[0].add_block([dtype.ir, *carried.types])
         with inside(block):
             index = Tensor(block.args[0], dtype)
-            before = carried.bound_to(block.args[1:]) | {target: start - (index - end) if counts_down else index}
+            before = carried.bound_to(block.args[1:]) | {target: sub(mirror, index, False) if counts_down else index}
             after = body(dict(before))
             carried.end_trip(before, after)
         return carried.afterwards(loop.results, after) | {target: Unusable("it is the index of a loop that has ended")}

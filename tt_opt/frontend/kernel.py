@@ -14,7 +14,7 @@ from tt_opt.frontend.language.descriptors import Descriptor
 from tt_opt.frontend.language.dtypes import DescriptorType, DType, LanguageError, int32, int64
 from tt_opt.frontend.language.values import Emission, Tensor, create, emitting
 from tt_opt.frontend.signatures import Typed, parse_signature
-from tt_opt.frontend.source_files import Importer, SourceFile
+from tt_opt.frontend.source_files import Importer, SourceFile, is_jit
 from tt_opt.frontend.stand_ins import stand_ins
 from tt_opt.frontend.statements import is_constexpr_annotation
 from tt_opt.ir.builder import Builder
@@ -61,7 +61,7 @@ def _open(source: Source, options: Options) -> SourceFile:
 
 def _kernel_names(file: SourceFile) -> list[str]:
     definitions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
-    return [node.name for node in definitions if any("jit" in ast.unparse(each) for each in node.decorator_list)]
+    return [node.name for node in definitions if any(map(is_jit, node.decorator_list))]
 
 
 def _only_kernel(file: SourceFile) -> str:

@@ -9,15 +9,17 @@ import __future__
 import ast
 import builtins
 import contextlib
+import importlib
 import os
 import sys
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import resolve_name
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from tt_opt.frontend.language.dtypes import LanguageError
-from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
 from tt_opt.ir.locations import FileLocation
 
 _IMPORTED_FOR_REAL = {*sys.stdlib_module_names, "numpy", "packaging", "typing_extensions"}
@@ -29,6 +31,10 @@ class _Statement(NamedTuple):
     node: ast.stmt
     guards: tuple[tuple[ast.expr, bool], ...]  # The tests of the `if`s around it, and what each must give.
     names: frozenset[str]
+
+
+def is_jit(decorator: ast.expr) -> bool:
+    return ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator).endswith("jit")
 
 
 def _flatten(nodes: Sequence[ast.stmt], guards: tuple[tuple[ast.expr, bool], ...] = ()) -> Iterator[_Statement]:
@@ -111,9 +117,10 @@ class SourceFile:
         try:
             if wanted not in bound and all(self._holds(test) == expected for test, expected in guards):
                 self._execute(node, wanted, bound)
-        except CompileError:
-            raise
         except Exception as error:
+            del self._bindings[index]
+            if isinstance(error, CompileError):
+                raise
             problem = f"'{wanted}' is needed, but this fails: {type(error).__name__}: {error}"
             raise CompileError(problem, FileLocation(self.path, node.lineno, node.col_offset + 1)) from error
         finally:
@@ -127,23 +134,47 @@ class SourceFile:
 
     def _execute(self, node: ast.stmt, wanted: str, bound: dict[str, Any]) -> None:
         if isinstance(node, ast.ImportFrom) and node.names[0].name == _EVERY_NAME:
-            module = self.import_(node.module or "", None, None, [wanted], node.level)
+            module = self.import_(node.module or "", None, bound, [wanted], node.level)
             if not isinstance(module, Unavailable) and hasattr(module, wanted):
                 bound[wanted] = getattr(module, wanted)
             return
         if isinstance(node, ast.Import | ast.ImportFrom):  # Only the one name: each other would run more code.
             aliases = [alias for alias in node.names if wanted in _changed_names(alias)]
             node = ast.copy_location(type(node)(**{**vars(node), "names": aliases}), node)
+        try:
+            self._exec(node, bound)
+        except Exception as error:
+            if not isinstance(node, ast.FunctionDef) or not any(map(is_jit, node.decorator_list[1:])):
+                raise
+            # What surrounds @triton.jit chooses arguments at launch, which a full signature does as well.
+            reason = error.diagnostic.message if isinstance(error, CompileError) else error
+            place = FileLocation(self.path, node.lineno, node.col_offset + 1)
+            report(
+                Diagnostic("warning", f"ignoring the decorators around @triton.jit, which fail here: {reason}", place)
+            )
+            node.decorator_list = list(dropwhile(lambda decorator: not is_jit(decorator), node.decorator_list))
+            self._exec(node, bound)
+
+    def _exec(self, node: ast.stmt, bound: dict[str, Any]) -> None:
         flags = __future__.annotations.compiler_flag
         exec(compile(ast.Module([node], []), self.path, "exec", flags, dont_inherit=True), self._globals, bound)
 
     def import_(self, name: str, _globals: Any = None, _locals: Any = None, names: Any = (), level: int = 0) -> Any:
         if level:
             name = resolve_name("." * level + name, self.package)
-        if name.partition(".")[0] in _IMPORTED_FOR_REAL:
-            return builtins.__import__(name, fromlist=names or ())
-        module = self.importer.module(name)
-        return module if names else self.importer.module(name.partition(".")[0])
+        root = name.partition(".")[0]
+        if root in _IMPORTED_FOR_REAL:
+            module = builtins.__import__(name, fromlist=names or ())
+            return _Importlib(self) if module is importlib else module
+        try:
+            module = self.importer.module(name)
+            return module if names else self.importer.module(root)
+        except ModuleNotFoundError:
+            # Code that may handle the error gets it. After a plain import, it is one only if something is needed.
+            statement = self._statements[self._running[-1]].node if self._running else None
+            if not isinstance(statement, ast.Import | ast.ImportFrom) or _locals is None:
+                raise
+            return Unavailable(name if names else root, "it cannot be found")
 
     def definition_of(self, function: Callable[..., Any]) -> ast.FunctionDef:
         line = function.__code__.co_firstlineno
@@ -152,6 +183,19 @@ class SourceFile:
         return next(
             node for node in definitions if (node.decorator_list[0] if node.decorator_list else node).lineno == line
         )
+
+
+class _Importlib:
+    """Keeps `importlib.import_module` from loading what an `import` statement would not."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib, name)
+
+    def import_module(self, name: str, package: str | None = None) -> Any:
+        return self._file.import_(resolve_name(name, package), names=["__name__"])
 
 
 def file_of(function: Callable[..., Any]) -> SourceFile:
@@ -210,9 +254,11 @@ class Importer:
         self._modules: dict[str, LazyModule | None] = {}
 
     def module(self, name: str) -> Any:
-        """One that cannot be found is an error only when something of it is needed."""
-        stand_in = self._stand_in(name)
-        return stand_in if stand_in is not None else self.find(name) or Unavailable(name, "it cannot be found")
+        if (stand_in := self._stand_in(name)) is not None:
+            return stand_in
+        if module := self.find(name):
+            return module
+        raise ModuleNotFoundError(f"No module named '{name}'", name=name)
 
     def add(self, name: str, path: str, text: str) -> SourceFile:
         file = SourceFile(self, name, path, text)

@@ -136,6 +136,7 @@ def _torch(options: Options) -> StandIn:
     reason, target = "PyTorch is not loaded for compiling", _target(options)
     cuda: dict[str, Any] = {"is_available": lambda: target.backend != "cpu"}
     if target.backend == "cuda":
+        cuda["get_device_name"] = lambda device=None: f"NVIDIA GPU (sm_{target.arch})"
         cuda["get_device_capability"] = lambda device=None: divmod(target.arch, 10)
     version = {} if target.backend == "hip" else {"hip": None}
     return _partly("torch", reason, cuda=_partly("torch.cuda", reason, **cuda), version=SimpleNamespace(**version))
