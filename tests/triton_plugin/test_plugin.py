@@ -1,0 +1,75 @@
+"""Triton reads its back ends once, so each test is a program of its own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+OTHER_TRITONS = [folder for folder in os.environ.get("TT_OTHER_TRITONS", "").split(os.pathsep) if folder]
+SAMPLE = [
+    "vector_add",
+    "softmax",
+    "matmul_f16",
+    "descriptor_host_3d",
+    "bool_logic",
+    "dropout",
+    "layernorm_backward_lock",
+]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    pytest.importorskip("torch")
+
+    def launch(*command, **variables):
+        settings = {"TRITON_DEFAULT_BACKEND": "tt_opt", "TRITON_CACHE_DIR": str(tmp_path), **variables}
+        done = subprocess.run(
+            [sys.executable, *command], cwd=HERE, env=os.environ | settings, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return launch
+
+
+def test_without_the_variable_nothing_changes(launch):
+    program = """
+import sys, triton
+from triton.backends.compiler import GPUTarget
+assert not triton.backends.backends["tt_opt"].driver.is_active()
+print(type(triton.compiler.make_backend(GPUTarget("cuda", 90, 32))).__name__, "tt_opt.ir" in sys.modules)"""
+    assert launch("-c", program, TRITON_DEFAULT_BACKEND="") == "CUDABackend False\n"
+
+
+def test_corpus_on_the_cpu(launch):
+    assert "cases pass" in launch("launch_corpus.py")
+
+
+def test_corpus_in_the_simulator(launch):
+    assert "7 of 7 cases pass" in launch("launch_corpus.py", *SAMPLE, TT_TRITON_DEVICE="sim")
+
+
+def test_features_on_the_cpu(launch):
+    assert "all features work" in launch("launch_features.py")
+
+
+def test_other_releases_of_triton(launch):
+    if not OTHER_TRITONS:
+        pytest.skip("TT_OTHER_TRITONS names no folder with another Triton")
+    for folder in OTHER_TRITONS:
+        assert "7 of 7 cases pass" in launch("launch_corpus.py", *SAMPLE, PYTHONPATH=folder)
+        assert "all features work" in launch("launch_features.py", PYTHONPATH=folder)
+
+
+def test_a_public_kernel_library(launch):
+    pytest.importorskip("liger_kernel")
+    assert launch("launch_liger.py").count("matches PyTorch") == 7
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("script", ["launch_corpus.py", "launch_features.py"])
+def test_on_a_gpu(launch, script):
+    assert launch(script, TT_TRITON_DEVICE="cuda")
