@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tt_opt.analysis.axis import AxisAnalysis
-from tt_opt.dialects import scf, tt
+from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import Ints
 from tt_opt.ir import Op, Value
@@ -13,6 +13,10 @@ from tt_opt.targets.gpu import gpu_named
 VECTOR_BYTES = 16
 
 Access = tt.Load | tt.Store | tt.Atomic
+_MAKES_BOUNDS = (
+    *(tt.MakeRange, tt.Rearrangement, ttg.ConvertLayout, arith.Constant),
+    *(arith.AddI, arith.SubI, arith.MulI, arith.AndI, arith.ExtSI, arith.CmpI),
+)
 
 
 class Pattern(NamedTuple):
@@ -37,9 +41,27 @@ def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
 
     order = tuple(sorted(range(len(shape)), key=merit, reverse=True))
     element_bytes = pointee(op.ptr.type).element_bytes
-    legal = axes.vector_width(op.ptr, order[0], getattr(op, "mask", None))
+    legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
     vector = min(legal, max(1, _widest_bytes(op) // element_bytes))
     return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes)
+
+
+def _only_edges_are_masked(op: Access) -> bool:
+    """Then the back end gives whole vectors to the threads inside. A pipelined load has no such way out."""
+    if not isinstance(op, tt.Load | tt.Store) or op.mask is None:
+        return False
+    loop = op.enclosing(scf.For)
+    if isinstance(op, tt.Load) and loop and ("tt.num_stages" in loop.attrs or loop.find(tt.Dot)):
+        return False
+    pending, seen = [op.mask], {op.mask}
+    while pending:
+        maker = pending.pop().op
+        if maker is None or not isinstance(maker, _MAKES_BOUNDS) or getattr(maker, "predicate", "") in ("eq", "ne"):
+            return False
+        tensors = [value for value in maker.operands if value.type.is_tensor and value not in seen]
+        seen.update(tensors)
+        pending += tensors
+    return True
 
 
 def _widest_bytes(op: Access) -> int:

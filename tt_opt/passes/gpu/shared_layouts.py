@@ -71,6 +71,18 @@ def transposed_shared(encoding: Encoding | None, order: Ints) -> Encoding | None
     return encoding.replace(transposed=not encoding.transposed, cga=cga) if is_matrix else None
 
 
+def prefer_shared_layout(tile: Value, encoding: Encoding) -> None:
+    """Give this layout to the tile's buffers that only threads read, since threads can read any."""
+    for alloc in [user for user in tile.users if isinstance(user, ttg.LocalAlloc)]:
+        views = {alloc.result: encoding}
+        for user in alloc.result.users:
+            if isinstance(user, ttg.MemDescTrans) and (seen := transposed_shared(encoding, user.order)):
+                views[user.result] = seen
+        if all(isinstance(op, ttg.LocalLoad) or (op.results and op.result in views) for v in views for op in v.users):
+            for view, layout in views.items():
+                view.type = view.type.with_encoding(layout)
+
+
 def in_shared_memory(value: Value, encoding: Encoding) -> Value:
     """A read-only copy, made as soon as the value exists, and so outside the loops that only read it."""
     type = MemDescType(value.type.shape, value.type.element, encoding)
