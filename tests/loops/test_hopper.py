@@ -84,6 +84,16 @@ def test_a_persistent_kernel_runs_every_program_once(grid):
     built.check(grid, [a, b, poisoned(rows, columns), rows, columns, 96, 96, 96], 2, product(a, b.T))
 
 
+@pytest.mark.parametrize("enable", [(), ("multicast-loads",)])
+def test_two_teams_take_tiles_in_turn(enable):
+    built = Build(matmul(128, 64, 64), stages=2, enable=enable)
+    assert "partition1" in built.fast_text
+    for grid, depth in (((2, 1), 16), ((5, 2), 80), ((3, 2), 576)):
+        rows, columns = 128 * grid[0] - 16, 64 * grid[1]
+        a, b = integers(rows, depth), integers(depth, columns)
+        built.check(grid, [a, b, poisoned(rows, columns), rows, columns, depth, depth, columns], 2, product(a, b))
+
+
 def test_a_tile_too_large_for_the_staging_buffer_leaves_in_pieces():
     built = Build(matmul(128, 256, 64), warps=8, stages=4)
     assert built.fast_text.count("async_tma_copy_local_to_global") == 4
@@ -129,6 +139,7 @@ def test_overlap_and_turns_change_no_bit():
 FULL_SIZE = {
     "matmul": lambda: Build(matmul(128, 256, 64), warps=8, stages=4, enable=["multicast-loads"]),
     "fp8": lambda: Build(matmul(128, 256, 128, True, "*fp8e4nv:16 *fp8e4nv:16 *fp16:16" + " i32:16" * 5), warps=8),
+    "wide": lambda: Build(matmul(64, 256, 32), stages=4),
     "nest": lambda: Build(
         ttir(kernels.tile_loop_matmul, HALVES + SIZES, BM=128, BN=128, BK=64), warps=8, disable=["promote-to-tma"]
     ),

@@ -61,6 +61,13 @@ PASSES = (
         target="nvidia",
     ),
     PassInfo(
+        "alternate-tiles",
+        "hopper.teams:run",
+        "Give a persistent product a second team of consumers, whose dots run during the first one's epilogue.",
+        needs=(*_SPECIALIZED, "store-in-pieces"),
+        target="nvidia",
+    ),
+    PassInfo(
         "multicast-loads",
         "hopper.multicast:run",
         "Pair the CTAs of a persistent kernel, and read the tiles that both need once.",

@@ -101,7 +101,7 @@ def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
     transfers = _transfers(loads)
     in_place = {v.op for t in transfers for load, slot in zip(t.loads, t.slots) for v in in_place_buffers(load, slot)}
     others = [op for op in ops if op not in in_place and op not in loads]
-    staging = max((least_staging_bytes(op) for op in ops if isinstance(op, DESCRIPTOR_STORES)), default=0)
+    staging = least_staging_bytes(kernel, target_of(kernel).has_wgmma and "store-in-pieces" not in options.disable)
     plan = Plan(loops, _channels(transfers, loops, stages, ops), producer, _other_bytes(others, loops, stages), staging)
     limit = target_of(kernel).shared_bytes
     if plan.least_bytes - staging <= limit < plan.least_bytes and stages > 2:
@@ -119,13 +119,13 @@ def _is_for_producer(load: tt.DescriptorLoad, loops: list[scf.For]) -> bool:
     return is_operand or any(loop.contains(load) for loop in loops)
 
 
-def slice_for(roots: Sequence[Op]) -> set[Op | Value]:
-    """These ops, the scalars that say where and whether they happen, and the control flow around them."""
+def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Value]:
+    """These ops and values, the scalars that say where and whether they happen, and the control flow around them."""
     needed: set[Op | Value] = set()
-    pending: list[Op | Value] = list(roots)
+    pending: list[Op | Value] = [*roots, *values]
     while pending:
         item = pending.pop()
-        if item in needed or isinstance(item, tt.Func | ttg.WarpSpecialize):
+        if item in needed or isinstance(item, tt.Func | ttg.WarpSpecialize | ttg.WarpSpecializePartitions):
             continue
         needed.add(item)
         if isinstance(item, Value):

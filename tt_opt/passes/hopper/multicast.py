@@ -11,7 +11,7 @@ from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.core import Op, ValueMap
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import i1
 from tt_opt.passes.hopper.guards import Multiple, Prelude, can_guard, tma_kernels
@@ -95,7 +95,8 @@ def _pair_ring(copy: Op, special: ttg.WarpSpecialize) -> None:
     while wait and not isinstance(wait, ttng.WaitBarrier):
         wait = wait.prev
     assert wait is not None
-    empty: Value = special.captures[buffer_of(wait.operands[0]).index]
-    for op in readers_of(empty):
+    index = buffer_of(wait.operands[0]).index
+    names = [special.captures[index], *(partition.block.args[index] for partition in special.partitions)]
+    for op in [op for empty in names for op in readers_of(empty)]:
         if isinstance(op, ttng.InitBarrier | ttng.ArriveBarrier):
             op.attrs[ttng.PAIRED] = UNIT

@@ -4,19 +4,25 @@ from typing import NamedTuple
 
 from tt_opt.dialects import scf, ttng
 from tt_opt.passes.hopper.channels import Plan
+from tt_opt.passes.loops.dependences import PROGRAM_LOOP, innermost_loops
 from tt_opt.passes.loops.transport import registers_of, target_of
 
+TEAMS = "tt_opt.teams"  # On `ttg.warp_specialize`: the registers of consumers and producer once there are two teams.
+
 _REGISTERS_PER_LANE = 512  # 64K registers, over the 128 threads of a warp group.
-_MOST_REGISTERS = 240
+_MOST_REGISTERS = 248
 _STEP = 8  # `setmaxnreg` takes multiples of this.
 _PRODUCER_REGISTERS, _FEWEST_REGISTERS = 40, 24
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
+_INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
+_LARGE_SUM_REGISTERS = 64  # From here on one warp group alone keeps the tensor cores busy.
 _RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MOST_CTAS = 3
 
 
 class Share(NamedTuple):
     ctas: int
+    teams: int
     consumer_registers: int
     producer_registers: int
     spare_bytes: int
@@ -31,23 +37,52 @@ def registers_needed(loop: scf.For) -> int:
     return _OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)
 
 
+def _at_launch(groups: int, ctas: int) -> int:
+    return min(_REGISTERS_PER_LANE // ctas // (groups + 1) // _STEP * _STEP, _MOST_REGISTERS)
+
+
 def most_registers(groups: int, ctas: int = 1, producer: int = _FEWEST_REGISTERS) -> int:
     """What each consumer can have, when all groups start with as many as fit and the producer gives some up."""
-    at_launch = _REGISTERS_PER_LANE // ctas // (groups + 1) // _STEP * _STEP
-    return min((at_launch * (groups + 1) - producer) // groups // _STEP * _STEP, _MOST_REGISTERS)
+    return min((_at_launch(groups, ctas) * (groups + 1) - producer) // groups // _STEP * _STEP, _MOST_REGISTERS)
 
 
-def share_out(plan: Plan, groups: int) -> Share:
-    """As many CTAs as fit, since one's epilogue then overlaps another's dots."""
+def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
+    """A large product gets the multiprocessor and one deep ring. Else CTAs share it, and fill each other's pauses."""
+    dots = [dot for loop in plan.loops for dot in loop.find(ttng.WarpGroupDot)]
     needed = max(map(registers_needed, plan.loops))
+    widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
-    for ctas in range(_MOST_CTAS, 0, -1):
+    is_product = all(_only_sums(dot) for dot in dots) and needed >= _LARGE_SUM_REGISTERS + _OVERHEAD_REGISTERS
+    choices = [(ctas, 1) for ctas in range(1 if is_product else _MOST_CTAS, 0, -1)]
+    if is_product and allow_teams and _has_simple_programs(plan):
+        choices.insert(0, (1, 2))
+    for ctas, teams in choices:
         spare_bytes = total_bytes // ctas - _RESERVED_BYTES - plan.least_bytes
-        if spare_bytes >= 0 and most_registers(groups, ctas) >= needed:
+        spare_bytes -= (teams - 1) * (plan.other_bytes + plan.staging_bytes)
+        fits = most_registers(groups * teams, ctas) >= needed and _at_launch(groups * teams, ctas) >= widest
+        if fits and spare_bytes >= 0:
             break
+    groups *= teams
     is_roomy = most_registers(groups, ctas, _PRODUCER_REGISTERS) >= needed + _STEP
-    producer = _PRODUCER_REGISTERS if is_roomy else _FEWEST_REGISTERS
-    consumer = most_registers(groups, ctas, producer)
+    consumer = most_registers(groups, ctas, _PRODUCER_REGISTERS if is_roomy else _FEWEST_REGISTERS)
     # The groups hand over exactly what they started with, so the producer keeps what is left.
-    at_launch = -(-(consumer * groups + producer) // (groups + 1) // _STEP) * _STEP
-    return Share(ctas, consumer, at_launch * (groups + 1) - consumer * groups, spare_bytes)
+    return Share(ctas, teams, consumer, _at_launch(groups, ctas) * (groups + 1) - consumer * groups, spare_bytes)
+
+
+def _instruction_registers(dot: ttng.WarpGroupDot) -> int:
+    columns = getattr(dot.result.type.encoding, "instr_shape", (0, 0))[1]
+    return columns * dot.result.type.element_bytes // 8
+
+
+def _only_sums(dot: ttng.WarpGroupDot) -> bool:
+    is_carried_on = all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for user in dot.result.users)
+    return is_carried_on and not dot.a.type.is_tensor
+
+
+def _has_simple_programs(plan: Plan) -> bool:
+    """Whether a program is one loop, which makes all of its loads, and an epilogue."""
+    loop = plan.loops[0]
+    programs = loop.parent_op
+    if programs is None or PROGRAM_LOOP not in programs.attrs or innermost_loops(programs) != [loop]:
+        return False
+    return all(transfer.loads[0].block is loop.body for channel in plan.channels for transfer in channel.transfers)

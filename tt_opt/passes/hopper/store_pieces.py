@@ -1,5 +1,7 @@
 """Epilogues of specialised kernels: a tile leaves through a small buffer in pieces; nobody waits for the last."""
 
+from collections.abc import Sequence
+
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvmmaShared
@@ -7,7 +9,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import MemDescType
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
-from tt_opt.passes.hopper.tma_lowering import erase_store, finish_stores, start_tma_store, stored_tile
+from tt_opt.passes.hopper.stores import erase_store, finish_stores, start_tma_store, stored_tile
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.slices import column_pieces, narrowest_in_registers
 from tt_opt.passes.loops.transport import tma_buffer
@@ -17,22 +19,40 @@ STAGING_BYTES = "tt_opt.staging_bytes"  # On `ttg.warp_specialize`: the shared m
 
 
 def run(module: Module, options: Options) -> None:
-    """Stores whose pieces are alike share a buffer. Any that find no room are left to --tma-lowering."""
+    """Stores of like tiles share a buffer, and each kind of tile gets its part of the room."""
     for special in module.find(ttg.WarpSpecialize):
-        room = special.attrs.pop(STAGING_BYTES, 0)
+        room = special.attrs.pop(STAGING_BYTES, None)
         block = special.default_region.block
-        stores = [op for outer in block for op in outer.walk() if isinstance(op, DESCRIPTOR_STORES)]
-        stores = [op for op in stores if op.desc.block in (block, special.block)]
-        kinds = dict.fromkeys(map(_whole, stores))
-        if not stores or len(kinds) * max(map(least_staging_bytes, stores)) > room:
+        kinds = _by_kind([op for outer in block for op in outer.walk() if _is_stageable(op)])
+        if room is None or not kinds:
             continue
-        buffers: dict[MemDescType, Value] = {}
-        for store in stores:
-            piece, depth = _choose_piece(store, room // len(kinds))
-            if piece not in buffers:
-                buffers[piece] = rings.allocate_slots(Builder.at_start(block).located_at(store), piece, depth)
-            _store_in_pieces(store, buffers[piece])
-        finish_stores(Builder.before(block.terminator), list(buffers.values()))
+        least = [max(rings.tile_bytes(_narrowest(store)) for store in stores) for stores in kinds]
+        buffers = []
+        for stores, own in zip(kinds, least):
+            widest = max(stores, key=lambda store: rings.tile_bytes(_narrowest(store)))
+            piece, depth = _choose_piece(widest, max(own, room * own // sum(least)))
+            buffers.append(rings.allocate_slots(Builder.at_start(block).located_at(widest), piece, depth))
+            for store in stores:
+                _store_in_pieces(store, buffers[-1])
+        finish_stores(Builder.before(block.terminator), buffers)
+
+
+def least_staging_bytes(kernel: Op, in_pieces: bool) -> int:
+    stores = [op for op in kernel.walk() if isinstance(op, DESCRIPTOR_STORES)]
+    sizes = {op: rings.tile_bytes(_narrowest(op) if in_pieces and _is_stageable(op) else _whole(op)) for op in stores}
+    return sum(max(sizes[store] for store in kind) for kind in _by_kind(stores))
+
+
+def _is_stageable(op: Op) -> bool:
+    """A tensor map that a loop makes is rewritten in the next trip, so its store has to be waited for."""
+    return isinstance(op, DESCRIPTOR_STORES) and isinstance(op.desc.block.parent_op, tt.Func | ttg.WarpSpecialize)
+
+
+def _by_kind(stores: Sequence[Op]) -> list[list[Op]]:
+    kinds: dict[MemDescType, list[Op]] = {}
+    for store in stores:
+        kinds.setdefault(_whole(store), []).append(store)
+    return list(kinds.values())
 
 
 def _whole(store: Op) -> MemDescType:
@@ -51,10 +71,6 @@ def _narrowest(store: Op) -> MemDescType:
         return whole
     width = max(narrowest_in_registers(stored_tile(store).type), encoding.swizzling_byte_width // whole.element_bytes)
     return whole.replace(shape=(*whole.shape[:-1], width))
-
-
-def least_staging_bytes(store: Op) -> int:
-    return rings.tile_bytes(_narrowest(store))
 
 
 def _choose_piece(store: Op, room: int) -> tuple[MemDescType, int]:

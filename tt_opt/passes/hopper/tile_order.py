@@ -97,18 +97,18 @@ def _in_mirrored_pairs(
 ) -> tuple[scf.For, list[Value]]:
     """Where a program's length grows with x, as in causal attention, x and its mirror image take a constant time.
 
-    Numbers 2n and 2n + 1 stand for such a pair, and go to one CTA for as long as every CTA can have a pair. The last
-    programs are dealt singly.
+    Numbers 2n and 2n + 1 stand for such a pair, and go to one CTA, unless there is a CTA for every program.
     """
-    one, two = arith.constant(b, 1), arith.constant(b, 2)
-    paired = b(arith.MulI, b(arith.DivUI, programs, b(arith.MulI, ctas, two)), b(arith.MulI, ctas, two))
-    loop = scf.for_loop(b, first, programs, ctas)
+    zero, one, two = (arith.constant(b, number) for number in range(3))
+    has_own_cta = b(arith.CmpI, programs, ctas, predicate="sle")
+    rounding = b(arith.SubI, b(arith.SubI, ctas, one), first)
+    evens, odds = (b(arith.DivUI, count, two) for count in (b(arith.AddI, programs, one), programs))
+    trips = b(arith.AddI, *(b(arith.DivUI, b(arith.AddI, count, rounding), ctas) for count in (evens, odds)))
+    loop = scf.for_loop(b, zero, b(arith.Select, has_own_cta, one, trips), one)
     b = Builder.before(Builder.at_end(loop.body).create(scf.Yield))
-    lap, in_lap = _divide(b, loop.induction, b(arith.MulI, ctas, two))
-    second = b(arith.DivUI, in_lap, ctas)
+    lap, second = _divide(b, loop.induction, two)
     pair = b(arith.AddI, b(arith.MulI, lap, ctas), first)
-    is_paired = b(arith.CmpI, loop.induction, paired, predicate="slt")
-    number = b(arith.Select, is_paired, b(arith.AddI, b(arith.MulI, pair, two), second), loop.induction)
+    number = b(arith.Select, has_own_cta, first, b(arith.AddI, b(arith.MulI, pair, two), second))
     row, in_row = _divide(b, number, grid[0])
     z, y = _divide(b, row, grid[1])
     half, is_odd = _divide(b, in_row, two)

@@ -7,9 +7,10 @@ from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import IntType, MemDescType, PointerType, Type, i8, i64
-from tt_opt.passes.hopper import descriptor_encoding
+from tt_opt.passes.hopper import descriptor_encoding, store_pieces
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
+from tt_opt.passes.hopper.stores import erase_store, finish_stores, start_tma_store, stored_tile
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import innermost_loops
 from tt_opt.passes.loops.latencies import stages_of
@@ -32,6 +33,7 @@ def run(module: Module, options: Options) -> None:
     if not (target := target_of(module)).has_tma:
         raise ops[0].error(f"{target.arch} has no TMA; run --rewrite-tensor-descriptor first")
     descriptor_encoding.run(module, options)
+    store_pieces.run(module, options)  # A specialised kernel has left room for no more than that.
     for loop in innermost_loops(module):
         if stages_of(loop, options) > 1:
             _overlap_stores(loop)
@@ -60,38 +62,6 @@ def _lower_load(load: Op) -> None:
     load.erase()
 
 
-def stored_tile(store: Op) -> Value:
-    """Shared memory can be written from any layout, so a conversion before a store is wasted."""
-    assert isinstance(store, DESCRIPTOR_STORES)
-    tile = store.src
-    while isinstance(tile.op, ttg.ConvertLayout):
-        tile = tile.op.src
-    return tile
-
-
-def start_tma_store(b: Builder, store: Op, buffer: Value, column: int = 0) -> None:
-    """Start writing `buffer` to where `store` points, `column` elements further along the last dimension."""
-    if isinstance(store, tt.DescriptorScatter):
-        b.create(ttng.AsyncTmaScatter, store.desc, store.x_offsets, store.y_offset, buffer)
-        return
-    assert isinstance(store, tt.DescriptorStore | tt.DescriptorReduce)
-    *outer, inner = store.indices
-    coords = [*outer, b(arith.AddI, inner, arith.constant(b, column)) if column else inner]
-    if isinstance(store, tt.DescriptorReduce):
-        b.create(ttng.AsyncTmaReduce, store.desc, coords, buffer).kind = store.kind
-    else:
-        b.create(ttng.AsyncTmaCopyLocalToGlobal, store.desc, coords, buffer)
-
-
-def erase_store(store: Op) -> None:
-    assert isinstance(store, DESCRIPTOR_STORES)
-    tile = store.src
-    store.erase()
-    while isinstance(convert := tile.op, ttg.ConvertLayout) and not tile.users:
-        tile = convert.src
-        convert.erase()
-
-
 def _lower_store(store: Op) -> None:
     b = Builder.before(store)
     tile = stored_tile(store)
@@ -117,12 +87,6 @@ def _overlap_stores(loop: scf.For) -> None:
             erase_store(store)
     if buffers:
         finish_stores(Builder.after(loop), list(buffers.values()))
-
-
-def finish_stores(b: Builder, buffers: list[Value]) -> None:
-    b.create(ttng.AsyncTmaStoreWait, pendings=0)
-    for buffer in buffers:
-        b.create(ttg.LocalDealloc, buffer)
 
 
 def _build_on_device(op: tt.MakeTensorDescriptor) -> None:

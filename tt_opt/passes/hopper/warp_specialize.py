@@ -20,7 +20,7 @@ from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops, plan_specialization
 from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
-from tt_opt.passes.hopper.occupancy import share_out
+from tt_opt.passes.hopper.occupancy import TEAMS, Share, share_out
 from tt_opt.passes.hopper.store_pieces import STAGING_BYTES
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.async_dots import RELEASE
@@ -54,21 +54,25 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
         except Declined as reason:
             loops[0].remark(f"this loop is not warp-specialised: {reason}")
         else:
-            _specialize(kernel, plan, module.num_warps)
+            _specialize(kernel, plan, module.num_warps, options)
 
 
-def _specialize(kernel: tt.Func, plan: Plan, warps: int) -> None:
-    share = share_out(plan, warps // _WARP_GROUP)
-    channels = _deepened(plan, share.spare_bytes)
+def _specialize(kernel: tt.Func, plan: Plan, warps: int, options: Options) -> None:
+    share = share_out(plan, warps // _WARP_GROUP, "alternate-tiles" not in options.disable)
+    channels = _deepened(plan, share)
     plan.loops[0].remark(
         f"a producer warp loads this loop's tiles into {max(channel.depth for channel in channels)} slots; "
         f"the consumers have {share.consumer_registers} registers, with {share.ctas} CTA(s) per multiprocessor"
     )
     special, _ = split_off_loads(kernel, plan._replace(channels=channels), warps)
-    special.requested_registers = (share.producer_registers,)
-    special.actual_registers = (share.consumer_registers, share.producer_registers)
+    registers = share.consumer_registers, share.producer_registers
+    if share.teams > 1:
+        special.attrs[TEAMS] = registers
+    elif share.consumer_registers > share.producer_registers:
+        special.requested_registers, special.actual_registers = registers[1:], registers
     extra_bytes = sum(new.bytes - old.bytes for new, old in zip(channels, plan.channels))
-    special.attrs[STAGING_BYTES] = plan.staging_bytes + share.spare_bytes - extra_bytes
+    if "store-in-pieces" not in options.disable:
+        special.attrs[STAGING_BYTES] = plan.staging_bytes + (share.spare_bytes - extra_bytes) // share.teams
 
 
 def split_off_loads(kernel: tt.Func, plan: Plan, warps: int) -> tuple[ttg.WarpSpecialize, list[Ring]]:
@@ -115,12 +119,12 @@ def _gather_work(kernel: tt.Func) -> list[Op]:
     return [op for op in kernel.body.without_terminator() if op not in shared]
 
 
-def _deepened(plan: Plan, spare_bytes: int) -> list[Channel]:
+def _deepened(plan: Plan, share: Share) -> list[Channel]:
     """Memory that would lie idle hides more latency. The stages that were asked for are only the least.
 
     First a tile that stays for a whole program gets a slot for the next program's, and the stores a second piece.
     """
-    channels = []
+    channels, spare_bytes = [], share.spare_bytes
     for channel in plan.channels:
         if channel.depth == 1 and channel.transfers[0].loads[0].enclosing(scf.For) and channel.bytes <= spare_bytes:
             spare_bytes -= channel.bytes
@@ -128,7 +132,9 @@ def _deepened(plan: Plan, spare_bytes: int) -> list[Channel]:
         channels.append(channel)
     in_loops = [channel for channel in plan.channels if channel.depth > 1]
     stage_bytes = sum(channel.bytes // channel.depth for channel in in_loops)
-    more = max(0, min((spare_bytes - plan.staging_bytes) // stage_bytes, _MOST_SLOTS - in_loops[0].depth))
+    more = max(
+        0, min((spare_bytes - plan.staging_bytes * (share.teams == 1)) // stage_bytes, _MOST_SLOTS - in_loops[0].depth)
+    )
     return [new._replace(depth=new.depth + more) if old.depth > 1 else new for new, old in zip(channels, plan.channels)]
 
 

@@ -19,6 +19,7 @@ from tt_opt.passes.loops.predication import skip_if_empty
 
 # On an arrival that hands a slot back once the dots before it are done: how many further slots the ring has.
 RELEASE = "tt_opt.release"
+SIGNAL = "tt_opt.signal"  # On an arrival that hands over no memory.
 
 
 class Flight(NamedTuple):
@@ -74,7 +75,7 @@ def _must_precede(flight: Flight, op: Op, loop: scf.For, spare: Collection[Value
 
 
 def _disturbs(op: Op, views: list[Value]) -> bool:
-    if any(isinstance(inner, ttng.ArriveBarrier) for inner in op.walk()):
+    if any(isinstance(inner, ttng.ArriveBarrier) and SIGNAL not in inner.attrs for inner in op.walk()):
         return True
     if op.regions and op.find(ttng.WaitBarrier):
         return True

@@ -52,7 +52,8 @@ def make_loads_async(loop: scf.For, axis: AxisAnalysis) -> list[Value]:
         slot = slot_type(load, transport)
         tile = Tile(load, slot, in_place_buffers(load, slot))
         depth = last_stage - place.stage + _needs_spare_slot(tile, transport, place)
-        groups.setdefault(Handover(transport, place, depth, first_dot_after(load)), []).append(tile)
+        dot = first_dot_after(load) if transport is Transport.TMA else None  # Other waits each cost a barrier.
+        groups.setdefault(Handover(transport, place, depth, dot), []).append(tile)
         load.remark(f"this load is pipelined by {transport.value}, through {depth} x {rings.tile_bytes(slot)} bytes")
     after = Builder.after(loop)
     if any(handover.transport is Transport.CP_ASYNC for handover in groups):

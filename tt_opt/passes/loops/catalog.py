@@ -17,7 +17,7 @@ def loop_steps(options: Options) -> list[str | Step]:
         steps += ["promote-to-tma"] * gpu.has_wgmma + ["host-descriptors", "optimize-descriptor-encoding"]
     if gpu.has_wgmma and "hopper-warpspec" not in options.disable:
         steps += ["make-persistent", "overlap-dots", "hopper-warpspec", "alternate-consumers", "store-in-pieces"]
-        steps += ["multicast-loads"] * ("multicast-loads" in options.enable)
+        steps += ["alternate-tiles"] + ["multicast-loads"] * ("multicast-loads" in options.enable)
     steps += ["fuse-nested-loops", "combine-tensor-select-and-if", "version-masks"]
     if gpu.has_tcgen05:
         steps += ["optimize-accumulator-init", "hoist-tmem-alloc", "optimize-tmem-layouts=staged", "interleave-tmem"]

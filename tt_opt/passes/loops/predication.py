@@ -5,6 +5,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import MAY_TRAP, PURE
 from tt_opt.ir.types import Type, i1
+from tt_opt.passes.common.licm import can_speculate
 
 # These touch only buffers that nothing will read, and the waits count on every commit being made.
 _HARMLESS = (ttg.AsyncCommitGroup, ttg.AsyncWait, ttg.LocalAlloc, ttg.LocalLoad, ttg.LocalStore)
@@ -17,7 +18,7 @@ def predicate(op: Op, condition: Value) -> None:
         op.mask = _both(b, op.mask, _like(b, condition, op.operands[0].type))
     elif op.traits & MAY_TRAP:
         divisor = op.operands[1]
-        if (arith.constant_value(divisor) or 0) <= 0:
+        if not can_speculate(op):
             op.set_operand(1, b(arith.Select, condition, divisor, arith.constant(b, 1, divisor.type)))
     elif field := next((field for field in op.operand_fields if field.name == "pred"), None):
         field.assign(op, [_both(b, next(iter(field.values(op)), None), condition)])

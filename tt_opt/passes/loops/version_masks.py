@@ -37,11 +37,19 @@ def run(module: Module, options: Options) -> None:
 
 
 def _stretch(dot: Op) -> list[Op]:
-    """The pure ops that follow from a dot's result, for as long as nothing else needs theirs."""
+    """The pure ops that follow from a dot's result, up to the first that needs a later dot's, or serves one."""
     stretch: list[Op] = []
     if dot.result.type.is_tensor and not fits_in_registers(dot.result.type):
+        later = {
+            op for other in dot.block if isinstance(other, DOTS) and dot.is_before(other) for op in consumers(other)
+        }
         for op in consumers(dot):
-            if isinstance(op, (*_ENDS_STRETCH, scf.Yield)) or not op.traits & PURE or not op.result.type.is_tensor:
+            if (
+                op in later
+                or isinstance(op, (*_ENDS_STRETCH, scf.Yield))
+                or not op.traits & PURE
+                or not op.result.type.is_tensor
+            ):
                 break
             stretch.append(op)
     return stretch
