@@ -34,7 +34,7 @@ def _save(path, trial, target, failure):
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--on", metavar="TARGET,…", help="cpu[:ARCH], sim:ARCH, cuda:ARCH, interp:ARCH or triton:ARCH.")
+@click.option("--on", metavar="TARGET,…", help="cpu[:ARCH], sim:ARCH, cuda:ARCH, cubin:ARCH, interp:ARCH, triton:ARCH.")
 @click.option("--seed", default=0, help="The first kernel's seed; the others follow.")
 @click.option("--count", default=100, help="How many kernels.")
 @click.option("--jobs", "-j", default=1, help="How many processes.")

@@ -70,7 +70,9 @@ def draw(kind, rng):
     if value is None:
         return rng.getrandbits(bits)
     with np.errstate(all="ignore"):
-        return int.from_bytes(np.array(float(value) * rng.choice([1, -1])).astype(FLOATS[kind]).tobytes(), "little")
+        return int.from_bytes(
+            np.array(np.copysign(float(value), rng.choice([1, -1]))).astype(FLOATS[kind]).tobytes(), "little"
+        )
 
 
 def plain(opcodes, types, arity, result=None):

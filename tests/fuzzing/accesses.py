@@ -208,7 +208,8 @@ class Window:
 
     def store(self, value, condition=None):
         k = self.k
-        if not condition and self.suits_descriptor and k.chance(0.15):
+        ends_on_chunk = self.extents[-1] * self.element.bits % 128 == 0  # TMA stores 16 bytes at a time.
+        if not condition and self.suits_descriptor and k.chance(0.15) and ends_on_chunk:
             k.make(tt.DescriptorStore, self.descriptor(), value, self._starts())
         elif not condition and self.shape and k.chance(0.08):
             k.make(tt.Store, self.block_pointer(), value, boundary_check=(*self.ragged,))

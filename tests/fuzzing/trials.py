@@ -94,7 +94,7 @@ def _reference(text, grid):
 
 
 def check(trial, target):
-    """`target` is `cpu`, `sim:ARCH` or `cuda:ARCH`; or `interp:ARCH` for the TTGIR, `triton:ARCH` for Triton's PTX."""
+    """Returns None or a `Failure`. docs/fuzzing.md lists the targets."""
     module, expected = _reference(trial.text, trial.grid)
     arguments = inputs.arguments(module)
     try:
@@ -110,7 +110,7 @@ def check(trial, target):
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return Failure(f"{type(error).__name__} in {frame.name}", traceback.format_exc(-6))
-    return _compare(module, arguments, expected)
+    return None if target.startswith("cubin") else _compare(module, arguments, expected)
 
 
 def _run(module, trial, target, arguments):
@@ -127,6 +127,8 @@ def _run(module, trial, target, arguments):
         verify(module)
     if device == "interp":
         return interp.run(module, trial.grid, arguments, max_iterations=20_000)
+    if device == "cubin":
+        return translate(module, options, "cubin")
     artifacts = translate(module, options, device=device)
     if device == "sim":
         return _simulate(artifacts, trial, arguments)

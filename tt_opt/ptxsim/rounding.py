@@ -55,7 +55,7 @@ def round_to(exact: Array, type: Type, mode: str, saturates: bool = False) -> Ar
 
 def fused_multiply_add(a: Array, b: Array, c: Array, type: Type, mode: str) -> Array:
     if mode == "rm":  # This also gives an exact zero its sign.
-        return -fused_multiply_add(-a, b, -c, type, "rp")
+        return _negated(fused_multiply_add(_negated(a), b, _negated(c), type, "rp"))
     if type.dtype == np.float64:
         nearest = np.array(list(map(_c_fma(), a.tolist(), b.tolist(), c.tolist())))
         return redirect(nearest, mode, lambda near, a, b, c: a * b + c - near, a, b, c)
@@ -69,6 +69,10 @@ def fused_multiply_add(a: Array, b: Array, c: Array, type: Type, mode: str) -> A
         bits -= inexact & (np.signbit(error) != np.signbit(total))
         bits |= inexact
     return round_to(total, type, mode)
+
+
+def _negated(values: Array) -> Array:
+    return np.where(values != values, values, -values)
 
 
 def redirect(nearest: Array, mode: str, excess: Callable[..., Any], *operands: Array) -> Array:

@@ -16,7 +16,7 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.memory import RANK_SHIFT, check_alignment
 from tt_opt.ptxsim.operands import Instruction, Modifiers, Reader, elements
 from tt_opt.ptxsim.ordering import Accessor, Queue
-from tt_opt.ptxsim.program import Action
+from tt_opt.ptxsim.program import Action, align_up
 from tt_opt.ptxsim.tensor_map import Tensor
 from tt_opt.ptxsim.threads import Threads
 from tt_opt.ptxsim.types import S32, TYPES, U16, U32, Array, Type
@@ -161,6 +161,8 @@ def _fetch_map(issuer: Issuer, address: int) -> Tensor:
 
 def _overlaps(issuer: Issuer, tensor: Tensor, corners: list[list[int]], box: Array, is_store: bool) -> Iterator[tuple]:
     """For each corner, the part of its box that lies in the tensor: as a view of `box`, and of global memory."""
+    if is_store:  # An H200 stores whole chunks, even past the end of a row.
+        tensor = tensor._replace(sizes=[align_up(tensor.sizes[0], CHUNK_BYTES), *tensor.sizes[1:]])
     for corner, part in zip(corners, box):
         corner = [corner[0] * tensor.element_bits // 8, *corner[1:]]
         if corner[0] % CHUNK_BYTES:

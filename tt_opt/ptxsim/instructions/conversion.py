@@ -83,6 +83,10 @@ def _to_float(op: Modifiers) -> _Conversion:
             if "ue8m0" in target.name
             else _round(exact, element, mode, stays_finite)
         )
+        if source.name != "f64" and target.name != "ue8m0x2":  # From f64 a NaN keeps its payload.
+            result = canonical(result)
+        if target.name == "tf32":
+            return result.view(np.uint32) & 0xFFFFE000
         if flushes and result.dtype == np.float32:
             result = flush(result)
         if element is _E2M1:
@@ -102,7 +106,7 @@ def _widening(source: Type) -> _Conversion:
 def _round(exact: Array, type: Type, mode: str, stays_finite: str | None) -> Array:
     if type.name.startswith(("e2", "e3")):  # These have no NaN, and give their largest number for one.
         exact = np.where(exact != exact, np.inf, exact)
-    return canonical(round_to(exact, type, mode, bool(stays_finite)))
+    return round_to(exact, type, mode, bool(stays_finite))
 
 
 def _to_scale(exact: Array, mode: str, stays_finite: str | None) -> Array:

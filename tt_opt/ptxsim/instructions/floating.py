@@ -103,7 +103,9 @@ def _approximated(op: Modifiers) -> Formula:
 @float_formula("abs", "neg")
 def _sign(op: Modifiers) -> Formula:
     function = np.abs if op.name == "abs" else np.negative
-    return Formula((lambda a: function(flush(a))) if op.take("ftz") else function, [op.type], [op.type])
+    if op.type.name == "f64":  # A NaN passes through as it is.
+        return Formula(lambda a: np.where(a != a, a, function(a)), [op.type], [op.type])
+    return _finish(op, function, 1)
 
 
 @float_formula("copysign")
