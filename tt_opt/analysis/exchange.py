@@ -101,12 +101,16 @@ class _Planner:
         return self.layout([*chunk, *banks, *rows])
 
     def cost(self, shared: LinearLayout) -> float:
-        """Wavefronts, plus instructions, plus a little for each word that has to be put together anew."""
+        """Wavefronts, plus instructions, plus a little for each word that has to be put together anew.
+
+        In a tie, registers that both layouts have are better left free, to be rounds.
+        """
         total = 0.0
         in_word = log2(max(1, WORD_BYTES // self.element_bytes))
         for side, access in zip((self.source, self.target), self.accesses(shared)):
             words = max(1, (self.element_bytes << len(access.registers)) // WORD_BYTES)
             wavefronts = words * access.conflict_degree(shared.offset_span.solve, self.element_bytes)
             repacking = 0.25 * words * (access.registers[:in_word] != side.register[:in_word])
+            total += 0.01 * len(set(access.registers) & set(self.source.register) & set(self.target.register))
             total += (wavefronts + 1 + repacking) * (1 << len(side.register) - len(access.registers))
         return total

@@ -4,8 +4,9 @@ import ctypes
 import struct
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from ctypes import c_int, c_size_t, c_uint64, c_void_p
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import c_int, c_size_t, c_void_p
 from itertools import accumulate
 from typing import Any
 
@@ -77,9 +78,9 @@ class _LoadedEntry:
 
 
 class Launcher:
-    """Launches on PyTorch's current device and stream if the program uses PyTorch, else on the default stream."""
+    """Unless a stream is given, launches on PyTorch's current one, or without PyTorch on the default stream."""
 
-    def __init__(self, artifacts: Artifacts) -> None:
+    def __init__(self, artifacts: Artifacts, stream: int | None = None) -> None:
         self._convert = Signature(artifacts.metadata, "cuda").convert
         self._plan = LaunchPlan(artifacts.metadata)
         self._is_simple = self._plan.entries[0].is_simple
@@ -88,11 +89,13 @@ class Launcher:
         self._loaded: dict[tuple[int, EntryPoint], _LoadedEntry] = {}
         self._simple: dict[int, Callable[[Dim3, int, Sequence[Any]], None]] = {}
         self._prepared: dict[tuple[Any, ...], tuple[_LoadedEntry, Dim3, list[Any]]] = {}
-        self._torch = torch if (torch := sys.modules.get("torch")) and torch.cuda.is_available() else None
+        self._torch = (
+            torch if stream is None and (torch := sys.modules.get("torch")) and torch.cuda.is_available() else None
+        )
         if self._torch:
             self._torch.cuda.init()
         self._device = self._torch._C._cuda_getDevice if self._torch else driver.current_device
-        self._stream = self._torch._C._cuda_getCurrentRawStream if self._torch else lambda device: 0
+        self._stream = self._torch._C._cuda_getCurrentRawStream if self._torch else lambda device: stream or 0
 
     def __call__(self, grid: Dim3, args: Sequence[Any]) -> None:
         numbers, device = self._convert(args), self._device()
@@ -140,23 +143,28 @@ class Launcher:
             driver.free(address, stream)
 
 
+@contextmanager
+def copied_to_gpu(args: Sequence[Any]) -> Iterator[list[Any]]:
+    """The arguments, with the address of a copy in place of each NumPy array."""
+    driver.current_device()
+    arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}
+    copies = {key: c_void_p(driver.allocate(array.nbytes)) for key, array in arrays.items()}
+    try:
+        for key, array in arrays.items():
+            driver.call("cuMemcpyHtoD_v2", copies[key], c_void_p(array.ctypes.data), c_size_t(array.nbytes))
+        yield [copies.get(id(arg), arg) for arg in args]
+    finally:
+        for copy in copies.values():
+            driver.library().cuMemFreeAsync(copy, None)
+
+
 def launch_with_copies(artifacts: Artifacts, grid: Dim3, args: Sequence[Any]) -> None:
     """Run on NumPy arrays, which are copied to the GPU and back."""
     Signature(artifacts.metadata, "cpu").convert(args)
-    driver.current_device()
-    arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}
-    addresses = {key: driver.allocate(array.nbytes) for key, array in arrays.items()}
-    try:
-        for key, array in arrays.items():
-            driver.call(
-                "cuMemcpyHtoD_v2", c_uint64(addresses[key]), c_void_p(array.ctypes.data), c_size_t(array.nbytes)
-            )
-        Launcher(artifacts)(grid, [c_void_p(addresses[id(arg)]) if id(arg) in arrays else arg for arg in args])
+    with copied_to_gpu(args) as on_gpu:
+        launch = Launcher(artifacts, stream=0)
+        launch(grid, on_gpu)
         driver.check(driver.library().cuCtxSynchronize(), f"running {artifacts.metadata['name']}")
-        for key, array in arrays.items():
-            driver.call(
-                "cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), c_uint64(addresses[key]), c_size_t(array.nbytes)
-            )
-    finally:
-        for address in addresses.values():
-            driver.library().cuMemFreeAsync(c_uint64(address), None)
+        for array, copy in zip(args, on_gpu):
+            if isinstance(array, np.ndarray):
+                driver.call("cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), copy, c_size_t(array.nbytes))

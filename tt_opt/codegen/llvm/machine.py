@@ -23,8 +23,7 @@ def _initialise() -> None:
 def parse(text: str, machine: Any) -> Any:
     """A module in a context of its own, so that its memory goes when it does."""
     heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-    module = llvm.parse_assembly(heading + text, llvm.create_context())
-    return module
+    return llvm.parse_assembly(heading + text, llvm.create_context())
 
 
 def optimise(module: Any, machine: Any, level: int = 3, *, vectorise: bool = False, unroll: bool = False) -> None:

@@ -141,9 +141,8 @@ def _create_map(e: NvidiaEmitter, op: ttng.TensormapCreate) -> None:
         start, at = f"{asm.guard(e.one_lane())}tensormap.replace.tile", asm.at(draft)
         lines = [f"{start}.{name}.shared::cta.b1024.b32 {at}, {number};" for name, number in settings.items()]
         for name, which, type, setting in fields:
-            lines.append(
-                f"{start}.{name}.shared::cta.b1024.b{32 if type == 'i32' else 64} {at}, {which}{asm.use(type, setting)};"
-            )
+            bits = 32 if type == "i32" else 64
+            lines.append(f"{start}.{name}.shared::cta.b1024.b{bits} {at}, {which}{asm.use(type, setting)};")
         asm.emit("\n\t".join(lines))
         e.warp_barrier()
         asm = Statement(e)

@@ -1,0 +1,135 @@
+"""Finding the warps, stages and passes with which a kernel runs fastest on given arguments."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+
+from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.compiler import cache
+from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
+from tt_opt.targets.options import Options
+
+WARPS = (1, 2, 4, 8, 16)
+STAGES = (1, 2, 3, 4, 5)
+# None of these changes what a kernel computes, beyond the order of a sum.
+USUALLY_ON = (
+    *("promote-to-tma", "hopper-warpspec", "make-persistent", "overlap-dots", "alternate-consumers"),
+    *("store-in-pieces", "prefetch", "wgmma-prefetch", "optimize-thread-locality"),
+)
+USUALLY_OFF = ("multicast-loads",)
+_NOISE = 0.99  # A candidate must be this much faster to count.
+_HOPELESS_SPILL_BYTES = 1024
+
+
+class Bench(Protocol):
+    """Runs candidates. Every run starts from the memory that the user gave, and the user gets that back."""
+
+    identity: Any  # Of the device and the arguments, as JSON.
+
+    def results(self, artifacts: Artifacts) -> list[np.ndarray]: ...
+    def seconds(self, artifacts: Artifacts) -> float: ...
+
+
+def describe(options: Options) -> str:
+    """As flags of the commands."""
+    numbers = {"--num-warps": options.num_warps, "--num-stages": options.num_stages}
+    flags = [f"{flag} {number}" for flag, number in numbers.items() if number is not None]
+    flags += [f"--{name} {flag}" for name in ("enable", "disable") for flag in sorted(getattr(options, name))]
+    return " ".join(flags) or "the defaults"
+
+
+def best_options(
+    build: Callable[[Options], Artifacts], given: Options, bench: Bench, report: Callable[[str], None]
+) -> Options:
+    """What `given` sets stays as it is. The choice is kept in the compile cache."""
+    baseline = build(given)
+    key = cache.key_of("tuned", _fingerprint(baseline), given, bench.identity)
+    if entry := cache.load(key):
+        warps, stages, enable, disable = entry.artifacts.metadata["choice"]
+        best = given._replace(num_warps=warps, num_stages=stages, enable=frozenset(enable), disable=frozenset(disable))
+        report(f"tuned earlier: {describe(best)}")
+        return best
+    search = _Search(build, given, baseline, bench, report)
+    search.try_all(list(_sizes(given, given)))
+    sized = search.best
+    for name, flags in (("disable", USUALLY_ON), ("enable", USUALLY_OFF)):
+        for flag in (flag for flag in flags if flag not in given.enable | given.disable):
+            changed: dict[str, Any] = {name: getattr(search.best, name) | {flag}}
+            search.try_all([search.best._replace(**changed)])
+    if search.best != sized:  # Other passes may like other sizes.
+        search.try_all(list(_sizes(given, search.best)))
+    best = search.best
+    choice = [best.num_warps, best.num_stages, sorted(best.enable), sorted(best.disable)]
+    cache.store(key, cache.Entry(Artifacts({}, {"choice": choice}), []))
+    report(f"fastest: {describe(best)} ({search.best_seconds * 1e6:.1f} µs)")
+    return best
+
+
+def _sizes(given: Options, start: Options) -> Iterator[Options]:
+    stage_counts = STAGES if given.num_stages is None else [given.num_stages]
+    for warps, stages in product([given.num_warps] if given.num_warps else WARPS, stage_counts):
+        yield start._replace(num_warps=warps, num_stages=stages)
+
+
+def _fingerprint(artifacts: Artifacts) -> str:
+    return hashlib.sha256(f"{artifacts.asm['ptx']} {artifacts.metadata}".encode()).hexdigest()
+
+
+class _Search:
+    def __init__(
+        self,
+        build: Callable[[Options], Artifacts],
+        given: Options,
+        baseline: Artifacts,
+        bench: Bench,
+        report: Callable[[str], None],
+    ) -> None:
+        self.build, self.bench, self.report = build, bench, report
+        first, second = bench.results(baseline), bench.results(baseline)
+        # A buffer that differs from one run to the next, as after racing atomics, says nothing about a candidate.
+        self.wanted = [want if _agree(again, want) else None for want, again in zip(first, second)]
+        self.best, self.best_seconds = given, bench.seconds(baseline)
+        self.seen, self.spilling_warps = {_fingerprint(baseline)}, 0
+        report(f"{describe(given)}: {self.best_seconds * 1e6:.1f} µs")
+
+    def try_all(self, candidates: Sequence[Options]) -> None:
+        for number, options in enumerate(candidates, 1):
+            if (options.num_warps or math.inf) > self.spilling_warps and (outcome := self._try(options)):
+                self.report(f"{f'[{number}/{len(candidates)}] ' * (len(candidates) > 1)}{describe(options)}: {outcome}")
+
+    def _try(self, options: Options) -> str | None:
+        """None if the options give code that has been tried."""
+        try:
+            with handle_diagnostics(lambda diagnostic: None):
+                artifacts = self.build(options)
+        except CompileError as error:
+            return error.diagnostic.message.partition("\n")[0]
+        if _fingerprint(artifacts) in self.seen:
+            return None
+        self.seen.add(_fingerprint(artifacts))
+        if artifacts.metadata.get("spills", 0) > _HOPELESS_SPILL_BYTES:
+            self.spilling_warps = options.num_warps or 0
+            return "spills too many registers"
+        pairs = zip(self.bench.results(artifacts), self.wanted)
+        if not all(want is None or _agree(got, want) for got, want in pairs):
+            return "rejected, because its results differ"
+        seconds = self.bench.seconds(artifacts)
+        if seconds < _NOISE * self.best_seconds:
+            self.best, self.best_seconds = options, seconds
+        return f"{seconds * 1e6:.1f} µs"
+
+
+def _agree(got: np.ndarray, want: np.ndarray) -> bool:
+    """Integers are equal. Floats may differ as sums in another order do, relative to the typical size of them all."""
+    if got.tobytes() == want.tobytes() or want.dtype.kind in "iub":
+        return got.tobytes() == want.tobytes()
+    tolerance = {1: 0.25, 2: 2e-2, 4: 2e-3, 8: 1e-9}[want.itemsize]
+    with np.errstate(all="ignore"):
+        got, want = got.astype(np.float64), want.astype(np.float64)
+        sizes = np.abs(want[np.isfinite(want) & (want != 0)])
+        typical = np.median(sizes) if sizes.size else 0.0
+        return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))
