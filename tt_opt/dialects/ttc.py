@@ -384,17 +384,21 @@ class Load(Op):
 
 
 class Store(Op):
-    """Stores a vector in consecutive elements. A `streaming` store, whose address is aligned, bypasses the caches."""
+    """Stores a vector in consecutive elements.
+
+    If `streams` is true, the address is a multiple of 16, and the store bypasses the caches.
+    """
 
     name = "ttc.store"
-    syntax = "$ptr, $value (? mask $mask ?) $streaming {attrs} : type(operands)"
+    syntax = "$ptr, $value (? mask $mask ?) (? streams $streams ?) {attrs} : type(operands)"
     ptr = Operand(writes=GLOBAL)
     value = Operand()
     mask = OptionalOperand()
-    streaming = FlagAttr()
+    streams = OptionalOperand()
 
     def verify(self) -> None:
         _check_access(self, self.ptr, self.value.type, self.mask)
+        _require(self, not self.streams or (self.streams.type is i1 and not self.mask), "no mask if it may stream")
 
 
 class Shuffle(Op):

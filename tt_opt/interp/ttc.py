@@ -79,6 +79,10 @@ def nothing(op: Op, *operands: Array) -> None:
     return None
 
 
+def _differs(a: Array, b: Array) -> Array:
+    return ~np.isclose(a, b, 2.0**-22, 2.0**-148, equal_nan=True) if a.dtype == np.float32 else a != b
+
+
 @executes(ttc.Version)
 def version(frame: Frame, op: ttc.Version, general: Array, interior: Array, beyond: Array | None) -> Array:
     """Checks the promise that the vectoriser relies on."""
@@ -86,7 +90,7 @@ def version(frame: Frame, op: ttc.Version, general: Array, interior: Array, beyo
     assert isinstance(owner, ttc.Nest)
     split, column = owner.find(ttc.Split)[0], frame.values[owner.indices[-1]]
     parts = [(interior, column < frame.values[split.interior]), (beyond, column >= frame.values[split.end])]
-    if any(value is not None and np.any(inside & (value != general)) for value, inside in parts):
+    if any(value is not None and np.any(inside & _differs(value, general)) for value, inside in parts):
         raise frame.error(op, "a version differs from the general value in its part of the row")
     return general
 
@@ -207,7 +211,7 @@ def load(frame: Frame, op: ttc.Load, pointer: Array, mask: Array | None, other: 
 
 
 @executes(ttc.Store)
-def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array | None) -> None:
+def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array | None, streams: Array | None) -> None:
     frame.memory.store(_vector(pointer, value.size, op.value.type), value, mask)
 
 

@@ -89,7 +89,7 @@ def programs_function(unit: Unit, kernel: tt.Func, frame: Frame, caches: dict[Op
     again = [after, *_next_ids(code, ids, list(e.grid))]
     code.branch(code.value(f"icmp ult i64 {after}, %end"), code.edge(start, again), code.edge(done))
     code.start(done)
-    if unit.target.is_x86 and any(store.streaming for store in kernel.find(ttc.Store)):
+    if unit.target.is_x86 and any(store.streams for store in kernel.find(ttc.Store)):
         code.do("call void @llvm.x86.sse.sfence()")
     code.do(f"ret i32 {statuses.OK}")
     heading = (

@@ -74,6 +74,17 @@ class _Access:
         self.e.code.do(f"store {self.vector} {self.contents}, ptr {pointer}, {self.align}")
         return ""
 
+    def streamed(self, pointer: str) -> str:
+        """The fences keep LLVM from merging this with the plain store on the other side of the branch."""
+        hint, fence = self.e.unit.lines.node("!{i32 1}"), 'fence syncscope("singlethread") seq_cst'
+        for line in (
+            fence,
+            f"store {self.vector} {self.contents}, ptr {pointer}, align 16, !nontemporal {hint}",
+            fence,
+        ):
+            self.e.code.do(line)
+        return ""
+
     def _intrinsic(self, name: str, pointer_type: str, pointer: str) -> str:
         callee = f"@llvm.masked.{name}.{_suffix(self.type)}.{overload(pointer_type).replace('ptr', 'p0')}"
         address, contents = (f"{pointer_type} {self.align}", pointer), (self.vector, self.contents)
@@ -166,10 +177,9 @@ def _load(e: Emitter, op: tt.Load | ttc.Load) -> str:
 def _store(e: Emitter, op: tt.Store | ttc.Store) -> None:
     type, mask = op.value.type, op.mask and e[op.mask]
     value = _stored(e, type, e[op.value])
-    if isinstance(op, ttc.Store) and op.streaming and not mask:
-        align = min(type.size * type.element_bytes, e.target.vector_bytes)
-        hint = e.unit.lines.node("!{i32 1}")
-        e.code.do(f"store {in_memory(type)} {value}, ptr {e[op.ptr]}, align {align}, !nontemporal {hint}")
+    if isinstance(op, ttc.Store) and op.streams and e.target.is_x86:
+        access = _Access(e, type, value, None, is_load=False)
+        _either(e, e[op.streams], "", lambda: access.streamed(e[op.ptr]), lambda: access.whole(e[op.ptr]))
     elif type.is_tensor:
         _access_vector(_Access(e, type, value, mask, is_load=False), op)
     else:

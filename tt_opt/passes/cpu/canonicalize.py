@@ -84,7 +84,7 @@ def _updates_in_place(op: Op, old: Value, new: Value) -> bool:
     return len(stores) == 1 and stores[0][0] is new and all(place == (old, stores[0][1]) for place in places)
 
 
-def _increment(loop: scf.For, carried: Value) -> Op | None:
+def increment_of(loop: scf.For, carried: Value) -> Op | None:
     """The op that moves a carried value by an invariant amount."""
     op = loop.yielded[carried.index - 1].op
     if isinstance(op, arith.AddI | arith.SubI | tt.AddPtr) and op.operands[0] is carried:
@@ -92,7 +92,7 @@ def _increment(loop: scf.For, carried: Value) -> Op | None:
     return None
 
 
-def _after(b: Scalars, trips: Value, start: Value, increment: Op) -> Value:
+def advanced(b: Scalars, trips: Value, start: Value, increment: Op) -> Value:
     type = i64 if start.type.is_pointer else start.type
     distance = b.mul(b.resize(trips, type), b.resize(increment.operands[1], type))
     return b.emit(increment.__class__, start, b.value(distance, type))
@@ -106,7 +106,7 @@ def _trips(b: Scalars, loop: scf.For) -> Int:
 def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
     """Make the trips of a loop the steps of its dot, so that the sums can stay in registers across them."""
     others = [op for op in loop.body.without_terminator() if op is not dot]
-    increments = [increment for carried in loop.carried if (increment := _increment(loop, carried))]
+    increments = [increment for carried in loop.carried if (increment := increment_of(loop, carried))]
     if dot.overwrites or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
         return
     is_scalar = all(not op.regions and (op.traits & PURE or not buffers.writes(op) and op.results) for op in others)
@@ -122,11 +122,11 @@ def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
         type = loop.induction.type
         mapping = {loop.induction: body.value(body.add(loop.lower, body.mul(body.resize(step, type), loop.step)), type)}
         for carried, start, increment in zip(loop.carried, loop.inits, increments):
-            mapping[carried] = _after(body, step, start, increment)
+            mapping[carried] = advanced(body, step, start, increment)
         body.inline(
             loop.body, mapping, [value for op in old.block for value in op.operands if value.block is loop.body]
         )
         mapping.update(zip(old.block.args, (body.value(0), row, column)))
         body.finish(body.inline(old.block, mapping, old.block.terminator.operands))
     dot.remark("the loop runs inside the dot's register blocks")
-    loop.replace_with(*(_after(b, trips, start, increment) for start, increment in zip(loop.inits, increments)))
+    loop.replace_with(*(advanced(b, trips, start, increment) for start, increment in zip(loop.inits, increments)))

@@ -30,6 +30,7 @@ def _target_steps(options: Options) -> list[str | Step]:
         "dot-to-generic",
         "arrange-loops",
         "guard-overlaps",
+        "stream-memory",
         "optimize-masks",
         "lower-vectors",
         "convert-unsupported-ops",
@@ -131,6 +132,12 @@ PASSES = (
         "overlaps:run",
         "Keep a store from changing what its own nest has yet to load.",
         (*_TIDY, "arrange-loops"),
+    ),
+    _pass(
+        "stream-memory",
+        "streams:run",
+        "Prefetch the next tile during this one's arithmetic, and let large outputs bypass the caches.",
+        _ARRANGED,
     ),
     _pass(
         "optimize-masks",

@@ -15,6 +15,8 @@ from tt_opt.targets.options import Options
 _SIDE = 16  # Rows, and 32-bit words in a row.
 _ROW_BYTES = 64
 _CHUNK_WORDS = 256
+_T1 = None
+_T1B = None
 
 
 def run(module: Module, options: Options) -> None:
@@ -50,10 +52,13 @@ def _multiply(dot: ttc.Dot, packing: Packing, b: Scalars, chunk: Chunk) -> None:
     sums = [b(ttc.TileZero) if dot.overwrites else b(ttc.TileLoad, cell, acc_stride) for cell in cells]
     body = b.loop(0, chunk.depth, packing.depth_multiple, sums)
     k, *sums = body.args
-    columns = [body(ttc.TileLoad, body.offset(start, body.mul(k, _SIDE // packing.group)), b_stride) for start in rhs]
+    columns = [
+        body(ttc.TileLoad, body.offset(start, body.mul(k, _SIDE // packing.group)), b_stride, streaming=_T1B)
+        for start in rhs
+    ]
     totals, sums = iter(sums), []
     for start in lhs:
-        tile = body(ttc.TileLoad, body.offset(start, k), a_stride)
+        tile = body(ttc.TileLoad, body.offset(start, k), a_stride, streaming=_T1)
         sums += [body(ttc.TileDot, next(totals), tile, column, kind=str(packing.element)) for column in columns]
     for cell, total in zip(cells, body.finish(sums)):
         b.create(ttc.TileStore, cell, acc_stride, total)

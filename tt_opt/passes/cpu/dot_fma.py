@@ -16,9 +16,11 @@ from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
-_PANEL_BYTES = 32 << 10  # One panel of B stays in the first-level cache.
-_LONGEST_CHUNK = 512  # Words.
+_PANEL_BYTES = 64 << 10
+_LONGEST_CHUNK = 1024  # Words.
 _WORDS_PER_LINE = 16
+_PF = 0
+_UN = 2
 _BIAS_WORD = 0x80808080
 
 
@@ -91,7 +93,7 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
         if excess:
             sums = [body(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
         sources = [body.offset(start, body.mul(stride, i)) for i in range(rows)]
-        ahead = body.mul(stride, rows) if isinstance(stride, Value) else None
+        ahead = body.mul(stride, rows) if _PF == 2 or _PF and isinstance(stride, Value) else None
         for cell, total in zip(cells, block.sum(body, [*sources], sums, ahead)):
             body.create(ttc.Store, cell, total)
 
@@ -119,7 +121,7 @@ class _Block(NamedTuple):
 
     def _steps(self, b: Scalars, rows: list[Value | None], sums: list[Value], panel: Value, count: Int) -> list[Value]:
         plan, lanes = self.plan, self.plan.vector.size
-        unrolled = min(self.depth_multiple, 2 if len(sums) <= 12 else 1)
+        unrolled = min(self.depth_multiple, _UN if len(sums) <= 12 else 1)
         body = b.loop(0, count, unrolled, sums)
         k, *sums = body.args
         start = body.offset(panel, body.mul(k, plan.vectors * lanes))

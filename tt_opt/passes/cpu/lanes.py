@@ -4,13 +4,13 @@ A value stays scalar for as long as its lanes differ only by known amounts. That
 contiguous, or to be a shuffle of a contiguous one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Region, Value, ValueMap
-from tt_opt.ir.types import IntType, Type, i32
+from tt_opt.ir.types import IntType, Type, i32, pointee
 from tt_opt.passes.cpu.buffers import only_retypes
 from tt_opt.passes.cpu.scalars import Scalars, folded, is_number
 
@@ -18,6 +18,7 @@ MAYBE_CONTIGUOUS = "ttc.maybe_contiguous"  # On a gather or scatter: worth a tes
 
 _FARTHEST_LANE = 1 << 20  # Lanes further apart may wrap differently, so they are computed one by one.
 _SHORTEST_RUN = 4
+_LINE_BYTES = 64
 _ANY_ALIGNMENT = 1 << 30
 
 
@@ -91,6 +92,7 @@ class Vectoriser:
     def __init__(self, b: Scalars, width: int, scalars: ValueMap) -> None:
         self.b, self.width, self.scalars = b, width, scalars
         self.lanes: dict[Value, Lanes] = {}
+        self.streams: dict[Op, Callable[[Scalars, Value], Value]] = {}  # Whether a store streams, by its address.
 
     def __getitem__(self, value: Value) -> Lanes:
         return self.lanes.get(value) or Lanes(self.scalars.get(value, value))
@@ -115,6 +117,8 @@ class Vectoriser:
         self.b.located_at(op)
         if isinstance(op, tt.Store):
             self._store(op)
+        elif isinstance(op, ttc.Prefetch):
+            self._prefetch(op)
         else:
             self.lanes[op.result] = self._load(op) if isinstance(op, tt.Load) else self._compute(op)
 
@@ -222,11 +226,19 @@ class Vectoriser:
             access.attrs[MAYBE_CONTIGUOUS] = UNIT
         return access
 
+    def _prefetch(self, op: ttc.Prefetch) -> None:
+        pointer = self[op.ptr]
+        for offset in pointer.offsets[:: _LINE_BYTES // pointee(op.ptr.type).element_bytes]:
+            self.b.create(ttc.Prefetch, self.b.offset(pointer.value, offset), level=op.level)
+
     def _store(self, op: tt.Store) -> None:
         b, pointer, mask = self.b, self[op.ptr], self._mask(op)
         if mask and is_number(self[mask].value, 0):
             return
         vectors, offsets = [self.vector(value) for value in (op.value, *[mask] * bool(mask)) if value], pointer.offsets
+        if op in self.streams and not mask and offsets == tuple(range(self.width)):
+            b.create(ttc.Store, pointer.value, vectors[0], None, self.streams[op](b, pointer.value))
+            return
         order = sorted(range(len(offsets)), key=offsets.__getitem__)
         run = self.width
         while offsets and run >= min(_SHORTEST_RUN, self.width):

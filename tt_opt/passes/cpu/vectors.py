@@ -1,6 +1,7 @@
 """Nests become loops over native vectors, and transpositions become shuffles."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from math import inf, nan
 
 from tt_opt.dialects import arith, tt, ttc
@@ -8,11 +9,12 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE
-from tt_opt.ir.types import pointee
+from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import overlaps
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, combine, shuffle, splat
 from tt_opt.passes.cpu.linear import dependences
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
+from tt_opt.passes.cpu.streams import STREAMS_FROM
 from tt_opt.passes.cpu.target import has_tiles, target_of
 from tt_opt.passes.cpu.work import WORK, record_work, weight
 from tt_opt.targets.cpu import CpuTarget
@@ -20,6 +22,7 @@ from tt_opt.targets.options import Options
 
 GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
+_LONG_ROW_BYTES = 2048
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
 _IDENTITIES: dict[type[Op], float] = {
     arith.AddF: -0.0,
@@ -155,17 +158,33 @@ class _Lowering:
     def _emit_body(self, b: Scalars, version: int, column: Value, width: int, totals: list[Value]) -> list[Value]:
         vectors = Vectoriser(b, width, self.scalars)
         vectors.lanes[self.nest.indices[-1]] = Lanes(column, tuple(range(width)) if width > 1 else ())
+        is_main = version == INTERIOR or not self.nest.find(ttc.Split)
+        for store in self.nest.find(tt.Store):
+            if is_main and STREAMS_FROM in store.attrs and width * store.value.type.element_bytes >= 32:
+                vectors.streams[store] = partial(self._streams, store, column)
         running = dict(zip(self.accumulations, self._by_accumulation(totals)))
         for op in self._needed(version):
             if isinstance(op, ttc.Version):
                 vectors.lanes[op.result] = vectors[_chosen(op, version)]
             elif isinstance(op, ttc.Accumulate):
                 running[op] = self._accumulate(vectors, op, column, running[op])
-            elif op.traits & ELEMENTWISE or isinstance(op, tt.Load | tt.Store):
+            elif isinstance(op, ttc.Prefetch) and not is_main:
+                continue
+            elif op.traits & ELEMENTWISE or isinstance(op, tt.Load | tt.Store | ttc.Prefetch):
                 vectors.emit(op)
             else:
                 raise op.error(f"'{op.name}' cannot run on vectors, so it cannot be in a ttc.nest")
         return [total for op in self.accumulations for total in running[op]]
+
+    def _streams(self, store: tt.Store, column: Value, b: Scalars, address: Value) -> Value:
+        """Writing part of a line this way is slow, so a short row must start one."""
+        sizes = [b.resize(b.emit(tt.GetNumPrograms, axis=axis), i64) for axis in "xyz"]
+        is_large = b.compare("sge", reduce(b.mul, sizes), store.attrs[STREAMS_FROM])
+        size = store.value.type.element_bytes
+        start = b.sub(b.emit(tt.PtrToInt, address, type=i64), b.mul(b.resize(column, i64), size))
+        return b.value(
+            b.all([is_large, b.compare("eq", b.rem(start, 16 if self.length * size >= _LONG_ROW_BYTES else 64), 0)])
+        )
 
     def _accumulate(self, vectors: Vectoriser, op: ttc.Accumulate, column: Value, totals: list[Value]) -> list[Value]:
         b = vectors.b.located_at(op)

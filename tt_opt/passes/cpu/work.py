@@ -16,6 +16,8 @@ def weight(op: Op) -> int:
     """About how many vector instructions an op of a nest takes."""
     if isinstance(op, math.FloatUnary | math.PowF | tt.ExternElementwise | tt.FpToFp) and not isinstance(op, math.AbsF):
         return _FUNCTION_WEIGHT
+    if isinstance(op, ttc.Prefetch):
+        return 0
     if not op.results or op.regions:
         return len(op.walk())
     type = op.result.type

@@ -1,0 +1,124 @@
+"""Keeping memory busy: the next tile is fetched while this one is worked on, and a large output bypasses the caches.
+
+A program alternates between loading, computing and storing, and the hardware looks ahead only while it loads.
+"""
+
+from math import prod
+
+from tt_opt.dialects import scf, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import MAY_TRAP, PURE
+from tt_opt.ir.types import i64
+from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.canonicalize import advanced, increment_of
+from tt_opt.passes.cpu.linear import dependences, local_strides
+from tt_opt.passes.cpu.scalars import Scalars, needed_ops
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.passes.cpu.work import weight
+from tt_opt.targets.options import Options
+
+STREAMS_FROM = "ttc.streams_from"  # On a store: the number of programs from which the output is too large to cache.
+_DONE = "ttc.streams"
+
+_LINE_BYTES = 64
+_LOOKAHEAD_BYTES = 4096
+_LARGEST_PREFETCHED_TILE = 256 << 10
+_STREAMED_BYTES = 16 << 20
+_LEVEL = 2
+_LIGHT = 16  # Instructions in a nest.
+
+
+def run(module: Module, options: Options) -> None:
+    target = target_of(module, options)
+    for function in module.functions:
+        if _DONE in function.attrs:
+            continue
+        function.attrs[_DONE] = UNIT
+        nests = [nest for nest in function.find(ttc.Nest) if nest.arranged and nest.shape and not nest.cold]
+        accesses = [(nest, op) for nest in nests for op in nest.body if isinstance(op, tt.Load | tt.Store)]
+        read = {buffers.base_of(load.ptr) for load in function.find(tt.Load)}
+        may_stream = (
+            target.is_x86 and function.is_public and not function.find(tt.Atomic) and not function.find(tt.Call)
+        )
+        seen: set[tuple[object, ...]] = set()
+        for nest, op in accesses:
+            size = (op.result if isinstance(op, tt.Load) else op.value).type.element_bytes
+            if (
+                buffers.memory_of(op.ptr) is not None
+                or nest.shape[-1] * size < _LINE_BYTES
+                or not _is_dense(nest, op.ptr)
+            ):
+                continue
+            if isinstance(op, tt.Store) and may_stream and _destination(op.ptr) not in read:
+                op.attrs[STREAMS_FROM] = max(_STREAMED_BYTES // (prod(nest.shape) * size), 1)
+            identity = nest.block, buffers.base_of(op.ptr), nest.shape
+            if isinstance(op, tt.Load) and identity not in seen and _LEVEL:
+                seen.add(identity)
+                _prefetch(nest, op.ptr, prod(nest.shape) * size)
+    erase_dead_ops(module)
+
+
+def _destination(pointer: Value) -> Value:
+    """Looks through the choice of a buffer that --guard-overlaps adds."""
+    base = buffers.base_of(pointer)
+    return buffers.base_of(base.op.operands[1]) if base.op and base.op.name == "arith.select" else base
+
+
+def _is_dense(nest: ttc.Nest, pointer: Value) -> bool:
+    """Whether the last index probably moves it by one element."""
+    strides = [local_strides(nest.body, index).get(pointer, 0) for index in nest.indices]
+    gathers = any(nest.indices[-1] in dependences(nest.body)[op.result] for op in _loads_behind(pointer, nest))
+    return strides[-1] == 1 or (strides[-1] is None and 1 not in strides and not gathers)
+
+
+def _loads_behind(value: Value, nest: ttc.Nest) -> list[Op]:
+    return [op for op in needed_ops(nest.body, [value]) if isinstance(op, tt.Load)]
+
+
+def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int) -> None:
+    """In the nest that computes the most, fetch what a later trip of the loop, or else a later program, will load."""
+    if tile_bytes > _LARGEST_PREFETCHED_TILE or _loads_behind(pointer, nest):
+        return
+    later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
+    host = max(later, key=lambda op: sum(map(weight, op.body)))
+    if host is nest and len(nest.shape) == 1 and sum(map(weight, nest.body)) < _LIGHT:
+        return  # One steady stream, which the hardware follows.
+    b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
+    index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))
+    start = b.inline(nest.body, index, [pointer])[0]
+    for moves in (_later_trip(b, nest.enclosing(scf.For), distance), _later_program(b, nest, distance)):
+        if (ahead := _recomputed(b, start, moves)) is not start:
+            b.create(ttc.Prefetch, b.offset(ahead, b.resize(host.indices[-1], i64)), level=_LEVEL)
+            return
+
+
+def _later_trip(b: Scalars, loop: scf.For | None, distance: int) -> ValueMap:
+    if loop is None:
+        return {}
+    moves = {loop.induction: b.value(b.add(loop.induction, b.mul(loop.step, distance)))}
+    for carried in loop.carried:
+        if increment := increment_of(loop, carried):
+            moves[carried] = advanced(b, b.value(distance), carried, increment)
+    return moves
+
+
+def _later_program(b: Scalars, nest: ttc.Nest, distance: int) -> ValueMap:
+    """Inside a loop, the next program is too far off."""
+    function = nest.enclosing(tt.Func)
+    if function is None or nest.enclosing(scf.For) or nest.enclosing(scf.While):
+        return {}
+    later = b.value(b.add(b(tt.GetProgramId, axis="x"), distance))
+    return {op.result: later for op in function.find(tt.GetProgramId) if op.axis == "x" and op.block is not b.block}
+
+
+def _recomputed(b: Scalars, value: Value, moves: ValueMap, depth: int = 64) -> Value:
+    """The value if some that it is computed from were others. Only a guess: what cannot be computed again stays."""
+    op = value.op
+    if value not in moves and op and op.traits & PURE and not op.regions and depth:
+        operands = [_recomputed(b, operand, moves, depth - 1) for operand in op.operands]
+        may_trap = op.traits & MAY_TRAP and operands[-1] is not op.operands[-1]
+        moves[value] = value if operands == op.operands or may_trap else b.copy(op, operands)[value.index]
+    return moves.get(value, value)
