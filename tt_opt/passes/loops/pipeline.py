@@ -10,7 +10,10 @@ from tt_opt.passes.loops.dependences import innermost_loops
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.latencies import assign_latencies, stages_of
 from tt_opt.passes.loops.schedule import LAST_STAGE, schedule_loop, unschedule
+from tt_opt.passes.loops.transport import LOADS
 from tt_opt.targets.options import Options
+
+_NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stages=N) asks it of all loads"
 
 
 def run(module: Module, options: Options, num_stages: int | None = None) -> None:
@@ -24,9 +27,12 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
             schedule_loop(loop, axis)
         spare = []
         if axis and stages > 1 and loop.attrs[LAST_STAGE] > 0:
+            loop.remark(f"this loop is pipelined: its loads run up to {loop.attrs[LAST_STAGE]} trip(s) ahead")
             spare = make_loads_async(loop, axis)
             loop = expand(loop)
             count_pending_groups(loop)
+        elif any(isinstance(op, LOADS) for op in loop.walk()):
+            loop.remark(f"this loop is not pipelined: {'it has one stage' if stages < 2 else _NOTHING_AHEAD}")
         for op in (loop, *loop.body):
             unschedule(op)
         make_dots_async(loop, spare)

@@ -103,11 +103,23 @@ def _allocate(function: tt.Func, gpu: GpuTarget, num_warps: int) -> int:
     if total > gpu.shared_bytes:
         raise _too_much(buffers, total, gpu)
     _use_spare_room(buffers, scratch, max(total, min(num_warps * _FREE_BYTES_PER_WARP, gpu.shared_bytes // 4)), gpu)
+    heading = f"shared memory of @{function.sym_name}"
     for buffer in buffers:
         buffer.op.attrs[OFFSET] = buffer.offset
+        buffer.op.remark(f"{heading}: {buffer.size} bytes at {buffer.offset} hold {_contents(buffer.op)}")
     for buffer in scratch:
         buffer.op.attrs[SIZE] = buffer.size
-    return max((buffer.offset + buffer.size for buffer in buffers), default=0)
+    total = max((buffer.offset + buffer.size for buffer in buffers), default=0)
+    function.remark(f"{heading}: {total} bytes in all, of the {gpu.shared_bytes} that {gpu.arch} allows")
+    return total
+
+
+def _contents(op: Op) -> str:
+    if not isinstance(op, ttg.LocalAlloc):
+        return f"the scratch of {op.name}"
+    count = _slots(op)
+    tile = "x".join(map(str, (*op.result.type.shape[count > 1 :], op.result.type.element)))
+    return f"{count} stages of {tile}" if count > 1 else f"a {tile} buffer"
 
 
 def _scratch_alignment(op: Op, size: int) -> int:
@@ -156,12 +168,7 @@ def _too_much(buffers: list[_Buffer], total: int, gpu: GpuTarget) -> CompileErro
     )
     slots = {id(buffer): _slots(buffer.op) for buffer in buffers}
     for buffer in buffers:
-        op, count = buffer.op, slots[id(buffer)]
-        what = f"the scratch of {op.name}"
-        if isinstance(op, ttg.LocalAlloc):
-            tile = "x".join(map(str, (*op.result.type.shape[count > 1 :], op.result.type.element)))
-            what = f"{count} stages of {tile}" if count > 1 else f"a {tile} buffer"
-        error.note(f"{buffer.size} bytes hold {what}", op.loc, op.position)
+        error.note(f"{buffer.size} bytes hold {_contents(buffer.op)}", buffer.op.loc, buffer.op.position)
     for fewer in range(1, max(slots.values())):
         for buffer in buffers:
             if slots[id(buffer)] > 1:
