@@ -9,11 +9,13 @@ from math import prod
 from typing import NamedTuple
 
 from tt_opt.analysis.layouts import layout_of
+from tt_opt.dialects import ttng
 from tt_opt.dialects.encodings import Bases, TensorMemory, TensorMemoryScales
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import TENSOR_MEMORY, MemDescType, Shape, Type
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import Span, log2, powers_of_two
-from tt_opt.layout.tiling import Tiling
+from tt_opt.layout.tiling import Tiling, shape_per_cta
 
 COLUMNS = 512
 WARPS_PER_GROUP = 4
@@ -28,10 +30,20 @@ def is_tmem(type: Type) -> bool:
     return isinstance(type, MemDescType) and type.space is TENSOR_MEMORY
 
 
+def transfer_of(op: Op) -> tuple[Value, Value] | None:
+    """The buffer and the tensor, for an op that moves one to or from the other."""
+    if isinstance(op, ttng.TmemLoad):
+        return op.src, op.result
+    if isinstance(op, ttng.TmemStore):
+        return op.dst, op.src
+    return (op.result, op.src) if isinstance(op, ttng.TmemAlloc) and op.src else None
+
+
 def share_of(type: Type) -> Shape:
     encoding = type.encoding
     assert isinstance(encoding, TensorMemory | TensorMemoryScales)
-    return max(1, type.shape[-2] // encoding.cta_split_m), max(1, type.shape[-1] // encoding.cta_split_n)
+    rows, columns = shape_per_cta(type.shape[-2:], encoding.cga)
+    return max(1, rows // encoding.cta_split_m), max(1, columns // encoding.cta_split_n)
 
 
 @cache
@@ -41,6 +53,8 @@ def tmem_layout(type: Type) -> LinearLayout:
     tile = Tiling(2, ("row", "col"))
     if isinstance(encoding, TensorMemoryScales):
         tile.grow("row", 0, 32).copy("row", 4).grow("col", 1, 4).grow("col", 0, 2)
+        if encoding.block_rep_order != "mnThenK":
+            tile.cover((min(rows, 128), columns), "col", (0, 1))
     else:
         assert isinstance(encoding, TensorMemory)
         width = min(encoding.block_n, columns)
@@ -125,7 +139,7 @@ def plan_access(buffer: Type, tensor: Type) -> Access | None:
         upper_half = address_in(memory, layout.lane[4]) if len(lanes) < 5 else 0
         if layout.lane[: len(lanes)] != lanes or not set(registers) <= set(layout.register) or upper_half >= ROW:
             continue
-        repeats = []
+        repeats: list[int] = []
         for base in memory["col"][log2(atom.repeat) :]:
             if base not in layout.register or 2 << len(registers) + len(repeats) > _MOST_REGISTERS_AT_ONCE:
                 break

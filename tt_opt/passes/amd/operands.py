@@ -49,7 +49,7 @@ def _load_rectangles(load: tt.Load, order: Ints, k_dim: int, axes: AxisAnalysis)
     """
     type, inner = load.result.type, order[0]
     threads, longest = threads_of(type), VECTOR_BYTES // type.element_bytes
-    elements = max(1, type.size // threads.count)
+    elements = max(1, type.size // threads.total)
     widest, deepest = min(axes.vector_width(load.ptr, inner), longest, elements), min(longest, type.shape[k_dim])
     sizes = [1] * type.rank
     if inner == k_dim:

@@ -10,11 +10,11 @@ from tt_opt.analysis.tensor_memory import (
     WARPS_PER_GROUP,
     columns_of,
     plan_access,
+    transfer_of,
 )
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
-from tt_opt.ir.types import Encoding
 from tt_opt.passes.blackwell.async_mma import make_mma_async
 from tt_opt.passes.blackwell.buffers import mmas_in, tensor_for
 from tt_opt.passes.gpu.blocked import threads_of
@@ -39,39 +39,36 @@ def run(module: Module, options: Options) -> None:
         return
     if not (target := target_of(module, options)).has_tcgen05:
         raise allocs[0].error(f"{target.arch} has no tensor memory; only sm_100 has")
+    for alloc in allocs:
+        if getattr(alloc.result.type.encoding, "fp4_padded", False):
+            raise alloc.error("padded fp4 is not supported in tensor memory; pass this operand in shared memory")
     for op in ops:
-        _legalize(op)
+        if transfer := transfer_of(op):
+            _legalize(op, *transfer)
     for mma in mmas_in(ops):
         if not mma.is_async:
             make_mma_async(mma)
-    tops = dict.fromkeys(module.functions, 0)
-    for function in sorted(tops, key=lambda function: function.is_public):
-        # A function that is called may run while any buffer of its callers is in use.
-        tops[function] = _allocate(
-            function, max((top for f, top in tops.items() if not f.is_public and _is_called(f)), default=0)
-        )
-    module.attrs[TOTAL_COLUMNS] = max(_FEWEST_COLUMNS, 1 << (max(tops.values()) - 1).bit_length())
+    # A function that is called may run while any buffer of its callers is in use, so it gets columns of its own.
+    called, top = {call.callee for call in ops if isinstance(call, tt.Call)}, 0
+    for function in module.functions:
+        top = _allocate(function, top) if function.sym_name in called else top
+    top = max([top, *(_allocate(function, top) for function in module.functions if function.sym_name not in called)])
+    module.attrs[TOTAL_COLUMNS] = max(_FEWEST_COLUMNS, 1 << (top - 1).bit_length())
 
 
-def _is_called(function: tt.Func) -> bool:
-    return any(call.callee == function.sym_name for call in (function.parent_op or function).find(tt.Call))
-
-
-def _legalize(op: Op) -> None:
-    if isinstance(op, ttng.TmemLoad):
-        retype(op.result, _movable(op, op.src, op.result))
-    elif isinstance(op, ttng.TmemStore | ttng.TmemAlloc) and op.src:
-        buffer = op.dst if isinstance(op, ttng.TmemStore) else op.result
-        op.src = convert(Builder.before(op), op.src, _movable(op, buffer, op.src))
-
-
-def _movable(op: Op, buffer: Value, tensor: Value) -> Encoding:
-    threads, type = threads_of(tensor.type), tensor.type
-    if threads.warps % WARPS_PER_GROUP or type.element.bits not in (8, 16, 32):
+def _legalize(op: Op, buffer: Value, tensor: Value) -> None:
+    threads = threads_of(tensor.type)
+    if threads.warps % WARPS_PER_GROUP or tensor.type.element.bits not in (8, 16, 32):
         raise op.error("tensor memory holds elements of 8 to 32 bits, and is reached by groups of 4 warps")
-    encoding = (type if plan_access(buffer.type, type) else tensor_for(buffer.type, threads)).encoding
-    assert encoding is not None
-    return encoding
+    if plan_access(buffer.type, tensor.type):
+        return
+    movable = tensor_for(buffer.type, threads)
+    if not movable.encoding or not plan_access(buffer.type, movable):
+        raise op.error(f"no instruction moves a tensor to or from {buffer.type}")
+    if isinstance(op, ttng.TmemLoad):
+        retype(tensor, movable.encoding)
+    else:
+        op.set_operand(op.operands.index(tensor), convert(Builder.before(op), tensor, movable.encoding))
 
 
 def _allocate(function: tt.Func, first: int) -> int:

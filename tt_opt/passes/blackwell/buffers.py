@@ -23,8 +23,9 @@ def mmas_in(ops: Iterable[Op]) -> list[Mma]:
     return [op for op in ops if isinstance(op, Mma)]
 
 
-def _splits(type: Type, cga: Bases) -> list[int]:
-    return [size // share for size, share in zip(type.shape, shape_per_cta(type.shape, cga))]
+def _splits(type: Type, cga: Bases) -> tuple[int, int]:
+    rows, columns = shape_per_cta(type.shape, cga)
+    return type.shape[0] // rows, type.shape[1] // columns
 
 
 def matrix_buffer(type: Type, cga: Bases, is_accumulator: bool) -> MemDescType:

@@ -20,9 +20,9 @@ def run(module: Module, options: Options) -> None:
             _raise(op)
     blocks = {op.block for op in ops if isinstance(op, ttng.TmemLoad)}
     for op in ops:
-        if isinstance(op, tt.Reduce) and op.block in blocks:
-            if makers := in_order(op.block, [value.op for value in op.free_values() if value.op]):
-                op.move_after(makers[-1])
+        is_among_loads = isinstance(op, tt.Reduce) and op.block in blocks
+        if is_among_loads and (makers := in_order(op.block, [value.op for value in op.free_values() if value.op])):
+            op.move_after(makers[-1])
     for op in reversed(ops):
         if isinstance(op, ttng.TmemLoad):
             _sink(op)

@@ -5,11 +5,11 @@ A tensor that is only cut into halves is loaded as two slices, which need not be
 """
 
 from tt_opt.analysis.layouts import linear_encoding
-from tt_opt.analysis.tensor_memory import plan_access, register_layout, share_of, tmem_layout
+from tt_opt.analysis.tensor_memory import plan_access, register_layout, share_of, tmem_layout, transfer_of
 from tt_opt.dialects import tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import TensorMemory
-from tt_opt.ir import Builder, Op, Value
+from tt_opt.ir import Builder, Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Encoding
 from tt_opt.passes.blackwell.buffers import tensor_for
@@ -32,7 +32,7 @@ def run(module: Module, options: Options, staged: bool = False) -> None:
         if any(has_halves):
             erase_dead_ops(function)
         search = Search(LayoutGraph(function, staged))
-        nodes = [node for node in search.graph.nodes if _transfer(node.op)]
+        nodes = [node for node in search.graph.nodes if transfer_of(node.op)]
         for node in nodes:
             node.rule = Rule(_if_possible, _if_possible)
         seeds = [(node, Label(layout, layout)) for node in nodes for layout in _alternatives(node.op)]
@@ -40,17 +40,10 @@ def run(module: Module, options: Options, staged: bool = False) -> None:
             apply_labels(search)
 
 
-def _transfer(op: Op) -> tuple[Value, Value] | None:
-    """The buffer and the tensor."""
-    if isinstance(op, ttng.TmemLoad):
-        return op.src, op.result
-    if isinstance(op, ttng.TmemStore):
-        return op.dst, op.src
-    return (op.result, op.src) if isinstance(op, ttng.TmemAlloc) and op.src else None
-
-
 def _if_possible(op: Op, encoding: Encoding) -> Label | None:
-    buffer, tensor = _transfer(op) or ()
+    transfer = transfer_of(op)
+    assert transfer is not None
+    buffer, tensor = transfer
     type = tensor.type.with_encoding(encoding)
     is_possible = plan_access(buffer.type, type) and threads_of(type).cga == threads_of(tensor.type).cga
     return Label(encoding, encoding) if is_possible else None

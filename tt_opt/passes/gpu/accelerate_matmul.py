@@ -33,7 +33,14 @@ FP8 = (f8e4m3, f8e5m2)
 
 _MMA_TILE = (16, 8)
 _WARP_GROUP, WGMMA_ROWS, _WGMMA_MOST_COLUMNS = 4, 64, 256
-_ACCUMULATORS = {f16: (f16, f32), bf16: (f32,), f32: (f32,), f64: (f64,), i8: (i32,), **dict.fromkeys(FP8, (f16, f32))}
+_ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
+    f16: (f16, f32),
+    bf16: (f32,),
+    f32: (f32,),
+    f64: (f64,),
+    i8: (i32,),
+    **dict.fromkeys(FP8, (f16, f32)),
+}
 
 
 def run(module: Module, options: Options) -> None:
@@ -177,7 +184,7 @@ def _use_fma(dot: tt.Dot) -> None:
         raise dot.error(f"cannot add products of {sources[0]} and {sources[1]} to {accumulator}")
     shape, threads = share_of(dot.result), threads_of(dot.result.type)
     rank = len(shape)
-    all_threads = spread_warps(shape, (1, 1), threads.count)
+    all_threads = spread_warps(shape, (1, 1), threads.total)
     warps = spread_warps(all_threads, (4, 8), threads.warps)
     if any(count > most for count, most in zip(warps, all_threads)):
         warps = spread_warps(all_threads, (1, 1), threads.warps)

@@ -80,8 +80,8 @@ def updated_in_place(accesses: list[Access]) -> list[Access]:
     Nothing orders one thread's store against another's load, so such kernels rely on each element staying with one
     thread: these accesses must agree on a layout, and must not get one in which several warps load the same element.
     """
-    loads = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Load)}
-    stores = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Store)}
+    loads: dict[Access, Value] = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Load)}
+    stores: dict[Access, Value] = {op: _buffer(op.ptr) for op in accesses if isinstance(op, tt.Store)}
     both = set(loads.values()) & set(stores.values())
     return [op for op, buffer in (*loads.items(), *stores.items()) if buffer in both]
 

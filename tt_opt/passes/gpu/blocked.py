@@ -20,7 +20,7 @@ class Threads(NamedTuple):
     cga: Bases = ()
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return self.lanes * self.warps
 
     def unsplit(self, rank: int) -> "Threads":
@@ -49,7 +49,7 @@ def blocked_layout(shape: Shape, size_per_thread: Sequence[int], order: Sequence
 def vector_layout(shape: Shape, run: int, order: Sequence[int], threads: Threads) -> Blocked:
     """Runs of up to `run` elements along `order[0]`, but no longer than leaves work for every thread."""
     share = shape_per_cta(shape, threads.cga)
-    run = min(run, share[order[0]], max(1, prod(share) // threads.count))
+    run = min(run, share[order[0]], max(1, prod(share) // threads.total))
     return blocked_layout(shape, [run if dim == order[0] else 1 for dim in range(len(shape))], order, threads)
 
 

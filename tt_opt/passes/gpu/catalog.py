@@ -1,7 +1,6 @@
 """The passes that choose layouts and matrix instructions, and the stage `--make-ttgir`."""
 
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
-from tt_opt.passes.registry import lookup
 from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
@@ -18,15 +17,8 @@ def _layout_steps(options: Options) -> list[str | Step]:
     stages = DEFAULT_NUM_STAGES if options.num_stages is None else options.num_stages
     staged = "=staged" if stages > 1 else ""
     steps = ["rewrite-tensor-descriptor"] * (not target.has_tma)
-    steps += [
-        "shrink-repeated-loads",
-        "f32-dot-tc",
-        "convert-to-ttgpuir",
-        "decompose-scaled-dots",
-        "plan-cta",
-        "coalesce",
-    ]
-    steps += ["accelerate-amd-matmul"] * bool(not target.is_nvidia and lookup("accelerate-amd-matmul"))
+    steps += ["shrink-repeated-loads", "f32-dot-tc", "convert-to-ttgpuir", "decompose-scaled-dots"]
+    steps += ["plan-cta", "coalesce"] + ["accelerate-amd-matmul"] * (not target.is_nvidia)
     steps += ["transpose-dots"] * target.has_wgmma
     steps += ["accelerate-matmul", "optimize-dot-operands"]
     steps += ["promote-lhs-to-tmem", "remove-tmem-tokens"] * target.has_tcgen05
@@ -62,6 +54,7 @@ PASSES = (
             PassOption("num-ctas", int),
             PassOption("threads-per-warp", int),
         ),
+        needs=("rewrite-tensor-pointer",),
         target="gpu",
     ),
     PassInfo(

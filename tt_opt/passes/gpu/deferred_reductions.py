@@ -21,7 +21,7 @@ from tt_opt.passes.gpu.conversions import convert, sole_source, unconverted
 from tt_opt.passes.gpu.propagation import reshaped
 from tt_opt.targets.options import Options
 
-_IDENTITIES = {arith.AddF: -0.0, arith.AddI: 0, arith.XOrI: 0, arith.MulF: 1, arith.MulI: 1}
+_IDENTITIES: dict[type[Op], float] = {arith.AddF: -0.0, arith.AddI: 0, arith.XOrI: 0, arith.MulF: 1, arith.MulI: 1}
 _IDEMPOTENT = (
     *(arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF),
     *(arith.MaxSI, arith.MinSI, arith.MaxUI, arith.MinUI, arith.AndI, arith.OrI),
@@ -52,7 +52,7 @@ def defer_reductions(function: tt.Func, rescaled: bool) -> None:
 
 def _accumulation(loop: scf.For, index: int) -> Accumulation | None:
     total, carried = sole_source(loop.yielded[index]), loop.carried[index]
-    combine = total and total.op
+    combine = total.op if total else None
     if combine is None or not (type(combine) in _IDENTITIES or isinstance(combine, _IDEMPOTENT)):
         return None
     lhs, rhs = map(sole_source, combine.operands)

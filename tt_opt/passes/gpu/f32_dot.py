@@ -17,7 +17,7 @@ from tt_opt.targets.options import Options
 
 class Scheme(NamedTuple):
     piece: FloatType  # f32 stands for tf32.
-    count: int
+    pieces: int
     boost: int = 1  # The second piece is multiplied by this, to keep it out of the subnormals.
 
 
@@ -53,7 +53,7 @@ def _product(b: Builder, lhs: Value, rhs: Value, addend: Value, scheme: Scheme) 
     left, right = _pieces(b, lhs, scheme), _pieces(b, rhs, scheme)
     precision = "tf32" if scheme.piece is f32 else "ieee"
     total = zero = arith.constant(b, 0, addend.type)
-    for level in range(scheme.count - 1, 0, -1):
+    for level in range(scheme.pieces - 1, 0, -1):
         for index in range(level + 1):
             total = b(tt.Dot, left[level - index], right[index], total, input_precision=precision)
     # An infinite operand leaves NaN in its later pieces. The leading product alone then has the right value.
@@ -69,7 +69,7 @@ def _pieces(b: Builder, value: Value, scheme: Scheme) -> list[Value]:
         return [leading, b(arith.SubF, value, leading)]
     narrow = value.type.with_element(scheme.piece)
     pieces = [b(arith.TruncF, value, type=narrow)]
-    while len(pieces) < scheme.count:
+    while len(pieces) < scheme.pieces:
         value = b(arith.SubF, value, b(arith.ExtF, pieces[-1], type=value.type))
         if scheme.boost != 1:
             value = b(arith.MulF, value, arith.constant(b, scheme.boost, value.type))

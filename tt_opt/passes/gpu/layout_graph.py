@@ -104,7 +104,7 @@ class LayoutGraph:
             elif isinstance(op, tt.Histogram):
                 self._add(op, SAME, [(op, index) for index in range(len(op.operands))], [], weight)
                 self._add(op, None, [], op.results, weight)
-            elif (rule := rule_of(type(op))) and "efficient_layout" not in op.attrs:
+            elif (rule := rule_of(op)) and "efficient_layout" not in op.attrs:
                 self._add(op, rule, [(op, index) for index in range(len(op.operands))], op.results, weight)
             elif not isinstance(op, scf.Yield | scf.Condition | cf.BranchOp):
                 inner = [block for region in op.regions for block in region.blocks]
@@ -138,9 +138,9 @@ class LayoutGraph:
         for node in self.nodes:
             if isinstance(node.op, ttg.LocalLoad | tt.DescriptorLoad | tt.DescriptorGather):
                 node.is_staged = True
-        loops = {loop: _will_be_pipelined(loop) for loop in self.function.find(scf.For)} if staged else {}
+        bodies = {loop.body for loop in self.function.find(scf.For) if _will_be_pipelined(loop)} if staged else ()
         for op, node in nodes.items():
-            if isinstance(op, tt.Load) and loops.get(op.parent_op) and not _is_index_vector(op.result):  # type: ignore[arg-type]
+            if isinstance(op, tt.Load) and op.parent in bodies and not _is_index_vector(op.result):
                 node.rule, node.is_staged = None, True
 
     def _find_cheap_nodes(self) -> None:
@@ -187,7 +187,7 @@ def _can_be_cheap(node: Node) -> bool:
 
 def _is_small(value: Value) -> bool:
     """With fewer elements than threads, every layout loads some of them twice."""
-    return value.type.size < threads_of(value.type).count
+    return value.type.size < threads_of(value.type).total
 
 
 def _is_index_vector(value: Value) -> bool:
@@ -202,7 +202,8 @@ def _will_be_pipelined(loop: scf.For) -> bool:
 
 
 def _trips(loop: Op) -> int:
-    bounds = [arith.constant_value(value) for value in loop.operands[:3]] if isinstance(loop, scf.For) else [None]
-    if None in bounds or bounds[2] <= 0:
+    bounds = [arith.constant_value(value) for value in loop.operands[:3]]
+    if not isinstance(loop, scf.For) or None in bounds or bounds[2] <= 0:
         return _GUESSED_TRIPS
-    return max(1, min(-((bounds[0] - bounds[1]) // bounds[2]), 4 * _GUESSED_TRIPS))
+    lower, upper, step = bounds
+    return max(1, min(-((lower - upper) // step), 4 * _GUESSED_TRIPS))

@@ -186,7 +186,8 @@ class Search:
                 continue
             variable: Hashable = next(iter(users)) if len(users) == 1 else (value, encoding, switched)
             for user in users if len(users) > 1 else ():
-                choices.add_edge(*((variable, user) if switched else (user, variable)), inf)
+                stays, switches = (variable, user) if switched else (user, variable)
+                choices.add_edge(stays, switches, inf)
             for maker_switched, source in enumerate(made):
                 cost = frequency * self.costs.of_conversion(value, source, encoding)
                 pairs[maker, variable][2 * maker_switched + switched] += cost

@@ -45,12 +45,12 @@ def _parent(encoding: Encoding, axis: int) -> Encoding | None:
 
 def _expand_forward(op: tt.ExpandDims, encoding: Encoding) -> Label | None:
     parent = _parent(encoding, op.axis)
-    return parent and Label(encoding, parent)
+    return Label(encoding, parent) if parent else None
 
 
 def _reduce_backward(op: tt.Reduce, encoding: Encoding) -> Label | None:
     parent = _parent(encoding, op.axis)
-    return parent and Label(parent, encoding)
+    return Label(parent, encoding) if parent else None
 
 
 def named(layout: LinearLayout) -> Encoding:
@@ -74,8 +74,8 @@ def transposed(encoding: Encoding, shape: Shape, order: Ints) -> Encoding:
     def permuted(values: Ints) -> Ints:
         return tuple(values[dim] for dim in order)
 
-    sizes = map(permuted, (encoding.size_per_thread, encoding.threads_per_warp, encoding.warps_per_cta))
-    return Blocked(*sizes, tuple(order.index(dim) for dim in encoding.order), tuple(map(permuted, encoding.cga)))  # type: ignore[call-arg, arg-type]
+    run, lanes, warps = map(permuted, (encoding.size_per_thread, encoding.threads_per_warp, encoding.warps_per_cta))
+    return Blocked(run, lanes, warps, tuple(map(order.index, encoding.order)), tuple(map(permuted, encoding.cga)))
 
 
 def inverse(order: Ints) -> Ints:
@@ -127,17 +127,17 @@ def _split(encoding: Encoding, shape: Shape) -> Encoding | None:
             order = tuple(dim for dim in encoding.order if dim != last)
             return Blocked(run[:last], lanes[:last], warps[:last], order, tuple(base[:last] for base in encoding.cga))
     halves = _halved(with_repeated_registers(encoding, shape), last)
-    return halves and linear_encoding(halves.reshape(shape[:last]))
+    return linear_encoding(halves.reshape(shape[:last])) if halves else None
 
 
 def _split_forward(op: tt.Split, encoding: Encoding) -> Label | None:
     halves = _split(encoding, op.src.type.shape) if op.results[0].type.is_tensor else encoding
-    return halves and Label(encoding, halves)
+    return Label(encoding, halves) if halves else None
 
 
 def _join_backward(op: tt.Join, encoding: Encoding) -> Label | None:
     halves = _split(encoding, op.result.type.shape) if op.lhs.type.is_tensor else encoding
-    return halves and Label(halves, encoding)
+    return Label(halves, encoding) if halves else None
 
 
 @cache
@@ -187,7 +187,6 @@ _RULES: dict[type[Op], Rule] = {
 }
 
 
-@cache
-def rule_of(kind: type[Op]) -> Rule | None:
+def rule_of(op: Op) -> Rule | None:
     """None for ops that need the layouts they have, such as dots, calls and those that we do not know."""
-    return _RULES.get(kind) or (SAME if kind.traits & (SAME_SHAPE | SAME_TYPE) else None)
+    return _RULES.get(type(op)) or (SAME if op.traits & (SAME_SHAPE | SAME_TYPE) else None)

@@ -60,7 +60,7 @@ def _warp_local_layout(gather: tt.Gather) -> Blocked | None:
     if run > _MOST_SHUFFLED_REGISTERS:
         return None
     runs = tuple(run if dim == axis else 1 for dim in range(type.rank))
-    wishes = [(axis, threads.lanes), *((dim, threads.count) for dim in order if dim != axis)]
+    wishes = [(axis, threads.lanes), *((dim, threads.total) for dim in order if dim != axis)]
     old = type.encoding.replace(size_per_thread=runs, order=(axis, *(dim for dim in order if dim != axis)))
     layout = _filled(old, shape_per_cta(type.shape, old.cga), threads, wishes)
     return layout if gather.indices.type.shape[axis] <= type.shape[axis] or layout.warps_per_cta[axis] == 1 else None
@@ -100,18 +100,18 @@ def _off_axis(old: Blocked, shape: Shape, axis: int, threads: Threads) -> Iterat
     others = [dim for dim in old.order if dim != axis]
     if axis == inner:
         for lanes in (threads.lanes, _LANES_PER_LINE):
-            yield _filled(old, share, threads, [(axis, lanes), *((dim, threads.count) for dim in [*others, axis])])
+            yield _filled(old, share, threads, [(axis, lanes), *((dim, threads.total) for dim in [*others, axis])])
         return
     for run in {old.size_per_thread[inner], max(1, old.size_per_thread[inner] // 2)}:
         runs = tuple(run if dim == inner else size for dim, size in enumerate(old.size_per_thread))
-        wishes = [(dim, threads.count) for dim in [*others, axis]]
+        wishes = [(dim, threads.total) for dim in [*others, axis]]
         yield _filled(old.replace(size_per_thread=runs), share, threads, wishes)
 
 
 def _filled(old: Blocked, share: Shape, threads: Threads, wishes: list[tuple[int, int]]) -> Blocked:
     """Hands out lanes and then warps: to each dimension in turn as many as it has room for, up to its wish."""
     lanes, warps = [1] * len(share), [1] * len(share)
-    for bit in range(threads.count.bit_length() - 1):
+    for bit in range(threads.total.bit_length() - 1):
         roomy = (
             dim for dim, most in wishes if lanes[dim] * warps[dim] < min(most, share[dim] // old.size_per_thread[dim])
         )

@@ -78,8 +78,9 @@ def give_layouts(ops: list[Op], threads: Threads) -> None:
         if isinstance(op, tt.Func):
             signature = (op.function_type.inputs, op.function_type.results)
             op.function_type = FunctionType(*(tuple(laid_out(type, op) for type in part) for part in signature))
+    was_bare = not any(type.is_tensor and type.encoding for type in types)  # Then equal shapes have equal layouts.
     for op in ops:
-        if op in changed and not op.traits & (SAME_SHAPE | SAME_TYPE):
+        if op in changed and not (was_bare and op.traits & (SAME_SHAPE | SAME_TYPE)):
             _reconcile(op, threads)
 
 
@@ -104,7 +105,7 @@ def _reconcile(op: Op, threads: Threads) -> None:
             (1, _ROWS_PER_TMA_GATHER), (threads.lanes, 1), (1, threads.warps), (1, 0), threads.unsplit(2).cga
         )
         op.x_offsets = convert(b, op.x_offsets, Slice(0, rows))
-    elif rule := rule_of(type(op)):
+    elif rule := rule_of(op):
         given = next((value.type.encoding for value in op.operands if value.type.is_tensor), None)
         wanted = next((value.type.encoding for value in op.results if value.type.is_tensor), None)
         label = (wanted and rule.from_results(op, wanted)) or (given and rule.from_operands(op, given))
