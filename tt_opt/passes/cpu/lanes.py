@@ -202,11 +202,14 @@ class Vectoriser:
             return self[op.other] if op.other else Lanes(_zero(b, op.result.type))
         guards = [mask, *[op.other] * bool(op.other)] if mask else []
         if all(self[value].is_uniform for value in (op.ptr, *guards)):
+            op.remark("one element is loaded for all lanes")
             return Lanes(b(tt.Load, pointer.value, *(self[value].value for value in guards)))
         vectors, offsets = [self.vector(value) for value in guards], pointer.offsets
         if offsets == tuple(range(self.width)):
+            op.remark("loaded in contiguous vectors")
             return Lanes(b(ttc.Load, pointer.value, *vectors, type=self._type(op.result)), (), True)
         if offsets and not mask and max(offsets) - min(offsets) < 4 * self.width:
+            op.remark("loaded in contiguous vectors, from which the lanes are picked")
             return Lanes(self._load_around(pointer, op.result.type), (), True)
         return Lanes(self._scattered(tt.Load, op, vectors).result, (), True)
 
@@ -224,6 +227,9 @@ class Vectoriser:
         access = self.b.create(kind, self.vector(op.ptr), *operands)
         if pointer.is_vector and not pointer.is_loaded:
             access.attrs[MAYBE_CONTIGUOUS] = UNIT
+            op.remark("where a test finds the addresses not contiguous, this access goes element by element")
+        else:
+            op.remark("this access goes element by element: neighbouring lanes' addresses are not contiguous")
         return access
 
     def _prefetch(self, op: ttc.Prefetch) -> None:
