@@ -49,7 +49,7 @@ def test_costs(tt, source, target, cost):
 
 def test_a_file_shows_its_layouts_and_lends_its_aliases(tt):
     tt("opt examples/matmul.ttir --make-ttgir --arch sm_80 --mlir-print-debuginfo -o m.ttgir")
-    assert re.search(r"kernels.py:\d+:\d+: ttg.local_load\n  \d+ ldmatrix", tt("layout m.ttgir").stdout)
+    assert re.search(r"kernels.py:\d+:\d+: \d+ x ttg.local_load\n  \d+ ldmatrix", tt("layout m.ttgir").stdout)
     assert "nvidia_mma" in tt("layout #mma --aliases m.ttgir --shape 32x32").stdout
 
 

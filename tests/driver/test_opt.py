@@ -229,3 +229,18 @@ def test_start_up_imports_nothing_heavy():
 @pytest.mark.parametrize("command", ["opt", "translate", "run", "lit", "lit run", "lit update", "reduce", "layout"])
 def test_help_has_examples(tt, command):
     assert "Examples:" in tt(f"{command} --help").stdout
+
+
+def test_explain_alone_covers_a_whole_compilation_and_names_what_to_change(tt):
+    text = re.sub(r"(%K: i32) \{tt.divisibility = 16 : i32\}", r"\1", Path("examples/matmul.ttir").read_text())
+    errors = tt("opt - --explain --arch sm_80", input=text).stderr
+    remarks = {
+        16: "shared memory of @matmul: .* in all",
+        20: "this loop is pipelined",
+        22: "2 bytes at a time .*`K` is not known to be a multiple of 16",
+        23: r"shared memory of @matmul: \d+ bytes at \d+ hold \d stages of 64x128xf16",
+        24: "on tensor cores",
+        25: "16 bytes at a time",
+    }
+    assert [line for line, text in remarks.items() if not re.search(rf":{line}:\d+: remark: .*{text}", errors)] == []
+    assert re.search(r":10:\d+: remark: loaded in contiguous vectors", tt(f"opt {ADD} --explain --arch znver4").stderr)

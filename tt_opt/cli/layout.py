@@ -20,7 +20,6 @@ from tt_opt.layout.gf2 import Span
 from tt_opt.syntax import read_source
 from tt_opt.syntax.spelling import Speller
 from tt_opt.targets.gpu import DEFAULT_GPU, GPU_TARGETS
-from tt_opt.tools.explanation import place_at
 from tt_opt.tools.layouts import survey
 from tt_opt.tools.layouts.costs import is_distributed, is_shared
 from tt_opt.tools.layouts.pictures import Picture, svg_of, terminal_lines
@@ -72,8 +71,8 @@ def _of_file(path: str, window: tuple[int, int]) -> list[str | Picture]:
         parts += [title, *survey.describe_layout(type, *window), ""]
     if not parts:
         raise module.error("the module has no layouts; `tt-opt --make-ttgir` gives it some")
-    for op, cost in survey.moves_of(module):
-        parts += [f"{place_at(op.loc, op.position)}: {op.name}", *(f"  {line}" for line in cost)]
+    for (place, name, cost), count in survey.moves_of(module).items():
+        parts += [f"{place}: {count} x {name}", *(f"  {line}" for line in cost)]
     return parts
 
 

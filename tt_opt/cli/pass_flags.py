@@ -99,7 +99,7 @@ def user_code_error(failure: Exception, paths: Sequence[str]) -> CompileError | 
     import traceback
 
     if isinstance(failure, SyntaxError) and failure.filename in paths:
-        return CompileError(failure.msg, FileLocation(failure.filename, failure.lineno or 1, failure.offset or 1))
+        return CompileError(failure.msg, FileLocation(str(failure.filename), failure.lineno or 1, failure.offset or 1))
     frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if frame.filename in paths]
     if not frames:
         return None

@@ -123,10 +123,8 @@ def _check_usage(
     format: str, files: Sequence[str], archs: Sequence[str], output: str, output_dir: str | None, flags: dict[str, Any]
 ) -> None:
     is_one_library = format == "so" and not output_dir
-    written = [output, flags["metadata"], flags["report"], _header_of(output) if is_one_library else None]
-    written = [
-        path for path in written if path and path not in ("-.h", os.devnull) and not (path == "-" and output_dir)
-    ]
+    named = [output, flags["metadata"], flags["report"], _header_of(output) if is_one_library else None]
+    written = [path for path in named if path and path not in ("-.h", os.devnull) and not (path == "-" and output_dir)]
     problems = {
         "give either -o or --output-dir": output_dir and output != "-",
         "--output-dir names each output after its input, so that must be a file": output_dir and "-" in files,
@@ -168,7 +166,9 @@ def _library(jobs: Sequence[Job], archs: Sequence[str], workers: int) -> Artifac
     for job, module in zip(jobs, modules):
         options = job.request.options
         public = [function.sym_name for function in module.functions if function.is_public]
-        for kernel, arch in product(public if public and not options.kernel else [options.kernel], archs or [None]):
+        for kernel, arch in product(
+            public if public and not options.kernel else [options.kernel], [*archs] or [options.arch]
+        ):
             request = Request(options._replace(arch=arch, kernel=kernel), until="cubin", default_target="nvidia")
             parts.append(job._replace(request=request, module=module.clone()))
     results = compile_all(parts, workers)

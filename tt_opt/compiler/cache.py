@@ -119,7 +119,7 @@ def _trim(folder: str) -> None:
 def _installation() -> str:
     """Our own files and LLVM's, so that neither an edit nor an upgrade meets stale code."""
     llvmlite = find_spec("llvmlite")
-    files = [*sorted(_source_files(os.path.dirname(os.path.dirname(__file__)))), llvmlite and llvmlite.origin]
+    files = [*sorted(_source_files(os.path.dirname(os.path.dirname(__file__)))), llvmlite.origin if llvmlite else None]
     return hashlib.sha256(repr([file_identity(path) for path in files]).encode()).hexdigest()
 
 

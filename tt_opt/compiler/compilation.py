@@ -77,10 +77,10 @@ def surroundings() -> list[Any]:
     """What else decides the output: our variables, the CPU that `native` stands for, and NVIDIA's tools."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
     variables = sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME))
-    return [variables, _host_cpu(), _tool(toolkit.ptxas_path), _tool(toolkit.libdevice_path)]
+    return [variables, _host_cpu(), tool_identity(toolkit.ptxas_path), tool_identity(toolkit.libdevice_path)]
 
 
-def _tool(find: Callable[[], str]) -> Any:
+def tool_identity(find: Callable[[], str]) -> Any:
     try:
         return cache.file_identity(find())
     except CompileError:

@@ -1,6 +1,7 @@
 """Checking the options of a compilation, and filling in those that were not given."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tt_opt.compiler.stages import Level, family_of, recorded_arch
 from tt_opt.dialects.builtin import Module
@@ -51,7 +52,7 @@ def settle(module: Module, level: Level, options: Options, wanted: Sequence[str]
     """Decide the architecture: the option, else the module's, else the default for the `wanted` kinds of target."""
     own = recorded_arch(module)
     if level <= Level.TTIR:  # The front end records the configuration of an autotuned kernel.
-        tuned = {name: module.attrs.get(f"tt_opt.{name.replace('_', '-')}") for name in _TUNED}
+        tuned: dict[str, Any] = {name: module.attrs.get(f"tt_opt.{name.replace('_', '-')}") for name in _TUNED}
         options = options._replace(**{name: value for name, value in tuned.items() if getattr(options, name) is None})
     if level >= Level.TTGIR:
         kind = "cpu" if level is Level.TTCIR else "amd" if module.threads_per_warp == 64 else "gpu"

@@ -41,6 +41,7 @@ _NARROW_FLOATS = {
 }
 _UNSIGNED_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _DESCRIPTOR_ALIGNMENT = 16
+_MISSING_SIZES = {1: (1, 1), 2: (1,), 3: ()}
 
 # NumPy's C ABI puts the data pointer right after the object header. Reading it there is ten times faster than asking.
 _DATA_OFFSET = object.__basicsize__
@@ -122,16 +123,18 @@ class Signature:
             raise ArgumentError(f"{self.name}({listing}) takes {len(self.parameters)} arguments, not {len(args)}")
 
 
-def grid_xyz(grid: int | Sequence[int]) -> tuple[int, int, int]:
+def grid_xyz(grid: Any) -> tuple[int, int, int]:
     """A grid of one to three sizes as three."""
+    sizes = grid if isinstance(grid, (tuple, list)) else (grid,)
     try:
-        sizes = tuple(map(operator.index, grid if isinstance(grid, tuple | list) else (grid,)))  # type: ignore[arg-type]
-    except TypeError:
-        sizes = ()
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or max(sizes) >= 1 << 31:
-        raise ArgumentError(f"a grid is one to three integers from 0 to 2^31 - 1, not {grid!r}")
-    x, y, z, *_ = *sizes, 1, 1
-    return x, y, z
+        x, y, z = (*sizes, *_MISSING_SIZES[len(sizes)])
+        if not type(x) is type(y) is type(z) is int:
+            x, y, z = map(operator.index, (x, y, z))
+        if not (x | y | z) >> 31:
+            return x, y, z
+    except (KeyError, TypeError):
+        pass
+    raise ArgumentError(f"a grid is one to three integers from 0 to 2^31 - 1, not {grid!r}")
 
 
 def host_array(arg: Any) -> np.ndarray:
@@ -175,7 +178,7 @@ def _float_converter(parameter: Parameter) -> Converter:
 
     def convert(arg: Any) -> int | float:
         if type(arg) is not float:
-            if not hasattr(arg, "__float__") or getattr(arg, "ndim", 0):
+            if not hasattr(arg, "__float__") or getattr(arg, "ndim", 0) > 0:
                 raise parameter.error(f"must be a number, not {_describe(arg)}")
             arg = float(arg)
         if narrow:

@@ -125,8 +125,8 @@ class ExecutionCheck(Observer):
                 break
         if any(_has_effect(launch, outcome) for launch, outcome in trials):
             return trials
-        error = fault or function.error(f"@{function.sym_name} stores, returns and prints nothing")
-        raise error if is_given else error.note("give inputs that suit it with --arg and --grid")
+        fault = fault or function.error(f"@{function.sym_name} stores, returns and prints nothing")
+        raise fault if is_given else fault.note("give inputs that suit it with --arg and --grid")
 
     def _launch(self, function: tt.Func, recipe: made_up.Recipe, size: int, most_trips: float) -> Launch:
         args = made_up.made_up_arguments(function, recipe, size, self._args)

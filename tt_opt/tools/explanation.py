@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics
 from tt_opt.ir.locations import FileLocation, Location, Position
@@ -25,12 +26,13 @@ def _rank(remark: Diagnostic) -> tuple[bool, str, int]:
 
 
 @contextmanager
-def explaining(show: Callable[[Diagnostic], None]) -> Iterator[None]:
-    """Show warnings and notes as they come, and remarks at the end."""
+def explaining(show: Callable[[object], None]) -> Iterator[None]:
+    """Show warnings and notes as they come, and remarks at the end, quoting each place once."""
     remarks: list[Diagnostic] = []
     try:
         with handle_diagnostics(lambda item: remarks.append(item) if item.severity == "remark" else show(item)):
             yield
     finally:
-        for remark in in_source_order(remarks):
-            show(remark)
+        ordered = [str(remark).partition("\n") for remark in in_source_order(remarks)]
+        for (heading, _, quote), following in zip_longest(ordered, ordered[1:]):
+            show(heading if not quote or (following and following[2] == quote) else f"{heading}\n{quote}")

@@ -64,7 +64,7 @@ def _cubin(elf: ELFFile) -> Facts:
     facts: Facts = {"kind": "cubin", "target": f"sm_{elf['e_flags'] >> 8 * is_shifted & 0xFF}"}
     of_file = [(kind, *struct.unpack("<II", data)) for kind, data in _records(elf, ".nv.info") if len(data) == 8]
     for index, symbol in enumerate(_symbols(elf, ".symtab")):
-        entry = elf.get_section_by_name(".symtab").data()[24 * index :][:24]  # type: ignore[union-attr]
+        entry = elf.get_section_by_name(".symtab").data()[24 * index :][:24]
         if symbol["st_info"]["type"] != "STT_FUNC" or not entry[5] & _IS_ENTRY:
             continue
         numbers = {kind: number for kind, subject, number in of_file if subject == index}

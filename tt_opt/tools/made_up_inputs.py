@@ -82,8 +82,8 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
         elif type.bits == 1:
             values[index] = (RECIPES.index(recipe) >> index % 2) % 2
         else:
-            number = _loop_bound(param, recipe)
-            values[index] = -(-(size if number is None else number) // multiple) * multiple % (1 << (type.bits - 1))
+            bound = _loop_bound(param, recipe)
+            values[index] = -(-(size if bound is None else bound) // multiple) * multiple % (1 << (type.bits - 1))
             size += recipe.spread
     return values
 

@@ -1,13 +1,17 @@
 """What there is to say about a type's layout, and about all layouts of a module."""
 
+from collections import Counter
+
 from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of
 from tt_opt.dialects import ttg
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir import Op, Type
+from tt_opt.ir import Type
+from tt_opt.ir.locations import FileLocation
 from tt_opt.ir.types import Encoding, MemDescType, TensorType
 from tt_opt.syntax.printer import Printer
 from tt_opt.syntax.spelling import Speller
 from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
+from tt_opt.tools.explanation import place_at
 from tt_opt.tools.layouts.costs import is_shared, move_cost, walk_costs
 from tt_opt.tools.layouts.pictures import Picture, basis_lines, picture_of
 
@@ -44,12 +48,12 @@ def _interest(type: Type) -> tuple[int, bool]:
     return type.size, type.element.is_float
 
 
-def moves_of(module: Module) -> list[tuple[Op, list[str]]]:
-    """Each op that moves a tensor between layouts, with what that costs."""
+def moves_of(module: Module) -> Counter[tuple[FileLocation | None, str, tuple[str, ...]]]:
+    """The place, the name and the cost of the ops that move a tensor between layouts."""
     gpu = gpu_named(module.target) or DEFAULT_GPU
     moves = []
     for op in module.walk():
         if isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalAlloc | ttg.LocalStore) and op.operands:
             source, target = op.operands[0].type, (op.operands[1] if isinstance(op, ttg.LocalStore) else op.result).type
-            moves.append((op, describe_move(source, target, gpu)))
-    return moves
+            moves.append((place_at(op.loc, op.position), op.name, tuple(describe_move(source, target, gpu))))
+    return Counter(moves)

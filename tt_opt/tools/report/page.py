@@ -122,11 +122,10 @@ class _Page:
             parts: list[str | Picture] = survey.describe_layout(type, *_PICTURE_WINDOW)
             yield f"<details><summary>{escape(title)}</summary>{svg_of(parts)}</details>"
         yield '<h3>Moves between layouts</h3><div class="code">'
-        for op, cost in survey.moves_of(self.recording.module):
-            place = place_at(op.loc, op.position)
+        for (place, name, cost), count in survey.moves_of(self.recording.module).items():
             places = ((os.path.basename(place.file), place.line),) if place else ()
             where = f"{places[0][0]}:{places[0][1]}: " if places else ""
-            yield self.row(Line(f"{where}{op.name}: {'; '.join(cost)}", places))
+            yield self.row(Line(f"{where}{count} × {name}: {'; '.join(cost)}", places))
         yield "</div></section>"
 
 

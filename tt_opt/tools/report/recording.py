@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
+from tt_opt.codegen.nvidia import toolkit
+from tt_opt.compiler.compilation import tool_identity
 from tt_opt.compiler.inputs import is_python
 from tt_opt.compiler.planning import Run, plan
 from tt_opt.compiler.runner import Observer, execute
@@ -68,9 +70,10 @@ def record(source: Source, module: Module, steps: Sequence[Step], options: Optio
             arch = runs[-1].options.arch if runs else options.arch
             options = settle(module, level_of(module), checked(options._replace(arch=arch)), [default_target])
             recording.arch = options.arch or ""
-            assembly = OUTPUTS[family_of(recording.arch)][1]
+            _, assembly, binary, *_ = OUTPUTS[family_of(recording.arch)]
+            can_assemble = binary != "cubin" or tool_identity(toolkit.ptxas_path)  # Only ptxas knows the registers.
             recording.started = time.perf_counter()
-            artifacts = translate(module, options, assembly, observers=[recording])
+            artifacts = translate(module, options, binary if can_assemble else assembly, observers=[recording])
         seconds = time.perf_counter() - recording.started
         recording.assembly = Snapshot(assembly, seconds, _assembly_lines(artifacts.asm[assembly]))
         recording.metadata = artifacts.metadata
