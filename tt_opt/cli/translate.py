@@ -157,7 +157,7 @@ def _paths_in(folder: str, files: Sequence[str], suffix: str) -> list[str]:
     return paths
 
 
-def _library(jobs: Sequence[Job], archs: Sequence[str], workers: int) -> Artifacts | int:
+def _library(jobs: Sequence[Job], archs: Sequence[str | None], workers: int) -> Artifacts | int:
     modules = [_load(job) for job in jobs]
     first = jobs[0]
     if family_of(first.request.options.arch or recorded_arch(modules[0]) or "native") != "nvidia":
@@ -166,9 +166,7 @@ def _library(jobs: Sequence[Job], archs: Sequence[str], workers: int) -> Artifac
     for job, module in zip(jobs, modules):
         options = job.request.options
         public = [function.sym_name for function in module.functions if function.is_public]
-        for kernel, arch in product(
-            public if public and not options.kernel else [options.kernel], [*archs] or [options.arch]
-        ):
+        for kernel, arch in product(public if public and not options.kernel else [options.kernel], archs or [None]):
             request = Request(options._replace(arch=arch, kernel=kernel), until="cubin", default_target="nvidia")
             parts.append(job._replace(request=request, module=module.clone()))
     results = compile_all(parts, workers)

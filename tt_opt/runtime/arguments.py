@@ -125,7 +125,7 @@ class Signature:
 
 def grid_xyz(grid: Any) -> tuple[int, int, int]:
     """A grid of one to three sizes as three."""
-    sizes = grid if isinstance(grid, (tuple, list)) else (grid,)
+    sizes: Sequence[Any] = grid if isinstance(grid, (tuple, list)) else (grid,)
     try:
         x, y, z = (*sizes, *_MISSING_SIZES[len(sizes)])
         if not type(x) is type(y) is type(z) is int:
