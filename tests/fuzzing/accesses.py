@@ -60,7 +60,7 @@ class RandomKernel(Kernel):
         name = f"{contents}_{count}_{len(self.function.params)}"
         return self.parameter(name, types.PointerType(element), is_aligned)
 
-    def make(self, kind, *operands, **attrs):
+    def make(self, kind, /, *operands, **attrs):
         """Unlike `op`, this does not broadcast."""
         values = [[item.value for item in x] if isinstance(x, list) else x and x.value for x in operands]
         results = [Expr(self, result) for result in self.b.create(kind, *values, **attrs).results]
@@ -179,10 +179,20 @@ class Window:
             return self.k.make(tt.MakeTensorDescriptor, self.base, *self._geometry(), type=type)
 
     def block_pointer(self):
-        extents, strides = self._geometry()
-        extents = [extent.cast(arith.ExtSI, "i64") for extent in extents]
+        def geometry():
+            extents, strides = self._geometry()
+            return [extent.cast(arith.ExtSI, "i64") for extent in extents], strides
+
         type, order = types.PointerType(self.element.with_shape(self.shape)), tuple(self.order)
-        return self.k.make(tt.MakeTensorPtr, self.base, extents, strides, self._starts(), type=type, order=order)
+        k, loop = self.k, self.k.counters and self.k.counters[-1].loop
+        if not loop or k.b.block is not loop.body or k.chance(0.3):
+            return k.make(tt.MakeTensorPtr, self.base, *geometry(), self._starts(), type=type, order=order)
+        with k.inserting(Builder.before(loop)):
+            starts, steps = zip(*(self.start(dim, k.counters[-1]) for dim in range(self.rank)))
+            first = k.make(tt.MakeTensorPtr, self.base, *geometry(), list(starts), type=type, order=order)
+        now = Expr(k, loop.add_carried(first.value))
+        loop.set_yielded(now.value.index - 1, k.make(tt.Advance, now, [k.constant(step) for step in steps]).value)
+        return now
 
     def load(self, other, condition=None):
         """Elements outside the array, or where `condition` fails, are `other` or zero."""
@@ -217,5 +227,9 @@ class Window:
             k.store(self.pointers(), value, self._with(condition, range(self.rank)))
 
     def update(self, kind, value):
+        """Returns what was there before, if it can."""
+        ends_on_chunk = self.extents[-1] * self.element.bits % 128 == 0
+        if kind in ("add", "fadd") and self.suits_descriptor and ends_on_chunk and self.k.chance(0.3):
+            return self.k.make(tt.DescriptorReduce, self.descriptor(), value, self._starts(), kind="add")
         mask = self._with(None, range(self.rank))
         return self.k.op(tt.AtomicRMW, self.pointers(), value, mask, sem="relaxed", scope="gpu", kind=kind)

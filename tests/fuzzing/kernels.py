@@ -10,17 +10,16 @@ from math import inf, isqrt, prod
 from kernel_builder import Expr
 
 from fuzzing.accesses import Counter, RandomKernel, Window
-from tt_opt.dialects import arith, math, scf, tt
+from fuzzing.products import DOT_OPERANDS, FP8, Products
+from tt_opt.dialects import arith, cf, math, scf, tt
 from tt_opt.ir import Builder
-from tt_opt.ir.types import bf16, f8e4m3, f8e5m2, f16, f32, f64, i1, i8, i16, i32, i64
+from tt_opt.ir.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64
 
 INTEGERS = [i8, i16, i32, i32, i32, i64]
 FLOATS = [f16, f16, bf16, f32, f32, f32, f64]
-FP8 = [f8e4m3, f8e5m2]
 INTEGER_OPS = [arith.AddI, arith.AddI, arith.SubI, arith.MulI, arith.AndI, arith.OrI, arith.XOrI]
 INTEGER_OPS += [arith.MinSI, arith.MaxSI, arith.MinUI, arith.MaxUI]
 EXTREMES = [arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF]
-DOT_OPERANDS = {f32: [f16, f16, f16, bf16, bf16, f32, *FP8], f16: [f16], f64: [f64], i32: [i8]}
 LARGEST_TILE = 1 << 13
 MOST_REPEATS = 48
 
@@ -36,11 +35,17 @@ class Generator:
         self.sizes = [rng.choice([1, 2, 4, 8, 16, 16, 32, 32, 32, 64, 64, 128]) for _ in range(3)]
         self.grid = [rng.choice(counts) for counts in ([1, 2, 2, 3, 5], [1, 1, 2], [1, 1, 1, 1, 2])]
         self.programs = [Counter(self.k.program_id(axis), count) for axis, count in zip("xyz", self.grid)]
+        if self.chance(0.25):  # One axis of the grid stands for two.
+            (x, y, z), flat = self.grid, self.programs[0].value
+            self.grid, columns = [x * y, 1, z], self.k.number(y)
+            self.programs[:2] = Counter(flat // columns, x), Counter(flat % columns, y)
         self.k.counters += [counter for counter in self.programs if counter.count > 1]
 
     def kernel(self):
-        if self.chance(0.3):
-            self.matmul()
+        if self.chance(0.05):
+            self.return_early()
+        if self.chance(0.35):
+            Products(self).kernel()
         else:
             for _ in range(self.rng.choice([1, 1, 2, 3])):
                 self.statement()
@@ -59,6 +64,8 @@ class Generator:
         shape, element = self.shape(), self.rng.choice([*INTEGERS, *FLOATS, *FLOATS, *FP8])
         if element in (i32, i64, f32) and self.chance(0.2):
             return self.atomic(shape, element)
+        if computes(element) and self.chance(0.1):
+            return self.in_place(shape, element)
         self.store(self.value(shape, element, inf if self.chance(0.25) else exact_up_to(element)))
         return None
 
@@ -73,54 +80,22 @@ class Generator:
         value, is_own = self.value(shape, element, 1000), self.chance(0.3)
         window = Window(self.k, shape, element, "small7", is_store=is_own)
         found = window.update(kind, value)
-        if is_own:
+        if is_own and found:
             mask = window.mask(window.ragged)
             self.store(self.k.op(arith.Select, mask, found, value) if mask else found)
 
-    def matmul(self):
-        """The loop that most optimisations are looking for, with random things before and after its dot."""
-        rng, k = self.rng, self.k
-        rows, columns = rng.choice([(16, 16), (32, 64), (64, 32), (64, 64), (64, 64), (128, 64), (64, 128), (128, 128)])
-        self.sizes, self.fuel = [rows, columns, rng.choice([16, 32, 32, 64])], rng.choice([0, 0, 2, 5, 10])
-        self.largest, shape, (x, y, _) = rows * columns, (rows, columns), self.programs
-        element = rng.choice([f32] * 8 + [i32, f16])
-        operand, depth = rng.choice(DOT_OPERANDS[element]), self.sizes[2]
-        depth = max(depth, 256 // operand.bits)
+    def in_place(self, shape, element):
+        window = Window(self.k, shape, element, "small7", is_store=True)
+        pointers, mask = window.pointers(), window.mask(window.ragged)
+        self.k.store(pointers, self.k.load(pointers, mask) + self.value(shape, element, 100), mask)
 
-        def tile(shape, moves):
-            loaded = Window(k, shape, operand, "small2", moves=moves).load(0)
-            if operand not in FP8 and self.chance(0.15):
-                return self.bounded(loaded + self.value(shape, operand, 2), 2)
-            return loaded
-
-        def step(total):
-            counter = k.counters[-1]
-            a = tile((rows, depth), [[x], [counter]])
-            if self.chance(0.3):
-                b = k.make(tt.Trans, tile((columns, depth), [[y], [counter]]), order=(1, 0))
-            else:
-                b = tile((depth, columns), [[counter], [y]])
-            if element is f32 and operand in (f16, bf16) and self.chance(0.25):  # As in attention.
-                scores = self.bounded(self.dot_of(a, b, k.constant(0, f32, shape)), 3)
-                scores = scores - k.along(k.reduce(scores, lambda p, q: k.op(arith.MaxNumF, p, q), 1), 0, 2)
-                a, b = self.convert(scores, operand), tile((columns, columns), [[counter], []])
-                total = total * k.along(self.value((rows,), f32, 1), 0, 2)
-            return self.dot_of(a, b, total)
-
-        def body():
-            first = self.value(shape, element, 8) if self.chance(0.15) else k.constant(0, element, shape)
-            total = self.carry(first, step, rng.choice([1, depth]))
-            self.scopes[-1].append((total, exact_up_to(element)))
-            if self.fuel > 0:
-                total = self.bounded(total, 1000) + self.value(shape, element, 1000)
-            result = self.convert(total, rng.choice([f16, bf16, f32])) if element is f32 else total
-            self.store(result, [[x], [y]])
-
-        if self.chance(0.15):
-            with self.loop(most_trips=3):
-                body()
-        else:
-            body()
+    def return_early(self):
+        k = self.k
+        leave, stay = k.function.region.add_block(), k.function.region.add_block()
+        k.b.create(cf.CondBranch, self.value((), i1).value).successors = [leave, stay]
+        k.b.anchor.erase()
+        Builder.at_end(leave).create(tt.Return)
+        k.b = Builder.before(Builder.at_end(stay).create(tt.Return))
 
     # Control flow.
 
@@ -203,7 +178,7 @@ class Generator:
 
     def shape(self):
         while True:
-            rank = self.rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3])
+            rank = self.rng.choice([0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4])
             shape = tuple(self.rng.choice(self.sizes) for _ in range(rank))
             shape = (self.rng.choice([256, 512, 1024, 2048]),) if rank == 1 and self.chance(0.4) else shape
             if prod(shape) <= LARGEST_TILE:
@@ -241,6 +216,9 @@ class Generator:
         k, rng, small = self.k, self.rng, min(bound, self.rng.choice([1, 3, 7, 100]), exact_up_to(element))
         if element is i1:
             return self.compared(shape, element, bound)
+        if element.is_int and self.chance(0.05):  # Whatever bits a float has.
+            source = rng.choice([type for type in (*FP8, *FLOATS) if type.bits == element.bits])
+            return k.make(tt.Bitcast, Window(k, shape, source, "any").load(0), type=element.with_shape(shape))
         if self.chance(0.1):
             return k.constant(rng.randint(-small, small), element, shape)
         if element is i32 and self.chance(0.4):
@@ -282,6 +260,8 @@ class Generator:
                 return k.op(rng.choice([arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI]), a, (b & 63) + 1)
             if self.chance(0.12):
                 return k.op(rng.choice([arith.ShLI, arith.ShRSI, arith.ShRUI]), a, b & element.bits - 1)
+            if element.bits >= 32 and self.chance(0.04):
+                return k.op(tt.MulHiUI, a, b)
             return k.op(math.AbsI, a - b) if self.chance(0.04) else k.op(rng.choice(INTEGER_OPS), a, b)
         if element in FP8:
             return None
@@ -289,6 +269,12 @@ class Generator:
             if self.chance(0.3):
                 return k.op(rng.choice([arith.NegF, math.AbsF]), self.value(shape, element, bound))
             return k.op(rng.choice(EXTREMES), self.value(shape, element, bound), self.value(shape, element, bound))
+        if self.chance(0.1):
+            return k.op(
+                tt.ClampF, self.value(shape, element, exact_up_to(element)), -bound, bound, propagate_nan="none"
+            )
+        if bound > 8 and self.chance(0.1):
+            return k.op(math.Fma, *(self.value(shape, element, isqrt(bound // 2)) for _ in range(3)))
         kind = rng.choice([arith.AddF, arith.AddF, arith.SubF, arith.MulF])
         share = isqrt(bound) if kind is arith.MulF else bound // 2
         return k.op(kind, self.value(shape, element, share), self.value(shape, element, share))

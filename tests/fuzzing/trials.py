@@ -12,6 +12,7 @@ import numpy as np
 
 from fuzzing import inputs
 from fuzzing.kernels import Generator
+from fuzzing.layouts import shake
 from tt_opt import interp
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler import run_passes
@@ -28,7 +29,7 @@ TTGIR_PASSES = ["canonicalize", "cse", "licm", "remove-layout-conversions", "red
 OPTIONAL_PASSES = [
     *("coalesce", "accelerate-matmul", "optimize-dot-operands", "remove-layout-conversions", "reorder-instructions"),
     *("optimize-thread-locality", "reduce-data-duplication", "promote-to-tma", "make-persistent", "hopper-warpspec"),
-    *("prefetch", "wgmma-prefetch", "host-descriptors", "overlap-dots"),
+    *("prefetch", "wgmma-prefetch", "host-descriptors", "overlap-dots", "store-in-pieces", "warp-specialize"),
 ]
 TOO_LARGE = re.compile(r"needs \d+ (bytes of shared|columns of tensor) memory")
 MOST_STEPS = 3_000_000
@@ -44,6 +45,8 @@ class Trial(NamedTuple):
     first_passes: tuple = ()
     disabled: tuple = ()
     last_passes: tuple = ()
+    enabled: tuple = ()
+    layout_seed: int = 0
 
     def to_file(self, target):
         settings = {"target": target, **self._asdict()}
@@ -68,7 +71,8 @@ def generate(seed):
         return tuple(rng.choices(passes, k=rng.randint(1, most))) if rng.random() < probability else ()
 
     orders = some(TTIR_PASSES, 0.3, 5), some(OPTIONAL_PASSES, 0.25, 3), some(TTGIR_PASSES, 0.15, 3)
-    return Trial(text, tuple(generator.grid), warps, rng.randint(1, 4), 1 + (rng.random() < 0.06), *orders)
+    rest = some(["multicast-loads", "defer-rescaled-sums"], 0.3, 2), seed * (rng.random() < 0.25)
+    return Trial(text, tuple(generator.grid), warps, rng.randint(1, 4), 1 + (rng.random() < 0.06), *orders, *rest)
 
 
 class Failure(NamedTuple):
@@ -120,16 +124,26 @@ def _run(module, trial, target, arguments):
     options = Options(arch or "native")
     if device != "cpu":
         ctas = trial.num_ctas if arch in ("sm_90", "sm_100") else 1
-        options = Options(arch, trial.num_warps, trial.num_stages, ctas, disable=frozenset(trial.disabled))
+        options = Options(
+            arch,
+            trial.num_warps,
+            trial.num_stages,
+            ctas,
+            enable=frozenset(trial.enabled),
+            disable=frozenset(trial.disabled),
+        )
     run_passes(module, trial.first_passes, options, quiet=True)
-    if device == "interp" or (trial.last_passes and device != "cpu"):
+    if device == "interp" or ((trial.last_passes or trial.layout_seed) and device != "cpu"):
         run_passes(module, ["make-ttgir", *trial.last_passes], options, quiet=True)
+        if trial.layout_seed:
+            shake(module, trial.layout_seed)
         verify(module)
     if device == "interp":
         return interp.run(module, trial.grid, arguments, max_iterations=20_000)
     if device == "cubin":
         return translate(module, options, "cubin")
     artifacts = translate(module, options, device=device)
+    verify(module)
     if device == "sim":
         return _simulate(artifacts, trial, arguments)
     if device == "cuda":

@@ -63,6 +63,7 @@ class Worker:
 
         def simplify_settings():
             plain = {"first_passes": (), "disabled": (), "last_passes": (), "num_ctas": 1, "num_stages": 1}
+            plain |= {"enabled": (), "layout_seed": 0}
             for name, value in (plain | {"grid": (1, 1, 1)}).items():
                 if getattr(trial, name) != value:
                     fails(trial._replace(**{name: value}))

@@ -1,0 +1,55 @@
+"""A short run of the fuzzer, the faults that it has found, and a planted one."""
+
+from pathlib import Path
+
+import pytest
+
+from fuzzing import trials
+from fuzzing.workers import Worker
+from tt_opt.dialects import arith
+from tt_opt.syntax import parse
+
+GPUS = ["sm_90", "sm_100", "sm_80", "gfx942", "sm_90", "sm_89", "gfx1100", "sm_86"]
+FOUND = sorted(Path(__file__).with_name("found").glob("*.mlir"))
+
+
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker()
+    yield worker
+    worker.close()
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_random_kernel(worker, seed):
+    trial = trials.generate(seed)
+    for target in ("cpu", f"sim:{GPUS[seed % len(GPUS)]}"):
+        outcome = worker.check(trial, target)
+        assert outcome is None or str(outcome) == "too large", f"{target}: {getattr(outcome, 'details', outcome)}"
+
+
+@pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
+def test_a_fault_that_was_found_stays_fixed(worker, path):
+    outcome = worker.check(*trials.from_file(path.read_text()))
+    assert outcome is None, getattr(outcome, "details", outcome)
+
+
+def test_a_planted_fault_is_found_and_reduced(monkeypatch):
+    translate = trials.translate
+
+    def with_swapped_operands(module, *args, **options):
+        for op in module.find(arith.SubF):
+            op.set_operands(op.operands[::-1])
+        return translate(module, *args, **options)
+
+    monkeypatch.setattr(trials, "translate", with_swapped_operands)
+    worker = Worker()
+    candidates = (
+        trial for trial in map(trials.generate, range(400)) if "subf" in trial.text and len(trial.text) < 9000
+    )
+    trial, failure = next((t, outcome) for t in candidates if (outcome := worker.check(t, "sim:sm_80")))
+    reduced, failure = worker.reduce(trial, "sim:sm_80", failure)
+    worker.close()
+    assert failure.symptom == "wrong result" and "subf" in reduced.text
+    assert len(parse(reduced.text, "reduced").walk()) <= 15 < len(parse(trial.text, "whole").walk())
+    assert trials.from_file(reduced.to_file("cpu")) == (reduced, "cpu")
