@@ -105,7 +105,8 @@ def deliver(b: Builder, load: Op, in_place: list[Value], slot: Value) -> None:
 
 
 def _make_views_mutable(view: Value) -> None:
-    for user in view.users:
-        if user.traits & VIEW:
-            user.result.type = user.result.type.replace(mutable=True)
-            _make_views_mutable(user.result)
+    for user, index in view.uses():
+        if user.traits & VIEW or isinstance(user, ttng.WarpGroupDotWait):  # A wait passes its buffers on.
+            result = user.results[index]
+            result.type = result.type.replace(mutable=True)
+            _make_views_mutable(result)

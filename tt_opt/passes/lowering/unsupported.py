@@ -1,5 +1,6 @@
 """Spelling out the float operations that an NVIDIA chip has no instruction for."""
 
+from tt_opt.analysis.operand_layouts import uses_matrix_unit
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import types
@@ -15,6 +16,8 @@ _CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith
 def run(module: Module, options: Options) -> None:
     gpu = gpu_named(options.arch or module.target)
     assert gpu is not None
+    for dot in module.find(tt.Dot):
+        _widen_for_fma(dot)
     for op in module.walk():
         if isinstance(op, _CASTS) and not _has_instruction(gpu, op):
             from tt_opt.passes.numerics.expand import expand_conversion  # Few kernels need it, and it is large.
@@ -22,6 +25,13 @@ def run(module: Module, options: Options) -> None:
             op.replace_with(expand_conversion(Builder.before(op), op, op.src))
         elif isinstance(op, arith.Unary | arith.Binary | arith.CmpF) and _is_fp8(op.operands[0].type):
             raise op.error(f"{op.name} does not work on {op.operands[0].type.element}; convert to a wider float first")
+
+
+def _widen_for_fma(dot: tt.Dot) -> None:
+    for index, operand in enumerate((dot.a, dot.b)):
+        if _is_fp8(operand.type) and not uses_matrix_unit(dot):
+            wide = operand.type.with_element(dot.c.type.element)
+            dot.set_operand(index, Builder.before(dot)(tt.FpToFp, operand, type=wide))
 
 
 def _is_fp8(type: Type) -> bool:
