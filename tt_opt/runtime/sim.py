@@ -13,8 +13,6 @@ from tt_opt.runtime import amd_sim, triton_abi
 from tt_opt.runtime.arguments import LaunchError, Signature, host_array
 from tt_opt.runtime.launch_plan import Dim3, LaunchPlan, Scratch, TensorMap
 
-_RESIDENT_CTAS = 2  # So few that each CTA of a persistent kernel runs several programs.
-
 
 class SimulationError(LaunchError):
     """The simulator found a fault. `kind` names the check, such as "race" or "deadlock"."""
@@ -56,26 +54,6 @@ class Launcher:
         if name not in self._kernels:
             self._kernels[name] = ptxsim.Kernel(self.ptx, name, self.path)
         return self._kernels[name]
-
-    def _launch_ours(self, grid: Dim3, args: Sequence[Any]) -> None:
-        numbers = Signature(self.metadata).convert(args)
-        if 0 in grid:
-            return
-        entry, ctas, values = LaunchPlan(self.metadata).resolve(grid, numbers, lambda entry: _RESIDENT_CTAS)
-        buffers = [ptxsim.Buffer(f"argument {i}", arg) for i, arg in enumerate(args) if isinstance(arg, np.ndarray)]
-        parameters = []
-        for code, value in zip(entry.codes, values):
-            if isinstance(value, Scratch):
-                scratch = ptxsim.allocate(value.size_bytes)
-                buffers.append(ptxsim.Buffer("the scratch memory", scratch))
-                value = scratch.ctypes.data
-            parameters.append(
-                struct.pack(code, ptxsim.TensorMap(*value).encode() if isinstance(value, TensorMap) else value)
-            )
-        self._kernel(entry.symbol).launch(
-            ctas, (entry.threads, 1, 1), parameters, buffers, shared_bytes=entry.shared_bytes,
-            cluster=(entry.cluster, 1, 1), stats=self.stats, max_steps=self.max_steps,
-        )  # fmt: skip
 
     def _launch_ours(self, grid: Dim3, args: Sequence[Any]) -> None:
         numbers = Signature(self.metadata).convert(args)
