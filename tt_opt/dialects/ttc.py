@@ -445,8 +445,7 @@ class Scale(Op):
     exponent = Operand()
 
     def verify(self) -> None:
-        type = self.result.type
-        _require(self, type.rank == 1 and type.element is f32 and type.size % 16 == 0, "whole vectors of 16 f32")
+        _require(self, self.result.type.rank <= 1 and self.result.type.element is f32, "an f32 or a vector of them")
 
 
 PRODUCTS = keywords("bf16 i16 i8 u8i8")

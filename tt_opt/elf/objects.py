@@ -3,7 +3,6 @@
 import io
 import struct
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
@@ -26,6 +25,7 @@ _KEPT_KINDS = {
     "SHT_INIT_ARRAY": INIT_ARRAY,
     "SHT_FINI_ARRAY": FINI_ARRAY,
 }
+_OLD_ARRAYS = {".ctors": INIT_ARRAY, ".dtors": FINI_ARRAY}  # The form that llvmlite has LLVM write.
 _ABSOLUTE = 0xFFF1
 
 
@@ -87,7 +87,6 @@ class Object(NamedTuple):
     symbols: list[Symbol]
 
 
-@lru_cache(maxsize=4)  # A runtime object is linked into every library.
 def read_object(data: bytes) -> Object:
     try:
         file = ELFFile(io.BytesIO(data))
@@ -99,6 +98,7 @@ def read_object(data: bytes) -> Object:
     sections = {}
     for index, found in enumerate(listed):
         kind, flags = _KEPT_KINDS.get(found["sh_type"]), found["sh_flags"]
+        kind = _OLD_ARRAYS.get(found.name[:6], kind)
         if found.name.startswith(".text"):  # LLVM does not mark code that it is given as data.
             flags |= EXECUTE
         if flags & TLS:

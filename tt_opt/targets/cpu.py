@@ -53,6 +53,10 @@ class CpuTarget(NamedTuple):
         return self.triple == X86_64
 
     @property
+    def is_amd(self) -> bool:
+        return self.tune.startswith("znver")
+
+    @property
     def baseline(self) -> str:
         return "x86-64" if self.is_x86 else "generic"
 

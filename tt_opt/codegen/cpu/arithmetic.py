@@ -97,17 +97,20 @@ def _any_lane(e: Emitter, op: ttc.AnyLane) -> str:
 def _scale(e: Emitter, op: ttc.Scale) -> str:
     if not e.target.has("avx512f"):
         raise op.error("ttc.scale needs AVX-512; run --inline-math for the CPU that the code is for")
-    type, register = spell(op.result.type), "<16 x float>"
-    pieces = []
-    for start in range(0, op.result.type.size, 16):
-        x, n = ((register, e.shuffle(type, e[value], "poison", range(start, start + 16))) for value in op.operands)
+    size, register = op.result.type.size, "<16 x float>"
+    type, pieces = vector_of(size, "float"), []
+    operands = [e.bitcast(*e.typed(value), type) for value in op.operands]
+    for start in range(0, size, 16):
+        x, n = ((register, e.shuffle(type, v, "poison", [(start + i) % size for i in range(16)])) for v in operands)
         rest = (register, "poison"), ("i16", "-1"), ("i32", "4")
         pieces.append(e.code.call(register, "@llvm.x86.avx512.mask.scalef.ps.512", x, n, *rest, pure=True))
     lanes = 16
     while len(pieces) > 1:
         pairs = zip(pieces[::2], pieces[1::2])
         pieces, lanes = [e.shuffle(vector_of(lanes, "float"), *pair, range(2 * lanes)) for pair in pairs], 2 * lanes
-    return pieces[0]
+    return e.bitcast(
+        type, e.shuffle(vector_of(lanes, "float"), pieces[0], "poison", range(size)), spell(op.result.type)
+    )
 
 
 @emits(ttc.DotLanes)

@@ -130,7 +130,8 @@ def _link(objects: list[bytes], unit: Unit, module: Module) -> bytes:
     for name in unit.libraries:
         if name not in libraries.LIBRARIES:
             raise module.error(f"unknown library '{name}'; the libraries are {', '.join(libraries.LIBRARIES)}")
-        libraries.require(name, module, unit.target)
+        if complaint := libraries.complaint(name, unit.target):
+            raise next(call for call in module.find(ttc.CallC) if call.library == name).error(complaint)
         found = libraries.locate(name) if libraries.is_for_this_machine(unit.target) else None
         paths.append(found or libraries.LIBRARIES[name].files[0])
     needed = dict.fromkeys([*map(os.path.basename, paths), *_SYSTEM_LIBRARIES])

@@ -14,9 +14,7 @@ from tt_opt.targets.options import Options
 
 _SIDE = 16  # Rows, and 32-bit words in a row.
 _ROW_BYTES = 64
-_CHUNK_WORDS = 256
-_T1 = None
-_T1B = None
+_CHUNK_WORDS, _SKINNY_CHUNK_WORDS = 512, 128
 
 
 def run(module: Module, options: Options) -> None:
@@ -32,7 +30,8 @@ def run(module: Module, options: Options) -> None:
             dot.remark(f"not on AMX, which needs a result of at least {_SIDE} x {_SIDE}, not {m} x {n}")
         else:
             element, group = (bf16, 2) if is_bf16 else (i8, 4)
-            packing = Packing(element, _SIDE, _CHUNK_WORDS * group, group, _SIDE * group, alignment=_ROW_BYTES)
+            depth = group * (_CHUNK_WORDS if m > _SIDE else _SKINNY_CHUNK_WORDS)
+            packing = Packing(element, _SIDE, depth, group, _SIDE * group, alignment=_ROW_BYTES)
             dot.remark(f"multiplied as {element} on AMX")
             dot_operands.lower(dot, packing, partial(_multiply, dot, packing))
     erase_dead_ops(module)
@@ -50,15 +49,13 @@ def _multiply(dot: ttc.Dot, packing: Packing, b: Scalars, chunk: Chunk) -> None:
     lhs = [b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)) for row in rows]
     rhs = [b.offset(chunk.b, b.mul(panel, chunk.panel_size)) for panel in panels]
     sums = [b(ttc.TileZero) if dot.overwrites else b(ttc.TileLoad, cell, acc_stride) for cell in cells]
+    is_long = not isinstance(chunk.depth, int)  # Then A would push the panels of B out of the first-level cache.
     body = b.loop(0, chunk.depth, packing.depth_multiple, sums)
     k, *sums = body.args
-    columns = [
-        body(ttc.TileLoad, body.offset(start, body.mul(k, _SIDE // packing.group)), b_stride, streaming=_T1B)
-        for start in rhs
-    ]
-    totals, sums = iter(sums), []
-    for start in lhs:
-        tile = body(ttc.TileLoad, body.offset(start, k), a_stride, streaming=_T1)
-        sums += [body(ttc.TileDot, next(totals), tile, column, kind=str(packing.element)) for column in columns]
+    columns = [body(ttc.TileLoad, body.offset(start, body.mul(k, _SIDE // packing.group)), b_stride) for start in rhs]
+    # All loads come first, so that each gets a register of its own: the hardware does not rename tiles.
+    tiles = [body(ttc.TileLoad, body.offset(start, k), a_stride, streaming=is_long or None) for start in lhs]
+    pairs = [(tile, column) for tile in tiles for column in columns]
+    sums = [body(ttc.TileDot, total, *pair, kind=str(packing.element)) for total, pair in zip(sums, pairs)]
     for cell, total in zip(cells, body.finish(sums)):
         b.create(ttc.TileStore, cell, acc_stride, total)

@@ -16,11 +16,10 @@ from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
-_PANEL_BYTES = 64 << 10
-_LONGEST_CHUNK = 1024  # Words.
-_WORDS_PER_LINE = 16
-_PF = 0
-_UN = 2
+# Long chunks let the hardware prefetch the rows of A. With few rows, packing B is most of the work, and a chunk of it
+# should stay in the first-level cache.
+_CHUNK_WORDS, _MOST_CHUNK_BYTES, _SKINNY_CHUNK_BYTES = 1024, 256 << 10, 32 << 10
+_SKINNY_ROWS = 16
 _BIAS_WORD = 0x80808080
 
 
@@ -43,7 +42,8 @@ def run(module: Module, options: Options) -> None:
         vectors = min(n // lanes, target.vector_registers // 8)
         rows = min(m, 8, (target.vector_registers - 2) // vectors - 1)
         plan, columns = _Plan(product, acc.with_shape((lanes,)), vectors, rows), vectors * lanes
-        depth = group * min(_PANEL_BYTES // (columns * acc.element_bytes), _LONGEST_CHUNK)
+        chunk_bytes = _SKINNY_CHUNK_BYTES if m <= _SKINNY_ROWS else _MOST_CHUNK_BYTES
+        depth = group * min(chunk_bytes // (columns * acc.element_bytes), _CHUNK_WORDS)
         packing = Packing(element, columns, depth, group, alignment=4 if group > 1 else 1, is_biased=product == "u8i8")
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         dot_operands.lower(dot, packing, partial(_multiply, dot, plan))
@@ -93,8 +93,7 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
         if excess:
             sums = [body(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
         sources = [body.offset(start, body.mul(stride, i)) for i in range(rows)]
-        ahead = body.mul(stride, rows) if _PF == 2 or _PF and isinstance(stride, Value) else None
-        for cell, total in zip(cells, block.sum(body, [*sources], sums, ahead)):
+        for cell, total in zip(cells, block.sum(body, [*sources], sums)):
             body.create(ttc.Store, cell, total)
 
 
@@ -108,23 +107,13 @@ class _Block(NamedTuple):
     depth: Int
     depth_multiple: int
 
-    def sum(self, b: Scalars, rows: list[Value | None], sums: list[Value], ahead: Int | None = None) -> list[Value]:
-        """Add the products of `rows` with the panel. `ahead` is the distance to the rows of the next block."""
-        if ahead is None or self.depth_multiple % _WORDS_PER_LINE:
-            return self._steps(b, rows, sums, self.panel, self.depth)
-        line = b.loop(0, self.depth, _WORDS_PER_LINE, sums)
-        rows = [row and line.offset(row, line.args[0]) for row in rows]
-        for row in filter(None, rows):
-            line.create(ttc.Prefetch, line.offset(row, ahead), level=1)
-        panel = line.offset(self.panel, line.mul(line.args[0], self.plan.vectors * self.plan.vector.size))
-        return line.finish(self._steps(line, rows, line.args[1:], panel, _WORDS_PER_LINE))
-
-    def _steps(self, b: Scalars, rows: list[Value | None], sums: list[Value], panel: Value, count: Int) -> list[Value]:
+    def sum(self, b: Scalars, rows: list[Value | None], sums: list[Value]) -> list[Value]:
+        """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
-        unrolled = min(self.depth_multiple, _UN if len(sums) <= 12 else 1)
-        body = b.loop(0, count, unrolled, sums)
+        unrolled = min(self.depth_multiple, 2 if len(sums) <= 12 else 1)
+        body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
-        start = body.offset(panel, body.mul(k, plan.vectors * lanes))
+        start = body.offset(self.panel, body.mul(k, plan.vectors * lanes))
         rows = [row and body.offset(row, k) for row in rows]
         word = plan.vector.with_element(i32) if plan.product in ttc.PRODUCTS else plan.vector
         for step in range(unrolled):

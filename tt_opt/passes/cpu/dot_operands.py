@@ -21,7 +21,6 @@ BANDED = "ttc.banded"  # On a kernel whose programs share one operand along x an
 MAY_FLUSH = "ttc.may_flush"  # On a cast whose user takes subnormal numbers for zero anyway.
 
 _CACHE_LINE = 64
-_INPLACE = 1
 
 
 class Packing(NamedTuple):
@@ -108,8 +107,6 @@ class _Operands:
         (m, _, k), packing, block = self.dot.shape, self.packing, self.dot.a.block
         load = block.terminator.operands[0].op
         if not isinstance(load, tt.Load) or load.result.type is not packing.element or packing.is_biased:
-            return None, 0, False
-        if not _INPLACE and buffers.memory_of(load.ptr) is None:
             return None, 0, False
         linear = Linearizer(b, block, dict(zip(block.args, (self.count, m, k))), {block.args[0]: self.first})
         form = linear.form(load.ptr)

@@ -6,7 +6,6 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-from tt_opt.ir.core import Op
 from tt_opt.targets.cpu import CpuTarget, cpu_named
 
 
@@ -59,10 +58,12 @@ def is_for_this_machine(target: CpuTarget) -> bool:
     return host is not None and host.triple == target.triple
 
 
-def require(name: str, op: Op, target: CpuTarget) -> None:
-    """Code for another kind of machine will find the library there."""
-    if is_for_this_machine(target) and not locate(name):
-        library = LIBRARIES[name]
-        raise op.error(f"{library.title} is not installed: {' or '.join(library.files)} cannot be loaded").note(
-            f"get it with {library.installation}; TT_LIBRARY_PATH lists further folders to look in"
-        )
+def complaint(name: str, target: CpuTarget) -> str | None:
+    """What to say if the library is missing. Code for another kind of machine will look for it there."""
+    if not is_for_this_machine(target) or locate(name):
+        return None
+    library = LIBRARIES[name]
+    return (
+        f"{library.title} ({library.files[0]}) is not installed; get it with {library.installation}, "
+        "or name its folder in TT_LIBRARY_PATH"
+    )

@@ -18,7 +18,6 @@ from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
 
 _SHORTEST_ROW = 4
-_DIV = 1
 _SHORTEST_ROW_FOR_SELECTS = 32
 _LARGEST_DIVISOR = 2.0**64
 
@@ -27,7 +26,7 @@ def run(module: Module, options: Options) -> None:
     target = target_of(module, options)
     for nest in module.find(ttc.Nest):
         if nest.shape and nest.shape[-1] >= _SHORTEST_ROW and not nest.cold and not nest.find(ttc.Split):
-            _Row(nest, target.has_fma and _DIV).split()
+            _Row(nest, target.has_fma).split()
     erase_dead_ops(module)
 
 

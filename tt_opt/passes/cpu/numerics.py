@@ -19,11 +19,16 @@ _CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith
 _LIBRARY_FUNCTIONS = """sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 log log2
     log10 log1p pow erf erfc cbrt hypot fmod tgamma"""
 _SLEEF_ACCURACY = {"erfc": "_u15", "hypot": "_u05", "fmod": ""}
+_VANISHING_EXPONENT = -151
 _LIBMVEC_CLASSES = {16: "b", 32: "d", 64: "e"}
 
 
 def _scale(b: Builder, x: Value, exponent: Value) -> Value | None:
-    return b(ttc.Scale, x, exponent) if x.type.element is f32 and x.type.size % 16 == 0 else None
+    """An underflow takes a hundred cycles, and every masked-off lane of a softmax has one. Scaling a zero does not."""
+    if x.type.element is not f32:
+        return None
+    vanishes = b(arith.CmpF, exponent, arith.constant(b, _VANISHING_EXPONENT, x.type), predicate="ole")
+    return b(ttc.Scale, b(arith.Select, vanishes, arith.constant(b, 0, x.type), x), exponent)
 
 
 def _abilities(target: CpuTarget) -> Abilities:

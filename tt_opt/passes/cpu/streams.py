@@ -18,6 +18,7 @@ from tt_opt.passes.cpu.linear import dependences, local_strides
 from tt_opt.passes.cpu.scalars import Scalars, needed_ops
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.passes.cpu.work import weight
+from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
 STREAMS_FROM = "ttc.streams_from"  # On a store: the number of programs from which the output is too large to cache.
@@ -26,9 +27,8 @@ _DONE = "ttc.streams"
 _LINE_BYTES = 64
 _LOOKAHEAD_BYTES = 4096
 _LARGEST_PREFETCHED_TILE = 256 << 10
-_STREAMED_BYTES = 16 << 20
-_LEVEL = 2
 _LIGHT = 16  # Instructions in a nest.
+LONG_ROW_BYTES = 2048
 
 
 def run(module: Module, options: Options) -> None:
@@ -53,12 +53,19 @@ def run(module: Module, options: Options) -> None:
             ):
                 continue
             if isinstance(op, tt.Store) and may_stream and _destination(op.ptr) not in read:
-                op.attrs[STREAMS_FROM] = max(_STREAMED_BYTES // (prod(nest.shape) * size), 1)
+                op.attrs[STREAMS_FROM] = max(
+                    _streamed_bytes(nest.shape[-1] * size, target) // (prod(nest.shape) * size), 1
+                )
             identity = nest.block, buffers.base_of(op.ptr), nest.shape
-            if isinstance(op, tt.Load) and identity not in seen and _LEVEL:
+            if isinstance(op, tt.Load) and identity not in seen:
                 seen.add(identity)
-                _prefetch(nest, op.ptr, prod(nest.shape) * size)
+                _prefetch(nest, op.ptr, prod(nest.shape) * size, target)
     erase_dead_ops(module)
+
+
+def _streamed_bytes(row_bytes: int, target: CpuTarget) -> int:
+    """The hardware fetches the lines of a long row before they are written, so those gain less from streaming."""
+    return (8 if row_bytes < LONG_ROW_BYTES else 16 if target.is_amd else 48) << 20
 
 
 def _destination(pointer: Value) -> Value:
@@ -78,20 +85,24 @@ def _loads_behind(value: Value, nest: ttc.Nest) -> list[Op]:
     return [op for op in needed_ops(nest.body, [value]) if isinstance(op, tt.Load)]
 
 
-def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int) -> None:
+def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget) -> None:
     """In the nest that computes the most, fetch what a later trip of the loop, or else a later program, will load."""
     if tile_bytes > _LARGEST_PREFETCHED_TILE or _loads_behind(pointer, nest):
         return
     later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
     host = max(later, key=lambda op: sum(map(weight, op.body)))
-    if host is nest and len(nest.shape) == 1 and sum(map(weight, nest.body)) < _LIGHT:
-        return  # One steady stream, which the hardware follows.
+    if target.is_amd and host is nest and len(nest.shape) == 1 and sum(map(weight, nest.body)) < _LIGHT:
+        return  # AMD's own prefetchers do better on one steady stream.
     b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
     index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))
     start = b.inline(nest.body, index, [pointer])[0]
     for moves in (_later_trip(b, nest.enclosing(scf.For), distance), _later_program(b, nest, distance)):
         if (ahead := _recomputed(b, start, moves)) is not start:
-            b.create(ttc.Prefetch, b.offset(ahead, b.resize(host.indices[-1], i64)), level=_LEVEL)
+            b.create(
+                ttc.Prefetch,
+                b.offset(ahead, b.resize(host.indices[-1], i64)),
+                level=1 if len(nest.shape) == 1 and tile_bytes <= _LOOKAHEAD_BYTES else 2,
+            )
             return
 
 

@@ -22,7 +22,8 @@ def convert_dots(module: Module, options: Options, library: str = "onednn") -> N
         if dot.types[2] is not f32:
             dot.remark(f"not by {libraries.LIBRARIES[library].title}, which is called only for sums in f32")
             continue
-        libraries.require(library, dot, target)
+        if complaint := libraries.complaint(library, target):
+            dot.warn(complaint)
         dot.remark(f"multiplied by {libraries.LIBRARIES[library].title}")
         dot_operands.clear_accumulator(dot)
         packing = Packing(f32, dot.shape[1], _CHUNK_DEPTH, has_dense_rows=True)

@@ -14,7 +14,7 @@ from tt_opt.passes.cpu import overlaps
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, combine, shuffle, splat
 from tt_opt.passes.cpu.linear import dependences
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
-from tt_opt.passes.cpu.streams import STREAMS_FROM
+from tt_opt.passes.cpu.streams import LONG_ROW_BYTES, STREAMS_FROM
 from tt_opt.passes.cpu.target import has_tiles, target_of
 from tt_opt.passes.cpu.work import WORK, record_work, weight
 from tt_opt.targets.cpu import CpuTarget
@@ -22,7 +22,6 @@ from tt_opt.targets.options import Options
 
 GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
-_LONG_ROW_BYTES = 2048
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
 _IDENTITIES: dict[type[Op], float] = {
     arith.AddF: -0.0,
@@ -183,7 +182,7 @@ class _Lowering:
         size = store.value.type.element_bytes
         start = b.sub(b.emit(tt.PtrToInt, address, type=i64), b.mul(b.resize(column, i64), size))
         return b.value(
-            b.all([is_large, b.compare("eq", b.rem(start, 16 if self.length * size >= _LONG_ROW_BYTES else 64), 0)])
+            b.all([is_large, b.compare("eq", b.rem(start, 16 if self.length * size >= LONG_ROW_BYTES else 64), 0)])
         )
 
     def _accumulate(self, vectors: Vectoriser, op: ttc.Accumulate, column: Value, totals: list[Value]) -> list[Value]:

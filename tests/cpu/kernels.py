@@ -1,0 +1,106 @@
+"""Kernels that probe what the CPU passes assume: about overlaps, strides, wraps, and what programs share."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add(x, y, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+
+@triton.jit
+def copy_2d(x, out, shift, M, N, x_row, x_column, out_row, out_column, BM: tl.constexpr, BN: tl.constexpr):
+    m, n = tl.arange(0, BM)[:, None], tl.arange(0, BN)[None, :]
+    live = (m < M) & (n < N)
+    tl.store(out + shift + m * out_row + n * out_column, tl.load(x + m * x_row + n * x_column, live) + 1, live)
+
+
+@triton.jit
+def rearrange_in_place(x, y, N: tl.constexpr):
+    i = tl.arange(0, N)
+    square = i[:, None] * N + i[None, :]
+    tl.store(y + square, tl.trans(tl.load(x + square)))
+    tl.store(y + i, tl.load(x + N - 1 - i))
+    old = tl.load(x + N + i)
+    tl.store(y + N + i, 0)
+    tl.store(y + (old & (N - 1)) * 0 + 2 * N + i, old, old > tl.load(x + 2 * N + (i ^ 1)))
+
+
+@triton.jit
+def wrapped(x, out, start, period, limit, BLOCK: tl.constexpr, PERIOD: tl.constexpr):
+    i = start + tl.arange(0, BLOCK)
+    out += tl.arange(0, BLOCK)
+    tl.store(out, tl.load(x + 512 + i % period + 7 * (i // period % 8), i < limit, -1))
+    tl.store(out + BLOCK, tl.load(x + 512 + i % PERIOD - i // PERIOD % 4, (i >= limit - 70) & (2 * i <= limit), -2))
+    tl.store(out + 2 * BLOCK, tl.where(i.to(tl.uint32) < limit.to(tl.uint32), 1, 0) + tl.where(limit - i > 3, 2, 0))
+
+
+@triton.jit
+def divide(x, divisors, out, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + tl.program_id(0) * BLOCK + i, tl.load(x + i) / tl.load(divisors + tl.program_id(0)))
+
+
+@triton.jit
+def matmul(a, b, c, M, N, K, a_row, a_step, b_step, b_column, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    m, n, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN), tl.arange(0, BK)
+    a += (m % M)[:, None] * a_row + k[None, :] * a_step
+    b += k[:, None] * b_step + (n % N)[None, :] * b_column
+    total = tl.zeros((BM, BN), c.dtype.element_ty)
+    for step in range(tl.cdiv(K, BK)):
+        left, right = tl.load(a, k[None, :] < K - step * BK, 0.0), tl.load(b, k[:, None] < K - step * BK, 0.0)
+        total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
+        a += BK * a_step
+        b += BK * b_step
+    tl.store(c + m[:, None] * N + n[None, :], total, (m[:, None] < M) & (n[None, :] < N))
+
+
+@triton.jit
+def repeated_product(a, b, c, trips, step, N: tl.constexpr):
+    square = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    for trip in range(trips):
+        product = tl.dot(tl.load(a + square), tl.load(b + square), input_precision="ieee")
+        tl.store(c + trip * step + square, product % 5)
+
+
+@triton.jit
+def gather_and_exp(x, indices, out, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, tl.exp(tl.load(x + tl.load(indices + i))))
+
+
+@triton.jit
+def big_temporary(x, out, trips, N: tl.constexpr):
+    i = tl.arange(0, N)
+    total = tl.zeros((N,), tl.float32)
+    for trip in range(trips):
+        square = tl.cumsum(tl.load(x + i)[:, None] + tl.zeros((N, N), tl.float32) + trip % 2, 0)
+        total += tl.max(square, 0)
+    tl.store(out + i, total)
+
+
+@triton.jit
+def count_under_lock(lock, count):
+    while tl.atomic_cas(lock, 0, 1) != 0:
+        pass
+    tl.store(count, tl.load(count) + 1)
+    tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
+def pass_along(flags, BACKWARDS: tl.constexpr):
+    """Each program waits for the one before it, or for the one after it."""
+    me = tl.num_programs(0) - 1 - tl.program_id(0) if BACKWARDS else tl.program_id(0)
+    while tl.atomic_add(flags + me, 0) == 0:
+        pass
+    tl.atomic_xchg(flags + me + 1, tl.load(flags + me) + 1)
+
+
+@triton.jit(debug=True)
+def talk(x, limit):
+    value = tl.load(x + tl.arange(0, 2))
+    tl.device_print("100% x", value)
+    tl.device_print("bits", value.to(tl.int16), hex=True)
+    tl.device_assert(value < limit, "too large")

@@ -1,0 +1,161 @@
+"""Each fast path beside the inputs for which it must not be taken. The interpreter says what is right."""
+
+import itertools
+from functools import cache
+
+import ml_dtypes
+import numpy as np
+import pytest
+from cpu_running import KERNELS, build
+
+import tt_opt
+from tt_opt import interp
+from tt_opt.frontend import load_kernel
+from tt_opt.syntax import read_source
+
+RNG = np.random.default_rng(0)
+
+
+@cache
+def ttir(kernel, signature):
+    return tt_opt.print_module(load_kernel(read_source(str(KERNELS)), kernel, signature))
+
+
+def agree(kernel, signature, launches, grid=(1,), **building):
+    """`launches` gives a memory and a function that makes the arguments, as views of it."""
+    compiled, module = build(ttir(kernel, signature), **building), tt_opt.parse(ttir(kernel, signature), kernel)
+    for memory, arguments in launches:
+        got, want = memory.copy(), memory.copy()
+        compiled[grid](*arguments(got))
+        interp.run(module, grid, arguments(want))
+        np.testing.assert_array_equal(got, want, str([arg for arg in arguments(got) if np.isscalar(arg)]))
+
+
+def test_a_store_that_overlaps_its_load_waits_for_it():
+    launches = [
+        (np.arange(1000, dtype=np.int32), lambda m, at=at, n=n: [m[300:], m[700:], m[at:], n])
+        for at, n in itertools.product((0, 173, 299, 300, 301, 309, 427, 428), (128, 77))
+    ]
+    agree("add", "*i32,*i32,*i32,i32,128", launches)
+
+
+@pytest.mark.parametrize("type", ["i8", "i32"])
+def test_run_time_strides_and_overlaps_in_two_dimensions(type):
+    strides = [(64, 1), (1, 16), (130, 2), (64, -1)]
+    launches = [
+        (
+            RNG.integers(0, 100, 9000).astype(f"int{type[1:]}"),
+            lambda m, rest=(shift, *size, *x, *out): [m[:], m[:], *rest],
+        )
+        for shift, size, x, out in itertools.product((64, 65, 5000), ((16, 64), (9, 37), (0, 5)), strides[:3], strides)
+    ]
+    agree("copy_2d", f"*{type},*{type},{'i32,' * 7}16,64", launches)
+
+
+def test_rearranging_in_place():
+    agree("rearrange_in_place", "*i32,*i32,32", [(RNG.integers(0, 999, 1024, np.int32), lambda m: [m, m])])
+
+
+@pytest.mark.parametrize("constant_period", [12, 16, 96, 200])
+def test_masks_and_wraps_at_every_boundary(constant_period):
+    starts, limits = (0, 5, 64, -40, -256, 2**31 - 50, -(2**31)), (0, 3, 64, 100, 400, -20, 2**31 - 1, -(2**31))
+    launches = [
+        (np.arange(2000, dtype=np.int32), lambda m, rest=rest: [m[:1000], m[1000:], *rest])
+        for rest in itertools.product(starts, (1, 50, 128, 300, -7), limits)
+    ]
+    agree("wrapped", f"*i32,*i32,i32,i32,i32,128,{constant_period}", launches)
+
+
+def test_dividing_a_row_by_one_number_rounds_as_a_division_does():
+    special = [0, -0.0, np.inf, -np.inf, np.nan, 3e38, 1e-20, 1, 3, -7]
+    x, divisors = (
+        np.array([*special, *RNG.normal(size=n - 10) * 10 ** RNG.uniform(-9, 9, n - 10)], np.float32)
+        for n in (1024, 300)
+    )
+    out = np.empty((300, 1024), np.float32)
+    build(ttir("divide", "*fp32,*fp32,*fp32,1024"))[300](x, divisors, out)
+    with np.errstate(all="ignore"):
+        want = x / divisors[:, None]
+    np.testing.assert_array_equal(out, want)
+    np.testing.assert_array_equal(np.signbit(out[:, :2][want[:, :2] == 0]), np.signbit(want[:, :2][want[:, :2] == 0]))
+
+
+def aligned(array):
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+LOWERINGS = {
+    "native": {},
+    "avx512": {"passes": ["make-target-ttcir"], "lowered_for": "znver4"},
+    "amx": {"passes": ["dot-to-amx"], "scalarise_amx": True},
+}
+DTYPES = {"fp32": np.float32, "bf16": ml_dtypes.bfloat16, "i8": np.int8}
+
+
+@pytest.mark.parametrize(
+    ("lowering", "type", "blocks"),
+    [
+        *itertools.product(["native", "avx512"], DTYPES, [(32, 32, 32)]),
+        *itertools.product(["native"], DTYPES, [(16, 64, 16)]),
+        *itertools.product(["amx"], ["bf16", "i8"], [(32, 16, 16)]),
+    ],
+)
+def test_matmul_over_chunks_edges_and_layouts(lowering, type, blocks):
+    """Launched twice with new contents each time, so that a panel kept from the launch before would show."""
+    acc = np.int32 if type == "i8" else np.float32
+    signature = f"*{type},*{type},*{'i32' if type == 'i8' else 'fp32'},{'i32,' * 7}{','.join(map(str, blocks))}"
+    kernel = build(ttir("matmul", signature), **LOWERINGS[lowering])
+    shapes = [(64, 64, 128), (50, 70, 2200), (33, 17, 0), (1, 130, 45)]
+    for (m, n, k), turn_a, turn_b in itertools.product(shapes, (False, True), (False, True)):
+        a = aligned(np.zeros((k, m), DTYPES[type])).T if turn_a else aligned(np.zeros((m, k), DTYPES[type]))
+        b = np.zeros((n, k), DTYPES[type]).T if turn_b else np.zeros((k, n), DTYPES[type])
+        for _ in range(2):
+            a[...], b[...] = (
+                RNG.integers(-128, 128, x.shape) if type == "i8" else RNG.integers(-8, 8, x.shape) for x in (a, b)
+            )
+            c, strides = np.full((m, n), 7, acc), [s // a.itemsize for s in (*a.strides, *b.strides)]
+            kernel[-(-m // blocks[0]), -(-n // blocks[1])](a, b, c, m, n, k, *strides)
+            np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+
+
+def test_more_panels_than_a_thread_keeps():
+    kernel = build(ttir("matmul", "*fp32,*fp32,*fp32,i32,i32,i32,i32,1,i32,1,16,16,16"))
+    a, b = RNG.integers(-8, 8, (48, 16)).astype(np.float32), RNG.integers(-8, 8, (16, 40000)).astype(np.float32)
+    for _ in range(2):
+        c = np.empty((48, 40000), np.float32)
+        kernel[3, 2500](a, b, c, 48, 40000, 16, 16, 40000)
+        np.testing.assert_array_equal(c, a @ b)
+
+
+def test_a_panel_is_packed_again_after_a_store_to_its_source():
+    launches = [
+        (
+            RNG.integers(0, 5, 9 * 1024).astype(np.float32),
+            lambda m, at=at, step=step: [m[:1024], m[4096:], m[at:], 4, step],
+        )
+        for at, step in ((4096, 0), (0, 0), (5120, 1024), (3072, 1024), (2049, 512), (5119, 0))
+    ]
+    agree("repeated_product", "*fp32,*fp32,*fp32,i32,i32,32", launches)
+
+
+@pytest.mark.parametrize("offset", [0, 4, 5])
+def test_an_output_too_large_for_the_caches(offset):
+    n = (13 << 20) + 3
+    x, out = np.arange(n, dtype=np.float32), aligned(np.zeros(n + 32, np.float32))
+    build(ttir("add", "*fp32,*fp32,*fp32,i32,1024"))[-(-n // 1024)](x, x, out[offset:], n)
+    assert np.array_equal(out[offset : offset + n], 2 * x) and not out[offset + n :].any() and not out[:offset].any()
+
+
+def test_code_does_not_grow_with_the_block():
+    small, large = (build(ttir("gather_and_exp", f"*fp32,*i32,*fp32,{1 << bits}")) for bits in (7, 16))
+    assert large.asm["llir"].count("\n") < 1.2 * small.asm["llir"].count("\n")
+    x, indices, out = (
+        RNG.normal(size=99).astype(np.float32),
+        RNG.integers(0, 99, 1 << 16, np.int32),
+        np.empty(1 << 16, np.float32),
+    )
+    large[1](x, indices, out)
+    np.testing.assert_allclose(out, np.exp(x[indices]), rtol=1e-6)
