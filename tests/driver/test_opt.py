@@ -58,6 +58,11 @@ def test_a_pass_first_runs_what_it_needs(tt, spelling):
     assert "note: --pipeline first runs" in result.stderr
 
 
+def test_ttir_passes_that_a_later_pass_needs_run_while_the_ir_is_ttir(tt):
+    passes = tt("opt --print-pipeline --coalesce --pipeline=3").stdout.split()
+    assert passes.index("--inline") < passes.index("--convert-to-ttgpuir") < passes.index("--coalesce")
+
+
 def test_nothing_is_added_for_ir_of_the_right_stage_and_a_cpu_pass_is_skipped(tt):
     ttgir = tt(f"opt {ADD} --convert-to-ttgpuir").stdout
     result = tt("opt - --print-pipeline --coalesce --dot-to-fma", input=ttgir)
@@ -83,6 +88,9 @@ def test_disable_leaves_a_pass_out_of_its_stage(tt):
         ("--make-ttgir --arch sm_91", "unknown GPU 'sm_91'"),
         ("--arch znver44", "did you mean 'znver4'?"),
         ("--syntax 2.0", "is not one of"),
+        ("--signature i32", "is for a .py file"),
+        ("--arg=1", "are for --check-by-execution"),
+        ("--report out -o out", "a file of its own"),
         ("-o", "requires an argument"),
     ],
 )
@@ -154,10 +162,15 @@ def test_dumps_and_times(tt):
     assert re.search(r"ms .*% +--licm\n(.*\n)*.*Total", errors)
 
 
-def test_run_reproducer_takes_tritons_pipeline(tt):
-    trailer = '{-#\n external_resources: {\n mlir_reproducer: {\n pipeline: "builtin.module(%s)"\n }\n }\n#-}\n'
-    text = Path(ADD).read_text() + trailer % "convert-triton-to-tritongpu{num-warps=2 target=cuda:80}, cse"
-    assert '"ttg.num-warps" = 2' in tt("opt - --run-reproducer", input=text).stdout
+def test_tritons_own_reproducers_run(tt, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_REPRODUCER_PATH", "stage")
+    monkeypatch.setenv("TRITON_CACHE_DIR", "empty")
+    target = "triton.backends.compiler.GPUTarget('cuda', 80, 32)"
+    script = f"import triton; triton.compile('examples/matmul.ttir', {target}, {{'num_warps': 8}})"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    ttgir = tt("opt stage.make_ttgir.repro.mlir --run-reproducer --verify-each").stdout
+    assert all(sign in ttgir for sign in ('"ttg.num-warps" = 8', "cuda:80", "nvidia_mma", "ttg.async_copy"))
     assert "no mlir_reproducer" in tt(f"opt {ADD} --run-reproducer", status=1).stderr
 
 

@@ -97,6 +97,7 @@ def on_fatal_signal(last_words: Callable[[str], int]) -> Iterator[None]:
     set_handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("signal", ctypes.CDLL(None)))
     fatal = (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
     previous = {number: set_handler(number, ctypes.cast(handle, ctypes.c_void_p)) for number in fatal}
+    previous[signal.SIGINT] = set_handler(signal.SIGINT, None)  # Ctrl-C must end an endless kernel.
     try:
         yield
     finally:

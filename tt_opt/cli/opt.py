@@ -16,6 +16,7 @@ from tt_opt.cli.command import (
     options_from,
     output_option,
     report_option,
+    same_file,
     standard_input,
     write_outputs,
 )
@@ -89,6 +90,10 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     load_passes(flags["load_pass"])
     steps = ctx.command.steps(ctx)
     checked(options_from(flags))
+    if (flags["arg"] or flags["grid"]) and not flags["check_by_execution"]:
+        raise click.UsageError("--arg and --grid are for --check-by-execution")
+    if flags["report"] and (same_file(flags["report"], output) or flags["split_input_file"]):
+        raise click.UsageError("--report shows one module, and needs a file of its own")
     if flags["list_passes"]:
         from tt_opt.tools.reference import pass_listing
 

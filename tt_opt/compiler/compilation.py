@@ -58,7 +58,7 @@ def compile_program(program: Source | Module, request: Request, *, cached: bool 
 
 def _compile(program: Source | Module, request: Request) -> Artifacts:
     return translate(
-        load_module(program) if isinstance(program, Source) else program,
+        load_module(program, request.options, request.signature) if isinstance(program, Source) else program,
         request.options,
         request.until,
         default_target=request.default_target,

@@ -1,10 +1,12 @@
 """Reading a program: IR of any stage, or Python source."""
 
+import os
 import re
 
 from tt_opt.compiler.settings import DEFAULT_ARCH, checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.locations import Source
+from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
 
@@ -12,7 +14,7 @@ SPLIT_MARKER = "// -----"
 
 
 def is_python(source: Source, signature: str | None) -> bool:
-    return source.name.endswith(".py") or signature is not None
+    return source.name.endswith(".py") or (signature is not None and not os.path.splitext(source.name)[1])
 
 
 def load_module(
@@ -23,15 +25,20 @@ def load_module(
     *,
     allow_unregistered: bool = False,
 ) -> Module:
-    """The options and the default target matter only to Python source, which may ask what it is compiled for."""
+    """Python source may ask what it is compiled for; the options, or else `default_target`, answer."""
     if is_python(source, signature):
         from tt_opt.frontend import load_kernel
 
         options = checked(options or Options())
         options = options._replace(arch=options.arch or DEFAULT_ARCH[default_target])
         return load_kernel(source, options.kernel, signature, options)
+    if signature is not None:
+        raise PipelineError(f"a signature is for a .py file; the IR in {source.name} has its types already")
     padding = "\n" * (source.first_line - 1)  # A part of a split file keeps its line numbers.
-    return parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
+    module = parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
+    if options and options.kernel:
+        module.kernel(options.kernel)  # Fails if there is none of that name.
+    return module
 
 
 def split_source(source: Source) -> list[Source]:

@@ -1,6 +1,7 @@
 """From the passes that were asked for to the passes that run: stages are expanded and missing steps added."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tt_opt.compiler.settings import checked, settle
@@ -12,6 +13,7 @@ from tt_opt.passes.info import PassInfo, Stage, Step
 from tt_opt.targets.options import Options
 
 _TARGET_NAMES = {"gpu": "GPUs", "nvidia": "NVIDIA GPUs", "amd": "AMD GPUs", "cpu": "CPUs"}
+_TTIR_STAGE = "make-ttir"
 _TILE_IMPORT = "tile-to-ttir"
 
 
@@ -96,8 +98,15 @@ class _Planner:
             if need.flag in self.done or need.flag in options.disable or self._mismatch(needed):
                 continue
             yield from self._add_needs(needed, options)
+            later = self._runs_past_ttir() if need.flag == _TTIR_STAGE else []
+            del self.runs[len(self.runs) - len(later) :]
             self.add(need, options)
+            self.runs += later
             yield need.flag
+
+    def _runs_past_ttir(self) -> list[Run]:
+        """The passes of --make-ttir are written for TTIR, so they go before these."""
+        return list(dropwhile(lambda run: run.info.target == "any", self.runs))
 
     def add(self, step: Step, options: Options) -> None:
         entry = registry.find(step.flag)

@@ -13,6 +13,29 @@ FunctionT = TypeVar("FunctionT", bound=PassFunction)
 
 _TRUTH = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 
+# Pipelines that Triton writes spell out every option. These only tune its own algorithms, or repeat the target.
+_TRITONS_OWN_OPTIONS = (
+    *(
+        "max-iterations",
+        "max-num-rewrites",
+        "region-simplify",
+        "test-convergence",
+        "top-down",
+        "cse-between-iterations",
+    ),
+    *("default-pipeline", "inlining-threshold", "op-pipelines", "dump-intermediate-steps", "enable-source-remat"),
+    *("emu-tf32", "hoist-layout-conversion", "hoist-out-of-if", "compute-capability", "arch-generation-name"),
+    *("kPack", "matrix-instruction-size", "use-async-copy", "use-pingpong"),
+)
+# Triton's passes whose work one of ours does along with its own.
+_COVERED_BY = {
+    "sccp": "canonicalize",
+    "triton-loop-aware-cse": "cse",
+    "tritonamdgpu-optimize-dot-operands": "optimize-dot-operands",
+    "tritonamdgpu-pipeline": "pipeline",
+    "tritonamdgpu-reorder-instructions": "reorder-instructions",
+}
+
 _user_passes: dict[str, PassInfo] = {}
 _user_functions: dict[str, PassFunction] = {}
 
@@ -34,7 +57,8 @@ def catalogs() -> dict[str, tuple[PassInfo | Stage, ...]]:
 def _by_spelling() -> dict[str, PassInfo | Stage]:
     entries = [entry for catalog in catalogs().values() for entry in catalog]
     aliases = {alias.lstrip("-"): entry for entry in entries if isinstance(entry, PassInfo) for alias in entry.aliases}
-    return {**aliases, **{entry.flag: entry for entry in entries}}
+    flags = {entry.flag: entry for entry in entries}
+    return {theirs: flags[ours] for theirs, ours in _COVERED_BY.items()} | aliases | flags
 
 
 def user_passes() -> list[PassInfo]:
@@ -88,6 +112,8 @@ def parse_step(text: str | Step) -> Step:
     entry = find(spelling)
     declared = entry.options if isinstance(entry, PassInfo) else ()
     words = settings.strip().removeprefix("{").removesuffix("}").split()
+    ignored = set(_TRITONS_OWN_OPTIONS) - {option.name for option in declared}
+    words = [word for word in words if word.partition("=")[0].replace("_", "-") not in ignored]
     return Step(entry.flag, tuple(_parse_setting(entry.flag, declared, word) for word in words))
 
 

@@ -20,11 +20,18 @@ class Recipe(NamedTuple):
     trips: int  # Of a loop whose upper bound is a parameter.
     signed: bool  # Whether data may be negative.
     programs: int  # Along x.
+    unlocked: bool = False  # Whether buffers of integers start at zero, as locks and counters must.
 
 
 # Equal sizes and strides make a consistent problem of several tiles; distinct ones tell parameters apart; small ones
 # reach the loops that end before their pipeline is full.
-RECIPES = (Recipe(208, 0, 7, False, 3), Recipe(67, 6, 3, True, 2), Recipe(1, 1, 1, True, 1), Recipe(0, 0, 0, False, 1))
+RECIPES = (
+    Recipe(208, 0, 7, False, 3),
+    Recipe(67, 6, 3, True, 2),
+    Recipe(1, 1, 1, True, 1, unlocked=True),
+    Recipe(0, 0, 0, False, 1),
+)
+_SCALE_EXPONENT = 120  # A byte near 127 is a scale near 1; others overflow.
 BUFFER_SIZES = (1 << 16, 1 << 19, 1 << 22)  # Elements; the next is tried if the function reaches past the end.
 
 
@@ -57,7 +64,7 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
     random = np.random.default_rng(RECIPES.index(recipe))
     params = launch_parameters(function)
     values = [*given, *[None] * (len(params) - len(given))]
-    size = recipe.size
+    size, has_scales = recipe.size, bool(function.find(tt.DotScaled))
     for index, param in enumerate(params):
         if values[index] is not None:
             continue
@@ -73,7 +80,11 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
                 for place, number in enumerate(geometry, index + 1):
                     values[place] = number if values[place] is None else values[place]
         elif type.is_pointer:
-            values[index] = _data(random, dtype, (buffer_size,), recipe)
+            values[index] = data = _data(random, dtype, (buffer_size,), recipe)
+            if dtype == np.int8 and has_scales:
+                data += _SCALE_EXPONENT
+            elif dtype.kind == "i" and recipe.unlocked:
+                data[:] = 0
         elif type.shape:
             data = _data(random, dtype, type.shape, recipe)
             values[index] = data * dtype.type(multiple) if multiple > 1 else data
