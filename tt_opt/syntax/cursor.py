@@ -67,6 +67,10 @@ class Cursor:
             return self.error(f"expected {what}, found '{found[0]}'")
         return self.error(f"expected {what}", len(self.text[: self.end].rstrip()))
 
+    def unexpected(self) -> CompileError:
+        found = _NEXT.match(self.text, self.offset)
+        return self.error(f"unexpected '{found[0] if found else ''}'")
+
     # Punctuation and words.
 
     def move(self, offset: int) -> None:

@@ -55,6 +55,8 @@ def decode(data: bytes, name: str) -> str:
     start = Position(Source(name, ""), 0)
     if len(data) > MAX_FILE_BYTES:
         raise CompileError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", position=start)
+    if data.startswith(b"\x7fTile"):
+        return _disassemble(data, start)
     for magic, kind in _BINARY_FORMATS.items():
         if data.startswith(magic):
             raise CompileError(f"the file is {kind}, not IR text", position=start)
@@ -63,6 +65,23 @@ def decode(data: bytes, name: str) -> str:
     if "\0" in text:
         raise CompileError("the file is binary, or is UTF-16 without a byte-order mark", position=start)
     return normalise(text)
+
+
+def _disassemble(data: bytes, start: Position) -> str:
+    """Tile IR's bytecode becomes text at once, so that messages have a line to show."""
+    from tt_opt.syntax.printer import print_module
+    from tt_opt.syntax.tile.bytecode import read_bytecode
+    from tt_opt.syntax.tile.sections import Damaged
+    from tt_opt.syntax.verifier import verify
+
+    try:
+        module = read_bytecode(data)
+        verify(module)
+    except Damaged as error:
+        raise CompileError(str(error), position=start) from None
+    except CompileError as error:
+        raise CompileError(f"the Tile IR bytecode is invalid: {error.diagnostic.message}", position=start) from None
+    return print_module(module)
 
 
 def normalise(text: str) -> str:

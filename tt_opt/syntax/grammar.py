@@ -1,4 +1,4 @@
-"""The lark parser for grammar/mlir.lark, and the outline of a file that it finds."""
+"""The lark parsers for grammar/, and the outline that they find in a file of MLIR."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _PACKAGE = Path(__file__).parent.parent
 # The checkout comes first, because an editable install keeps a stale copy in the package.
-_GRAMMARS = (_PACKAGE.parent / "grammar" / "mlir.lark", _PACKAGE / "_grammar" / "mlir.lark")
+_GRAMMARS = (_PACKAGE.parent / "grammar", _PACKAGE / "_grammar")
 
 
 class Statement(NamedTuple):
@@ -96,22 +96,22 @@ def _statements(parts: list[Any]) -> list[Statement]:
 
 
 @cache
-def _parser() -> Lark:
+def _parser(name: str) -> Lark:
     from lark import Lark
 
-    grammar = next(path for path in _GRAMMARS if path.exists()).read_text(encoding="utf-8")
-    starts = ["file", "attribute", "location"]
-    return Lark(grammar, parser="lalr", start=starts, transformer=_Outliner(), cache=_table_file())
+    grammar = next(path for folder in _GRAMMARS if (path := folder / f"{name}.lark").exists())
+    options = {"start": ["file", "attribute", "location"], "transformer": _Outliner()} if name == "mlir" else {}
+    return Lark(grammar.read_text(encoding="utf-8"), parser="lalr", cache=_table_file(name), **options)
 
 
-def _table_file() -> str | bool:
+def _table_file(name: str) -> str | bool:
     """Building the parser takes longer than all else on a small file, so lark keeps it, as Python keeps bytecode."""
     own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     for folder in (Path(__file__).parent / "__pycache__", Path(own, "tt-opt")):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
-                return str(folder / f"mlir.{sys.implementation.cache_tag}.lark")
+                return str(folder / f"{name}.{sys.implementation.cache_tag}.lark")
     return False
 
 
@@ -121,11 +121,15 @@ def parse_short(rule: str, text: str) -> Any:
     return parse_rule(rule, text)
 
 
-def parse_rule(rule: str, text: str) -> Any:
+def parse_tile(text: str) -> Any:
+    return parse_rule("start", text, "tile")
+
+
+def parse_rule(rule: str, text: str, grammar: str = "mlir") -> Any:
     from lark import UnexpectedCharacters, UnexpectedToken
 
     try:
-        return _parser().parse(text, rule)
+        return _parser(grammar).parse(text, rule)
     except UnexpectedCharacters as error:
         raise GrammarError(error.pos_in_stream or 0, error.char) from None
     except UnexpectedToken as error:

@@ -14,7 +14,7 @@ from tt_opt.ir.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_RANK, MAX_TENSOR
 from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, FusedLocation, Location, NameLocation
 from tt_opt.ir.types import Encoding, MemorySpace, Shape, Type
 from tt_opt.syntax.encodings import read_encoding
-from tt_opt.syntax.numbers import LiteralError, read_integer, read_pattern, read_string
+from tt_opt.syntax.numbers import LiteralError, read_integer, read_pattern, read_string, read_symbol
 from tt_opt.syntax.old_encodings import UNPACKED
 from tt_opt.syntax.releases import Evidence, current_name
 
@@ -117,7 +117,7 @@ class Literals:
         return read_string(text)
 
     def symbol(self, text: str) -> SymbolRef:
-        return SymbolRef(read_string(text[1:]) if text[1] == '"' else text[1:])
+        return SymbolRef(read_symbol(text))
 
     def array(self, *parts: Any) -> tuple[Any, ...]:
         return parts
@@ -143,7 +143,7 @@ class Literals:
         if isinstance(elements, str) and elements[0] == '"':
             patterns = _unpack(read_string(elements), type)
         else:
-            texts = _flatten(elements, type.shape) if isinstance(elements, tuple) else [elements]
+            texts = flatten_elements(elements, type.shape) if isinstance(elements, tuple) else [elements]
             patterns = [read_pattern(text, type.element) for text in texts]
         return Dense(tuple(patterns[:1] if len(set(patterns)) == 1 else patterns), type)
 
@@ -260,12 +260,12 @@ def _memory(shape: Shape, element: Any, *parameters: Any) -> Type:
     return types.MemDescType(shape, _as_element(element), encoding, space, mutable, () if whole == shape else whole)
 
 
-def _flatten(elements: Any, shape: Shape) -> list[str]:
+def flatten_elements(elements: Any, shape: Shape) -> list[str]:
     if not shape and isinstance(elements, str):
         return [elements]
     if not shape or not isinstance(elements, tuple) or len(elements) != shape[0]:
         raise LiteralError("the elements do not have the shape of the type")
-    return [text for part in elements for text in _flatten(part, shape[1:])]
+    return [text for part in elements for text in flatten_elements(part, shape[1:])]
 
 
 def _unpack(text: str, type: Type) -> list[int]:

@@ -111,6 +111,10 @@ def read_string(quoted: str) -> str:
     return data.decode(errors="surrogateescape")
 
 
+def read_symbol(text: str) -> str:
+    return read_string(text[1:]) if text[1] == '"' else str(text[1:])
+
+
 def spell_string(text: str) -> str:
     if text.isascii() and text.isprintable():
         return '"' + text.replace("\\", "\\\\").replace('"', "\\22") + '"'

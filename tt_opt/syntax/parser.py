@@ -32,6 +32,7 @@ from tt_opt.syntax.verifier import verify, verify_inputs
 _LABEL = re.compile(r"\^[\w$.-]+")
 _RESULT = re.compile(r"%[\w$.-]+")
 _ONE_RESULT = re.compile(r"(?:(%[\w$.-]++) = )?(?=[a-z])")
+_TILE_START = re.compile(r"^[ \t]*(?:module *\{ *)?(?:cuda_tile\.module|(?:cuda_tile\.)?entry) +@", re.MULTILINE)
 _position = partial(tuple.__new__, Position)
 
 
@@ -41,11 +42,21 @@ def parse(text: str, name: str = "<input>", allow_unregistered: bool = False) ->
     refuse_log(source)
     with collector_paused():
         try:
-            module = Parser(source, allow_unregistered).module()
+            module = _read_tile(source) if _is_tile(source.text) else Parser(source, allow_unregistered).module()
         except CompileError as error:
             raise find_mistake(source) or error from None
         verify(module)
     return module
+
+
+def _is_tile(text: str) -> bool:
+    return ("entry" in text or "cuda_tile.module" in text) and bool(_TILE_START.search(text))
+
+
+def _read_tile(source: Source) -> Module:
+    from tt_opt.syntax.tile.reader import read_tile_text
+
+    return read_tile_text(source)
 
 
 class Precedent(NamedTuple):

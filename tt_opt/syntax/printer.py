@@ -26,6 +26,8 @@ def print_module(module: Op, generic: bool = False, debuginfo: bool = False, ver
     if release != DEFAULT:
         module = module.clone()
         downgrade(module, release, generic)
+    if isinstance(module, Module) and module.body.first and module.body.first.name == "cuda_tile.module":
+        generic = debuginfo = False  # Tile IR is printed in one way only.
     printer = Printer(module, generic, debuginfo, release)
     body = printer.operation(module)
     return "\n".join([*printer.spell.layout_aliases, body, *printer.spell.location_aliases, ""])
@@ -71,6 +73,10 @@ class Printer:
 
     def _choose_form(self, kind: type[Op]) -> tuple[str, Element]:
         form = None if self._generic else form_of(kind, self.spell.release)
+        if kind.name == "cuda_tile.module":
+            from tt_opt.syntax.tile.writer import TileModuleForm
+
+            form = TileModuleForm()
         name = name_in(self.spell.release, kind.name)
         self._forms[kind] = ("module" if kind is Module else name, form) if form else (spell_string(name), GENERIC)
         return self._forms[kind]

@@ -116,7 +116,7 @@ class Speller(dict[Any, str]):
             case Number():
                 return f"{spell_pattern(value.pattern, value.type)} : {self[value.type]}"
             case Dense():
-                return f"dense<{_elements(value.patterns, value.type.shape, value.type.element)}> : {self[value.type]}"
+                return f"dense<{spell_elements(value.patterns, value.type.shape, value.type.element)}> : {self[value.type]}"
             case DenseArray():
                 elements = ", ".join(spell_pattern(pattern, value.element) for pattern in value.values)
                 return f"array<{value.element}{': ' if elements else ''}{elements}>"
@@ -143,7 +143,7 @@ class Speller(dict[Any, str]):
         return str(value.pattern) if isinstance(value, Number) and value.type is types.i64 else self.attribute(value)
 
 
-def _elements(patterns: tuple[int, ...], shape: Shape, element: Type) -> str:
+def spell_elements(patterns: tuple[int, ...], shape: Shape, element: Type) -> str:
     if len(set(patterns)) == 1:
         return spell_pattern(patterns[0], element)
     texts = [spell_pattern(pattern, element) for pattern in patterns]

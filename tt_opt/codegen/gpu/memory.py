@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tt_opt.analysis.scratch import SIZE, copy_bits
 from tt_opt.analysis.shared_access import VECTOR_BYTES
+from tt_opt.analysis.tuning_hints import widest_vector
 from tt_opt.codegen.gpu.conversion import exchange
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shared import View, load_tensor, register_groups, store_tensor
@@ -42,7 +43,8 @@ def _with_whole_vectors(
     """Where only the mask stands in the way of vectors, a thread whose elements are all enabled still uses them."""
     if pointee(op.ptr.type).is_tensor:
         raise op.error("a block pointer must be rewritten before layouts are chosen (--rewrite-tensor-pointer)")
-    masks, narrow, wide = masks_of(e, op.ptr, op.mask), _groups(e, op.ptr, op.mask), _groups(e, op.ptr, None)
+    most = widest_vector(op, VECTOR_BYTES // pointee(op.ptr.type).element_bytes)
+    masks, narrow, wide = masks_of(e, op.ptr, op.mask), *(_groups(e, op.ptr, mask, most) for mask in (op.mask, None))
     if len(wide) == len(narrow):
         return emit(narrow, masks)
     all_enabled = "true"

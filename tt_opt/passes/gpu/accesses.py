@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.tuning_hints import widest_vector
 from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import Ints
@@ -42,7 +43,7 @@ def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
     order = tuple(sorted(range(len(shape)), key=merit, reverse=True))
     element_bytes = pointee(op.ptr.type).element_bytes
     legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
-    vector = min(legal, max(1, _widest_bytes(op) // element_bytes))
+    vector = min(widest_vector(op, legal), max(1, _widest_bytes(op) // element_bytes))
     return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes)
 
 

@@ -33,7 +33,7 @@ def run(module: Module, options: Options) -> None:
             continue
         if "multicast-loads" in options.enable:
             keep_plain_copy(kernel)
-        _loop_over_programs(kernel, plan.loops)
+        _loop_over_programs(kernel, plan.loops, options)
 
 
 def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
@@ -52,8 +52,10 @@ def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     return None
 
 
-def _loop_over_programs(kernel: tt.Func, loops: list[scf.For]) -> None:
+def _loop_over_programs(kernel: tt.Func, loops: list[scf.For], options: Options) -> None:
     order = choose_order(loops)
+    if "group-tiles" in options.enable | options.disable:  # The tiles are grouped already, or must not be.
+        order = order._replace(band=0)
     loops[0].remark(f"the kernel is persistent: each CTA runs many programs, {order.description}")
     work = _program_work(kernel)
     queries = kernel.find(tt.GridQuery)

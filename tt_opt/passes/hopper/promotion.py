@@ -4,6 +4,7 @@ from tt_opt.analysis.access import AccessAnalysis
 from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly, Trip
 from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of, linear_encoding
+from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvidiaMma, NvmmaShared
@@ -74,6 +75,8 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Pla
     optional = [op for op in kernel.walk() if isinstance(op, Access) and op not in needed]
     for op in needed + [op for op in optional if _is_worthwhile(op, loops)]:
         try:
+            if hint(op, "allow_tma") is False:
+                raise Unsuitable("its hint forbids that")
             plan = describe_access(op, LaunchBounds(prelude, access, axis))
             _check_order(op, kernel)
             if op not in needed and not set(plan.alignments) <= set(alignments):

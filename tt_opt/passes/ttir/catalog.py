@@ -12,6 +12,8 @@ def _steps(options: Options) -> list[str | Step]:
         "inline",
         "rewrite-tensor-pointer",
         "canonicalize",
+        "apply-hints",
+        "group-tiles=from-views",
         "combine",
         *([] if keeps_descriptors else ["rewrite-tensor-descriptor"]),
         "reorder-broadcast",

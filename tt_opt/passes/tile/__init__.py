@@ -1,0 +1,1 @@
+"""Tile IR to TTIR, and the passes that serve its hints and views."""

@@ -1,0 +1,75 @@
+"""`assume`: its facts become Triton's hints, and decide which views can be descriptors or do without masks."""
+
+from __future__ import annotations
+
+from tt_opt.analysis.hints import read_hint
+from tt_opt.dialects import arith, tt
+from tt_opt.dialects.cuda_tile import TileOp
+from tt_opt.ir.attributes import Dense
+from tt_opt.ir.core import Value
+from tt_opt.ir.types import i32
+from tt_opt.passes.tile.context import Lowering, lowers
+
+_LARGEST_DIVISOR = 1 << 30
+_DEEPEST = 8
+
+
+def divisor(value: Value, depth: int = 0) -> int:
+    """A power of two that divides a scalar of Tile IR; for a pointer or a view, its address."""
+    op = value.op
+    if not isinstance(op, TileOp) or depth > _DEEPEST:
+        return 1
+    if op.mnemonic == "constant":
+        number = op.attrs["value"].patterns[0]
+        return min(number & -number or _LARGEST_DIVISOR, _LARGEST_DIVISOR)
+    if op.mnemonic not in ("assume", "exti", "muli", "addi", "subi", "offset", "make_tensor_view"):
+        return 1
+    first, *others = (divisor(operand, depth + 1) for operand in op.operands[:2])
+    if op.mnemonic == "assume":
+        kind, *numbers = op.attrs["fact"]
+        return max(first, numbers[0]) if kind == "div_by" and numbers[1] is None else first
+    if op.mnemonic == "muli":
+        return min(first * others[0], _LARGEST_DIVISOR)
+    return min(first, *others) if op.mnemonic in ("addi", "subi", "offset") else first
+
+
+@lowers("assume")
+def _assume(e: Lowering, op: TileOp) -> Value:
+    value, (kind, *numbers) = e[op["src"]], op.attrs["fact"]
+    if not isinstance(value, Value) or value.type.element.is_float:
+        return value
+    rank = max(value.type.rank, 1)
+    if kind == "same_elements" and numbers:
+        return _with_hints(e, value, {"tt.constancy": tuple(numbers)})
+    if kind != "div_by":
+        return value
+    multiple, every, along = min(numbers[0], _LARGEST_DIVISOR), numbers[1], numbers[2]
+    if every is None or along is None:
+        return _with_hints(e, value, {"tt.divisibility": (multiple,) * rank})
+    runs = {"tt.divisibility": multiple, "tt.contiguity": every}
+    return _with_hints(
+        e, value, {key: tuple(n if dim == along else 1 for dim in range(rank)) for key, n in runs.items()}
+    )
+
+
+def _with_hints(e: Lowering, value: Value, hints: dict[str, tuple[int, ...]]) -> Value:
+    """A fact holds only where the `assume` is reached, so it goes on a definition only in that same block."""
+    if value.block is not e.b.block or isinstance(value.op, arith.Constant):
+        return value
+    if value.op is None and value.block is e.kernel.body:
+        attrs = [dict(e.kernel.param_attrs(index)) for index in range(len(e.kernel.params))]
+        attrs[value.index]["tt.divisibility"] = max(
+            *hints["tt.divisibility"], attrs[value.index].get("tt.divisibility", 1)
+        )
+        e.kernel.arg_attrs = tuple(attrs)
+    elif value.op and len(value.op.results) == 1:
+        for key, numbers in hints.items():
+            known = read_hint(value.op.attrs, key, len(numbers))
+            merged = tuple(min(max(pair), _LARGEST_DIVISOR) for pair in zip(known, numbers))
+            value.op.attrs[key] = Dense(merged, i32.with_shape((len(numbers),)))
+    return value
+
+
+@lowers("assert")
+def _assert(e: Lowering, op: TileOp) -> None:
+    e.b.create(tt.Assert, e[op["condition"]], message=op.attrs["message"])

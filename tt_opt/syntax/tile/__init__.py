@@ -1,0 +1,1 @@
+"""NVIDIA's Tile IR as text and as bytecode."""
