@@ -74,10 +74,11 @@ def _plain(warning: Diagnostic) -> list[Any]:
 
 
 def surroundings() -> list[Any]:
-    """What else decides the output: our variables, the CPU that `native` stands for, and NVIDIA's tools."""
+    """What else decides the output: our variables, installed libraries, the CPU that `native` stands for, and NVIDIA's tools."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
     variables = sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME))
-    return [variables, _host_cpu(), tool_identity(toolkit.ptxas_path), tool_identity(toolkit.libdevice_path)]
+    libraries = cache.file_identity("/etc/ld.so.cache"), os.environ.get("LD_LIBRARY_PATH")
+    return [variables, libraries, _host_cpu(), tool_identity(toolkit.ptxas_path), tool_identity(toolkit.libdevice_path)]
 
 
 def tool_identity(find: Callable[[], str]) -> Any:

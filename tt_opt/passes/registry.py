@@ -25,7 +25,7 @@ _TRITONS_OWN_OPTIONS = (
     ),
     *("default-pipeline", "inlining-threshold", "op-pipelines", "dump-intermediate-steps", "enable-source-remat"),
     *("emu-tf32", "hoist-layout-conversion", "hoist-out-of-if", "compute-capability", "arch-generation-name"),
-    *("kPack", "matrix-instruction-size", "use-async-copy", "use-pingpong"),
+    *("kPack", "matrix-instruction-size", "use-async-copy", "use-pingpong", "disable-remat-splitting", "post-pipeline"),
 )
 # Triton's passes whose work one of ours does along with its own.
 _COVERED_BY = {
