@@ -5,12 +5,14 @@ import sys
 import numpy as np
 from mpmath import mp, mpf
 
+from tt_opt.compiler import run_passes
 from tt_opt.dialects.libdevice import FUNCTIONS, TYPES
 from tt_opt.interp import run
 from tt_opt.interp.numbers import dtype_of
 from tt_opt.ir import Builder
 from tt_opt.passes.numerics import Abilities, expand_function
 from tt_opt.syntax import parse, verify
+from tt_opt.targets.options import Options
 
 WHOLE, POSITIVE = (-np.inf, np.inf), (0, np.inf)
 
@@ -88,6 +90,15 @@ def expanded(symbol, *arguments, abilities=Abilities()):  # noqa: B008
     return run(module, 1, arguments)[0]
 
 
+def math_op(symbol, x):
+    """The `math` op that corresponds to a libdevice function, expanded."""
+    type = f"tensor<{len(x)}xf32>"
+    body = f"%y = math.{FUNCTIONS[symbol].operation} %x : {type}\n tt.return %y : {type}"
+    module = parse(f"tt.func @f(%x: {type}) -> {type} {{\n {body} \n}}", symbol)
+    run_passes(module, ["expand-math"], Options())
+    return run(module, 1, [x])[0]
+
+
 def sample(generator, low, high, dtype, count):
     """A quarter each: of all magnitudes, uniform in the range, uniform near zero, and close to one."""
     limits, many = np.finfo(dtype), 40 * count
@@ -128,3 +139,5 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or EXACT:
         (single, _), (double, _) = worst_error(f"__nv_{name}f", 400_000), worst_error(f"__nv_{name}", 4000)
         print(f"| `{name}` | {single:.1f} | {double:.1f} |", flush=True)
+    for name in ("exp", "exp2"):
+        print(f"| `tl.{name}` | {worst_error(f'__nv_{name}f', 1 << 19, math_op)[0]:.1f} | as `{name}` |")

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from math_accuracy import EXACT, expanded, reference, worst_error
+from math_accuracy import EXACT, expanded, math_op, reference, worst_error
 
 from tt_opt.dialects.libdevice import FUNCTIONS, TYPES
 from tt_opt.interp.numbers import dtype_of
@@ -79,6 +79,13 @@ def test_error_in_ulps(operation):
         assert error <= allowed, (symbol, where)
         error, where = worst_error(symbol, count, lambda *call: expanded(*call, abilities=WITHOUT_FMA))
         assert error <= allowed + 2, (symbol, where, "without FMA")
+
+
+@pytest.mark.parametrize(("symbol", "allowed"), [("__nv_expf", 6), ("__nv_exp2f", 3)])
+def test_the_fast_exponentials(symbol, allowed):
+    assert worst_error(symbol, 1 << 14, math_op)[0] <= allowed
+    edges = np.resize(edge_values("f"), 32)
+    np.testing.assert_allclose(math_op(symbol, edges), reference(symbol, edges), rtol=1e-6)
 
 
 @pytest.mark.parametrize("operation", EXACT)

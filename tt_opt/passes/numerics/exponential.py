@@ -12,9 +12,9 @@ LN2 = Fraction("0.6931471805599453094172321214581765680755")
 LN10 = Fraction("2.3025850929940456840179914546843642076011")
 
 
-def _rounder(x: Lanes) -> float:
-    """Adding this leaves the nearest integer, plus the exponent bias, in the low bits of a float."""
-    return 1.5 * 2.0**x.format.mantissa_bits + x.format.bias
+def _rounder(x: Lanes, factors: int = 2) -> float:
+    """Adding this leaves in the low bits the nearest integer, plus the exponent bias for each factor made of it."""
+    return 1.5 * 2.0**x.format.mantissa_bits + factors * x.format.bias
 
 
 def _low_bits_as_exponent(biased: Lanes) -> Lanes:
@@ -33,29 +33,35 @@ def _scale(x: Lanes, n: Lanes, rounded: Lanes) -> Lanes:
     emitter = x.emitter
     if emitter.abilities.scale and (scaled := emitter.abilities.scale(emitter.b, x.value, n.value)):
         return Lanes(emitter, scaled)
-    half = multiply_add(n, 0.5, _rounder(x)).bits()
-    return x * _low_bits_as_exponent(half) * _low_bits_as_exponent(rounded.bits() - half + x.format.bias)
+    both = rounded.bits()
+    half = both.shift_right_unsigned(1)
+    return x * _low_bits_as_exponent(half) * _low_bits_as_exponent(both - half)
 
 
-def _reduce(x: Lanes, doubling: Fraction) -> tuple[Lanes, Lanes, Lanes]:
-    """(r, n, n + the rounder), with x = n * doubling + r and r as small as can be."""
-    rounded = multiply_add(x, float(1 / doubling), _rounder(x))
-    n = rounded - _rounder(x)
+def _reduce(x: Lanes, doubling: Fraction, factors: int = 2, coarse: bool = False) -> tuple[Lanes, Lanes, Lanes]:
+    """(r, n, n + the rounder), with x = n * doubling + r and r as small as can be.
+
+    `coarse` saves a step, and errs by a thirtieth of an f32's last place for each doubling.
+    """
+    rounded = multiply_add(x, float(1 / doubling), _rounder(x, factors))
+    n = rounded - _rounder(x, factors)
+    if coarse and x.emitter.abilities.has_fma:
+        return multiply_add(n, -float(doubling), x), n, rounded
     high, low = split(doubling, x.format, x.format.exponent_bits + 1)
     return multiply_add(n, -low, multiply_add(n, -high, x)), n, rounded
 
 
-def exp(x: Lanes, fit: str = "exp") -> Lanes:
-    r, n, rounded = _reduce(_clamp(x, float(LN2)), LN2)
-    return _scale(multiply_add(polynomial(fit, r), r, 1), n, rounded)
+def exp(x: Lanes, fast: bool = False) -> Lanes:
+    r, n, rounded = _reduce(_clamp(x, float(LN2)), LN2, coarse=fast)
+    return _scale(multiply_add(polynomial("exp_fast" if fast else "exp", r), r, 1), n, rounded)
 
 
-def exp2(x: Lanes, fit: str = "exp2") -> Lanes:
+def exp2(x: Lanes, fast: bool = False) -> Lanes:
     x = _clamp(x, 1)
     rounded = x + _rounder(x)
     n = rounded - _rounder(x)
     r = x - n
-    return _scale(multiply_add(polynomial(fit, r), r, 1), n, rounded)
+    return _scale(multiply_add(polynomial("exp2_fast" if fast else "exp2", r), r, 1), n, rounded)
 
 
 def exp10(x: Lanes) -> Lanes:
@@ -76,16 +82,9 @@ def _small_expm1(r: Lanes) -> Lanes:
     return multiply_add(r * r, polynomial("expm1", r), r)
 
 
-def _moderate_expm1(x: Lanes) -> Lanes:
-    """For an x whose exponential is a normal number."""
-    r, _, rounded = _reduce(x, LN2)
-    scale = _low_bits_as_exponent(rounded.bits())
-    return multiply_add(_small_expm1(r), scale, scale - 1)
-
-
 def expm1(x: Lanes) -> Lanes:
     format = x.format
-    r, n, rounded = _reduce(x.at_least(-50).at_most((format.bias + 1) * float(LN2) + 0.1), LN2)
+    r, n, rounded = _reduce(x.at_least(-50).at_most((format.bias + 1) * float(LN2) + 0.1), LN2, factors=1)
     is_large = n > 60  # Then 2^n may overflow although the result does not, and the 1 is too small to count.
     scale = _low_bits_as_exponent(rounded.bits() - is_large.to(rounded.bits().element))
     result = multiply_add(_small_expm1(r), scale, scale - 1)
@@ -94,7 +93,9 @@ def expm1(x: Lanes) -> Lanes:
 
 def tanh(x: Lanes) -> Lanes:
     size = abs(x).at_most(10 if x.format is f32 else 20)
-    excess = _moderate_expm1(size + size)
+    r, _, rounded = _reduce(size + size, LN2, factors=1, coarse=True)  # Where its error grows, tanh is flat.
+    scale = _low_bits_as_exponent(rounded.bits())
+    excess = multiply_add(_small_expm1(r), scale, scale - 1)
     return (excess / (excess + 2)).with_sign_of(x)
 
 

@@ -112,14 +112,14 @@ _ROUNDED: dict[str, Formula] = {
 
 
 def compute(function: Function, operands: Sequence[Lanes], approximate: bool) -> Lanes:
-    """With `approximate`, f32 exponentials give up one more unit in the last place for speed."""
+    """With `approximate`, f32 exponentials give up a few units in the last place for speed."""
     operation, result, first = function.operation, TYPES[function.result], operands[0]
     if operation == "bitcast":
         return first.as_float(result) if result.is_float else first.bits()
     if operation == "convert":
         return _convert(function, first)
     if approximate and result is f32 and operation in ("exp", "exp2"):
-        return _PLAIN[operation](first, f"{operation}_fast")
+        return _PLAIN[operation](first, fast=True)
     if operation in _ROUNDED:
         return _ROUNDED[operation](*operands, function.rounding)
     if operation in _BY_SIGNEDNESS:
