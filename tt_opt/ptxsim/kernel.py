@@ -16,6 +16,8 @@ from tt_opt.ptxsim.stats import Counters, Stats
 from tt_opt.ptxsim.types import Array
 
 _MOST_THREADS = 1024
+_MOST_CTAS_PER_CLUSTER = 16
+_MOST_BYTES = {"shared": 227 << 10, "local": 512 << 10, "param": 32 << 10, "global": 1 << 32}
 _ALLOCATION_ALIGNMENT = 256
 
 
@@ -23,6 +25,11 @@ def allocate(size_bytes: int) -> Array:
     """Zeroed bytes, aligned as a GPU's allocations are."""
     spare = np.zeros(size_bytes + _ALLOCATION_ALIGNMENT, np.uint8)
     return spare[-spare.ctypes.data % _ALLOCATION_ALIGNMENT :][:size_bytes]
+
+
+def _check_size(space: str, size_bytes: int) -> None:
+    if not 0 <= size_bytes <= _MOST_BYTES.get(space, 0):
+        raise Fault("invalid", f"no GPU gives a kernel {size_bytes} bytes of {space} memory")
 
 
 class Kernel:
@@ -36,6 +43,8 @@ class Kernel:
                 "invalid", f"{path} has no kernel {name or 'to choose'}; it has: {', '.join(entries) or 'none'}"
             )
         self._program = decode(module, entries[name or next(iter(entries))])
+        for space, size_bytes in self._program.space_bytes.items():
+            _check_size(space, size_bytes)
         self._variables = allocate(self._program.space_bytes.get("global", 0))
         for symbol in self._program.symbols:
             if symbol.space == "global":
@@ -72,6 +81,7 @@ class Kernel:
         """`grid` counts CTAs. Pointers among `parameters` are host addresses, and only `buffers` may be touched."""
         program, cluster = self._program, cluster or self.required_cluster or (1, 1, 1)
         self._check_shape(grid, block, cluster)
+        _check_size("shared", shared_bytes + program.space_bytes.get("shared", 0))
         packed = self._pack(parameters)
         memory = GlobalMemory([*buffers, Buffer("the parameters", packed), Buffer("the variables", self._variables)])
         counters = Counters(len(program.steps)) if stats else None
@@ -85,7 +95,7 @@ class Kernel:
             stats.add(program, counters)
 
     def _directive(self, name: str) -> Dim3 | None:
-        x, y, z, *_ = *self._program.entry.directives.get(name, (0,)), 1, 1
+        x, y, z, *_ = *(self._program.entry.directives.get(name) or (0,)), 1, 1
         return (x, y, z) if x else None
 
     def _check_shape(self, grid: Dim3, block: Dim3, cluster: Dim3) -> None:
@@ -93,6 +103,8 @@ class Kernel:
         if block != (self.required_block or block) or not 1 <= prod(block) <= min(most_threads, _MOST_THREADS):
             needed = self.required_block or f"at most {most_threads}"
             raise Fault("invalid", f"a block of {block} threads is launched, but the kernel takes {needed}")
+        if not 1 <= prod(cluster) <= _MOST_CTAS_PER_CLUSTER:
+            raise Fault("invalid", f"a cluster has 1 to {_MOST_CTAS_PER_CLUSTER} CTAs, not {prod(cluster)}")
         if cluster != (self.required_cluster or cluster) or any(size % part for size, part in zip(grid, cluster)):
             raise Fault("invalid", f"a grid of {grid} cannot run in this kernel's clusters of {cluster}")
 

@@ -112,7 +112,7 @@ class Cta:
         self.flights: list[Flight] = []
         self.barriers = Barriers(self.ordering, self.first_warp)
         self.fenced_wgmma_warps = 0
-        self.register_budget = np.full(launch.warps_per_cta, launch.program.entry.directives.get("maxnreg", (0,))[0])
+        self.register_budget = np.full(launch.warps_per_cta, launch.program.entry.directives.get("maxnreg") or 0)
         self.spare_registers = 0
         local = LocalMemory(len(self.thread_ids), launch.program.space_bytes.get("local", 0))
         self.spaces: dict[str, Space] = {"global": launch.memory, "shared": self.shared, "local": local}

@@ -49,6 +49,9 @@ class _Runner:
                 fault.site = fault.site or self.cta.launch.program.site(self.cta.pc)
                 fault.message = f"in {self.cta}, {fault.message}"
                 raise
+            except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+                site = self.cta.launch.program.site(self.cta.pc)
+                raise Fault("unsupported", "this instruction cannot run with these types or operands", site) from error
             if moved:
                 has_moved = True
                 for strand in self.strands.values():

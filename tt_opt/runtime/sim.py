@@ -66,8 +66,7 @@ class Launcher:
 
     def _launch_tritons(self, grid: Dim3, args: Sequence[Any]) -> None:
         metadata, kernel = self.metadata, self._kernel(self.metadata["name"])
-        if missing := [key for key in ("num_warps", "shared") if not isinstance(metadata.get(key), int)]:
-            raise LaunchError(f"the metadata has no number '{missing[0]}'")
+        triton_abi.check_metadata(metadata)
         cluster = metadata.get("num_ctas", 1)
         ctas = (grid[0] * cluster, grid[1], grid[2])
         scratch = triton_abi.scratch_buffers(metadata, ctas)

@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 
 from tt_opt import ptxsim
-from tt_opt.runtime.arguments import ArgumentError
+from tt_opt.runtime.arguments import ArgumentError, LaunchError
 
 _SCRATCH_KEYS = ("global_scratch_size", "profile_scratch_size")
 _TENSOR_MAP_BYTES = 128
 _TO_DRIVER_TYPE = {8: 10, 9: 8, 10: 9}
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
+
+
+def check_metadata(metadata: Mapping[str, Any]) -> None:
+    numbers = {"num_warps": None, "shared": None} | dict.fromkeys(("num_ctas", *_SCRATCH_KEYS), 1)
+    for key, default in numbers.items():
+        if not isinstance(number := metadata.get(key, default), int) or not 0 <= number < 1 << 24:
+            raise LaunchError(f"the metadata's '{key}' must be a size, not {number}")
+    for meta in metadata.get("tensordesc_meta") or ():
+        if not isinstance(meta, dict) or not {"block_size", "elem_size", "elem_type", "swizzle"} <= meta.keys():
+            raise LaunchError("the metadata's 'tensordesc_meta' is not as Triton writes it")
 
 
 def scratch_buffers(metadata: Mapping[str, Any], grid: tuple[int, int, int]) -> list[np.ndarray]:
