@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tt_opt.analysis.launch_values import CLUSTER
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.tensor_memory import ROW, address_in, is_tmem, tmem_layout
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
@@ -39,7 +40,9 @@ class _Descriptor:
 
     def __init__(self, e: NvidiaEmitter, asm: Statement, buffer: Value, layout: MatrixLayout) -> None:
         fields = layout.fields() | _DESCRIPTOR_VERSION | _SWIZZLE_MODES[layout.swizzle_bytes] << 61
-        start = e.binary("and", e.binary("lshr", address_of(e, buffer), 4), 0x3FFF)
+        start = e.binary("lshr", address_of(e, buffer), 4)
+        if e.module.num_ctas > 1 or any(CLUSTER in function.attrs for function in e.module.functions):
+            start = e.binary("and", start, 0x3FFF)  # The upper bits of an address name its CTA.
         self.low, self.high = asm.use("i32", e.add(start, fields & 0xFFFFFFFF)), fields >> 32
 
     def set(self, register: str, offset_bytes: int) -> str:

@@ -69,23 +69,31 @@ def _wait_before_disturbance(ops: Iterable[Op], mma: Mma, spare: Collection[Valu
     return False
 
 
+def _barrier_of(b: Builder, barriers: Value, trip: Value) -> Value:
+    return rings.slot_at(b, barriers, b(arith.AndI, trip, arith.constant(b, 1)))
+
+
+def _phase_of(b: Builder, trip: Value) -> Value:
+    one = arith.constant(b, 1)
+    return b(arith.AndI, b(arith.ShRUI, trip, one), one)
+
+
 def _in_loop(mma: Mma, loop: scf.For, spare: Collection[Value]) -> None:
     before, after, b = Builder.before(loop).located_at(mma), Builder.after(loop).located_at(mma), Builder.before(mma)
     barriers = rings.allocate_barriers(before, 2, 1)
-    cursor = rings.carry_cursor(loop, b, 2)
-    barrier, buffers = rings.slot_at(b, barriers, cursor.slot), [*operand_buffers(mma), mma.d]
+    trip = loop.add_carried(arith.constant(before, 0))
+    loop.set_yielded(trip.index - 1, b(arith.AddI, trip, arith.constant(b, 1)))
+    barrier, buffers = _barrier_of(b, barriers, trip), [*operand_buffers(mma), mma.d]
     signal(mma, barrier)
 
     def wait_for_this(b: Builder) -> None:
-        b.create(ttng.WaitBarrier, barrier, cursor.phase, None, buffers)
+        b.create(ttng.WaitBarrier, barrier, _phase_of(b, trip), None, buffers)
 
-    def wait_for_previous(b: Builder, following: rings.Cursor = cursor) -> None:
-        """Before the first dot, this is the phase before a fresh mbarrier's first, which counts as complete."""
-        slot = b(arith.XOrI, following.slot, arith.constant(b, 1))
-        rings_used = [buffer_of(view) for view in buffers]
-        b.create(
-            ttng.WaitBarrier, rings.slot_at(b, barriers, slot), b(arith.XOrI, following.phase, slot), None, rings_used
-        )
+    def wait_for_previous(b: Builder, following: Value = trip) -> None:
+        """Trip -1 has the phase before a fresh mbarrier's first, which counts as complete."""
+        previous = b(arith.SubI, following, arith.constant(b, 1))
+        whole = [buffer_of(view) for view in buffers]
+        b.create(ttng.WaitBarrier, _barrier_of(b, barriers, previous), _phase_of(b, previous), None, whole)
 
     later, earlier = list(_after(mma))[:-1], [op for op in loop.body if op.is_before(mma)]
     if _wait_before_disturbance(later, mma, spare, wait_for_this):
@@ -95,6 +103,6 @@ def _in_loop(mma: Mma, loop: scf.For, spare: Collection[Value]) -> None:
     else:
         if not _wait_before_disturbance(earlier, mma, (), wait_for_previous):
             wait_for_previous(Builder.after(mma))
-        wait_for_previous(after, rings.Cursor(*(loop.results[argument.index - 1] for argument in cursor)))
+        wait_for_previous(after, loop.results[trip.index - 1])
         mma.remark("this dot stays in flight while the next trip starts")
     rings.free_barriers(after, barriers)
