@@ -90,6 +90,17 @@ def descriptor_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: 
 
 
 @triton.jit
+def activated_matmul(a, b, bias, c, K, BM: tl.constexpr, BN: tl.constexpr):
+    m, n, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, BN), tl.arange(0, 32)
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, 32):
+        x, y = tl.load(a + m[:, None] * K + (start + k)[None, :]), tl.load(b + (start + k)[:, None] * BN + n[None, :])
+        total = tl.dot(x, y, total)
+    total += tl.load(bias + n)[None, :]
+    tl.store(c + m[:, None] * BN + n[None, :], tl.where(total > 0, total, total * 0.25) + m[:, None] % 2)
+
+
+@triton.jit
 def two_products(a, b, c, K, B: tl.constexpr):
     """One tile of A feeds two dots, whose results are both carried."""
     i = tl.arange(0, B)

@@ -94,6 +94,17 @@ def test_two_teams_take_tiles_in_turn(enable):
         built.check(grid, [a, b, poisoned(rows, columns), rows, columns, depth, depth, columns], 2, product(a, b))
 
 
+def test_an_epilogue_is_computed_piece_by_piece():
+    built = Build(
+        ttir(kernels.activated_matmul, HALVES + " *fp16:16 i32:16", BM=64, BN=128), disable=["alternate-tiles"]
+    )
+    assert built.fast_text.count("arith.cmpf") == built.fast_text.count("async_tma_copy_local_to_global") == 2
+    a, b, bias = integers(192, 64), integers(64, 128), integers(128)
+    total = product(a, b) + bias
+    want = np.where(total > 0, total, total / 4) + np.arange(192)[:, None] % 2
+    built.check((3,), [a, b, bias, poisoned(192, 128), 64], 3, want)
+
+
 def test_a_tile_too_large_for_the_staging_buffer_leaves_in_pieces():
     built = Build(matmul(128, 256, 64), warps=8, stages=4)
     assert built.fast_text.count("async_tma_copy_local_to_global") == 4

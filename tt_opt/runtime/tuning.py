@@ -18,7 +18,7 @@ STAGES = (1, 2, 3, 4, 5)
 # None of these changes what a kernel computes, beyond the order of a sum.
 USUALLY_ON = (
     *("promote-to-tma", "hopper-warpspec", "make-persistent", "overlap-dots", "alternate-consumers"),
-    *("store-in-pieces", "prefetch", "wgmma-prefetch", "optimize-thread-locality"),
+    *("alternate-tiles", "version-masks", "store-in-pieces", "prefetch", "wgmma-prefetch", "optimize-thread-locality"),
 )
 USUALLY_OFF = ("multicast-loads",)
 _NOISE = 0.99  # A candidate must be this much faster to count.

@@ -26,7 +26,7 @@ from tt_opt.passes.loops.latencies import stages_of
 from tt_opt.passes.loops.transport import DESCRIPTOR_LOADS, fits_in_registers, in_place_buffers, target_of, tma_buffer
 from tt_opt.targets.options import Options
 
-_BARRIER_BYTES = 640
+_BARRIER_BYTES = 768
 _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
 _READ_SHARED = (ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 _SMALL_TILE_BYTES = 1024  # Not worth mbarriers of its own.

@@ -6,7 +6,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.types import SHARED_MEMORY, MemDescType
-from tt_opt.passes.loops.dependences import buffer_of
+from tt_opt.passes.loops.dependences import allocation_of
 from tt_opt.targets.options import Options
 
 _ASYNC_READERS = (
@@ -28,7 +28,7 @@ Touched = set[Value | None]
 def run(module: Module, options: Options, compute_capability: int = 0) -> None:
     for function in module.functions:
         ops = function.walk()
-        read = {_identity(v) for op in ops if isinstance(op, _ASYNC_READERS) for v in _shared_operands(op)}
+        read = {allocation_of(v) for op in ops if isinstance(op, _ASYNC_READERS) for v in _shared_operands(op)}
         for op in ops if read else ():
             if _publishes(op, read) and not _is_fenced_later(op, read):
                 Builder.after(op).create(ttng.FenceAsyncShared, cluster=False)
@@ -41,19 +41,10 @@ def _shared_operands(op: Op) -> list[Value]:
     return [v for v in op.operands if isinstance(v.type, MemDescType) and v.type.space is SHARED_MEMORY]
 
 
-def _identity(view: Value) -> Value | None:
-    """The allocation behind a view, or None if it might be any."""
-    buffer = buffer_of(view)
-    holder = buffer.block.parent_op
-    if buffer.op is None and isinstance(holder, ttg.WarpSpecializePartitions) and holder.parent_op:
-        return _identity(holder.parent_op.operands[buffer.index])
-    return buffer if isinstance(buffer.op, ttg.LocalAlloc) else None
-
-
 def _publishes(op: Op, read: set[Value | None]) -> bool:
     """Whether threads write here what an asynchronous unit will read."""
     if isinstance(op, ttg.LocalStore):
-        written = _identity(op.dst)
+        written = allocation_of(op.dst)
     elif isinstance(op, ttg.LocalAlloc) and op.src:
         written = op.result
     else:
@@ -77,7 +68,7 @@ def _fence_refills(block: Block, touched: Touched) -> Touched:
     """TMA must not overwrite bytes that threads have accessed without a fence since."""
     for op in block:
         if isinstance(op, _ASYNC_WRITERS):
-            buffer = _identity(op.dst)
+            buffer = allocation_of(op.dst)
             if buffer in touched or (buffer is None and touched):
                 Builder.before(op).create(ttng.FenceAsyncShared, cluster=False)
                 touched = set()
@@ -86,7 +77,7 @@ def _fence_refills(block: Block, touched: Touched) -> Touched:
         elif isinstance(op, ttg.LocalAlloc):
             touched = touched | {None, op.result} if touched or op.src else touched
         elif isinstance(op, ttg.LocalLoad | ttg.LocalStore | ttg.AsyncCopyGlobalToLocal):
-            touched = touched | {None, *map(_identity, _shared_operands(op))}
+            touched = touched | {None, *map(allocation_of, _shared_operands(op))}
         elif isinstance(op, _SCRATCH_USERS) or _converts_in_scratch(op):
             touched = touched | {None}
         elif op.regions:

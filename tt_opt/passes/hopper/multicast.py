@@ -47,12 +47,8 @@ def _obstacle(kernel: tt.Func, programs: scf.For) -> str | None:
     if not can_guard(kernel):
         return "the kernel has no plain version for an odd number of programs"
     inner = programs.walk()[1:]
-    control = [
-        v
-        for op in inner
-        if isinstance(op, scf.For | scf.If)
-        for v in op.operands[: 3 if isinstance(op, scf.For) else 1]
-    ]
+    holders = [op for op in inner if op.regions and op.find(ttng.AsyncTmaCopyGlobalToLocal)]
+    control = [value for op in holders for value in op.operands[: 3 if isinstance(op, scf.For) else 1]]
     if program_axes(control):
         return "programs differ in how many tiles they load"
     coords = [v for op in inner if isinstance(op, ttng.AsyncTmaCopyGlobalToLocal) for v in op.coords]
@@ -67,22 +63,17 @@ def _share(copy: ttng.AsyncTmaCopyGlobalToLocal, programs: scf.For) -> None:
     outer = copy.ancestor_in(programs.body)
     assert outer is not None
     sources = ancestors(copy.coords)
-    if any(op.regions and op.block is programs.body and op is not outer for op in sources):
+    earlier = in_order(programs.body, sources - {outer})
+    if any(op.effects() for op in earlier):
         return
     b = Builder.before(outer)
     partner: ValueMap = {programs.induction: b(arith.XOrI, programs.induction, arith.constant(b, 1))}
-    for op in in_order(programs.body, sources - {outer}):
-        if any(operand in partner for operand in op.operands):
+    for op in earlier:
+        if any(value in partner for value in op.free_values()):
             b.clone(op, partner)
-    inputs = [
-        v
-        for op in outer.walk()
-        if op is copy or op in sources or op.parent_op in sources and op.traits & TERMINATOR
-        for v in op.operands
-    ]
-    tests = [
-        b(arith.CmpI, value, partner[value], predicate="eq") for value in dict.fromkeys(inputs) if value in partner
-    ]
+    computing = [op for op in outer.walk() if op in sources or (op.traits & TERMINATOR and op.parent_op in sources)]
+    inputs = dict.fromkeys([*copy.coords, *(value for op in computing for value in op.operands)])
+    tests = [b(arith.CmpI, value, partner[value], predicate="eq") for value in inputs if value in partner]
     always = arith.constant(b, 1, i1)
     is_shared = reduce(lambda lhs, rhs: b(arith.AndI, lhs, rhs), tests, always)
     together = Builder.before(copy).clone(copy)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from tt_opt.dialects import scf, ttng
+from tt_opt.analysis.tuning_hints import hint
+from tt_opt.dialects import scf, tt, ttng
 from tt_opt.passes.hopper.channels import Plan
-from tt_opt.passes.loops.dependences import PROGRAM_LOOP, innermost_loops
+from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
 from tt_opt.passes.loops.transport import registers_of, target_of
 
 TEAMS = "tt_opt.teams"  # On `ttg.warp_specialize`: the registers of consumers and producer once there are two teams.
@@ -14,8 +15,9 @@ _MOST_REGISTERS = 248
 _STEP = 8  # `setmaxnreg` takes multiples of this.
 _PRODUCER_REGISTERS, _FEWEST_REGISTERS = 40, 24
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
+_SQUEEZED_REGISTERS = 32  # How much of that ptxas can do without.
 _INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
-_LARGE_SUM_REGISTERS = 64  # From here on one warp group alone keeps the tensor cores busy.
+_LONG_EPILOGUE = 96  # Registers of results, summed over the ops that follow the loop.
 _RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MOST_CTAS = 3
 
@@ -47,19 +49,23 @@ def most_registers(groups: int, ctas: int = 1, producer: int = _FEWEST_REGISTERS
 
 
 def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
-    """A large product gets the multiprocessor and one deep ring. Else CTAs share it, and fill each other's pauses."""
+    """A plain product gets the multiprocessor and one deep ring. Else CTAs share it, and fill each other's pauses."""
     dots = [dot for loop in plan.loops for dot in loop.find(ttng.WarpGroupDot)]
     needed = max(map(registers_needed, plan.loops))
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
-    is_product = all(_only_sums(dot) for dot in dots) and needed >= _LARGE_SUM_REGISTERS + _OVERHEAD_REGISTERS
+    is_product = all(map(_only_sums, dots))
     choices = [(ctas, 1) for ctas in range(1 if is_product else _MOST_CTAS, 0, -1)]
-    if is_product and allow_teams and _has_simple_programs(plan):
+    if is_product and allow_teams and _has_simple_programs(plan) and _has_long_epilogue(plan.loops[0]):
         choices.insert(0, (1, 2))
+    if wanted := hint(plan.loops[0].enclosing(tt.Func) or plan.loops[0], "occupancy"):
+        choices = [choice for choice in choices if choice[0] == wanted] + [(ctas, 1) for ctas in range(wanted, 0, -1)]
     for ctas, teams in choices:
         spare_bytes = total_bytes // ctas - _RESERVED_BYTES - plan.least_bytes
         spare_bytes -= (teams - 1) * (plan.other_bytes + plan.staging_bytes)
-        fits = most_registers(groups * teams, ctas) >= needed and _at_launch(groups * teams, ctas) >= widest
+        # Two groups alone leave the multiprocessor idle too often if their tiles are so small.
+        squeeze = _SQUEEZED_REGISTERS if (groups, ctas) == (2, 2) else 0
+        fits = most_registers(groups * teams, ctas) + squeeze >= needed and _at_launch(groups * teams, ctas) >= widest
         if fits and spare_bytes >= 0:
             break
     groups *= teams
@@ -77,6 +83,13 @@ def _instruction_registers(dot: ttng.WarpGroupDot) -> int:
 def _only_sums(dot: ttng.WarpGroupDot) -> bool:
     is_carried_on = all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for user in dot.result.users)
     return is_carried_on and not dot.a.type.is_tensor
+
+
+def _has_long_epilogue(loop: scf.For) -> bool:
+    results = [value for op in consumers(loop) for value in op.results]
+    return (
+        sum(registers_of(value.type) for value in (*loop.results, *results) if value.type.is_tensor) >= _LONG_EPILOGUE
+    )
 
 
 def _has_simple_programs(plan: Plan) -> bool:

@@ -7,15 +7,17 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
+from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import MemDescType
 from tt_opt.passes.hopper.descriptor_encoding import DESCRIPTOR_STORES
 from tt_opt.passes.hopper.stores import erase_store, finish_stores, start_tma_store, stored_tile
 from tt_opt.passes.loops import rings
-from tt_opt.passes.loops.slices import column_pieces, narrowest_in_registers
+from tt_opt.passes.loops.slices import ColumnSlices, narrowest_in_registers, pointwise_recipe
 from tt_opt.passes.loops.transport import tma_buffer
 from tt_opt.targets.options import Options
 
 STAGING_BYTES = "tt_opt.staging_bytes"  # On `ttg.warp_specialize`: the shared memory left for stores.
+_QUICK_OPS = 4
 
 
 def run(module: Module, options: Options) -> None:
@@ -26,6 +28,10 @@ def run(module: Module, options: Options) -> None:
         kinds = _by_kind([op for outer in block for op in outer.walk() if _is_stageable(op)])
         if room is None or not kinds:
             continue
+        for store in [store for stores in kinds for store in stores]:
+            assert isinstance(store, DESCRIPTOR_STORES)
+            store.src = stored_tile(store)
+        erase_dead_ops(special)
         least = [max(rings.tile_bytes(_narrowest(store)) for store in stores) for stores in kinds]
         buffers = []
         for stores, own in zip(kinds, least):
@@ -35,6 +41,7 @@ def run(module: Module, options: Options) -> None:
             for store in stores:
                 _store_in_pieces(store, buffers[-1])
         finish_stores(Builder.before(block.terminator), buffers)
+        erase_dead_ops(special)
 
 
 def least_staging_bytes(kernel: Op, in_pieces: bool) -> int:
@@ -73,12 +80,19 @@ def _narrowest(store: Op) -> MemDescType:
     return whole.replace(shape=(*whole.shape[:-1], width))
 
 
+def _arithmetic(store: Op, width: int) -> list[Op]:
+    """What can be computed piece by piece, which takes fewer registers and overlaps the stores."""
+    assert isinstance(store, DESCRIPTOR_STORES)
+    return [op for op in pointwise_recipe(store.src, store, width) if not isinstance(op, ttg.LocalLoad)]
+
+
 def _choose_piece(store: Op, room: int) -> tuple[MemDescType, int]:
-    """The whole tile if it fits; else two slots, so that one piece is written while TMA reads the other."""
+    """The whole tile if it fits and is quickly made; else two slots, so that TMA reads one while the other fills."""
     piece, narrowest = _whole(store), _narrowest(store)
-    if rings.tile_bytes(piece) <= room:
+    is_slow = len(_arithmetic(store, narrowest.shape[-1])) > _QUICK_OPS
+    if piece is narrowest or (rings.tile_bytes(piece) <= room and not is_slow):
         return piece, 1
-    while piece is not narrowest and 2 * rings.tile_bytes(piece) > room:
+    while piece is not narrowest and (is_slow or 2 * rings.tile_bytes(piece) > room):
         piece = piece.replace(shape=(*piece.shape[:-1], piece.shape[-1] // 2))
     return piece, min(2, room // rings.tile_bytes(piece))
 
@@ -86,12 +100,14 @@ def _choose_piece(store: Op, room: int) -> tuple[MemDescType, int]:
 def _store_in_pieces(store: Op, buffer: Value) -> None:
     b = Builder.before(store)
     depth, *_, width = buffer.type.shape
-    pieces = column_pieces(b, stored_tile(store), width)
-    for index, piece in enumerate(pieces):
+    tile = stored_tile(store)
+    slices, count = ColumnSlices(b, _arithmetic(store, width), width), tile.type.shape[-1] // width
+    for index in range(count):
+        piece = slices.part(tile, index)
         if index == 0 or index >= depth:
             b.create(ttng.AsyncTmaStoreWait, pendings=depth - 1 if index else 0)
         slot = rings.slot_at(b, buffer, index % depth)
         b.create(ttg.LocalStore, piece, slot)
         start_tma_store(b, store, slot, index * width)
-    store.remark(f"this tile leaves in {len(pieces)} piece(s) through TMA, while the next one is computed")
+    store.remark(f"this tile leaves in {count} piece(s) through TMA, while the next one is computed")
     erase_store(store)

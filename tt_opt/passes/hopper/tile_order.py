@@ -26,14 +26,10 @@ def ancestors(values: Iterable[Value]) -> set[Op]:
         if isinstance(owner, scf.For):
             index = value.index - (value.op is None)
             pending += [owner.lower, owner.step] if index < 0 else [owner.inits[index], owner.yielded[index]]
+        elif isinstance(owner, scf.If):
+            pending += [owner.condition, *(region.block.terminator.operands[value.index] for region in owner.regions)]
         else:
             pending += owner.operands
-            pending += [
-                block.terminator.operands[value.index]
-                for r in owner.regions
-                for block in r.blocks
-                if isinstance(owner, scf.If)
-            ]
     return found
 
 
@@ -88,7 +84,15 @@ def choose_order(loops: list[scf.For]) -> Order:
 
 
 def _divide(b: Builder, number: Value, divisor: Value) -> tuple[Value, Value]:
-    quotient = b(arith.DivUI, number, divisor)
+    """A division takes longer than a branch, delays a CTA's first load, and mostly gives 0 for an unused axis."""
+    if arith.constant_value(divisor) is not None:
+        quotient = b(arith.DivUI, number, divisor)
+    else:
+        branch = b.create(scf.If, b(arith.CmpI, number, divisor, predicate="uge"), types=[number.type])
+        then, otherwise = (Builder.at_end(region.add_block()) for region in branch.regions)
+        then.create(scf.Yield, [then(arith.DivUI, number, divisor)])
+        otherwise.create(scf.Yield, [arith.constant(otherwise, 0)])
+        quotient = branch.result
     return quotient, b(arith.SubI, number, b(arith.MulI, quotient, divisor))
 
 

@@ -30,7 +30,7 @@ from tt_opt.passes.loops.transport import in_place_buffers
 from tt_opt.targets.options import Options
 
 _WARP_GROUP = 4
-_MOST_SLOTS = 8
+_MOST_SLOTS = 12
 
 
 class Ring(NamedTuple):

@@ -14,7 +14,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ANYWHERE, FREE, SHARED, WRITE
 from tt_opt.ir.types import MemDescType, i1
 from tt_opt.passes.loops import rings
-from tt_opt.passes.loops.dependences import buffer_of, producers, users_in
+from tt_opt.passes.loops.dependences import allocation_of, buffer_of, producers, users_in
 from tt_opt.passes.loops.predication import skip_if_empty
 
 # On an arrival that hands a slot back once the dots before it are done: how many further slots the ring has.
@@ -79,19 +79,15 @@ def _disturbs(op: Op, views: list[Value]) -> bool:
         return True
     if op.regions and op.find(ttng.WaitBarrier):
         return True
-    buffers = [buffer_of(view) for view in views]
+    buffers = [allocation_of(view) for view in views]
     for kind, space, value in op.effects():
         if kind == WRITE and space == ANYWHERE and not isinstance(op, ttng.WarpGroupDotWait):
             return True
-        if kind in (WRITE, FREE) and space == SHARED and value:
-            written = buffer_of(value)
-            if any(buffer is written or not (_is_allocation(buffer) and _is_allocation(written)) for buffer in buffers):
+        if kind in (WRITE, FREE) and space == SHARED and value and buffers:
+            written = allocation_of(value)
+            if written is None or written in buffers or None in buffers:
                 return True
     return False
-
-
-def _is_allocation(buffer: Value) -> bool:
-    return isinstance(buffer.op, ttg.LocalAlloc)
 
 
 def _refill_of(operand: Value, loop: scf.For) -> Op | None:

@@ -68,6 +68,15 @@ def buffer_of(view: Value) -> Value:
     return view
 
 
+def allocation_of(view: Value) -> Value | None:
+    """The allocation behind a view, also if a partition has captured it; None if it might be any."""
+    buffer = buffer_of(view)
+    holder = buffer.block.parent_op
+    if buffer.op is None and isinstance(holder, ttg.WarpSpecializePartitions) and holder.parent_op:
+        return allocation_of(holder.parent_op.operands[buffer.index])
+    return buffer if isinstance(buffer.op, ttg.LocalAlloc) else None
+
+
 def readers_of(view: Value) -> list[Op]:
     """The ops that use a buffer, directly or through views of it."""
     return [op for user in view.users for op in (readers_of(user.result) if user.traits & VIEW else [user])]

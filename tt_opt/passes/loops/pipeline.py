@@ -15,6 +15,8 @@ from tt_opt.targets.options import Options
 
 _NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stages=N) asks it of all loads"
 
+_NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stages=N) asks it of all loads"
+
 
 def run(module: Module, options: Options, num_stages: int | None = None) -> None:
     """A loop that --schedule-loops has not seen is scheduled here."""
@@ -28,10 +30,11 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
         spare = []
         if axis and stages > 1 and loop.attrs[LAST_STAGE] > 0:
             loop.remark(f"this loop is pipelined: its loads run up to {loop.attrs[LAST_STAGE]} trip(s) ahead")
+            loop.remark(f"this loop is pipelined: its loads run up to {loop.attrs[LAST_STAGE]} trip(s) ahead")
             spare = make_loads_async(loop, axis)
             loop = expand(loop)
             count_pending_groups(loop)
-        elif any(isinstance(op, LOADS) for op in loop.walk()):
+        elif any(isinstance(op, LOADS) for op in loop.walk()) or any(isinstance(op, LOADS) for op in loop.walk()):
             loop.remark(f"this loop is not pipelined: {'it has one stage' if stages < 2 else _NOTHING_AHEAD}")
         for op in (loop, *loop.body):
             unschedule(op)

@@ -16,7 +16,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.passes.loops.async_loads import count_pending_groups
-from tt_opt.passes.loops.dependences import DOTS, buffer_of, innermost_loops, producers
+from tt_opt.passes.loops.dependences import DOTS, buffer_of, innermost_loops, producers, readers_of
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.schedule import LAST_STAGE, Place, place_of, put
 from tt_opt.passes.loops.slices import buffer_slice, narrowed
@@ -53,7 +53,10 @@ def _chain(operand: Value, loop: scf.For) -> list[Op]:
         return []
     if isinstance(op, ttg.LocalLoad):
         filled = [buffer_of(copy.dst) for copy in loop.find(ttg.AsyncCopyGlobalToLocal)]
-        return [op] if buffer_of(op.src) in filled else []
+        is_ring = buffer_of(op.src) in filled and not any(
+            isinstance(r, ttg.LocalStore) for r in readers_of(buffer_of(op.src))
+        )
+        return [op] if is_ring and all(source.traits & PURE for source in producers(loop, [op.src])) else []
     is_conversion = op.traits & PURE and op.traits & ELEMENTWISE and len(op.operands) == 1
     before = _chain(op.operands[0], loop) if is_conversion else []
     return before and [*before, op]
@@ -81,6 +84,7 @@ def _prefetch(loop: scf.For, dot: tt.Dot, wait: ttg.AsyncWait, chains: list[list
     last_dot = total.op
     assert last_dot is not None
     dot.replace_with(total)
+    views = [chain[0].operands[0] for chain in chains]
     for op in reversed(chains[0] + chains[1]):
         op.erase()
 
@@ -92,7 +96,7 @@ def _prefetch(loop: scf.For, dot: tt.Dot, wait: ttg.AsyncWait, chains: list[list
         put(op, Place(1, min(_COPY, place_of(op, 1).cluster)))
     # With a single slot the next tile is the one that this trip copies.
     has_arrived = all(token.op is None and loop.yielded[token.index - 1].op is None for token in wait.tokens)
-    for op in producers(loop, first):
+    for op in (*producers(loop, first, across_trips=False), *producers(loop, views)):
         put(op, Place(0, _NEXT_SLICE))
     put(wait, Place(0, _WAIT if has_arrived else _NEXT_SLICE))
     loop.attrs[LAST_STAGE] = 1

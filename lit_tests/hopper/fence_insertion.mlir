@@ -1,0 +1,45 @@
+// RUN: tt-opt %s --fence-insertion --fence-insertion | FileCheck %s
+
+#mma = #ttg.nvidia_mma<{versionMajor = 3, versionMinor = 0, warpsPerCTA = [4, 1], instrShape = [16, 64, 16]}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #mma, kWidth = 2}>
+#tile = #ttg.nvmma_shared<{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16}>
+#smem = #ttg.shared_memory
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
+
+// CHECK-LABEL: @one_fence_for_both_operands
+// CHECK-NEXT: ttg.local_alloc
+// CHECK-NEXT: ttg.local_alloc
+// CHECK-NEXT: ttng.fence_async_shared
+// CHECK-NEXT: ttng.warp_group_dot
+tt.func @one_fence_for_both_operands(%x: tensor<64x64xf16, #mma>, %y: tensor<64x64xf16, #mma>, %c: tensor<64x64xf32, #mma>) -> tensor<64x64xf32, #mma> {
+  %a = ttg.local_alloc %x : (tensor<64x64xf16, #mma>) -> !ttg.memdesc<64x64xf16, #tile, #smem>
+  %b = ttg.local_alloc %y : (tensor<64x64xf16, #mma>) -> !ttg.memdesc<64x64xf16, #tile, #smem>
+  %r = ttng.warp_group_dot %a, %b, %c : !ttg.memdesc<64x64xf16, #tile, #smem> * !ttg.memdesc<64x64xf16, #tile, #smem> -> tensor<64x64xf32, #mma>
+  tt.return %r : tensor<64x64xf32, #mma>
+}
+
+// CHECK-LABEL: @only_threads_read
+// CHECK-NOT: ttng.fence_async_shared
+tt.func @only_threads_read(%x: tensor<64x64xf16, #mma>) -> tensor<64x64xf16, #a> {
+  %a = ttg.local_alloc %x : (tensor<64x64xf16, #mma>) -> !ttg.memdesc<64x64xf16, #tile, #smem>
+  %r = ttg.local_load %a : !ttg.memdesc<64x64xf16, #tile, #smem> -> tensor<64x64xf16, #a>
+  tt.return %r : tensor<64x64xf16, #a>
+}
+
+// The threads read the buffer in the trip before.
+// CHECK-LABEL: @refill_after_a_read
+// CHECK: scf.for
+// CHECK-NEXT: ttng.fence_async_shared
+// CHECK-NEXT: ttng.async_tma_copy_global_to_local
+tt.func @refill_after_a_read(%source: !tt.tensordesc<tensor<64x64xf16, #tile>>, %n: i32, %go: i1) {
+  %c1 = arith.constant 1 : i32
+  %buffer = ttg.local_alloc : () -> !ttg.memdesc<64x64xf16, #tile, #smem, mutable>
+  %full = ttg.local_alloc : () -> !ttg.memdesc<1xi64, #plain, #smem, mutable>
+  scf.for %i = %c1 to %n step %c1 : i32 {
+    ttng.async_tma_copy_global_to_local %source[%i, %i] %buffer, %full, %go : !tt.tensordesc<tensor<64x64xf16, #tile>>, !ttg.memdesc<1xi64, #plain, #smem, mutable> -> !ttg.memdesc<64x64xf16, #tile, #smem, mutable>
+    %tile = ttg.local_load %buffer : !ttg.memdesc<64x64xf16, #tile, #smem, mutable> -> tensor<64x64xf16, #mma>
+  }
+  tt.return
+}
+}
