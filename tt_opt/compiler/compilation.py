@@ -74,7 +74,7 @@ def _plain(warning: Diagnostic) -> list[Any]:
 
 
 def surroundings() -> list[Any]:
-    """What else decides the output: our variables, installed libraries, the CPU that `native` stands for, and NVIDIA's tools."""
+    """What else decides the output: our variables, the libraries, the CPU that `native` means, NVIDIA's tools."""
     ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
     variables = sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME))
     libraries = cache.file_identity("/etc/ld.so.cache"), os.environ.get("LD_LIBRARY_PATH")
