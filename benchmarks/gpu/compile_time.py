@@ -1,4 +1,4 @@
-"""Time TTIR to cubin over the corpus, through tt-opt and through Triton: uncached, in one warm process. Needs no GPU."""
+"""Time TTIR to cubin over the corpus, through tt-opt and through Triton: uncached, in a warm process. Needs no GPU."""
 
 import json
 import os

@@ -173,6 +173,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "matmul fp8 4096": partial(matmul, FP8, 4096, (128, 256, 128), by_columns=True),
     "matmul int8 4096": partial(matmul, torch.int8, 4096, (128, 256, 128), by_columns=True),
     "matmul tf32 4096": partial(matmul, F32, 4096, (128, 128, 32), by_columns=True),
+    "matmul tf32 4096, B by rows": partial(matmul, F32, 4096, (128, 128, 32)),
     "matmul f32 2048": partial(matmul, F32, 2048, (128, 64, 16), ieee=True),
     "matmul f16 8192, TMA": partial(persistent_matmul, F16, 8192, 128, 256, 64),
     "matmul fp8 8192, TMA": partial(persistent_matmul, FP8, 8192, 128, 256, 128),

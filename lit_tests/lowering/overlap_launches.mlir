@@ -3,8 +3,10 @@
 
 // CHECK:      tt_opt.overlaps_launch
 // CHECK:      tt.addptr
+// CHECK:      scf.if
 // CHECK-NEXT: tt.grid_dependency_wait
 // CHECK-NEXT: tt.grid_dependency_launch_dependents
+// CHECK-NEXT: }
 // CHECK-NEXT: tt.load
 // AMPERE-NOT: grid_dependency
 tt.func public @copy(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {

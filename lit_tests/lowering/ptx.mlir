@@ -1,4 +1,4 @@
-// RUN: tt-translate ptx %s --kernel aligned | FileCheck %s --check-prefix=ALIGNED
+// RUN: tt-translate ptx %s --kernel aligned --arch sm_80 | FileCheck %s --check-prefix=ALIGNED
 // RUN: tt-translate ptx %s --kernel ragged | FileCheck %s --check-prefix=RAGGED
 
 // ALIGNED:     .loc 1 {{[0-9]+}}

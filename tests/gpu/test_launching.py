@@ -55,11 +55,11 @@ def test_new_threads_launch_on_their_own_streams(torch):
         check(torch, recorded, args)
 
 
-@pytest.mark.parametrize("size", [1 << 12, 1 << 22])
+@pytest.mark.parametrize("size", [1 << 12, 1 << 18, 1 << 22])
 def test_overlapping_launches_see_each_others_results(torch, size):
     """Each launch reads what other CTAs of the one before it wrote."""
     add, graph = tt_opt.compile(case("vector_add").ttir, arch="sm_90"), torch.cuda.CUDAGraph()
-    assert add.metadata["overlaps_launch"]
+    assert add.metadata["overlaps_up_to_ctas"]
     ones, line = torch.ones(size, device="cuda"), torch.zeros(2, size + 100 * 2048, device="cuda")
     with torch.cuda.graph(graph):
         for step in range(100):

@@ -17,7 +17,7 @@ GUARD = "tt_opt.guard"  # On an assumption that the launcher checks.
 FALLBACK = "tt_opt.fallback"  # On a kernel: the function to launch instead if a guard fails.
 PERSISTENT = "tt_opt.persistent"
 GRID_SIZE = "tt_opt.grid_size"  # On the last three parameters of a persistent kernel, which get the user's grid.
-OVERLAPS_LAUNCH = "tt_opt.overlaps_launch"  # On a kernel that may start before the one before it has ended.
+OVERLAPS_LAUNCH = "tt_opt.overlaps_launch"  # On a kernel: up to so many CTAs, it may start before the last has ended.
 CLUSTER = "tt_opt.cluster"  # On a kernel: so many of its programs run as one cluster.
 
 _OPERATIONS = {

@@ -47,11 +47,12 @@ class _LoadedEntry:
     def _starter(self, pack: Any, buffer: Any, pointers: Any) -> Callable[[Dim3, int, Sequence[Any]], None]:
         launch, lock, kernel = driver.library().cuLaunchKernelEx, threading.Lock(), self.kernel
         threads, shared_bytes = self.entry.threads, self.entry.shared_bytes
-        attributes, count = ctypes.addressof(_MAY_OVERLAP), int(self.entry.overlaps_launch)
+        attributes, most = ctypes.addressof(_MAY_OVERLAP), self.entry.overlaps_up_to_ctas
 
         def start(ctas: Dim3, stream: int, values: Sequence[Any]) -> None:
+            x, y, z = ctas
             with lock:
-                pack(buffer, 0, *ctas, threads, 1, 1, shared_bytes, stream, attributes, count, *values)
+                pack(buffer, 0, x, y, z, threads, 1, 1, shared_bytes, stream, attributes, x * y * z <= most, *values)
                 status = launch(buffer, kernel, pointers, None)
                 if status == driver.INVALID_CONTEXT:  # The first call of a new thread.
                     driver.current_device(self.device)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from tt_opt.analysis.axis import AxisAnalysis
@@ -17,6 +18,7 @@ from tt_opt.codegen.llvm.spelling import quoted, scalar_type
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Value
+from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import TensorDescType, Type
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import log2
@@ -80,6 +82,9 @@ class Emitter(WordBuilder, ABC):
         self.axis = axis or AxisAnalysis(module)
         self.group = WarpGroup(0, module.num_warps)
         self.values: dict[Value, Values] = {}
+        # What follows from a load that ends in a branch is put off until the next loads are issued too: no scheduler
+        # would move those across the branch, and each would wait for the one before.
+        self.postponed: dict[Value, Callable[[], None]] = {}
         self.labels: dict[Block, Label] = {}
         self.frame_offset = 0  # Where the shared memory of the function being emitted starts.
         self.return_to: Label | None = None
@@ -107,9 +112,22 @@ class Emitter(WordBuilder, ABC):
         self.values.update(zip(block.args, arguments, strict=True))
         location = self.location
         for op in block.without_terminator():
+            must_wait = bool(self.postponed) and any(operand in self.postponed for operand in op.operands)
+            is_arithmetic = op.traits & PURE and not op.regions and len(op.results) == 1
+            if must_wait and is_arithmetic:
+                self.postponed[op.result] = partial(self.emit, op)
+                continue
+            if must_wait or not (is_arithmetic or isinstance(op, tt.Load)):
+                self._catch_up()
             self.emit(op)
+        self._catch_up()
         self.location = location
         return [self.values[operand] for operand in block.terminator.operands]
+
+    def _catch_up(self) -> None:
+        steps, self.postponed = self.postponed.values(), {}
+        for step in steps:
+            step()
 
     def spell(self, type: Type) -> str:
         """The LLVM type of one element."""

@@ -60,7 +60,7 @@ def _with_whole_vectors(
 
 
 @lowers(tt.Load)
-def _load(e: Emitter, op: tt.Load) -> Values:
+def _load(e: Emitter, op: tt.Load) -> None:
     type, pointers = e.spell(op.result.type), e[op.ptr]
     count = len(pointers)
     others = e[op.other] * (count // len(e[op.other])) if op.other else None
@@ -77,8 +77,15 @@ def _load(e: Emitter, op: tt.Load) -> Values:
                 values[index] = value
         return e.pack(type, values)
 
+    def finish() -> None:
+        e.values[op.result] = e.unpack(type, words, count)
+
+    block = e.block
     words = _with_whole_vectors(e, op, ["i32"] * max(1, count * bytes_of(type) // 4), emit)
-    return e.unpack(type, words, count)
+    if e.block == block:
+        finish()
+    else:
+        e.postponed[op.result] = finish
 
 
 @lowers(tt.Store)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tt_opt.analysis import launch_values
 from tt_opt.analysis.scratch import SIZE, TENSOR_MAP_BYTES, round_up
+from tt_opt.analysis.tuning_hints import registers_for_occupancy
 from tt_opt.codegen.gpu import rules as shared_rules
 from tt_opt.codegen.gpu.control import emit_function
 from tt_opt.codegen.gpu.emitter import Values
@@ -60,6 +61,7 @@ class Entry:
         self.threads = 32 * warp_groups.total_warps(e.module, kernel)
         self.cluster = e.module.num_ctas * kernel.attrs.get(launch_values.CLUSTER, 1)
         self.maxnreg = warp_groups.registers_at_launch(e.module, kernel) or maxnreg or e.module.maxnreg
+        self.maxnreg = self.maxnreg or registers_for_occupancy(kernel, 32 * e.module.num_warps)
         if self.cluster > 1 and not e.gpu.has_tma:
             raise kernel.error(f"{e.gpu.arch} has no clusters; compile with --num-ctas 1, or for sm_90")
 
@@ -110,7 +112,7 @@ class Entry:
             "shared": max(self.kernel.attrs[SIZE], tmem.shared_bytes_to_claim(self.kernel)),
             "cluster": [self.cluster, 1, 1],
             "persistent": launch_values.PERSISTENT in self.kernel.attrs,
-            "overlaps_launch": launch_values.OVERLAPS_LAUNCH in self.kernel.attrs,
+            "overlaps_up_to_ctas": self.kernel.attrs.get(launch_values.OVERLAPS_LAUNCH, 0),
             "global_scratch_size": self.scratch_bytes,
             "tensor_maps": maps,
             "guards": launch_values.guards_of(self.kernel),

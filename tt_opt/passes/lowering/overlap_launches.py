@@ -3,17 +3,20 @@
 Such a kernel must not touch global memory until `tt.grid_dependency_wait`, which returns once the earlier kernel has
 ended. So the order of all effects stays as it was, and only the launch latency and the set-up are hidden. Every CTA
 waits, so that a kernel's end still implies the end of all before it.
+
+That costs each CTA a little, which adds up when there are many short ones. So a large grid is launched the plain way.
 """
 
 from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, fallback_of
-from tt_opt.dialects import llvm, tt, ttng
+from tt_opt.dialects import arith, llvm, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import SHARED
 from tt_opt.targets.gpu import gpu_named
 from tt_opt.targets.options import Options
+
+_MOST_CTAS = 2048
 
 
 def run(module: Module, options: Options) -> None:
@@ -24,9 +27,13 @@ def run(module: Module, options: Options) -> None:
     for kernel in kernels + [plain for kernel in kernels if (plain := fallback_of(kernel))]:
         if OVERLAPS_LAUNCH not in kernel.attrs:
             b = Builder.before(next(op for op in kernel.body if op is kernel.body.last or not _stays_on_chip(op)))
-            b.create(tt.GridDependencyWait)
-            b.create(tt.GridDependencyLaunchDependents)
-            kernel.attrs[OVERLAPS_LAUNCH] = UNIT
+            x, y, z = (b(tt.GetNumPrograms, axis=axis) for axis in "xyz")
+            programs = b(arith.MulI, b(arith.MulI, x, y), z)
+            is_small = b(arith.CmpI, programs, arith.constant(b, _MOST_CTAS), predicate="ule")
+            b = Builder.at_end(b.create(scf.If, is_small).then_region.add_block())
+            for kind in (tt.GridDependencyWait, tt.GridDependencyLaunchDependents, scf.Yield):
+                b.create(kind)
+            kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS
             kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
 
 
