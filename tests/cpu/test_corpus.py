@@ -110,7 +110,7 @@ def test_math_falls_back_to_libm(monkeypatch):
 
 
 @pytest.mark.parametrize("arch", ["sapphirerapids", "znver4"])
-@named("welford", "scan_2d_axes_reverse", "matmul_int8", "atomic_add_scatter_fp16", "callee_early_return", "rope")
+@named("reduce_2d_f64_tiny", "softmax", "matmul_int8", "atomic_cas_xchg_old_values", "callee_early_return")
 def test_every_pass_leaves_ir_that_reads_back_and_runs(recorded, arch):
     module, options = tt_opt.parse(recorded.ttir.read_text(), "kernel.ttir"), tt_opt.Options(arch=arch)
     tt_opt.run_passes(module, ["make-ttir"], options)

@@ -220,13 +220,14 @@ class Table(Op):
 class Dot(Op):
     """Adds `steps` products of an M x K and a K x N matrix to the row-major buffer `acc`, or `overwrites` it with one.
 
-    The regions give the elements of the matrices, by step, row and column.
+    The regions give the elements of the matrices, by step, row and column. Only the first `rows` need be computed.
     """
 
     name = "ttc.dot"
-    syntax = "$shape $overwrites $acc steps $steps $a * $b {attrs} : type($acc), type($steps)"
+    syntax = "$shape $overwrites $acc steps $steps (? rows $rows ?) $a * $b {attrs} : type(operands)"
     acc = Operand()
     steps = Operand()
+    rows = OptionalOperand()
     shape = IntsAttr()  # M, N, K
     overwrites = FlagAttr()
     a = RegionField()
@@ -244,7 +245,9 @@ class Dot(Op):
 
     def verify(self) -> None:
         _check_shape(self, self.shape, 3)
-        _require(self, _is_address(self.acc) and self.steps.type is i32, "a pointer and an i32 number of steps")
+        _require(
+            self, _is_address(self.acc) and all(x.type is i32 for x in self.operands[1:]), "a pointer and i32 counts"
+        )
         for region in self.regions:
             _check_body(self, region, [i32] * 3, None)
         a, b, acc = self.types

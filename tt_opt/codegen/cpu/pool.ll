@@ -198,7 +198,14 @@ entry:
   %each = udiv i64 %programs, %owners
   %extra = urem i64 %programs, %owners
   %sixteenth = lshr i64 %each, 4
-  %some = call i64 @llvm.umax.i64(i64 %sixteenth, i64 1)
+  %most.p = getelementptr %Job, ptr %job, i64 0, i32 3
+  %most32 = load i32, ptr %most.p
+  %most = zext i32 %most32 to i64
+  %parts = shl i64 %most, 1
+  %parts.odd = or i64 %parts, 1
+  %worthwhile = udiv i64 %programs, %parts.odd  ; Half of the least work that a thread is woken for.
+  %larger = call i64 @llvm.umax.i64(i64 %sixteenth, i64 %worthwhile)
+  %some = call i64 @llvm.umax.i64(i64 %larger, i64 1)
   %shared_chunk = select i1 %in_order, i64 1, i64 %some
   %is_alone = icmp eq i64 %count, 1
   %chunk = select i1 %is_alone, i64 %programs, i64 %shared_chunk

@@ -27,6 +27,10 @@ def memory_of(pointer: Value) -> Memory:
     return base if isinstance(base.op, Alloc | Panel | Table) else None
 
 
+def touches(op: Op, buffer: Value) -> bool:
+    return any(value.type.is_pointer and base_of(value) is buffer for inner in op.walk() for value in inner.operands)
+
+
 def reads(op: Op) -> set[Memory]:
     return {memory_of(load.ptr) for load in op.find(tt.Load)}
 

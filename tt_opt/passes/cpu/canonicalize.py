@@ -12,6 +12,7 @@ from tt_opt.passes.common.canonicalize import canonicalize
 from tt_opt.passes.common.cse import eliminate_common_subexpressions
 from tt_opt.passes.common.licm import hoist_invariants
 from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.live_rows import limit_rows
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
@@ -31,6 +32,8 @@ def run(module: Module, options: Options) -> None:
         if isinstance(loop := dot.parent_op, scf.For):
             hoist_invariants(loop)
             _absorb(dot, loop)
+    for dot in module.find(ttc.Dot):
+        limit_rows(dot)
     erase_dead_ops(module)
 
 
@@ -54,22 +57,18 @@ def _copy_of(nest: ttc.Nest) -> tuple[Value, Value] | None:
     return (source, destination) if is_whole and is_plain and offset is other_offset else None
 
 
-def _touches(op: Op, buffer: Value) -> bool:
-    return any(v.type.is_pointer and buffers.base_of(v) is buffer for inner in op.walk() for v in inner.operands)
-
-
 def _merge_copied_buffer(copy: ttc.Nest) -> None:
     """Compute a value where it will be copied to, if the old contents there are not needed meanwhile."""
     source, destination = _copy_of(copy) or (None, None)
     if source is None or destination is None or source is destination or source.block is not copy.block:
         return
     ops = list(copy.block)
-    users = [place for place, op in enumerate(ops) if _touches(op, source)]
+    users = [place for place, op in enumerate(ops) if buffers.touches(op, source)]
     here, first = ops.index(copy), ops[users[0]]
     exists = destination.block is not copy.block or ops.index(destination.owner) < users[0]  # type: ignore[arg-type]
-    if not exists or any(_touches(op, destination) for op in ops[users[0] + 1 : here]):
+    if not exists or any(buffers.touches(op, destination) for op in ops[users[0] + 1 : here]):
         return
-    if _touches(first, destination) and not _updates_in_place(first, destination, source):
+    if buffers.touches(first, destination) and not _updates_in_place(first, destination, source):
         return
     if not any({source, destination} & buffers.writes(op) for op in ops[here + 1 : users[-1] + 1]):
         source.replace_uses(destination)
@@ -107,7 +106,7 @@ def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
     """Make the trips of a loop the steps of its dot, so that the sums can stay in registers across them."""
     others = [op for op in loop.body.without_terminator() if op is not dot]
     increments = [increment for carried in loop.carried if (increment := increment_of(loop, carried))]
-    if dot.overwrites or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
+    if dot.overwrites or dot.rows or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
         return
     is_scalar = all(not op.regions and (op.traits & PURE or not buffers.writes(op) and op.results) for op in others)
     if not is_scalar or len(increments) < len(loop.carried) or buffers.memory_of(dot.acc) in buffers.reads(loop):

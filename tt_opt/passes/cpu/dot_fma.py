@@ -83,18 +83,23 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
     zeros = [b.value(0, plan.vector)] * plan.vectors
     # The instruction takes an unsigned A. What the bias adds is the same in every row.
     excess = block.sum(b, [None], zeros) if plan.product == "u8i8" else None
-    for first, end, rows in _row_blocks(m, plan.rows):
-        body = b.loop(first, end, rows) if end - first > rows else b
-        row = first if body is b else body.block.args[0]
-        start = body.offset(a, body.mul(body.resize(row, i64), stride))
-        corner = body.offset(dot.acc, body.dot((row, number), (n, columns)))
-        cells = [body.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
-        sums = zeros * rows if dot.overwrites else [body(ttc.Load, cell, type=plan.vector) for cell in cells]
+
+    def multiply_rows(b: Scalars, row: Int, rows: int) -> None:
+        start = b.offset(a, b.mul(b.resize(row, i64), stride))
+        corner = b.offset(dot.acc, b.dot((row, number), (n, columns)))
+        cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
+        sums = zeros * rows if dot.overwrites else [b(ttc.Load, cell, type=plan.vector) for cell in cells]
         if excess:
-            sums = [body(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
-        sources = [body.offset(start, body.mul(stride, i)) for i in range(rows)]
-        for cell, total in zip(cells, block.sum(body, [*sources], sums)):
-            body.create(ttc.Store, cell, total)
+            sums = [b(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
+        for cell, total in zip(cells, block.sum(b, [b.offset(start, b.mul(stride, i)) for i in range(rows)], sums)):
+            b.create(ttc.Store, cell, total)
+
+    for first, end, rows in _row_blocks(m, plan.rows):
+        if dot.rows or end - first > rows:
+            body = b.loop(first, b.min(end, dot.rows or end), rows)
+            multiply_rows(body, body.args[0], rows)
+        else:
+            multiply_rows(b, first, rows)
 
 
 def _exactly(b: Scalars, stride: Int, divisor: int) -> Int:

@@ -19,14 +19,15 @@ def run(module: Module, options: Options) -> None:
     target_of(module, options)
     for dot in module.find(ttc.Dot):
         dot.remark("multiplied by plain loops")
-        dot_operands.clear_accumulator(dot)
+        dot_operands.clear_accumulator(Scalars.ahead_of(dot), dot)
         dot_operands.lower(dot, Packing(dot.types[2], dot.shape[1], _CHUNK_DEPTH), partial(_multiply, dot))
     erase_dead_ops(module)
 
 
 def _multiply(dot: ttc.Dot, b: Scalars, chunk: Chunk) -> None:
     m, n, _ = dot.shape
-    b, (row,) = b.loops([m])
+    b = b.loop(0, dot.rows or m)
+    row = b.block.args[0]
     lhs, sums = b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)), b.offset(dot.acc, b.mul(row, n))
     step = b.loop(0, chunk.depth)
     factor, rhs = step.load(step.offset(lhs, step.args[0])), step.offset(chunk.b, step.mul(step.args[0], n))

@@ -7,13 +7,11 @@ casts and transpositions happen on the way. A thread keeps what it has packed, f
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tt_opt.dialects import arith, scf, tt, ttc
-from tt_opt.dialects.builtin import module_of
+from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.core import Op, Region, Value
-from tt_opt.ir.traits import CONSTANT
+from tt_opt.ir.core import Region, Value
 from tt_opt.ir.types import IntType, PointerType, Type, bf16, i32, i64
-from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu import buffers, panel_keys
 from tt_opt.passes.cpu.linear import Linearizer, local_strides
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
 
@@ -59,14 +57,14 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], Non
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
     kernel(b, Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth))
     if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
-        _function_of(dot).attrs[BANDED] = UNIT
+        panel_keys.function_of(dot).attrs[BANDED] = UNIT
     dot.erase()
 
 
-def clear_accumulator(dot: ttc.Dot) -> None:
-    """For a kernel that can only add."""
+def clear_accumulator(b: Scalars, dot: ttc.Dot, size: int = 0) -> None:
+    """For a kernel that can only add. `size` limits it to the first elements."""
     if dot.overwrites:
-        body = Scalars.ahead_of(dot).nest([dot.shape[0] * dot.shape[1]])
+        body = b.nest([size or dot.shape[0] * dot.shape[1]])
         body.store(body.offset(dot.acc, body.args[0]), body.value(0, dot.types[2]))
 
 
@@ -135,11 +133,12 @@ class _Operands:
     def _packed(
         self, b: Scalars, region: Region, element: Type, size: int, pack: "_Pack", buffer: Value | None = None
     ) -> Value:
-        keys = _keys(self.dot, region)
+        (m, n, k), arguments = self.dot.shape, region.block.args
+        extents = dict(zip(arguments, (self.count, *((m, k) if region is self.dot.a else (k, n)))))
+        keys = panel_keys.keys(b, self.dot, region, extents, self.first)
         if keys is None:
             buffer = buffer or b.alloc(element, size)
         else:
-            keys += [x for x in (self.first, self.count) if isinstance(x, Value)]
             buffer, is_new = b.create(ttc.Panel, keys, size=size, types=[PointerType(element), IntType(1)]).results
             b = b.when(is_new)
         each = b if is_number(self.count, 1) else b.loop(0, self.count)
@@ -205,51 +204,9 @@ def _runs_along_k(region: Region) -> bool:
     return sum((along_k.get(op.ptr) == 1) - (along_n.get(op.ptr) == 1) for op in loads) > 0
 
 
-def _function_of(op: Op) -> tt.Func:
-    function = op.enclosing(tt.Func)
-    assert function is not None
-    return function
-
-
-def _outer_values(region: Region) -> list[Value]:
-    return list({value: None for op in region.block for value in op.operands if value.block is not region.block})
-
-
-def _keys(dot: ttc.Dot, region: Region) -> list[Value] | None:
-    """What tells one of the region's tiles from the others of a launch; None if a packed tile could go stale.
-
-    Another program's stores do not matter: without an atomic before it, a load may happen before all of them.
-    """
-    function = _function_of(dot)
-    read = {buffers.memory_of(op.ptr) for op in region.block if isinstance(op, tt.Load)}
-    if read != {None} or any(call.callee == function.sym_name for call in module_of(dot).find(tt.Call)):
-        return None
-    if _may_follow_a_store(dot, function):
-        dot.remark("packed operands are not shared between programs, because a store or an atomic can come before")
-        return None
-    is_fixed = [*function.params, *(op.result for op in function.find(tt.GetNumPrograms))]
-    return [v for v in _outer_values(region) if v not in is_fixed and not (v.op and v.op.traits & CONSTANT)]
-
-
-def _may_follow_a_store(dot: ttc.Dot, function: tt.Func) -> bool:
-    if len(function.region.blocks) > 1:
-        return None in buffers.writes(function)
-    op: Op | None = dot
-    while op is not None and op is not function:
-        parent = op.parent_op
-        if isinstance(parent, scf.For | scf.While):
-            earlier: list[Op] = [parent]
-        else:
-            earlier = [other for other in op.block if other.is_before(op)]
-        if any(None in buffers.writes(other) for other in earlier):
-            return True
-        op = parent
-    return False
-
-
 def _grid_axes(region: Region) -> set[str]:
     """The program ids that the region's values are computed from."""
-    seen, pending = set(), _outer_values(region)
+    seen, pending = set(), panel_keys.outer_values(region)
     while pending:
         value = pending.pop()
         if value not in seen and (owner := value.op or value.block.parent_op):

@@ -24,6 +24,10 @@ class Linear(NamedTuple):
     conditions: tuple[Int, ...] = ()
     limits: tuple["Linear", ...] = ()
 
+    @property
+    def falls(self) -> bool:
+        return isinstance(self.slopes[0], int) and self.slopes[0] < 0 and not self.limits
+
     def given(self, *others: "Linear") -> "Linear":
         conditions = dict.fromkeys(condition for form in (self, *others) for condition in form.conditions)
         limits = dict.fromkeys(limit for form in (self, *others) for limit in form.limits)
@@ -192,6 +196,26 @@ class Linearizer:
         for slope, reach in zip(form.slopes, self._reach(form)):
             total = self.b.add(total, (reach if counts(slope) else 0) if isinstance(slope, int) else choose(reach, 0))
         return total
+
+    def bytes(self, pointers: Linear) -> tuple[Int, Int]:
+        """The first address that the elements take up, and the one after the last."""
+        b, start = self.b, self.b.value(pointers.start)
+        size, address = pointee(start.type).element_bytes, b.emit(tt.PtrToInt, start, type=i64)
+        low, high = self.lowest(pointers, 0), b.add(self.highest(pointers, 0), 1)
+        return b.add(address, b.mul(low, size)), b.add(address, b.mul(high, size))
+
+    def prefix(self, margin: Linear) -> Int:
+        """Along a single index: for how many values from the first on the margin is surely not negative."""
+        b, (slope,), (extent,) = self.b, margin.slopes, self.extents
+        if isinstance(slope, int) and slope < 0:
+            return b.min(b.div(b.max(b.sub(margin.start, slope), 0), -slope), extent)
+        return b.select(b.compare("sge", self.lowest(margin), 0), extent, 0, i64)
+
+    def end(self, margin: Linear) -> Int | None:
+        """Along a single index: from where on the margin is surely negative, if it falls steadily."""
+        if not margin.falls:
+            return None
+        return self.b.select(self.b.all(margin.conditions), self.prefix(margin), self.extents[0], i64)
 
     def margin(self, comparison: Value) -> Linear | None:
         """An i64 form that is not negative exactly where the comparison is true."""

@@ -30,10 +30,6 @@ def run(module: Module, options: Options) -> None:
     erase_dead_ops(module)
 
 
-def _falls(margin: Linear) -> bool:
-    return isinstance(margin.slopes[0], int) and margin.slopes[0] < 0
-
-
 class _Row:
     def __init__(self, nest: ttc.Nest, has_fma: bool) -> None:
         self.has_fma = has_fma
@@ -68,13 +64,6 @@ class _Row:
         if self.gains:
             self._apply()
 
-    def _prefix(self, margin: Linear) -> Int:
-        """How many indices from 0 on have a margin that is not negative, at least."""
-        b, slope = self.b, margin.slopes[0]
-        if isinstance(slope, int) and slope < 0:
-            return b.min(b.div(b.max(b.sub(margin.start, slope), 0), -slope), self.length)
-        return b.select(b.compare("sge", self.linear.lowest(margin), 0), self.length, 0, i64)
-
     def _assume(self, form: Linear) -> None:
         self.conditions += form.conditions
         self.margins += form.limits
@@ -83,7 +72,7 @@ class _Row:
         b, parts = self.b, conjuncts(mask)
         whole_row = [part for part in parts if part not in self.linear.varying]
         margins = {p: m for p in parts if p not in whole_row and (m := self.linear.margin(p))}
-        bounds = [margin for margin in margins.values() if _falls(margin) and not margin.limits]
+        bounds = [margin for margin in margins.values() if margin.falls]
         if only_bounds:
             margins = {part: margin for part, margin in margins.items() if margin in bounds}
         if not margins and (only_bounds or not whole_row):
@@ -95,7 +84,7 @@ class _Row:
             self.margins.append(margin)
             self.versions.setdefault(part, (b.value(True, i1), None))
         if bounds or whole_row:
-            ends = [b.select(b.all(m.conditions), self._prefix(m), self.length, i64) for m in bounds]
+            ends = [end for margin in bounds if (end := self.linear.end(margin)) is not None]
             self.ends.append(b.select(b.all(whole_row), reduce(b.min, ends) if ends else self.length, 0, i64))
         rest = [part for part in parts if part not in margins and part not in whole_row]
         remaining = Scalars.behind(mask.op).all(rest) if rest and mask.op else True
@@ -144,7 +133,7 @@ class _Row:
 
     def _apply(self) -> None:
         b = self.b
-        prefixes = [self._prefix(margin) for margin in dict.fromkeys(self.margins)]
+        prefixes = [self.linear.prefix(margin) for margin in dict.fromkeys(self.margins)]
         interior = b.select(b.all(self.conditions), reduce(b.min, prefixes) if prefixes else self.length, 0, i64)
         is_certain = is_number(interior, self.length)
         if not is_certain:

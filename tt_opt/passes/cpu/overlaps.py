@@ -64,14 +64,10 @@ def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
     """Whether the two are apart, or are the same element at each index."""
     b = linear.b
 
-    def bytes_of(form: Linear) -> tuple[Int, Int, Int, int]:
-        assert isinstance(form.start, Value)
-        size, start = pointee(form.start.type).element_bytes, b.emit(tt.PtrToInt, form.start, type=i64)
-        low, high = linear.lowest(form, 0), b.add(linear.highest(form, 0), 1)
-        return start, b.add(start, b.mul(low, size)), b.add(start, b.mul(high, size)), size
-
-    (start, low, high, size), (other_start, other_low, other_high, other_size) = bytes_of(read), bytes_of(written)
-    pairs = [(start, other_start), (size, other_size), *zip(read.slopes, written.slopes)]
+    (low, high), (other_low, other_high) = linear.bytes(read), linear.bytes(written)
+    starts = [b.value(form.start) for form in (read, written)]
+    addresses = [b.emit(tt.PtrToInt, start, type=i64) for start in starts]
+    pairs = [addresses, [pointee(start.type).element_bytes for start in starts], *zip(read.slopes, written.slopes)]
     is_same = b.all([x is y or b.compare("eq", x, y) for x, y in pairs])
     return b.either(is_same, b.either(b.compare("sle", high, other_low), b.compare("sle", other_high, low)))
 

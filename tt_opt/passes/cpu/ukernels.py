@@ -25,7 +25,7 @@ def convert_dots(module: Module, options: Options, library: str = "onednn") -> N
         if complaint := libraries.complaint(library, target):
             dot.warn(complaint)
         dot.remark(f"multiplied by {libraries.LIBRARIES[library].title}")
-        dot_operands.clear_accumulator(dot)
+        dot_operands.clear_accumulator(Scalars.ahead_of(dot), dot)
         packing = Packing(f32, dot.shape[1], _CHUNK_DEPTH, has_dense_rows=True)
         dot_operands.lower(dot, packing, partial(_multiply, dot, library))
     erase_dead_ops(module)

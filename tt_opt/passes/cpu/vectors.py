@@ -22,6 +22,7 @@ from tt_opt.targets.options import Options
 
 GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
+_SHORT_ROW = 256
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
 _IDENTITIES: dict[type[Op], float] = {
     arith.AddF: -0.0,
@@ -113,12 +114,13 @@ class _Lowering:
         else:
             interior, end = (self.scalars.get(bound, bound) for bound in split.operands)
             has_beyond = not is_number(end, self.length)
+            last = wide if self.accumulations and self.length > _SHORT_ROW else self.width
             general_start = b.bit_and(interior, -wide)
-            general_end = b.max(b.round_up(end, wide), general_start) if has_beyond else self.length
+            general_end = b.max(b.round_up(end, last), general_start) if has_beyond else self.length
             totals = self._emit_part(b, INTERIOR, 0, general_start, wide, totals)
             totals = self._emit_part(b, GENERAL, general_start, general_end, self.width, totals)
             if has_beyond:
-                totals = self._emit_part(b, BEYOND, general_end, self.length, wide, totals)
+                totals = self._emit_part(b, BEYOND, general_end, self.length, last, totals)
         for op, vectors in zip(self.accumulations, self._by_accumulation(totals)):
             vectors = vectors if _is_scan(op) else _fold(b.located_at(op), op, vectors, 1)
             for cell, vector in zip(op.cells, vectors):

@@ -2,13 +2,14 @@
 
 from math import prod
 
-from tt_opt.dialects import math, scf, tt, ttc
+from tt_opt.dialects import arith, math, scf, tt, ttc
 from tt_opt.ir.core import Block, Op
 from tt_opt.passes.common.simplify_control import trip_count
 
 WORK = "ttc.work"  # On a kernel, in instructions. Absent if only a launch can tell.
 
 _FUNCTION_WEIGHT = 20
+_MOSTLY_SCALAR = (ttc.Prefetch, ttc.Version, ttc.Split, ttc.Yield, arith.AddI, arith.MulI, arith.ExtSI, arith.CmpI)
 _MOST = 1 << 30
 
 
@@ -16,12 +17,12 @@ def weight(op: Op) -> int:
     """About how many vector instructions an op of a nest takes."""
     if isinstance(op, math.FloatUnary | math.PowF | tt.ExternElementwise | tt.FpToFp) and not isinstance(op, math.AbsF):
         return _FUNCTION_WEIGHT
-    if isinstance(op, ttc.Prefetch):
+    if isinstance(op, _MOSTLY_SCALAR):
         return 0
     if not op.results or op.regions:
         return len(op.walk())
     type = op.result.type
-    return 0 if type.is_pointer or isinstance(op, ttc.Version) else 2 if type.is_float and type.bits == 64 else 1
+    return 0 if type.is_pointer else 2 if type.is_float and type.bits == 64 else 1
 
 
 def record_work(function: tt.Func, lanes: int) -> None:
@@ -34,7 +35,7 @@ def _work(block: Block, lanes: int) -> int:
     for op in block:
         inside = sum(_work(region.block, lanes) for region in op.regions if region.blocks)
         if isinstance(op, ttc.Nest):
-            total += prod(op.shape) * sum(map(weight, op.body)) // lanes
+            total += 0 if op.cold else prod(op.shape) * sum(map(weight, op.body)) // lanes
         elif isinstance(op, scf.For):
             total += inside * (_MOST if (trips := trip_count(op)) is None else trips)
         else:

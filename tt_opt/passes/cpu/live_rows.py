@@ -1,0 +1,81 @@
+"""Finding how many rows of a dot's result are ever stored, so that a tile on the edge skips the others."""
+
+from functools import reduce
+
+from tt_opt.dialects import arith, tt, ttc
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import MAY_TRAP, PURE
+from tt_opt.ir.types import i32
+from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.dot_operands import clear_accumulator, widened
+from tt_opt.passes.cpu.linear import Linearizer, conjuncts, dependences
+from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
+
+
+def limit_rows(dot: ttc.Dot) -> None:
+    if dot.rows or not isinstance(dot.acc.op, ttc.Alloc) or dot.acc.block is not dot.block:
+        return
+    later = [op for op in dot.block if dot.is_before(op)]
+    late: set[Value] = set()
+    for op in later:
+        if op.traits & PURE and op.results and not op.traits & MAY_TRAP and late.isdisjoint(op.free_values()):
+            op.move_before(dot)
+        else:
+            late.update(op.results)
+    b = Scalars.ahead_of(dot)
+    counts = [_rows_stored(b, op, dot, late) for op in later if buffers.touches(op, dot.acc)]
+    if counts and None not in counts:
+        dot.rows = b.value(b.resize(reduce(b.max, [count for count in counts if count is not None]), i32))
+        dot.remark("rows that the store masks off are not computed")
+        single, several = b.branch(b.compare("eq", dot.rows, 1))
+        _multiply_one_row(single, dot)
+        several.insert(dot.detach())
+
+
+def _multiply_one_row(b: Scalars, dot: ttc.Dot) -> None:
+    """A vector padded to a tile, as when a model decodes. B is used once, so it is read where it lies."""
+    (_, n, k), type = dot.shape, dot.types[2]
+    add, multiply = (arith.AddF, arith.MulF) if type.is_float else (arith.AddI, arith.MulI)
+    factors, sums = b.alloc(type, k), b.alloc(type, n)
+    clear_accumulator(b, dot, n)
+    b = b.loop(0, dot.steps)
+    step = b.block.args[0]
+    body = b.nest([k])
+    body.store(body.offset(factors, body.args[0]), widened(body, body.apply(dot.a, [step, 0, *body.args])[0], type))
+    body = b.nest([k, n])
+    depth, column = body.args
+    product = body(
+        multiply, body.load(body.offset(factors, depth)), widened(body, body.apply(dot.b, [step, *body.args])[0], type)
+    )
+    total = body.create(ttc.Accumulate, [product], [body.offset(sums, column)], depth)
+    combiner = Scalars.ahead_of(total).enter(total.region, [type, type])
+    combiner.finish([combiner(add, *combiner.args)])
+    body = b.nest([n])
+    cell = body.offset(dot.acc, body.args[0])
+    body.store(cell, body(add, body.load(cell), body.load(body.offset(sums, body.args[0]))))
+
+
+def _rows_stored(b: Scalars, nest: Op, dot: ttc.Dot, late: set[Value]) -> Int | None:
+    """`late` are the values that do not exist yet where `b` is."""
+    if not isinstance(nest, ttc.Nest) or nest.shape != dot.shape[:2] or nest.find(ttc.Accumulate):
+        return None
+    row, sources = nest.indices[0], dependences(nest.body)
+
+    def is_at_hand(value: Value) -> bool:
+        ops = needed_ops(nest.body, [value])
+        return all(op.traits & PURE and not op.traits & MAY_TRAP and late.isdisjoint(op.operands) for op in ops)
+
+    whole = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)))
+    for load in nest.find(tt.Load):
+        if buffers.base_of(load.ptr) is dot.acc:
+            form = whole.form(load.ptr) if is_at_hand(load.ptr) else None
+            if form is None or form.start is not dot.acc or form.slopes != (nest.shape[1], 1):
+                return None
+    by_row, counts = Linearizer(b, nest.body, {row: nest.shape[0]}), []
+    for store in nest.find(tt.Store):
+        parts = [p for p in (conjuncts(store.mask) if store.mask else []) if sources.get(p) == {row} and is_at_hand(p)]
+        ends = [end for part in parts if (margin := by_row.margin(part)) and (end := by_row.end(margin)) is not None]
+        if not ends:
+            return None
+        counts.append(reduce(b.min, ends))
+    return reduce(b.max, counts) if counts else None
