@@ -159,3 +159,63 @@ class RandomKernel:
     def branch(self, value):
         condition = self.kernel.params[4] < self.random.choice([0, 9])
         return self.kernel.branch(condition, lambda: self.same_shape(value), lambda: self.add(value))[0]
+
+
+class RandomAccumulation(RandomKernel):
+    """Loops, nests and branches around dots that add into carried tiles, which are also read, scaled and reset."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.kernel = kernel = Kernel("*i32:16 *i8:16 *f16:16 *i32:16 i32")
+        self.tile = self.random.choice([(64, 16), (64, 32), (128, 16), (128, 32), (64, 64)])
+        totals = self.repeat([self.start(), self.start(), self.start()], depth=0)
+        for slot, total in enumerate(self.repeat(totals, depth=0) if self.random.random() < 0.3 else totals):
+            kernel.store(
+                kernel.params[3] + slot * MOST_ELEMENTS + self.offsets(self.tile), total.cast(arith.FPToSI, "i32")
+            )
+        self.text = kernel.text
+
+    def start(self):
+        zero = self.kernel.constant(0, "f32", self.tile)
+        return zero if self.random.random() < 0.7 else self.load(self.tile).cast(arith.SIToFP, "f32")
+
+    def repeat(self, totals, depth):
+        def body(trip, *carried):
+            carried = list(carried)
+            for _ in range(self.random.randint(1, 3)):
+                carried = self.change(trip, carried, depth)
+            return carried
+
+        trips = self.kernel.params[4] - self.random.choice([0, 0, 0, 0, 2, 3])
+        return self.kernel.loop(0, trips, 1, totals, body)
+
+    def change(self, trip, totals, depth):
+        index, other = self.random.sample(range(len(totals)), 2) if self.random.random() < 0.4 else (0, 1)
+        total, kind = (
+            totals[index],
+            self.random.choice(["dot"] * 5 + ["chain", "scale", "read", "reset", "if", "nest", "swap"]),
+        )
+        sometimes = (trip & 1).compare("eq", self.random.randrange(2))
+        if kind == "nest" and depth == 0:
+            return self.repeat(totals, 1)
+        if kind == "swap":
+            return [totals[1], totals[0], totals[2]]
+        if kind == "scale":
+            total = total * -1.0
+        elif kind == "read":
+            total = total + totals[other]
+        elif kind == "reset":
+            zero = self.kernel.constant(0, "f32", self.tile)
+            total = self.make(arith.Select, sometimes, zero, total)
+        elif kind == "if":
+            total = self.kernel.branch(sometimes, lambda: self.product(trip, totals[index]), lambda: totals[index])[0]
+        else:
+            total = self.product(trip, total, totals[other] if kind == "chain" else None)
+        return [*totals[:index], total, *totals[index + 1 :]]
+
+    def product(self, trip, total, source=None):
+        rows, columns = self.tile
+        depth = columns if source else self.random.choice([16, 32])
+        a = source and (source.cast(arith.FPToSI, "i32") & 1).cast(arith.SIToFP, "f16")
+        a = a or self.load((rows, depth), trip * 64, raw=2)
+        return self.kernel.dot(a, self.load((depth, columns), trip * 32, raw=2), total)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from corpus_cases import cases
 from gpu_running import launcher
-from layout_kernels import RandomKernel
+from layout_kernels import RandomAccumulation, RandomKernel
 from triton._C.libtriton import amd, ir, nvidia
 from triton_oracle import compile_case
 
@@ -88,8 +88,8 @@ def test_triton_parses_dots(case, arch, triton_parses):
         assert triton_parses(module)
 
 
-def run_random(seed, run):
-    kernel = RandomKernel(seed)
+def run_random(seed, run, kind=RandomKernel):
+    kernel = kind(seed)
     want, got = kernel.arguments(), kernel.arguments()
     interp.run(parse(kernel.text, "kernel.ttir"), (1,), want)
     run(kernel.text, got)
@@ -120,3 +120,9 @@ def test_no_data_crosses_between_the_ctas_of_a_cluster(seed):
         launcher(print_module(module), "sim")((1,), args)
 
     run_random(seed, run)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_accumulations_in_tensor_memory(seed):
+    options = {"num_warps": 4 << seed % 2, "num_stages": 1 + seed % 3}
+    run_random(seed, lambda text, args: launcher(text, "sim", "sm_100", **options)((1,), args), RandomAccumulation)
