@@ -7,6 +7,7 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
+import tt_opt
 from tt_opt.dialects import tt
 from tt_opt.frontend import load_kernel
 from tt_opt.interp import ExecutionError, run
@@ -157,6 +158,49 @@ def test_signatures_hold_tuples_strings_types_and_none(write):
 def test_a_loop_may_change_an_argument_that_is_known_to_be_one(write):
     body = "@triton.jit\ndef kernel(out, n):\n  for i in range(3):\n    n = n + i\n  tl.store(out, n)"
     assert stored(write("one.py", body), "*fp32,i32:1") == 4
+
+
+def test_a_promise_in_a_helper_stays_inside_the_branch_that_calls_it(write):
+    path = write(
+        "hints.py",
+        """
+        @triton.jit
+        def aligned(offset):
+            return tl.multiple_of(offset, 16)
+
+        @triton.jit
+        def kernel(out, n):
+            sometimes, always = n + 1, n * n
+            if n == 15:
+                tl.store(out + aligned(sometimes), 1)
+            tl.store(out + sometimes + aligned(always), 2)
+        """,
+    )
+    module = load_kernel(read_source(path), None, "*fp32,i32")
+    assert [op.name for op in module.walk() if "tt.divisibility" in op.attrs] == ["arith.muli"]
+
+
+@pytest.mark.parametrize("device", ["interp", "cpu", "sim"])
+def test_what_later_releases_added_to_the_language(write, device):
+    path = write(
+        "later.py",
+        """
+        @triton.jit
+        def kernel(out, flag):
+            i = tl.arange(0, 4)
+            tl.atomic_store(flag, 3)
+            seen = tl.atomic_poll(flag, 3) + 2 * tl.atomic_poll(flag, 4, timeout_ns=1)
+            both = tl.cat(i.unsqueeze(0), tl.clamp(i, 1, 2)[None], dim=1).squeeze(0)
+            tl.store(out + tl.arange(0, 8), both + 10 * seen)
+            tl.store(out + 8 + tl.arange(0, 2), tl.topk(5 - i, 2, descending=False) * tl.atomic_load(flag))
+        """,
+    )
+    out, flag = np.zeros(10, np.int32), np.zeros(1, np.int32)
+    if device == "interp":
+        run(load_kernel(read_source(path), None, "*i32,*i32"), 1, [out, flag])
+    else:
+        tt_opt.compile(path, signature="*i32,*i32", device=device)[1](out, flag)
+    assert out.tolist() == [10, 11, 12, 13, 11, 11, 12, 12, 6, 9]
 
 
 def test_debug_turns_on_assertions_and_overflow_checks(write):

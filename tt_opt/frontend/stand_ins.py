@@ -60,7 +60,7 @@ def _extra(options: Options) -> StandIn:
         "num_threads": lambda: warps * _target(options).warp_size,
         "globaltimer": asm("mov.u64 $0, %globaltimer;", "=l", dtypes.int64),
         "smid": asm("mov.u32 $0, %smid;", "=r", dtypes.int32, is_pure=True),
-        # Our launches never overlap the one before, so there is nothing to wait for or to release.
+        # Where launches overlap, the compiler places the wait itself.
         **dict.fromkeys(("gdc_wait", "gdc_launch_dependents"), lambda: None),
     }
     vendor = StandIn("triton.language.extra.cuda", cuda)

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from tt_opt.frontend import control_flow
@@ -126,13 +125,17 @@ class Body(Expressions):
         if not isinstance(items, Range):
             if isinstance(items, range) and len(items) > _MOST_UNROLLED:
                 raise LanguageError(f"{len(items)} trips are too many to unroll; use `range` for a loop at run time")
-            trips = (chain([partial(self.bind, node.target, item)], self._steps(node.body)) for item in items)
-            self._sequence(chain.from_iterable(trips))
+            self._sequence(self._unrolled(node, items))
         elif isinstance(node.target, ast.Name):
             trip = partial(self._trip, node.body)
             self.variables = control_flow.for_loop(items, node.target.id, self.variables, _assigned(node), trip)
         else:
             raise LanguageError("the index of a range must be a single name")
+
+    def _unrolled(self, node: ast.For, items: Iterable[Any]) -> Iterator[Step]:
+        for item in items:
+            yield partial(self.bind, node.target, item)
+            yield from self._steps(node.body)
 
     def _test(self, test: ast.expr, variables: Variables) -> Any:
         self.variables = variables

@@ -12,8 +12,8 @@ def _pointer(arg: Any) -> Any:
     """Besides tensors, Triton takes what `triton.reinterpret` gives, addresses, and anything with `data_ptr`."""
     if arg is None or hasattr(arg, "is_cuda"):
         return arg
-    if hasattr(base := getattr(arg, "base", None), "is_cuda"):  # What torch has no name for stays as bit patterns.
-        return base.view(getattr(sys.modules["torch"], arg.dtype.codegen_name(), base.dtype))
+    if hasattr(getattr(arg, "base", None), "is_cuda"):  # What torch has no name for stays as bit patterns.
+        return arg.base.view(getattr(sys.modules["torch"], arg.dtype.codegen_name(), arg.base.dtype))
     return c_void_p(arg if isinstance(arg, int) else arg.data_ptr())
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from tt_opt.dialects import tt
 from tt_opt.frontend.language.arithmetic import where
 from tt_opt.frontend.language.casts import cast
-from tt_opt.frontend.language.dtypes import LanguageError, PointerType, get_int_dtype
-from tt_opt.frontend.language.memory import as_mask, pointee_of
-from tt_opt.frontend.language.shapes import broadcast_to
-from tt_opt.frontend.language.values import Tensor, builtin, choice, emit
+from tt_opt.frontend.language.dtypes import LanguageError, PointerType, get_int_dtype, int1, int64
+from tt_opt.frontend.language.memory import addressable, as_mask, pointee_of
+from tt_opt.frontend.language.shapes import broadcast_all, broadcast_to
+from tt_opt.frontend.language.values import Tensor, builtin, choice, create, emit
 
 
 def _ordering(sem: str | None, scope: str | None) -> dict[str, Any]:
@@ -57,18 +57,38 @@ def _atomic(name: str, kind: str) -> Callable[..., Tensor]:
     return builtin(atomic)
 
 
-for _kind in ("add", "max", "min", "and", "xor"):
+for _kind in ("add", "max", "min", "and", "or", "xor"):
     _atomic(f"atomic_{_kind}", _kind)
-atomic_or, atomic_xchg = _atomic("atomic_or", "or"), _atomic("atomic_xchg", "exch")
+_atomic("atomic_xchg", "exch")
+
+
+def _one_way(sem: str | None, usual: str, scope: str | None) -> dict[str, Any]:
+    return _ordering(choice(sem or usual, (usual, "relaxed"), "sem"), scope)
 
 
 @builtin
 def atomic_load(pointer: Tensor, mask: Any = None, sem: str | None = None, scope: str | None = None) -> Tensor:
-    dtype = pointee_of(pointer)
-    cells = cast(pointer, PointerType(get_int_dtype(dtype.ir.bits, signed=True)))
-    return cast(atomic_or(cells, 0, mask, sem or "acquire", scope), dtype, bitcast=True)
+    address, enabled = broadcast_all(addressable(pointer), True if mask is None else as_mask(mask))
+    loaded = emit(tt.AtomicLoad, address, enabled, dtype=pointee_of(address), **_one_way(sem, "acquire", scope))
+    return cast(loaded, pointee_of(pointer))
 
 
 @builtin
 def atomic_store(pointer: Tensor, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> None:
-    atomic_xchg(pointer, val, mask, sem or "release", scope)
+    address = addressable(pointer, writes=True)
+    operands = cast(val, pointee_of(address)), True if mask is None else as_mask(mask)
+    create(
+        tt.AtomicStore, address, *(broadcast_to(x, address.shape) for x in operands), **_one_way(sem, "release", scope)
+    )
+
+
+@builtin
+def atomic_poll(
+    pointer: Tensor, expected_value: Any, sem: str | None = None, scope: str | None = None, timeout_ns: Any = None
+) -> Tensor:
+    dtype = pointee_of(pointer)
+    if not dtype.is_int() or dtype.ir.bits < 16:
+        raise LanguageError(f"atomic_poll needs integers of at least 16 bits, not {dtype}")
+    expected = broadcast_to(cast(expected_value, dtype), pointer.shape)
+    timeout = None if timeout_ns is None else cast(timeout_ns, int64)
+    return emit(tt.AtomicPoll, pointer, expected, timeout, dtype=int1, **_one_way(sem, "acquire", scope))

@@ -24,7 +24,7 @@ def as_mask(mask: Any) -> Tensor | None:
     return mask
 
 
-def _addressable(pointer: Tensor, writes: bool = False) -> Tensor:
+def addressable(pointer: Tensor, writes: bool = False) -> Tensor:
     """A boolean takes a byte in memory."""
     return cast(pointer, PointerType(int8)) if pointee_of(pointer, writes) == int1 else pointer
 
@@ -64,7 +64,7 @@ def load(
     eviction_policy: str = "",
     volatile: bool = False,
 ) -> Tensor:
-    wanted, address = pointee_of(pointer), _addressable(pointer)
+    wanted, address = pointee_of(pointer), addressable(pointer)
     attrs = _policies(cache_modifier, eviction_policy)
     attrs["is_volatile"] = bool(volatile) or None
     attrs["boundary_check"] = _checked_dimensions(boundary_check, wanted, mask)
@@ -87,7 +87,7 @@ def store(
     cache_modifier: str = "",
     eviction_policy: str = "",
 ) -> None:
-    address = _addressable(pointer, writes=True)
+    address = addressable(pointer, writes=True)
     stored = pointee_of(address)
     shape = stored.shape if isinstance(stored, BlockType) else address.shape
     attrs = _policies(cache_modifier, eviction_policy)
@@ -114,7 +114,7 @@ def offsets_for(given: Any, count: int) -> tuple[Tensor, ...]:
 
 @builtin
 def make_block_ptr(base: Tensor, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any) -> Tensor:
-    base = item(_addressable(base))
+    base = item(addressable(base))
     block, order = BlockType(pointee_of(base), checked_shape(block_shape)), integers(order, "each of order")
     rank = len(block.shape)
     if sorted(order) != list(range(rank)):

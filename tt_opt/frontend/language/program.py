@@ -78,9 +78,11 @@ def _hint(name: str, attribute: str) -> Callable[..., Any]:
         if isinstance(input, Tensor):
             if len(promised) != max(1, len(input.shape)):
                 raise LanguageError(f"{name} needs a value for each dimension of {input.type}, not {list(promised)}")
-            if input.value.op and len(input.value.op.results) == 1:
+            op, state = input.value.op, emission()
+            # A helper's promise about its argument holds only where the helper is called.
+            if op and len(op.results) == 1 and (op.parent is state.builder.block or not state.callers):
                 patterns = promised[:1] if len(set(promised)) == 1 else promised
-                input.value.op.attrs[attribute] = Dense(patterns, int32.ir.with_shape((len(promised),)))
+                op.attrs[attribute] = Dense(patterns, int32.ir.with_shape((len(promised),)))
         return input
 
     hint.__name__ = hint.__qualname__ = name
