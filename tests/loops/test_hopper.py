@@ -19,7 +19,7 @@ def matmul(bm, bn, bk, transposed=False, signature=HALVES + " i32:16" * 5):
     return ttir(kernels.matmul, signature, BM=bm, BN=bn, BK=bk, TB=transposed)
 
 
-def attention(form, d=64, bm=128, bn=64):
+def attention(form, d=64, bm=128, bn=128):
     return ttir(kernels.attention, HALVES + " *fp16:16 i32 fp32", D=d, BM=bm, BN=bn, FORM=form)
 
 
@@ -133,7 +133,7 @@ def attend(q, k, v, scale, is_causal):
 def test_overlapped_attention(form):
     built = Build(attention(form), warps=8, stages=2)
     assert "tt_opt.take_turn" in built.fast_text
-    for heads, length, scale, simulate in ((1, 40, 0.25, True), (3, 300, 0.125, True), (1, 200, -0.125, False)):
+    for heads, length, scale, simulate in ((1, 40, 0.25, True), (3, 300, 0.125, True), (1, 400, -0.125, False)):
         q, k, v = (integers(heads, length, 64, seed=seed) for seed in range(3))
         args = [q, k, v, poisoned(heads, length, 64), length, scale]
         built.check((cdiv(length, 128), heads), args, 3, attend(q, k, v, scale, form != "full"), 4e-3, simulate)
@@ -141,10 +141,10 @@ def test_overlapped_attention(form):
 
 
 def test_overlap_and_turns_change_no_bit():
-    q, k, v = (integers(1, 320, 64, seed=seed) / 3 for seed in range(3))
-    args = [q, k, v, poisoned(320, 64), 320, 0.3]
+    q, k, v = (integers(1, 448, 64, seed=seed) / 3 for seed in range(3))
+    args = [q, k, v, poisoned(448, 64), 448, 0.3]
     fast, slow = (Build(attention("causal"), warps=8, disable=off) for off in ((), ("overlap-dots", "version-masks")))
-    np.testing.assert_array_equal(*(next(built.results((3, 1), args, 3)) for built in (fast, slow)))
+    np.testing.assert_array_equal(*(next(built.results((4, 1), args, 3)) for built in (fast, slow)))
 
 
 FULL_SIZE = {

@@ -3,11 +3,18 @@
 from tt_opt.passes.gpu.catalog import LAYOUT_STEPS
 from tt_opt.passes.info import PassInfo, PassOption, Stage
 
-_PROMOTED = (*LAYOUT_STEPS, "promote-to-tma", "host-descriptors", "optimize-descriptor-encoding")
+_PROMOTED = (*LAYOUT_STEPS, "structure-returns", "promote-to-tma", "host-descriptors", "optimize-descriptor-encoding")
 _SPECIALIZED = (*_PROMOTED, "make-persistent", "overlap-dots", "hopper-warpspec")
 
 STAGES: tuple[Stage, ...] = ()
 PASSES = (
+    PassInfo(
+        "structure-returns",
+        "hopper.early_returns:run",
+        "Turn the early returns of a wgmma kernel into an if around the rest.",
+        needs=LAYOUT_STEPS,
+        target="nvidia",
+    ),
     PassInfo(
         "promote-to-tma",
         "hopper.promotion:run",

@@ -14,9 +14,9 @@ from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, ELEMENTWISE, READ, VIEW
 from tt_opt.passes.hopper import descriptor_encoding
-from tt_opt.passes.hopper.channels import main_loops, plan_if_possible
+from tt_opt.passes.hopper.channels import Plan, main_loops, plan_if_possible
 from tt_opt.passes.hopper.guards import tma_kernels
-from tt_opt.passes.hopper.occupancy import most_registers, registers_needed
+from tt_opt.passes.hopper.occupancy import most_registers, registers_needed, share_out
 from tt_opt.passes.loops.dependences import in_order, innermost_loops, producers
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.predication import skip_if_empty
@@ -36,8 +36,10 @@ def run(module: Module, options: Options) -> None:
         if not chained:
             continue
         descriptor_encoding.run(module, options)
-        for loop in chained if plan_if_possible(kernel, options) else ():
-            if reason := _obstacle(loop, module.num_warps // 4):
+        if not (plan := plan_if_possible(kernel, options)):
+            continue
+        for loop, reason in [(loop, _obstacle(loop, plan, module.num_warps // 4)) for loop in chained]:
+            if reason:
                 loop.remark(f"the dots of this loop are not overlapped: {reason}")
             else:
                 loop.remark("what lies between this loop's dots now runs while the tensor cores work")
@@ -67,7 +69,7 @@ def _chained_dots(loop: scf.For) -> list[ttng.WarpGroupDot]:
     return dots if is_pair and dots[0] in producers(loop, [dots[1].a], across_trips=False) else []
 
 
-def _obstacle(loop: scf.For, groups: int) -> str | None:
+def _obstacle(loop: scf.For, plan: Plan, groups: int) -> str | None:
     first, second = _chained_dots(loop)
     if any(effect.kind not in (READ, ALLOCATE) for effect in loop.effects()):
         return "it writes to memory"
@@ -80,6 +82,8 @@ def _obstacle(loop: scf.For, groups: int) -> str | None:
         return "it passes an operand through shared memory, or loads a tensor without TMA"
     if (needed := registers_needed(loop)) > most_registers(groups):
         return f"both results in flight need about {needed} registers; use more warps or a smaller tile"
+    if share_out(plan, groups, allow_teams=False).consumer_registers < needed:
+        return "its tiles are so small that a second CTA, which needs the registers, overlaps them better"
     return None
 
 

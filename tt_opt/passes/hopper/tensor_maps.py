@@ -86,7 +86,8 @@ def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAc
     # The kernel's own 32-bit offsets would wrap, where those of TMA go on.
     furthest = sum((dim.stride * (dim.coord + dim.size) for dim in dims), ZERO)
     bounds.require(_UNBOUNDED - bounds.magnitude(furthest) - bounds.magnitude(rest), "its offsets overflow")
-    first, last = bounds.of(rest).low, bounds.of(rest + sum((dim.stride * (dim.extent - 1) for dim in dims), ONE)).high
+    first = bounds.of(rest).low
+    last = bounds.of(rest + sum((dim.stride * (dim.extent - 1) for dim in dims), ONE)).high
     reached = Range(*(address + end * element.element_bytes for end in (first, last)))
 
     if moving and dims[inner].extent == shape[inner] and not dims[inner].coord:

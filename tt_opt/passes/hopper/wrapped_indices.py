@@ -1,8 +1,8 @@
 """Indices that wrap around (`i % n`) only to stay in bounds, in rows whose results nobody stores."""
 
 from tt_opt.analysis.access import AccessAnalysis
-from tt_opt.analysis.access_polynomial import Poly, Span
-from tt_opt.dialects import scf, tt, ttg, ttng
+from tt_opt.analysis.access_polynomial import Atom, Poly, Span
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ELEMENTWISE
 
@@ -46,7 +46,17 @@ def is_discarded(tile: Value, dim: int, count: Poly, access: AccessAnalysis) -> 
 
 def _masks_off(mask: Value, dim: int, count: Poly, access: AccessAnalysis) -> bool:
     box = access.box(mask)
-    return not box.spans and count in box.upper[dim]
+    seen: dict[tuple[object, ...], Poly] = {}
+
+    def canonical(atom: Atom) -> Poly:
+        """Persistent kernels often work a tile's position out twice, from two counters that run in step."""
+        op = atom.op if isinstance(atom, Value) else None
+        if not isinstance(op, arith.IntBinary):
+            return Poly.of(atom)
+        operands = [access.affine(operand).start.substitute(canonical) for operand in op.operands]
+        return seen.setdefault((type(op), op.result.type, *operands), Poly.of(atom))
+
+    return not box.spans and count.substitute(canonical) in [upper.substitute(canonical) for upper in box.upper[dim]]
 
 
 def _reached(op: Op, position: int, dim: int, count: Poly) -> list[tuple[Value, int]] | None:

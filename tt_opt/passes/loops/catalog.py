@@ -14,7 +14,10 @@ def loop_steps(options: Options) -> list[str | Step]:
     gpu = gpu_named(options.arch or "") or DEFAULT_GPU
     steps: list[str | Step] = ["licm"]
     if gpu.has_tma:
-        steps += ["promote-to-tma"] * gpu.has_wgmma + ["host-descriptors", "optimize-descriptor-encoding"]
+        steps += ["structure-returns", "promote-to-tma"] * gpu.has_wgmma + [
+            "host-descriptors",
+            "optimize-descriptor-encoding",
+        ]
     if gpu.has_wgmma and "hopper-warpspec" not in options.disable:
         steps += ["make-persistent", "overlap-dots", "hopper-warpspec", "alternate-consumers", "store-in-pieces"]
         steps += ["alternate-tiles"] + ["multicast-loads"] * ("multicast-loads" in options.enable)

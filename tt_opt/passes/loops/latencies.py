@@ -27,7 +27,7 @@ def stages_of(loop: Op | None, options: Options, given: int | None = None) -> in
 
 
 def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
-    """Loads that feed a dot run ahead; all do if the loop itself asks for stages.
+    """Beside a dot, small loads and those that feed it run ahead; all do if the loop itself asks for stages.
 
     A tile that is copied to shared memory gets `stages - 1` trips. What goes through registers gets one, since handing
     it to a second trip would wait for it: narrow loads, the indices of an indirect load, and tiles on AMD's chips.
@@ -39,7 +39,8 @@ def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
     feeding = producers(loop, [v for dot in dots for v in (dot.ancestor_in(loop.body) or dot).free_values()])
     indices: dict[Op, None] = {}
     for load in loads:
-        if load not in feeding and NUM_STAGES not in loop.attrs:
+        is_cheap = dots and fits_in_registers(load.result.type)
+        if not (load in feeding or is_cheap or NUM_STAGES in loop.attrs):
             continue
         transport = transport_of(load, axis)
         reason = obstacle(loop, load) or (_too_many_registers(load) if transport is Transport.REGISTERS else None)
