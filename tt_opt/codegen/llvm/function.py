@@ -57,8 +57,8 @@ class FunctionBody:
     def do(self, instruction: str) -> None:
         self.lines.append(f"  {instruction}{self.location}")
 
-    def call(self, result: str, callee: str, *arguments: Typed, pure: bool = False) -> str:
-        text = f"call {result} {callee}({', '.join([f'{type} {value}' for type, value in arguments])})"
+    def call(self, result: str, callee: str, *arguments: Typed, pure: bool = False, attributes: str = "") -> str:
+        text = f"call {result} {callee}({', '.join([f'{type} {value}' for type, value in arguments])}){attributes}"
         if result == "void":
             self.do(text)
             return ""
@@ -67,10 +67,11 @@ class FunctionBody:
     def asm(
         self, code: str, constraints: str, results: Sequence[str], arguments: Sequence[Typed], pure: bool = False
     ) -> list[str]:
-        """Inline assembly. Unless it is pure, it keeps its place among other such statements."""
+        """Inline assembly. Unless it is pure, it keeps its order, and is never copied into the arms of a branch."""
         result = "void" if not results else results[0] if len(results) == 1 else f"{{{', '.join(results)}}}"
         callee = f"asm {'' if pure else 'sideeffect '}{quoted(code)}, {quoted(constraints)}"
-        return self.fields(self.call(result, callee, *arguments, pure=pure), result, len(results))
+        value = self.call(result, callee, *arguments, pure=pure, attributes="" if pure else " convergent")
+        return self.fields(value, result, len(results))
 
     def fields(self, value: str, type: str, count: int) -> list[str]:
         if count < 2:
