@@ -198,6 +198,7 @@ class TileOp(Op):
     layout: ClassVar[tuple[Item, ...]]
     text: ClassVar[str]
     flags: ClassVar[tuple[str, ...]]
+    switches: ClassVar[tuple[str, ...]]  # The flags that do not stand for another field.
 
     def group(self, name: str) -> list[Value]:
         return next((field.values(self) for field in self.operand_fields if field.name == f"{name}_"), [])
@@ -235,6 +236,7 @@ def _declare(mnemonic: str, fields: str, text: str) -> type[TileOp]:
     layout = tuple(map(_item, fields.split()))
     flags = tuple(name for item in layout if item.kind == "flags" for name in item.name.split(","))
     members: dict[str, Any] = {"mnemonic": mnemonic, "layout": layout, "text": text, "flags": flags}
+    members["switches"] = tuple(set(flags) - {item.name for item in layout if item.kind != "flags"})
     members["traits"] = TERMINATOR if mnemonic in rules.TERMINATORS else 0
     for number, item in enumerate(layout):
         if item.kind[0] == "$":

@@ -170,9 +170,7 @@ class _Decoder:
             elif item.kind == "flags":
                 bits = data.varint()
                 present = [name for bit, name in enumerate(kind.flags) if bits >> bit & 1]
-                attrs |= {
-                    name: True for name in present if all(other.name != name or other is item for other in kind.layout)
-                }
+                attrs |= {name: True for name in present if name in kind.switches}
             elif (value := self._attribute(data, item, types)) is not None:
                 attrs[item.name] = value
         op = block.insert(kind.build(*groups, types=types))

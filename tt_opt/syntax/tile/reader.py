@@ -234,7 +234,7 @@ class _Fields:
 
     def attribute(self, rule: str, term: Any) -> None:
         word = term.parts[0] if rule == "setting" else term.head if isinstance(term, Term) else term
-        if rule == "NAME" and word in self._kind.flags and all(item.name != word for item in self._kind.layout):
+        if rule == "NAME" and word in self._kind.switches:
             self.attrs[word] = True
             return
         for item in self._kind.layout:

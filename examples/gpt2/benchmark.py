@@ -1,0 +1,129 @@
+"""Time GPT-2's forward pass beside PyTorch's, on random weights, and plot time against sequence length.
+
+python examples/gpt2/benchmark.py [--device cuda] [--plot times.png] [--techniques]
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+import numpy as np
+import torch
+from model import GPT2, Weights, random_weights
+from reference import Reference, layer
+
+OURS = "tt-opt"
+Forward = Callable[[], Any]
+Times = dict[str, float]
+
+# What switches each technique off: passes to run first, and passes to leave out.
+WITHOUT = {
+    "descriptors": (["tile-to-ttir=no-descriptors"], ["promote-to-tma"]),
+    "grouped tiles": ([], ["group-tiles"]),
+    "pipelining": ([], ["hopper-warpspec", "assign-latencies"]),
+    "hints": ([], ["apply-hints"]),
+    "folded reshapes": (["tile-to-ttir=no-folding"], []),
+}
+
+
+def captured(forward: Forward) -> Forward:
+    for _ in range(2):
+        forward()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        forward()
+    return graph.replay
+
+
+def milliseconds(contenders: dict[str, Forward], device: str) -> Times:
+    """They take turns, so that a change in the machine's speed touches all alike. On a CPU, noise only ever adds."""
+    rounds, repeats, pick = (7, 5, statistics.median) if device == "cuda" else (5, 1, min)
+    finish = torch.cuda.synchronize if device == "cuda" else lambda: None
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, forward in contenders.items():
+            finish()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                forward()
+            finish()
+            times[name].append((time.perf_counter() - start) * 1e3 / repeats)
+    return {name: pick(seen) for name, seen in times.items()}
+
+
+def checked(model: GPT2, ids: torch.Tensor, wanted: torch.Tensor) -> Forward:
+    forward = model.prepare(model.upload(ids.cpu().numpy().astype(np.int32)))
+    tolerance = 2e-2 if model.device == "cuda" else 1e-4
+    torch.testing.assert_close(torch.as_tensor(forward())[:, ::17], wanted[:, ::17], atol=tolerance, rtol=0)
+    return captured(forward) if model.device == "cuda" else forward
+
+
+def measure(
+    weights: Weights, device: str, sizes: list[tuple[int, int]], techniques: bool, compiled: bool
+) -> list[Times]:
+    reference = Reference(weights, device, torch.float16 if device == "cuda" else torch.float32)
+    models = {OURS: GPT2(weights, device)}
+    models |= {f"without {name}": GPT2(weights, device, *how) for name, how in WITHOUT.items() if techniques}
+    compiled_layer = torch.compile(layer, dynamic=False) if compiled else None
+    rows = []
+    for batch, length in sizes:
+        ids = torch.randint(models[OURS].vocabulary, (batch, length), device=device)
+        wanted = reference(ids)
+        contenders = {name: checked(model, ids, wanted) for name, model in models.items()}
+        if not techniques:
+            contenders["PyTorch eager"] = partial(reference, ids)
+        if device == "cuda" and not techniques:
+            contenders["PyTorch, CUDA graph"] = captured(partial(reference, ids))
+        if compiled_layer:
+            run = partial(reference, ids, compiled_layer)
+            run()
+            contenders["torch.compile"] = captured(run) if device == "cuda" else run
+        times = milliseconds(contenders, device)
+        if not rows:
+            click.echo(f"| batch | length | {' | '.join(times)} |\n|{' ---: |' * (len(times) + 2)}")
+        cells = [f"{ms:.2f}" + f" ({ms / times[OURS]:.2f}×)" * (name != OURS) for name, ms in times.items()]
+        click.echo(f"| {batch} | {length} | {' | '.join(cells)} |")
+        rows.append(times)
+    return rows
+
+
+def draw(sizes: list[tuple[int, int]], rows: list[Times], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    batches = list(dict.fromkeys(batch for batch, _ in sizes))
+    figure = Figure(figsize=(5 * len(batches), 3.6), layout="constrained")
+    for axes, batch in zip(figure.subplots(1, len(batches), squeeze=False)[0], batches):
+        lengths, own = zip(*((length, row) for (size, length), row in zip(sizes, rows) if size == batch))
+        for name in rows[0]:
+            axes.plot(lengths, [row[name] for row in own], marker="o", label=name)
+        axes.set(title=f"GPT-2 forward, batch {batch}", xlabel="sequence length", ylabel="ms", xticks=lengths, ylim=0)
+        axes.legend()
+    figure.savefig(path)
+
+
+@click.command(help=__doc__.partition("\n")[0])
+@click.option("--device", default="cpu", type=click.Choice(["cpu", "cuda"]))
+@click.option("--batch", multiple=True, type=click.IntRange(1), help="May repeat. By default 1, and on a GPU 8 too.")
+@click.option(
+    "--length", multiple=True, type=click.IntRange(1, 1024), default=(128, 256, 512, 1024), help="May repeat."
+)
+@click.option("--compile", "compiled", is_flag=True, help="Also time torch.compile, applied to each layer.")
+@click.option("--techniques", is_flag=True, help="Instead, switch the five techniques off, one at a time.")
+@click.option("--plot", metavar="FILE", help="A picture to write, such as times.png.")
+def main(
+    device: str, batch: tuple[int, ...], length: tuple[int, ...], compiled: bool, techniques: bool, plot: str
+) -> None:
+    sizes = [(rows, size) for rows in batch or ((1, 8) if device == "cuda" else (1,)) for size in length]
+    click.echo(
+        f"Milliseconds on {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}, PyTorch {torch.__version__}"
+    )
+    rows = measure(random_weights(), device, sizes, techniques, compiled)
+    if plot:
+        draw(sizes, rows, plot)
+
+
+if __name__ == "__main__":
+    main()
