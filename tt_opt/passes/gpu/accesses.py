@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.shared_access import VECTOR_BYTES
 from tt_opt.analysis.tuning_hints import widest_vector
 from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
@@ -10,8 +11,6 @@ from tt_opt.dialects.encodings import Ints
 from tt_opt.ir import Op, Value
 from tt_opt.ir.types import pointee
 from tt_opt.targets.gpu import gpu_named
-
-VECTOR_BYTES = 16
 
 Access = tt.Load | tt.Store | tt.Atomic
 _MAKES_BOUNDS = (

@@ -1,13 +1,14 @@
 """`--coalesce`: give each global access the layout in which a warp touches the fewest, widest pieces of memory."""
 
 from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.shared_access import VECTOR_BYTES
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type
-from tt_opt.passes.gpu.accesses import VECTOR_BYTES, Access, Pattern, pattern_of, tensor_accesses, updated_in_place
+from tt_opt.passes.gpu.accesses import Access, Pattern, pattern_of, tensor_accesses, updated_in_place
 from tt_opt.passes.gpu.blocked import row_major, threads_of, vector_layout
 from tt_opt.passes.gpu.conversions import convert, relayout, retype
 from tt_opt.targets.options import Options

@@ -7,10 +7,11 @@ from functools import cache, cached_property
 
 from tt_opt.analysis import conversion
 from tt_opt.analysis.axis import AxisAnalysis
-from tt_opt.analysis.layouts import to_linear
+from tt_opt.analysis.layouts import layout_of, to_linear
+from tt_opt.analysis.shared_access import WORD_BYTES, plan_access
 from tt_opt.dialects import arith, math, tt, ttg
 from tt_opt.ir import Op, Value
-from tt_opt.ir.types import Encoding, Shape
+from tt_opt.ir.types import Encoding, Shape, Type
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import Span, log2
 from tt_opt.passes.gpu.accesses import Access, Pattern, pattern_of
@@ -28,7 +29,7 @@ LINE_BYTES, SECTOR_BYTES = 128, 32
 READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 0.5, 2.0  # Only reads can be served by L1.
 
 _SLOW = (arith.DivF, arith.RemF, arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, tt.ForeignElementwise)
-_THROUGH_SHARED = (ttg.LocalAlloc, ttg.LocalLoad, ttg.LocalStore, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
+_THROUGH_SHARED = (ttg.LocalLoad, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
 
 
 class Costs:
@@ -67,6 +68,8 @@ class Costs:
             return _access(layout, self._patterns[op], sector)
         if isinstance(op, tt.Combining):
             return len(node.inputs) * _combination(layout, op.axis, isinstance(op, tt.Scan))
+        if buffer := written_buffer(op):
+            return SHARED_WORD * store_wavefronts(layout, buffer.type)
         if isinstance(op, _THROUGH_SHARED):
             return SHARED_WORD * _words(layout, type.element_bytes)
         is_slow = isinstance(op, _SLOW) or (isinstance(op, math.FloatUnary) and not isinstance(op, math.AbsF))
@@ -95,6 +98,23 @@ def conversion_cost(shape: Shape, element_bytes: int, source: Encoding, target: 
         return SHARED_WORD * (1 + max(0, loaded - stored))
     through_shared = BARRIERS + SHARED_WORD * (stored + loaded)
     return min(through_shared, 2 * SHUFFLE * max(stored, loaded)) if kind == conversion.SHUFFLE else through_shared
+
+
+def written_buffer(op: Op) -> Value | None:
+    return op.dst if isinstance(op, ttg.LocalStore) else op.result if isinstance(op, ttg.LocalAlloc) else None
+
+
+@cache
+def store_wavefronts(layout: LinearLayout, buffer: Type) -> float:
+    """With narrow stores and bank conflicts counted, which a transposition on the way into shared memory brings."""
+    size, memory = buffer.element_bytes, layout_of(buffer)
+    if memory.shape != layout.shape:
+        return _words(layout, size)
+    access = plan_access(layout, memory.offset_span.solve, size, matrices=True, is_store=True)
+    words = max(1, (size << len(access.registers)) // WORD_BYTES)
+    return (
+        (_registers(layout) >> len(access.registers)) * words * access.conflict_degree(memory.offset_span.solve, size)
+    )
 
 
 def _registers(layout: LinearLayout) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tt_opt.dialects import arith, cf, scf, tt, ttg, ttng
+from tt_opt.dialects import arith, cf, math, scf, tt, ttg, ttng
 from tt_opt.ir import Block, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.passes.gpu.accesses import Access, updated_in_place
@@ -19,6 +19,7 @@ Port = tuple[Op, int]  # An op and the index of one of its operands.
 _GUESSED_TRIPS = 16
 _BRANCH_ODDS = 0.25  # A branch inside a loop is mostly an epilogue or a boundary case.
 _MOST_REPEATED_OPS = 96
+_SLOW_MATH = (math.FloatUnary, arith.DivF, arith.RemF)
 
 
 class Node:
@@ -182,6 +183,8 @@ def can_be_repeated(node: Node) -> bool:
 def _can_be_cheap(node: Node) -> bool:
     if isinstance(node.op, scf.For | scf.If):
         return node.outputs[0].type.element.is_pointer or node.outputs[0].type.element.is_int
+    if isinstance(node.op, _SLOW_MATH):  # Whether to compute these more than once is worth weighing.
+        return False
     return bool(node.outputs) and not node.is_staged and can_be_repeated(node)
 
 

@@ -10,11 +10,14 @@ from collections.abc import Hashable, Iterable
 from math import inf
 
 from tt_opt.analysis.layouts import to_linear
+from tt_opt.analysis.shared_access import VECTOR_BYTES
 from tt_opt.dialects import tt, ttg
+from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir import Value
 from tt_opt.ir.types import Encoding
 from tt_opt.passes.gpu.accesses import Access
-from tt_opt.passes.gpu.layout_costs import RENAMING, Costs
+from tt_opt.passes.gpu.blocked import blocked_layout, order_of, threads_of
+from tt_opt.passes.gpu.layout_costs import RENAMING, Costs, written_buffer
 from tt_opt.passes.gpu.layout_graph import LayoutGraph, Node
 from tt_opt.passes.gpu.min_cut import Choices
 from tt_opt.passes.gpu.propagation import Label
@@ -42,6 +45,24 @@ class Search:
         nodes = [node for node in self.graph.nodes if not node.is_cheap]
         nodes.sort(key=lambda node: (node.rule is not None, -node.weight * _size(node)))
         return [(node, node.label) for node in nodes if node.rule is None or isinstance(node.op, _MEMORY_OPS)]
+
+    def transposing_stores(self) -> list[Seed]:
+        """For each write across a buffer's rows: a layout with 16 bytes of a row per thread, and a row per lane."""
+        seeds = []
+        for node in self.graph.nodes:
+            buffer = written_buffer(node.op)
+            if buffer and isinstance(buffer.type.encoding, NvmmaShared) and buffer.type.rank == 2:
+                type, inner = (
+                    node.inputs[0].type.with_encoding(node.label.operands),
+                    1 - buffer.type.encoding.transposed,
+                )
+                if order_of(type)[0] != inner:
+                    run = min(VECTOR_BYTES // type.element_bytes, type.shape[inner])
+                    layout = blocked_layout(
+                        type.shape, (1, run) if inner else (run, 1), (1 - inner, inner), threads_of(type)
+                    )
+                    seeds.append((node, Label(layout, layout)))
+        return seeds
 
     def loose_ends(self) -> list[Seed]:
         """The nodes on both sides of each conversion that is left, from the largest."""

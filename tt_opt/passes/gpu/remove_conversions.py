@@ -24,7 +24,7 @@ def run(module: Module, options: Options, staged: bool = False) -> None:
             continue
         search = Search(LayoutGraph(function, staged))
         search.improve(search.anchors())
-        search.improve(search.loose_ends())
+        search.improve([*search.transposing_stores(), *search.loose_ends()])
         apply_labels(search)
         for left in function.find(ttg.ConvertLayout) if not staged else ():
             if conversion.conversion_kind(left.src.type, left.result.type) == conversion.SHARED:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from functools import cache
 
 from tt_opt.analysis.layouts import SWIZZLE_ROWS, layout_of
+from tt_opt.analysis.shared_access import BANK_ROW_BYTES, VECTOR_BYTES
 from tt_opt.dialects import ttg
 from tt_opt.dialects.encodings import Bases, DotOperand, Ints, NvidiaMma, NvmmaShared, SwizzledShared
 from tt_opt.ir import Builder, Value
 from tt_opt.ir.types import Encoding, MemDescType, Type
 from tt_opt.layout.tiling import shape_per_cta
-from tt_opt.passes.gpu.accesses import VECTOR_BYTES
 from tt_opt.passes.gpu.blocked import order_of, threads_of
 
-BANK_ROW_BYTES = 128  # 32 banks of four bytes.
 NVMMA_SWIZZLES = (128, 64, 32)
 
 
