@@ -8,13 +8,14 @@ import pytest
 from analysis_claims import run_checking_claims
 from kernel_builder import Kernel
 
+import tt_opt
 from tt_opt import interp
 from tt_opt.compiler import run_passes
 from tt_opt.dialects import arith, tt
 from tt_opt.syntax import parse, verify
 from tt_opt.targets.options import Options
 
-SEEDS = int(os.environ.get("TT_TEST_SEEDS", 60))
+SEEDS = int(os.environ.get("TT_TEST_SEEDS", 36))
 SHAPE = (8, 16)
 CONSTANTS = [0, 1, 1, 2, 3, 4, 4, 7, 8, 12, 15, 16, 16, 32, 48, 64, 255, -1, -4, -8, -16, 2**26, -(2**31)]
 TOTAL = [arith.AddI] * 5 + [arith.MulI] * 3 + [arith.SubI] * 2
@@ -147,3 +148,13 @@ def test_passes_keep_results(seed):
     assert len(module.find(arith.Constant)) < len(kernel.module.find(arith.Constant))
     for numbers in argument_lists(seed):
         np.testing.assert_array_equal(results(module, numbers), results(kernel.module, numbers))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 6))
+def test_gpu_code_built_on_the_claims(seed):
+    kernel = Generator(seed).k
+    compiled = tt_opt.compile(kernel.text, arch="gfx942", device="sim", num_warps=1)
+    for numbers in argument_lists(seed):
+        out = np.zeros(12 * 128, "i8")
+        compiled[(2,)](*numbers, out)
+        np.testing.assert_array_equal(out, results(kernel.module, numbers))

@@ -64,6 +64,7 @@ _FLOAT: dict[type[Op], Callable[..., float]] = {
     arith.MulF: operator.mul,
     arith.DivF: operator.truediv,
     tt.PreciseDivF: operator.truediv,
+    tt.ApproxDivF: operator.truediv,
     arith.RemF: math.fmod,
     arith.NegF: operator.neg,
     arith.MinimumF: _ordered(min, prefer_nan=True),
