@@ -17,7 +17,8 @@ _PRODUCER_REGISTERS, _FEWEST_REGISTERS = 40, 24
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
 _SQUEEZED_REGISTERS = 32  # How much of that ptxas can do without.
 _INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
-_LONG_EPILOGUE = 96  # Registers of results, summed over the ops that follow the loop.
+_LONG_EPILOGUE = 96  # From here on a second team pays.
+_HUGE_EPILOGUE = 800  # Each team has its own copy, and two of these overflow the instruction cache.
 _RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MOST_CTAS = 3
 
@@ -54,10 +55,12 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     needed = max(map(registers_needed, plan.loops))
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
-    is_product = all(map(_only_sums, dots))
+    is_sum = all(map(_only_sums, dots))
+    epilogue = _epilogue_size(plan.loops[0])
+    is_product = is_sum and not any(dot.a.type.is_tensor for dot in dots) and epilogue < _HUGE_EPILOGUE
     choices = [(ctas, 1) for ctas in range(1 if is_product else _MOST_CTAS, 0, -1)]
-    if is_product and allow_teams and _has_simple_programs(plan) and _has_long_epilogue(plan.loops[0]):
-        choices.insert(0, (1, 2))
+    if is_sum and allow_teams and _has_simple_programs(plan) and epilogue >= _LONG_EPILOGUE:
+        choices.insert(-1, (1, 2))
     if wanted := hint(plan.loops[0].enclosing(tt.Func) or plan.loops[0], "occupancy"):
         choices = [choice for choice in choices if choice[0] == wanted] + [(ctas, 1) for ctas in range(wanted, 0, -1)]
     for ctas, teams in choices:
@@ -81,15 +84,13 @@ def _instruction_registers(dot: ttng.WarpGroupDot) -> int:
 
 
 def _only_sums(dot: ttng.WarpGroupDot) -> bool:
-    is_carried_on = all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for user in dot.result.users)
-    return is_carried_on and not dot.a.type.is_tensor
+    return all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for user in dot.result.users)
 
 
-def _has_long_epilogue(loop: scf.For) -> bool:
-    results = [value for op in consumers(loop) for value in op.results]
-    return (
-        sum(registers_of(value.type) for value in (*loop.results, *results) if value.type.is_tensor) >= _LONG_EPILOGUE
-    )
+def _epilogue_size(loop: scf.For) -> int:
+    """Registers of results, summed over the loop and the ops that follow from it."""
+    values = [value for op in (loop, *consumers(loop)) for value in op.results]
+    return sum(registers_of(value.type) for value in values if value.type.is_tensor)
 
 
 def _has_simple_programs(plan: Plan) -> bool:

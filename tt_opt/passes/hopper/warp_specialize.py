@@ -31,6 +31,7 @@ from tt_opt.targets.options import Options
 
 _WARP_GROUP = 4
 _MOST_SLOTS = 12
+_SMALL_PIECE_BYTES = 16384
 
 
 class Ring(NamedTuple):
@@ -122,7 +123,7 @@ def _gather_work(kernel: tt.Func) -> list[Op]:
 def _deepened(plan: Plan, share: Share) -> list[Channel]:
     """Memory that would lie idle hides more latency. The stages that were asked for are only the least.
 
-    First a tile that stays for a whole program gets a slot for the next program's, and the stores a second piece.
+    First a tile that stays for a whole program gets a slot for the next program's, and the stores a second small piece.
     """
     channels, spare_bytes = [], share.spare_bytes
     for channel in plan.channels:
@@ -132,9 +133,9 @@ def _deepened(plan: Plan, share: Share) -> list[Channel]:
         channels.append(channel)
     in_loops = [channel for channel in plan.channels if channel.depth > 1]
     stage_bytes = sum(channel.bytes // channel.depth for channel in in_loops)
-    more = max(
-        0, min((spare_bytes - plan.staging_bytes * (share.teams == 1)) // stage_bytes, _MOST_SLOTS - in_loops[0].depth)
-    )
+    if share.teams == 1 and plan.staging_bytes <= _SMALL_PIECE_BYTES:
+        spare_bytes -= plan.staging_bytes
+    more = max(0, min(spare_bytes // stage_bytes, _MOST_SLOTS - in_loops[0].depth))
     return [new._replace(depth=new.depth + more) if old.depth > 1 else new for new, old in zip(channels, plan.channels)]
 
 

@@ -139,7 +139,7 @@ def _may_cross_trips(flight: Flight, loop: scf.For) -> bool:
     dot = flight.dot
     if any(loop.contains(buffer_of(view)) for view in flight.buffers):
         return False
-    if any(not _may_delay(release) for release in flight.releases):
+    if any(not may_delay(release) for release in flight.releases):
         return False
     if dot.a.type.is_tensor and loop.contains(dot.a):
         # The next trip rewrites these registers, which is safe only once it has waited for a younger dot.
@@ -150,9 +150,9 @@ def _may_cross_trips(flight: Flight, loop: scf.For) -> bool:
     return _is_chained(dot.result) or (len(yields) == 1 and loop.body.terminator not in loop.carried[yields[0]].users)
 
 
-def _may_delay(release: ttng.ArriveBarrier) -> bool:
+def may_delay(release: ttng.ArriveBarrier) -> bool:
     """The next trip waits for its own slot first, so the ring needs another."""
-    return release.attrs[RELEASE] > 0 and not release.pred and isinstance(release.barrier.op, ttg.MemDescIndex)
+    return release.attrs.get(RELEASE, 0) > 0 and not release.pred and isinstance(release.barrier.op, ttg.MemDescIndex)
 
 
 def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
@@ -181,17 +181,25 @@ def _land_in_next_trip(flying: list[Flight], loop: scf.For) -> None:
     else:
         b = Builder.before(end)
         _wait(b, unread or arguments, [], pendings=0)
+    finish_after(loop, indices, [release for flight in flying for release in flight.releases], b)
+
+
+def finish_after(loop: scf.For, indices: list[int], releases: list[ttng.ArriveBarrier], landed: Builder) -> None:
+    """Wait after the loop for the results at `indices`. Each release moves there, and to `landed` in the next trip."""
     # ptxas serialises all dots if the initial accumulator meets one in flight, so the paths join after the wait.
     skip_if_empty(loop)
-    after = Builder.after(loop).located_at(flying[-1].dot)
+    after = Builder.after(loop)
     _wait(after, [loop.results[index] for index in indices], [], pendings=0)
-    if releases := [release for flight in flying for release in flight.releases]:
+    if releases:
         started = _delayed(loop, arith.constant(Builder.before(loop), 1, i1))
         for release in releases:
             view = release.barrier.op
             assert isinstance(view, ttg.MemDescIndex)
             previous = _delayed(loop, view.index)
-            for builder, index, condition in ((b, previous, started), (after, loop.results[previous.index - 1], None)):
+            for builder, index, condition in (
+                (landed, previous, started),
+                (after, loop.results[previous.index - 1], None),
+            ):
                 barrier = rings.slot_at(builder, view.src, index)
                 builder.create(ttng.ArriveBarrier, barrier, condition).attrs |= release.attrs
             release.erase()
