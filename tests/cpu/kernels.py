@@ -23,6 +23,7 @@ def rearrange_in_place(x, y, N: tl.constexpr):
     square = i[:, None] * N + i[None, :]
     tl.store(y + square, tl.trans(tl.load(x + square)))
     tl.store(y + i, tl.load(x + N - 1 - i))
+    tl.store(y + 3 * N + i % 3, tl.load(y + 3 * N + i % 3) + 1)
     old = tl.load(x + N + i)
     tl.store(y + N + i, 0)
     tl.store(y + (old & (N - 1)) * 0 + 2 * N + i, old, old > tl.load(x + 2 * N + (i ^ 1)))
@@ -35,6 +36,23 @@ def wrapped(x, out, start, period, limit, BLOCK: tl.constexpr, PERIOD: tl.conste
     tl.store(out, tl.load(x + 512 + i % period + 7 * (i // period % 8), i < limit, -1))
     tl.store(out + BLOCK, tl.load(x + 512 + i % PERIOD - i // PERIOD % 4, (i >= limit - 70) & (2 * i <= limit), -2))
     tl.store(out + 2 * BLOCK, tl.where(i.to(tl.uint32) < limit.to(tl.uint32), 1, 0) + tl.where(limit - i > 3, 2, 0))
+    tl.store(out + 3 * BLOCK, tl.where(period > 1, i, 4))
+
+
+@triton.jit
+def row_statistics(x, out, n, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    """The first three may be reduced inside the loop. The last starts at 1, and the one before it is read there."""
+    rows, zeros = tl.arange(0, ROWS), tl.zeros((ROWS, BLOCK), tl.int32)
+    total, masked, highest, read, biased = zeros, zeros, zeros - 5, zeros, zeros + 1
+    for start in range(0, n, BLOCK):
+        i = start + tl.arange(0, BLOCK)[None, :]
+        value = tl.load(x + rows[:, None] * n + i, i < n, -9)
+        total += value + read
+        masked = tl.where(i < n, masked + value, masked)
+        highest, read, biased = tl.maximum(highest, value), read + value, biased + value
+    results = tl.sum(total, 1), tl.sum(masked, 1), tl.max(highest, 1), tl.sum(read, 1), tl.sum(biased, 1)
+    for which in tl.static_range(5):
+        tl.store(out + which * ROWS + rows, results[which])
 
 
 @triton.jit

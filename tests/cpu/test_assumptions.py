@@ -66,6 +66,15 @@ def test_masks_and_wraps_at_every_boundary(constant_period):
     agree("wrapped", f"*i32,*i32,i32,i32,i32,128,{constant_period}", launches)
 
 
+def test_reducing_inside_the_loop():
+    launches = [(RNG.integers(-99, 9, 2000, np.int32), lambda m, n=n: [m[20:], m[:20], n]) for n in (0, 1, 128, 333)]
+    agree("row_statistics", "*i32,*i32,i32,4,128", launches)
+    module = tt_opt.parse(ttir("row_statistics", "*i32,*i32,i32,4,128"), "kernel")
+    tt_opt.run_passes(module, ["convert-reduction-op"], quiet=True)
+    (loop,) = (op for op in module.walk() if op.name == "scf.for")
+    assert sorted(result.type.rank for result in loop.results) == [1, 1, 1, 2, 2]
+
+
 def test_dividing_a_row_by_one_number_rounds_as_a_division_does():
     special = [0, -0.0, np.inf, -np.inf, np.nan, 3e38, 1e-20, 1, 3, -7]
     x, divisors = (

@@ -200,7 +200,7 @@ def test_gdb_stops_at_a_line_of_the_kernel(tmp_path):
     assert f"kernels.py:{line}" in output.partition("Breakpoint 1, ")[2] + output.partition("hit Breakpoint")[2]
 
 
-@pytest.mark.parametrize(("programs", "backwards"), [(300, 0), (4, 1)])
+@pytest.mark.parametrize(("programs", "backwards"), [(300, 0), (4, 1), (20, 1)])
 def test_programs_wait_for_each_other(programs, backwards, monkeypatch):
     monkeypatch.setenv("TT_NUM_THREADS", "4")
     flags = np.zeros(programs + 1, np.int32)

@@ -7,6 +7,7 @@ from tt_opt.dialects import arith, cf, scf, tt, ttc
 from tt_opt.ir.core import Block, Op, Region
 from tt_opt.ir.types import Type
 
+_PAUSES_PER_YIELD, _PAUSES_PER_RESCUE = 1 << 7, 1 << 17
 FAILED_FIELD = 6  # Of the context, after the ids and the grid.
 
 
@@ -164,11 +165,17 @@ def _print(e: Emitter, op: ttc.Print) -> None:
 
 @emits(ttc.Pause)
 def _pause(e: Emitter, op: ttc.Pause) -> None:
-    """The program that is waited for may need this very core."""
-    e.code.do(pause_instruction(e.target.triple))
-    slot = e.stack_slot("i8")
-    e.code.lines.insert(2, f"  store i8 0, ptr {slot}")
-    count = e.code.value(f"add i8 {e.code.value(f'load i8, ptr {slot}')}, 1")
-    e.code.do(f"store i8 {count}, ptr {slot}")
-    with e.code.only_if(e.code.value(f"icmp eq i8 {count}, 0")):
-        e.code.call("i32", e.unit.c_function("sched_yield", "i32"))
+    """The program that is waited for may need this very core, or may not have been started."""
+    code, slot = e.code, e.stack_slot("i32")
+    code.do(pause_instruction(e.target.triple))
+    code.lines.insert(2, f"  store i32 0, ptr {slot}")
+    count = code.value(f"add i32 {code.value(f'load i32, ptr {slot}')}, 1")
+    code.do(f"store i32 {count}, ptr {slot}")
+
+    def every(pauses: int) -> str:
+        return code.value(f"icmp eq i32 {code.value(f'and i32 {count}, {pauses - 1}')}, 0")
+
+    with code.only_if(every(_PAUSES_PER_YIELD)):
+        code.call("i32", e.unit.c_function("sched_yield", "i32"))
+        with code.only_if(every(_PAUSES_PER_RESCUE)):
+            e.rescue()

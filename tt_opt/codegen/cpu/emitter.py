@@ -32,7 +32,6 @@ def emits(*kinds: type[Op]) -> Callable[[RuleT], RuleT]:
     return register
 
 
-@cache
 def _rule_for(kind: type[Op]) -> Callable[..., Any]:
     return next(_RULES[base] for base in kind.__mro__ if base in _RULES)
 
@@ -103,6 +102,7 @@ class Emitter:
         self.labels: dict[Block, Label] = {}
         self.leave: Callable[[list[Typed]], None] = lambda results: None
         self.fail: Callable[[], None] = lambda: None
+        self.rescue: Callable[[], object] = lambda: None  # Has the pool start a program that has no thread yet.
         self._slots = 0
 
     def __getitem__(self, value: Value) -> str:

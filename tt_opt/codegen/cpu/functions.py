@@ -16,8 +16,8 @@ from tt_opt.passes.cpu.work import WORK
 LAUNCH_PREFIX = "tt_opt_launch_"
 
 # The pool's job, and then the address of the arguments: eight bytes for each size of the grid and each parameter.
-_JOB = "{ ptr, i64, i64, i32, i32, i32, i32, ptr }"
-_THREADS_FIELD, _ARGUMENTS_FIELD = 5, 7
+_JOB = "{ ptr, i64, i64, i32, i32, i32, i32, ptr, ptr }"
+_THREADS_FIELD, _RESCUE_FIELD, _ARGUMENTS_FIELD = 5, 7, 8
 _WORK_PER_THREAD = 4096  # Instructions that make it worth involving one more.
 
 
@@ -33,7 +33,7 @@ def called_function(unit: Unit, function: tt.Func, frame: Frame) -> str:
     e, type = Emitter(unit, frame), result_type(list(function.function_type.results))
     debug, code = unit.lines.start_function(function.sym_name, function), e.code
     e.context = "%context"
-    if function.find(tt.GridQuery) or function.find(tt.Assert):
+    if any(isinstance(op, tt.GridQuery | tt.Assert) for op in function.walk()):
         fields = [_field(code, "i32", "[7 x i32]", e.context, index) for index in range(6)]
         e.ids, e.grid = fields[:3], fields[3:]
 
@@ -80,6 +80,7 @@ def programs_function(unit: Unit, kernel: tt.Func, frame: Frame, caches: dict[Op
         e.context = e.stack_slot("[7 x i32]")
         for index, value in enumerate([*e.ids, *e.grid, "0"]):
             code.do(f"store i32 {value}, ptr {code.pure(f'getelementptr i32, ptr {e.context}, i32 {index}')}")
+    e.rescue = lambda: code.call("void", _field(code, "ptr", _JOB, "%job", _RESCUE_FIELD), ("ptr", "%job"))
     e.leave = lambda results: code.jump(following)
     e.fail = lambda: code.do(f"ret i32 {statuses.ASSERTION_FAILED}")
     emit_region(e, kernel.region, parameters)
@@ -166,6 +167,7 @@ def launch_function(unit: Unit, kernel: tt.Func, arena_bytes: int, caches: list[
         f"i32 {int(waits)}",
         "i32 0",
         "i32 0",
+        "ptr null",
         "ptr %arguments",
     ]
     for index, value in enumerate(fields):

@@ -10,7 +10,7 @@ from tt_opt.codegen.cpu.arena import bytes_of
 from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
 from tt_opt.codegen.llvm.spelling import overload
 from tt_opt.dialects import tt, ttc
-from tt_opt.ir.core import Op
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import Type, pointee
 from tt_opt.passes.cpu.lanes import MAYBE_CONTIGUOUS
 
@@ -116,12 +116,22 @@ class _Access:
             lambda lane: e.code.value(f"load ptr, ptr {e.code.pure(f'getelementptr ptr, ptr {slot}, i64 {lane}')}")
         )
 
-    def probably_contiguous(self, pointers: str) -> str:
-        code, type = self.e.code, vector_of(self.lanes, "ptr")
-        first = code.pure(f"extractelement {type} {pointers}, i32 0")
-        steps = f"<{self.lanes} x i32> <{', '.join(f'i32 {lane}' for lane in range(self.lanes))}>"
-        expected = code.pure(f"getelementptr {in_memory(self.type.element)}, ptr {first}, {steps}")
-        is_run = _all(self.e, self.lanes, code.pure(f"icmp eq {type} {pointers}, {expected}"))
+    def probably_contiguous(self, addresses: Value) -> str:
+        code, pointers, sum = self.e.code, self.e[addresses], addresses.defined_by(tt.AddPtr)
+        first = code.pure(f"extractelement {vector_of(self.lanes, 'ptr')} {pointers}, i32 0")
+        # Offsets from one base are narrower than addresses, and so cheaper to compare.
+        has_one_base = sum and isinstance(sum.ptr.op, tt.Splat) and sum.offset.type.element.bits >= 32
+        type, compared = self.e.typed(sum.offset if sum and has_one_base else addresses)
+        lead = self.e.shuffle(type, compared, "poison", [0] * self.lanes)
+        element = "i64" if compared == pointers else type.split()[-1].rstrip(">")
+        steps = f"<{', '.join(f'{element} {lane}' for lane in range(self.lanes))}>"
+        if compared == pointers:
+            expected = code.pure(
+                f"getelementptr {in_memory(self.type.element)}, {type} {lead}, <{self.lanes} x i64> {steps}"
+            )
+        else:
+            expected = code.pure(f"add {type} {lead}, {steps}")
+        is_run = _all(self.e, self.lanes, code.pure(f"icmp eq {type} {compared}, {expected}"))
         return _either(self.e, is_run, self.result, lambda: self.contiguous(first), lambda: self.scattered(pointers))
 
     def _lane_by_lane(self, address: Callable[[str], str]) -> str:
@@ -154,12 +164,12 @@ def _access_vector(access: _Access, op: Op) -> str:
     pointer = op.operands[0]
     if not pointer.type.is_tensor:
         return access.contiguous(access.e[pointer])
-    return (access.probably_contiguous if MAYBE_CONTIGUOUS in op.attrs else access.scattered)(access.e[pointer])
+    return access.probably_contiguous(pointer) if MAYBE_CONTIGUOUS in op.attrs else access.scattered(access.e[pointer])
 
 
 @emits(tt.Load, ttc.Load)
 def _load(e: Emitter, op: tt.Load | ttc.Load) -> str:
-    type, mask = op.result.type, op.mask and e[op.mask]
+    type, mask = op.result.type, e[op.mask] if op.mask else None
     other = _stored(e, type, e[op.other]) if op.other else "zeroinitializer"
 
     def scalar() -> str:
@@ -175,7 +185,7 @@ def _load(e: Emitter, op: tt.Load | ttc.Load) -> str:
 
 @emits(tt.Store, ttc.Store)
 def _store(e: Emitter, op: tt.Store | ttc.Store) -> None:
-    type, mask = op.value.type, op.mask and e[op.mask]
+    type, mask = op.value.type, e[op.mask] if op.mask else None
     value = _stored(e, type, e[op.value])
     if isinstance(op, ttc.Store) and op.streams and e.target.is_x86:
         access = _Access(e, type, value, None, is_load=False)

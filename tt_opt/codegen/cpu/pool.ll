@@ -7,11 +7,12 @@
 ; slow to wake delays nobody. Workers spin for a fraction of a millisecond after a launch, then sleep.
 
 ; run(job, arena, first program, end, whether it is this thread's first call in the launch) returns a status.
-%Job = type { ptr, i64, i64, i32, i32, i32, i32 }  ; run, programs, arena bytes, most threads, in order, threads, status
+%Job = type { ptr, i64, i64, i32, i32, i32, i32, ptr }
+; run, programs, arena bytes, most threads, in order, threads, status, rescue
 %Thread = type { i32, i32, i64, i64, i64, ptr, i64, i64, [72 x i8] }
 ; state (0 idle, 1 offered, 2 working, 3 told to exit), asleep, next program, end, chunk, arena, its bytes, pthread
-%Pool = type { [64 x i8], ptr, i32, i32, i32, [44 x i8], [128 x i8], ptr }
-; mutex, job, workers, cores, number of wake-ups, padding, affinity mask, threads
+%Pool = type { [64 x i8], ptr, i32, i32, i32, i32, [128 x i8], ptr }
+; mutex, job, workers, cores, number of wake-ups, rescuers, affinity mask, threads
 
 @pool = internal global %Pool zeroinitializer, align 64
 @is_registered = internal global i1 false
@@ -54,6 +55,8 @@ no_memory:
 choose:
   %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
   store ptr %job, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
+  %rescue.p = getelementptr %Job, ptr %job, i64 0, i32 7
+  store ptr @rescue, ptr %rescue.p
   %is_small = icmp ult i32 %most, 2
   br i1 %is_small, label %share, label %hire
 hire:
@@ -65,8 +68,9 @@ share:
   %count = zext i32 %count32 to i64
   call void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count)
   call void @offer(ptr %threads, i64 %count)
-  call void @work(ptr %job, ptr %threads, i64 0)
+  call void @work(ptr %job, ptr %threads, ptr %threads, i64 0)
   call void @collect(ptr %threads, i64 %count)
+  call void @join_rescuers(ptr %threads)
   br label %done
 done:
   call i32 @pthread_mutex_unlock(ptr @pool)
@@ -99,7 +103,7 @@ make:
 
 ; In the child of a fork: the workers are gone, and one of the parent's threads may have held the mutex.
 define internal void @forget() nounwind {
-  call void @llvm.memset.p0.i64(ptr @pool, i8 0, i64 264, i1 false)
+  call void @llvm.memset.p0.i64(ptr @pool, i8 0, i64 224, i1 false)
   ret void
 }
 
@@ -321,7 +325,7 @@ take:
   br i1 %is_taken, label %work, label %look
 work:
   %job = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
-  call void @work(ptr %job, ptr %threads, i64 %index)
+  call void @work(ptr %job, ptr %threads, ptr %self, i64 %index)
   store atomic i32 0, ptr %self release, align 4
   br label %look
 idle:
@@ -349,7 +353,7 @@ exit:
 }
 
 ; Runs programs from the thread's own range, then from each other one, until none is left or one has failed.
-define internal void @work(ptr %job, ptr %threads, i64 %index) nounwind {
+define internal void @work(ptr %job, ptr %threads, ptr %self, i64 %index) nounwind {
 entry:
   %run = load ptr, ptr %job
   %bytes.p = getelementptr %Job, ptr %job, i64 0, i32 2
@@ -358,7 +362,6 @@ entry:
   %count32 = load i32, ptr %count.p
   %count = zext i32 %count32 to i64
   %status.p = getelementptr %Job, ptr %job, i64 0, i32 6
-  %self = getelementptr %Thread, ptr %threads, i64 %index
   %arena = call ptr @arena(ptr %self, i64 %bytes)
   %has_arena = icmp ne ptr %arena, null
   br i1 %has_arena, label %look, label %failed
@@ -401,6 +404,89 @@ done:
   ret void
 }
 
+; Called by a program that has waited for milliseconds. If others have yet to start, it may be waiting for one of them, as
+; at a barrier across the grid. They get one more thread, for this launch only, from the second part of the table.
+define internal void @rescue(ptr %job) nounwind {
+entry:
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  %rescuers.p = getelementptr %Pool, ptr @pool, i64 0, i32 5
+  %next.p = getelementptr %Thread, ptr %threads, i64 0, i32 2
+  %next = load atomic i64, ptr %next.p monotonic, align 8
+  %programs.p = getelementptr %Job, ptr %job, i64 0, i32 1
+  %programs = load i64, ptr %programs.p
+  %some_are_left = icmp ult i64 %next, %programs
+  %rescuers = load atomic i32, ptr %rescuers.p monotonic, align 4
+  %has_room = icmp ult i32 %rescuers, $most_rescuers
+  %may_help = and i1 %some_are_left, %has_room
+  br i1 %may_help, label %claim, label %done
+claim:
+  %more = add i32 %rescuers, 1
+  %exchange = cmpxchg ptr %rescuers.p, i32 %rescuers, i32 %more acq_rel monotonic
+  %is_claimed = extractvalue { i32, i1 } %exchange, 1
+  br i1 %is_claimed, label %start, label %done
+start:
+  %index = add i32 %rescuers, $most_threads
+  %thread = getelementptr %Thread, ptr %threads, i32 %index
+  %handle = getelementptr %Thread, ptr %thread, i64 0, i32 7
+  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @help, ptr %thread)
+  store i32 %error, ptr %thread
+  br label %done
+done:
+  ret void
+}
+
+define internal ptr @help(ptr %self) nounwind {
+  %job = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
+  %threads = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 7)
+  call void @work(ptr %job, ptr %threads, ptr %self, i64 0)
+  call void @release(ptr %self)
+  ret ptr null
+}
+
+; In order, because a rescuer is started by a thread that comes before it.
+define internal void @join_rescuers(ptr %threads) nounwind {
+entry:
+  %rescuers.p = getelementptr %Pool, ptr @pool, i64 0, i32 5
+  br label %each
+each:
+  %i = phi i32 [0, %entry], [%next, %look], [%next, %join]
+  %next = add i32 %i, 1
+  %rescuers = load atomic i32, ptr %rescuers.p acquire, align 4
+  %more = icmp ult i32 %i, %rescuers
+  br i1 %more, label %look, label %done
+look:
+  %index = add i32 %i, $most_threads
+  %thread = getelementptr %Thread, ptr %threads, i32 %index
+  %error = load i32, ptr %thread
+  %has_started = icmp eq i32 %error, 0
+  br i1 %has_started, label %join, label %each
+join:
+  %handle.p = getelementptr %Thread, ptr %thread, i64 0, i32 7
+  %handle = load i64, ptr %handle.p
+  call i32 @pthread_join(i64 %handle, ptr null)
+  br label %each
+done:
+  store i32 0, ptr %rescuers.p
+  ret void
+}
+
+define internal void @release(ptr %self) nounwind {
+entry:
+  %arena.p = getelementptr %Thread, ptr %self, i64 0, i32 5
+  %size.p = getelementptr %Thread, ptr %self, i64 0, i32 6
+  %arena = load ptr, ptr %arena.p
+  %has_arena = icmp ne ptr %arena, null
+  br i1 %has_arena, label %free, label %done
+free:
+  %size = load i64, ptr %size.p
+  call i32 @munmap(ptr %arena, i64 %size)
+  store ptr null, ptr %arena.p
+  store i64 0, ptr %size.p
+  br label %done
+done:
+  ret void
+}
+
 ; The thread's scratch memory, which only grows. Pages that are never touched cost nothing.
 define internal ptr @arena(ptr %self, i64 %bytes) nounwind {
 entry:
@@ -413,7 +499,7 @@ entry:
 reuse:
   ret ptr %arena
 grow:
-  call i32 @munmap(ptr %arena, i64 %size)
+  call void @release(ptr %self)
   %below = or i64 %bytes, 2097151
   %rounded = add i64 %below, 1
   %new = call ptr @map(i64 %rounded)
@@ -462,17 +548,9 @@ stop:
   call void @dismiss(ptr %threads)
   br label %each
 each:
-  %i = phi i64 [0, %stop], [%next, %following]
-  %arena.p = getelementptr %Thread, ptr %threads, i64 %i, i32 5
-  %arena = load ptr, ptr %arena.p
-  %has_arena = icmp ne ptr %arena, null
-  br i1 %has_arena, label %free, label %following
-free:
-  %size.p = getelementptr %Thread, ptr %threads, i64 %i, i32 6
-  %size = load i64, ptr %size.p
-  call i32 @munmap(ptr %arena, i64 %size)
-  br label %following
-following:
+  %i = phi i64 [0, %stop], [%next, %each]
+  %thread = getelementptr %Thread, ptr %threads, i64 %i
+  call void @release(ptr %thread)
   %next = add i64 %i, 1
   %more = icmp ult i64 %next, $most_threads
   br i1 %more, label %each, label %freed

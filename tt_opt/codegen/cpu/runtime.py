@@ -14,7 +14,7 @@ MOST_THREADS = 256
 POOL_POINTER = "tt_opt_pool_v1"
 CHECK = "@.check_cpu"
 
-_THREAD_BYTES = 128
+_MOST_RESCUERS, _THREAD_BYTES = 1024, 128
 _SYSTEM_CALLS = {X86_64: {"futex": 202, "sched_getaffinity": 204}, AARCH64: {"futex": 98, "sched_getaffinity": 123}}
 
 # The word, as (leaf, subleaf, register), and the bit of CPUID for each feature.
@@ -65,7 +65,8 @@ def source(name: str) -> Template:
 
 @cache
 def pool_object(triple: str, baseline: str) -> bytes:
-    sizes = {"most_threads": MOST_THREADS, "table_bytes": MOST_THREADS * _THREAD_BYTES}
+    sizes = {"most_threads": MOST_THREADS, "most_rescuers": _MOST_RESCUERS}
+    sizes["table_bytes"] = (MOST_THREADS + _MOST_RESCUERS) * _THREAD_BYTES
     text = source("pool.ll").substitute(
         _SYSTEM_CALLS[triple], **sizes, pause=pause_instruction(triple), out_of_memory=statuses.OUT_OF_MEMORY
     )

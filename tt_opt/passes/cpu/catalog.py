@@ -7,8 +7,8 @@ from tt_opt.targets.options import Options
 _CONVERSIONS = (
     "convert-pointer-ops",
     "convert-dot-op",
-    "convert-control-flow-ops",
     "convert-reduction-op",
+    "convert-control-flow-ops",
     "convert-atomic-ops",
     "convert-memory-ops",
     "convert-elementwise-ops",

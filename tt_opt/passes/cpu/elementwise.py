@@ -67,7 +67,8 @@ def _reshape(b: Scalars, op: tt.Reshape, index: list[Value]) -> Value:
 
 
 def _choose(b: Scalars, op: Op, is_first: Int, index: Sequence[Int]) -> Value:
-    return b.value(b.select(is_first, *(b.extract(operand, index) for operand in op.operands)))
+    first, second = (b.extract(operand, index) for operand in op.operands)
+    return b.value(b.select(is_first, first, second))
 
 
 def _cat(b: Scalars, op: tt.Cat, index: list[Value]) -> Value:

@@ -138,7 +138,7 @@ class Vectoriser:
 
     def _keep_pattern(self, op: Op, operands: list[Lanes]) -> Lanes | None:
         type = op.result.type
-        if type.bits < 32 or type.is_float or any(lanes.value.type.is_float for lanes in operands):
+        if len(operands) > 2 or type.bits < 32 or type.is_float or any(lanes.value.type.is_float for lanes in operands):
             return None
         x, y = (lanes.offsets or (0,) * self.width for lanes in (operands[0], operands[-1]))
         first, constant = operands[0].value, folded(operands[-1].value) if operands[-1].is_uniform else None
@@ -200,7 +200,7 @@ class Vectoriser:
         b, pointer, mask = self.b, self[op.ptr], self._mask(op)
         if mask and is_number(self[mask].value, 0):
             return self[op.other] if op.other else Lanes(_zero(b, op.result.type))
-        guards = [mask, *[op.other] * bool(op.other)] if mask else []
+        guards = [value for value in (mask, op.other) if value] if mask else []
         if all(self[value].is_uniform for value in (op.ptr, *guards)):
             op.remark("one element is loaded for all lanes")
             return Lanes(b(tt.Load, pointer.value, *(self[value].value for value in guards)))
@@ -241,7 +241,7 @@ class Vectoriser:
         b, pointer, mask = self.b, self[op.ptr], self._mask(op)
         if mask and is_number(self[mask].value, 0):
             return
-        vectors, offsets = [self.vector(value) for value in (op.value, *[mask] * bool(mask)) if value], pointer.offsets
+        vectors, offsets = [self.vector(value) for value in (op.value, mask) if value], pointer.offsets
         if op in self.streams and not mask and offsets == tuple(range(self.width)):
             b.create(ttc.Store, pointer.value, vectors[0], None, self.streams[op](b, pointer.value))
             return

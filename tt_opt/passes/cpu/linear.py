@@ -106,9 +106,18 @@ class Linearizer:
         return folded(value if self.b.block is self.block else self.b.inline(self.block, self._copies, [value])[0])
 
     def form(self, value: Value) -> Linear | None:
-        if value not in self._forms:
-            is_varying = value in self.varying
-            self._forms[value] = self._derive(value) if is_varying else Linear(self.invariant(value), self.flat)
+        pending = [value]
+        while pending:  # Not by recursion: an unrolled loop makes chains of any length.
+            last = pending[-1]
+            is_composite = last in self.varying and (isinstance(last.op, _UNDERSTOOD) or only_retypes(last.op))
+            if last in self._forms:
+                pending.pop()
+            elif is_composite and last.op and (missing := [x for x in last.op.operands if x not in self._forms]):
+                pending += missing
+            else:
+                self._forms[last] = (
+                    self._derive(last) if last in self.varying else Linear(self.invariant(last), self.flat)
+                )
         return self._forms[value]
 
     def _derive(self, value: Value) -> Linear | None:

@@ -4,6 +4,7 @@ Where addresses are linear, a test at run time sends a store that overlaps a loa
 afterwards. Otherwise the store always takes that way.
 """
 
+from collections.abc import Sequence
 from math import prod
 
 from tt_opt.dialects import tt, ttc
@@ -30,34 +31,32 @@ def run(module: Module, options: Options) -> None:
 
 def _protect(nest: ttc.Nest, store: tt.Store) -> None:
     memory = memory_of(store.ptr)
-    loads = [load for load in nest.find(tt.Load) if memory_of(load.ptr) is memory and load.ptr is not store.ptr]
-    if not loads or not nest.shape:
+    rivals = [load for load in nest.find(tt.Load) if memory_of(load.ptr) is memory]
+    loads = [load for load in rivals if load.ptr is not store.ptr]
+    if not (rivals if memory is None else loads) or not nest.shape:
         return
     b = Scalars.ahead_of(nest).located_at(store)
     linear = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
-    written, *read = (linear.form(op.ptr) for op in (store, *loads))
+    written, forms = linear.form(store.ptr), [form for load in loads if (form := linear.form(load.ptr))]
+    is_known = written is not None and len(forms) == len(loads) and not any(is_number(s, 0) for s in written.slopes)
+    if is_known and not loads:  # Each element is updated on its own.
+        return
     place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
-    if written is None or None in read or place_reads or not _can_redirect(written):
+    own_slopes = {form.slopes for load, form in zip(loads, forms) if base_of(load.ptr) is base_of(store.ptr)}
+    if written is None or not is_known or place_reads or not _is_contiguous(written) or own_slopes - {written.slopes}:
         _stage(nest, store)
-        return
-    forms = [form for form in read if form]
-    if any(
-        base_of(load.ptr) is base_of(store.ptr) and form.slopes != written.slopes for load, form in zip(loads, forms)
-    ):
-        _stage(nest, store)
-        return
-    is_safe = b.all([linear.holds([written, *forms]), *(_is_harmless(linear, form, written) for form in forms)])
-    if not is_number(is_safe, 1):
-        _redirect(b, nest, store, written, is_safe)
+    else:
+        is_safe = b.all([linear.holds([written, *forms]), *(_is_harmless(linear, form, written) for form in forms)])
+        if not is_number(is_safe, 1):
+            _redirect(b, nest, store, written, is_safe)
 
 
 def _place(store: tt.Store) -> list[Value]:
     return [store.ptr, store.mask] if store.mask else [store.ptr]
 
 
-def _can_redirect(form: Linear) -> bool:
-    is_contiguous = not isinstance(form.slopes[-1], int) or form.slopes[-1] == 1
-    return is_contiguous and not any(is_number(slope, 0) for slope in form.slopes)
+def _is_contiguous(form: Linear) -> bool:
+    return not isinstance(form.slopes[-1], int) or form.slopes[-1] == 1
 
 
 def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
@@ -67,7 +66,11 @@ def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
     (low, high), (other_low, other_high) = linear.bytes(read), linear.bytes(written)
     starts = [b.value(form.start) for form in (read, written)]
     addresses = [b.emit(tt.PtrToInt, start, type=i64) for start in starts]
-    pairs = [addresses, [pointee(start.type).element_bytes for start in starts], *zip(read.slopes, written.slopes)]
+    pairs: list[Sequence[Int]] = [
+        addresses,
+        [pointee(start.type).element_bytes for start in starts],
+        *zip(read.slopes, written.slopes),
+    ]
     is_same = b.all([x is y or b.compare("eq", x, y) for x, y in pairs])
     return b.either(is_same, b.either(b.compare("sle", high, other_low), b.compare("sle", other_high, low)))
 

@@ -7,7 +7,9 @@ from tt_opt.dialects import arith, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import i32
+from tt_opt.passes.common.canonicalize import canonicalize
 from tt_opt.passes.cpu.combiners import call, is_straight, outline
+from tt_opt.passes.cpu.early_reductions import reduce_early
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import has_tiles
 from tt_opt.targets.options import Options
@@ -18,6 +20,11 @@ _LONGEST_UNROLLED_AXIS = 4
 def run(module: Module, options: Options) -> None:
     if not has_tiles(module, options):
         return
+    reductions = module.find(tt.Reduce)
+    for reduction in reductions:
+        reduce_early(reduction)
+    if reductions != module.find(tt.Reduce):
+        canonicalize(module)
     for op in module.walk():
         if convert := _CONVERSIONS.get(type(op)):
             op.replace_with(*convert(Scalars.ahead_of(op), op))
@@ -49,7 +56,7 @@ def _reduce_axis(b: Scalars, op: tt.Reduce, sources: list[Value], axis: int) -> 
 
     def total(number: int) -> Callable[[Scalars, list[Value]], Value]:
         def formula(inner: Scalars, index: list[Value]) -> Value:
-            places = [[*index[:axis], step, *index[axis:]] for step in range(shape[axis])]
+            places: list[list[Int]] = [[*index[:axis], step, *index[axis:]] for step in range(shape[axis])]
             totals, *rest = [[inner.extract(source, place) for source in sources] for place in places]
             for values in rest:
                 totals = inner.apply(op.region, [*totals, *values])

@@ -7,7 +7,6 @@ written before its last use. Where possible, the first nest that computes it sto
 import sys
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -204,7 +203,7 @@ class _Fusion:
             last = last_use[tile] = max(last_use.get(user, self.place.get(user, self.now)) for user in users if user)
             if tile is skipped or tile not in facts or not facts[tile].own_cost:
                 continue
-            written = reduce(set.union, [memory for place, memory in self.writes if self.now <= place < last], set())
+            written = {memory for place, memories in self.writes if self.now <= place < last for memory in memories}
             if facts[tile].is_costly or facts[tile].reads & written:
                 index, element = inliner.whole[tile]
                 buffer = Scalars.ahead_of(nest).located_at(tile).alloc(element.type, tile.result.type.size)

@@ -139,7 +139,10 @@ class Scalars(Builder):
         return a if power_of_two == 1 else self.bit_and(self.add(a, power_of_two - 1), -power_of_two)
 
     def dot(self, xs: Iterable[Int], ys: Iterable[Int]) -> Int:
-        return reduce(self.add, map(self.mul, xs, ys), 0)
+        total: Int = 0
+        for x, y in zip(xs, ys):
+            total = self.add(total, self.mul(x, y))
+        return total
 
     def compare(self, predicate: str, a: Int, b: Int) -> Int:
         return self._binary(arith.CmpI, _COMPARISONS[predicate], a, b, predicate=predicate)
@@ -237,7 +240,7 @@ class Scalars(Builder):
         op = self.create(scf.If, self.value(condition, i1), types=types)
         return self.enter(op.then_region, (), scf.Yield), self.enter(op.else_region, (), scf.Yield)
 
-    def nest(self, shape: Sequence[int], **flags: bool | None) -> Body:
+    def nest(self, shape: Sequence[int], **flags: Any) -> Body:
         return self.enter(self.create(ttc.Nest, shape=tuple(shape), **flags).region, [i32] * len(shape))
 
     def generate(self, type: Type, element: Callable[[Scalars, list[Value]], Value]) -> Value:

@@ -49,7 +49,8 @@ def _call(b: Scalars, op: ttc.Ukernel, symbol: str, arguments: list[Value], *res
 
 def _call_onednn(b: Scalars, op: ttc.Ukernel) -> None:
     """The programs already keep every core busy, so oneDNN must not start threads of its own."""
-    m, n, k, stride = (b.value(b.resize(size, i64), i64) for size in (*op.shape, op.depth, op.a_stride))
+    m, n = (b.value(size, i64) for size in op.shape)
+    k, stride = (b.value(b.resize(size, i64), i64) for size in (op.depth, op.a_stride))
     plain, one = b.value(ord("N")), b.value(1, f32)
     uses_openmp = libraries.exports("onednn", "omp_set_num_threads")
     if uses_openmp:

@@ -5,6 +5,7 @@ from math import prod
 from tt_opt.dialects import arith, math, scf, tt, ttc
 from tt_opt.ir.core import Block, Op
 from tt_opt.passes.common.simplify_control import trip_count
+from tt_opt.passes.cpu.linear import dependences
 
 WORK = "ttc.work"  # On a kernel, in instructions. Absent if only a launch can tell.
 
@@ -35,7 +36,11 @@ def _work(block: Block, lanes: int) -> int:
     for op in block:
         inside = sum(_work(region.block, lanes) for region in op.regions if region.blocks)
         if isinstance(op, ttc.Nest):
-            total += 0 if op.cold else prod(op.shape) * sum(map(weight, op.body)) // lanes
+            sources = dependences(op.body)
+            varying = [
+                x for x in op.body if any(sources.get(value, set()) & {*op.indices[-1:]} for value in x.operands)
+            ]
+            total += 0 if op.cold else prod(op.shape) * sum(map(weight, varying)) // lanes
         elif isinstance(op, scf.For):
             total += inside * (_MOST if (trips := trip_count(op)) is None else trips)
         else:
