@@ -113,6 +113,17 @@ def two_products(a, b, c, K, B: tl.constexpr):
 
 
 @triton.jit
+def mixed_sum(a, b, c, K, B: tl.constexpr):
+    """Two dots onto one sum, of which only the second may stay in flight: the first has A in registers."""
+    i = tl.arange(0, B)
+    total = tl.zeros((B, B), tl.float32)
+    for start in range(0, K, B):
+        x, y = tl.load(a + i[:, None] * K + (start + i)[None, :]), tl.load(b + (start + i)[:, None] * B + i[None, :])
+        total = tl.dot(x, y, tl.dot(x + x, y, total))
+    tl.store(c + i[:, None] * B + i[None, :], total)
+
+
+@triton.jit
 def paged_matmul(a, b, pages, c, count, B: tl.constexpr):
     """Where each tile of B lies is itself loaded."""
     i = tl.arange(0, B)

@@ -47,6 +47,13 @@ def test_one_tile_feeds_two_dots(way):
         built.check((1,), [a, b, poisoned(64, 64, dtype=np.float32), 64 * trips], 2, want)
 
 
+@pytest.mark.parametrize("way", ["cp.async", "producer"])
+def test_only_the_last_of_two_chained_sums_stays_in_flight(way):
+    built = build(ttir(kernels.mixed_sum, "*fp16:16 *fp16:16 *fp32:16 i32:16", B=64), way, 3)
+    a, b = integers(64, 256), integers(256, 64)
+    built.check((1,), [a, b, poisoned(64, 64, dtype=np.float32), 256], 2, 3 * product(a, b))
+
+
 @pytest.mark.parametrize("way", ["mma.sync", "cp.async", "lds"])
 def test_indirect_loads_read_no_page_past_the_last(way):
     built = build(ttir(kernels.paged_matmul, "*fp16:16 *fp16:16 *i32:16 *fp32:16 i32", B=64), way, 3)

@@ -118,7 +118,7 @@ def _land(flying: list[Flight], needed: list[Flight], before: Op) -> None:
     landing, flying[:] = flying[:count], flying[count:]
     results = [f.dot.result for f in landing if not _is_chained(f.dot.result)]
     b = Builder.before(before).located_at(landing[-1].dot)
-    _wait(b, results or [flying[-1].dot.result], [view for f in landing for view in f.buffers], len(flying))
+    _wait(b, results, [view for f in landing for view in f.buffers], len(flying))
     for release in [release for flight in landing for release in flight.releases]:
         release.move_before(before)
 
