@@ -102,7 +102,7 @@ def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
     in_place = {v.op for t in transfers for load, slot in zip(t.loads, t.slots) for v in in_place_buffers(load, slot)}
     others = [op for op in ops if op not in in_place and op not in loads]
     staging = least_staging_bytes(kernel, target_of(kernel).has_wgmma and "store-in-pieces" not in options.disable)
-    plan = Plan(loops, _channels(transfers, loops, stages, ops), producer, _other_bytes(others, loops, stages), staging)
+    plan = Plan(loops, _channels(transfers, loops, stages, ops), producer, _other_bytes(others, options), staging)
     limit = target_of(kernel).shared_bytes
     if plan.least_bytes - staging <= limit < plan.least_bytes and stages > 2:
         plan = plan._replace(channels=_channels(transfers, loops, stages - 1, ops))
@@ -212,14 +212,18 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
     return [Channel(ring, stages if repeats else 1) for ring, repeats in zip(shared, in_loop)]
 
 
-def _other_bytes(ops: list[Op], loops: list[scf.For], stages: int) -> int:
-    total = _BARRIER_BYTES
+def _other_bytes(ops: list[Op], options: Options) -> int:
+    """Rather too much: the loads that stay with the consumers may get rings of their own."""
+    total, pipelined = _BARRIER_BYTES, innermost_loops(ops[0])
     for op in ops:
-        type = op.result.type if op.results else None
-        if type and isinstance(op, (ttg.LocalAlloc, *DESCRIPTOR_LOADS)):
+        type, loop = op.result.type if op.results else None, op.parent_op
+        stages = stages_of(loop, options) if loop in pipelined else 0
+        if type and isinstance(op, ttg.LocalAlloc):
             total += type.size * type.element_bytes
-        elif type and isinstance(op, tt.Load) and not fits_in_registers(type) and any(x.contains(op) for x in loops):
+        elif type and isinstance(op, DESCRIPTOR_LOADS):
+            total += max(stages, 1) * type.size * type.element_bytes
+        elif type and isinstance(op, tt.Load) and not fits_in_registers(type):
             total += stages * type.size * type.element_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
-    gpu = target_of(loops[0])
+    gpu = target_of(ops[0])
     return total + max(scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in ops if op not in stored)

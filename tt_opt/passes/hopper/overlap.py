@@ -52,7 +52,7 @@ def _start_independent_dots_together(loop: scf.For) -> None:
     dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
     if len(dots) < 3 or any(effect.kind not in (READ, ALLOCATE) for effect in loop.effects()):
         return
-    last = dots[0]
+    last: Op = dots[0]
     for dot in dots[1:]:
         sources = producers(loop, dot.operands, across_trips=False)
         if not dot.a.type.is_tensor and not loop.contains(dot.c) and not any(op in sources for op in dots):

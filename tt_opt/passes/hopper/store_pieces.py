@@ -45,7 +45,7 @@ def run(module: Module, options: Options) -> None:
 
 
 def least_staging_bytes(kernel: Op, in_pieces: bool) -> int:
-    stores = [op for op in kernel.walk() if isinstance(op, DESCRIPTOR_STORES)]
+    stores: list[Op] = [op for op in kernel.walk() if isinstance(op, DESCRIPTOR_STORES)]
     sizes = {op: rings.tile_bytes(_narrowest(op) if in_pieces and _is_stageable(op) else _whole(op)) for op in stores}
     return sum(max(sizes[store] for store in kind) for kind in _by_kind(stores))
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
@@ -11,9 +10,9 @@ from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import first_dot_after, in_order, producers, readers_of
 from tt_opt.passes.loops.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, PlacingBuilder, place_of
 from tt_opt.passes.loops.transport import (
+    COPY_WIDTH,
     LOADS,
     Transport,
-    copy_width,
     fills_with_zeros,
     in_place_buffers,
     slot_type,
@@ -36,7 +35,7 @@ class Handover(NamedTuple):
     dot: Op | None
 
 
-def make_loads_async(loop: scf.For, axis: AxisAnalysis) -> list[Value]:
+def make_loads_async(loop: scf.For) -> list[Value]:
     """Returns the rings with a spare slot: a copy into those disturbs no reader of the same trip."""
     last_stage = loop.attrs[LAST_STAGE]
     early = [op for op in loop.body if place_of(op, last_stage).stage < last_stage]
@@ -45,7 +44,7 @@ def make_loads_async(loop: scf.For, axis: AxisAnalysis) -> list[Value]:
     for load in early:
         if not isinstance(load, LOADS) or not load.result.users:
             continue
-        transport, place = transport_of(load, axis), place_of(load, last_stage)
+        transport, place = transport_of(load), place_of(load, last_stage)
         if transport is Transport.REGISTERS or (load in needed_early and isinstance(load, tt.Load)):
             load.remark("this load runs ahead of its use, in registers")
             continue
@@ -60,7 +59,7 @@ def make_loads_async(loop: scf.For, axis: AxisAnalysis) -> list[Value]:
         after.create(ttg.AsyncWait, num=0)
     spare = []
     for handover, tiles in groups.items():
-        buffers = _hand_over(loop, handover, tiles, axis, after)
+        buffers = _hand_over(loop, handover, tiles, after)
         spare += buffers if handover.depth > last_stage - handover.place.stage else []
     return spare
 
@@ -73,7 +72,7 @@ def _needs_spare_slot(tile: Tile, transport: Transport, place: Place) -> bool:
     return not all(isinstance(op, ttg.LocalLoad) for op in readers)
 
 
-def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], axis: AxisAnalysis, after: Builder) -> list[Value]:
+def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], after: Builder) -> list[Value]:
     transport, place, depth, _ = handover
     last_stage = loop.attrs[LAST_STAGE]
     before = Builder.before(loop)
@@ -98,7 +97,7 @@ def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], axis: AxisA
         r.create(ttng.WaitBarrier, rings.slot_at(r, barriers, reader.slot), reader.phase)
         rings.free_barriers(after, barriers)
     elif transport is Transport.CP_ASYNC:
-        tokens = [_start_copy(b, tile.load, slot, axis) for tile, slot in zip(tiles, slots)]
+        tokens = [_start_copy(b, tile.load, slot) for tile, slot in zip(tiles, slots)]
         r.create(ttg.AsyncWait, [b(ttg.AsyncCommitGroup, tokens)], num=0)
 
     for tile, buffer, slot in zip(tiles, buffers, slots):
@@ -111,12 +110,12 @@ def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], axis: AxisA
     return buffers
 
 
-def _start_copy(b: Builder, load: Op, slot: Value, axis: AxisAnalysis) -> Value:
+def _start_copy(b: Builder, load: Op, slot: Value) -> Value:
     assert isinstance(load, tt.Load)
     other = load.other if load.mask and fills_with_zeros(load) else None
     copy = b.located_at(load).create(ttg.AsyncCopyGlobalToLocal, load.ptr, slot, load.mask, other)
     copy.attrs |= {name: load.attrs[name] for name in ("cache", "evict") if name in load.attrs}
-    copy.contiguity = copy_width(load, axis)
+    copy.contiguity = load.attrs[COPY_WIDTH]
     return copy.result
 
 

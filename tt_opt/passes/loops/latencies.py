@@ -1,12 +1,11 @@
 """Choosing the loads to run ahead, and by how many trips: `tt.latency`."""
 
-from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.passes.loops.dependences import DOTS, innermost_loops, may_overwrite, producers
-from tt_opt.passes.loops.transport import LOADS, Transport, fits_in_registers, transport_of
+from tt_opt.passes.loops.transport import LOADS, Transport, fits_in_registers, measure_copies, transport_of
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LATENCY = "tt.latency"
@@ -14,11 +13,7 @@ NUM_STAGES = "tt.num_stages"
 
 
 def run(module: Module, options: Options, num_stages: int | None = None) -> None:
-    loops = innermost_loops(module)
-    axis = AxisAnalysis(module) if loops else None
-    for loop in loops:
-        assert axis is not None
-        assign_latencies(loop, stages_of(loop, options, num_stages), axis)
+    assign_latencies(innermost_loops(module), options, num_stages)
 
 
 def stages_of(loop: Op | None, options: Options, given: int | None = None) -> int:
@@ -26,23 +21,34 @@ def stages_of(loop: Op | None, options: Options, given: int | None = None) -> in
     return next(stages for stages in (own, given, options.num_stages, DEFAULT_NUM_STAGES) if stages is not None)
 
 
-def assign_latencies(loop: scf.For, stages: int, axis: AxisAnalysis) -> None:
+def assign_latencies(loops: list[scf.For], options: Options, num_stages: int | None) -> None:
     """Beside a dot, small loads and those that feed it run ahead; all do if the loop itself asks for stages.
 
     A tile that is copied to shared memory gets `stages - 1` trips. What goes through registers gets one, since handing
     it to a second trip would wait for it: narrow loads, the indices of an indirect load, and tiles on AMD's chips.
     """
-    loads = [op for op in loop.body if isinstance(op, LOADS)]
-    if stages < 2 or not loads or any(LATENCY in op.attrs for op in loop.body):
-        return
-    dots = [op for op in loop.walk() if isinstance(op, DOTS)]
-    feeding = producers(loop, [v for dot in dots for v in (dot.ancestor_in(loop.body) or dot).free_values()])
+    stages = {loop: stages_of(loop, options, num_stages) for loop in loops}
+    candidates = {loop: _candidates(loop) for loop in loops if stages[loop] > 1}
+    measure_copies([load for loads in candidates.values() for load in loads])
+    for loop, loads in candidates.items():
+        _assign(loop, loads, stages[loop])
+
+
+def _candidates(loop: scf.For) -> list[Op]:
+    loads: list[Op] = [op for op in loop.body if isinstance(op, LOADS)]
+    if any(LATENCY in op.attrs for op in loop.body):
+        return []
+    if NUM_STAGES in loop.attrs or not loads:
+        return loads
+    dots = [op.ancestor_in(loop.body) or op for op in loop.walk() if isinstance(op, DOTS)]
+    feeding = producers(loop, [value for dot in dots for value in dot.free_values()])
+    return [load for load in loads if load in feeding or (dots and fits_in_registers(load.result.type))]
+
+
+def _assign(loop: scf.For, loads: list[Op], stages: int) -> None:
     indices: dict[Op, None] = {}
     for load in loads:
-        is_cheap = dots and fits_in_registers(load.result.type)
-        if not (load in feeding or is_cheap or NUM_STAGES in loop.attrs):
-            continue
-        transport = transport_of(load, axis)
+        transport = transport_of(load)
         reason = obstacle(loop, load) or (_too_many_registers(load) if transport is Transport.REGISTERS else None)
         if reason:
             load.remark(f"this load is not pipelined: {reason}")

@@ -1,6 +1,5 @@
 """Software pipelining: loads become asynchronous copies that run trips ahead of the dots that use them."""
 
-from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.blackwell.async_mma import make_mmas_async
@@ -9,11 +8,9 @@ from tt_opt.passes.loops.async_loads import count_pending_groups, make_loads_asy
 from tt_opt.passes.loops.dependences import innermost_loops
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.latencies import assign_latencies, stages_of
-from tt_opt.passes.loops.schedule import LAST_STAGE, schedule_loop, unschedule
-from tt_opt.passes.loops.transport import LOADS
+from tt_opt.passes.loops.schedule import LAST_STAGE, STAGE, schedule_loops, unschedule
+from tt_opt.passes.loops.transport import LOADS, measure_copies
 from tt_opt.targets.options import Options
-
-_NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stages=N) asks it of all loads"
 
 _NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stages=N) asks it of all loads"
 
@@ -21,24 +18,24 @@ _NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stag
 def run(module: Module, options: Options, num_stages: int | None = None) -> None:
     """A loop that --schedule-loops has not seen is scheduled here."""
     loops = innermost_loops(module)
-    axis = AxisAnalysis(module) if any(loop.attrs.get(LAST_STAGE, True) for loop in loops) else None
+    unseen = [loop for loop in loops if LAST_STAGE not in loop.attrs]
+    assign_latencies(unseen, options, num_stages)
+    schedule_loops(unseen)
+    staged = [loop for loop in loops if stages_of(loop, options, num_stages) > 1 and loop.attrs[LAST_STAGE] > 0]
+    measure_copies([op for loop in staged for op in loop.body if op.attrs.get(STAGE, 0) < loop.attrs[LAST_STAGE]])
     for loop in loops:
-        stages = stages_of(loop, options, num_stages)
-        if axis and LAST_STAGE not in loop.attrs:
-            assign_latencies(loop, stages, axis)
-            schedule_loop(loop, axis)
         spare = []
-        if axis and stages > 1 and loop.attrs[LAST_STAGE] > 0:
+        if loop in staged:
             loop.remark(f"this loop is pipelined: its loads run up to {loop.attrs[LAST_STAGE]} trip(s) ahead")
-            loop.remark(f"this loop is pipelined: its loads run up to {loop.attrs[LAST_STAGE]} trip(s) ahead")
-            spare = make_loads_async(loop, axis)
+            spare = make_loads_async(loop)
             loop = expand(loop)
             count_pending_groups(loop)
-        elif any(isinstance(op, LOADS) for op in loop.walk()) or any(isinstance(op, LOADS) for op in loop.walk()):
-            loop.remark(f"this loop is not pipelined: {'it has one stage' if stages < 2 else _NOTHING_AHEAD}")
+        elif any(isinstance(op, LOADS) for op in loop.walk()):
+            has_stages = stages_of(loop, options, num_stages) > 1
+            loop.remark(f"this loop is not pipelined: {_NOTHING_AHEAD if has_stages else 'it has one stage'}")
         for op in (loop, *loop.body):
             unschedule(op)
         make_dots_async(loop, spare)
         make_mmas_async(loop, spare)
-    if axis:
+    if staged:
         erase_dead_ops(module)

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.dialects import scf
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, OpT
 from tt_opt.passes.loops.dependences import DOTS, innermost_loops, producers
 from tt_opt.passes.loops.latencies import LATENCY, obstacle
-from tt_opt.passes.loops.transport import LOADS, Transport, transport_of
+from tt_opt.passes.loops.transport import COPY_WIDTH, LOADS, Transport, measure_copies, transport_of
 from tt_opt.targets.options import Options
 
 STAGE, CLUSTER, LAST_STAGE = "loop.stage", "loop.cluster", "tt.scheduled_max_stage"
@@ -33,7 +32,7 @@ def put(op: Op, place: Place) -> None:
 
 
 def unschedule(op: Op) -> None:
-    for name in (STAGE, CLUSTER, LAST_STAGE, LATENCY):
+    for name in (STAGE, CLUSTER, LAST_STAGE, LATENCY, COPY_WIDTH):
         op.attrs.pop(name, None)
 
 
@@ -50,16 +49,16 @@ class PlacingBuilder(Builder):
 
 
 def run(module: Module, options: Options) -> None:
-    loops = innermost_loops(module)
-    axis = AxisAnalysis(module) if any(LATENCY in op.attrs for loop in loops for op in loop.body) else None
+    schedule_loops(innermost_loops(module))
+
+
+def schedule_loops(loops: list[scf.For]) -> None:
+    measure_copies([op for loop in loops for op in loop.body if LATENCY in op.attrs])
     for loop in loops:
-        if axis:
-            schedule_loop(loop, axis)
-        else:
-            loop.attrs[LAST_STAGE] = 0
+        _schedule(loop)
 
 
-def schedule_loop(loop: scf.For, axis: AxisAnalysis) -> None:
+def _schedule(loop: scf.For) -> None:
     """Each load runs its latency before the earliest op that needs it, and everything else as late as it can."""
     for op in loop.body:
         if LATENCY in op.attrs and not (isinstance(op, LOADS) and op.attrs[LATENCY] > 0 and not obstacle(loop, op)):
@@ -73,7 +72,7 @@ def schedule_loop(loop: scf.For, axis: AxisAnalysis) -> None:
     has_dot = any(isinstance(op, DOTS) for op in loop.walk())
     seeds = {}
     for load in addresses:
-        is_copy = transport_of(load, axis) in (Transport.TMA, Transport.CP_ASYNC)
+        is_copy = transport_of(load) in (Transport.TMA, Transport.CP_ASYNC)
         is_index = any(load in address for address in addresses.values())
         seeds[load] = Place(last_stage - lead(load), LATE if is_copy and has_dot and not is_index else EARLY)
     schedule_around(loop, seeds, last_stage)

@@ -17,6 +17,7 @@ from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
 
 DESCRIPTOR_LOADS = (tt.DescriptorLoad, tt.DescriptorGather)
 LOADS = (tt.Load, *DESCRIPTOR_LOADS)
+COPY_WIDTH = "tt_opt.copy_width"
 CP_ASYNC_MIN_BYTES = 4
 CP_ASYNC_MAX_BYTES = 16
 _MOST_ELEMENTS_AHEAD = 16  # Per thread, for a load that waits in registers.
@@ -33,7 +34,8 @@ def target_of(op: Op) -> GpuTarget:
     return gpu_named(module_of(op).target) or DEFAULT_GPU
 
 
-def transport_of(load: Op, axis: AxisAnalysis) -> Transport:
+def transport_of(load: Op) -> Transport:
+    """For a load that `measure_copies` has seen."""
     if not isinstance(load, tt.Load):
         return Transport.TMA
     type = load.result.type
@@ -42,7 +44,7 @@ def transport_of(load: Op, axis: AxisAnalysis) -> Transport:
     if fits_in_registers(type) and load.enclosing(ttg.WarpSpecialize):
         return Transport.REGISTERS  # A copy would need barriers, and tie the warp groups together again.
     if target_of(load).has_cp_async:
-        is_wide = copy_width(load, axis) * type.element_bytes >= CP_ASYNC_MIN_BYTES
+        is_wide = load.attrs[COPY_WIDTH] * type.element_bytes >= CP_ASYNC_MIN_BYTES
         return Transport.CP_ASYNC if is_wide else Transport.REGISTERS
     is_operand = fills_with_zeros(load) and any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)
     return Transport.STAGED if is_operand else Transport.REGISTERS
@@ -57,12 +59,25 @@ def registers_of(type: Type) -> int:
     return max(1, (type.element_bytes << len(layout_of(type).register)) // 4)
 
 
-def copy_width(load: tt.Load, axis: AxisAnalysis) -> int:
-    """How many elements a thread can copy at once."""
-    type = load.result.type
-    dim = order_of(type)[0]
-    limit = CP_ASYNC_MAX_BYTES // type.element_bytes
-    return min(axis.vector_width(load.ptr, dim, load.mask), layout_of(type).run_length(dim), limit)
+def measure_copies(loads: list[Op]) -> None:
+    """Note on each load how many elements a thread can copy at once, so that later passes need not analyse it again."""
+    analyses: dict[Op | None, AxisAnalysis] = {}
+    for load in loads:
+        if isinstance(load, tt.Load) and load.ptr.type.is_tensor and COPY_WIDTH not in load.attrs:
+            function = load.enclosing(tt.Func)
+            if function not in analyses:
+                analyses[function] = AxisAnalysis(
+                    function if function and not _is_called(function) else module_of(load)
+                )
+            type, dim = load.result.type, order_of(load.result.type)[0]
+            aligned = analyses[function].vector_width(load.ptr, dim, load.mask)
+            load.attrs[COPY_WIDTH] = min(
+                aligned, layout_of(type).run_length(dim), CP_ASYNC_MAX_BYTES // type.element_bytes
+            )
+
+
+def _is_called(function: tt.Func) -> bool:
+    return any(call.callee == function.sym_name for call in module_of(function).find(tt.Call))
 
 
 def fills_with_zeros(load: Op) -> bool:
