@@ -177,3 +177,10 @@ def test_a_kernel_that_crashes_gets_a_message():
     done = run_shell("tt-run wild.ttir --grid 64 --arg=8")
     assert done.returncode == 1
     assert "error: the kernel crashed with SIGSEGV" in done.stderr
+
+
+def test_tile_ir_is_imported_before_it_is_interpreted(tt):
+    tile = Path(__file__).parents[1] / "tile" / "samples" / "vector_add_ptr.mlir"
+    assert "[0. 2. 4. 0." in tt(f"run {ARGS} --arg=3 --device interp --kernel vector_add_ptr", tile).stdout
+    errors = tt("opt --load-pass examples/wrong_pass.py --add-to-subtract --check-by-execution", tile, status=1).stderr
+    assert "--add-to-subtract changes the result" in errors

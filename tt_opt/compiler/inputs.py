@@ -36,7 +36,7 @@ def load_module(
         raise PipelineError(f"a signature is for a .py file; the IR in {source.name} has its types already")
     padding = "\n" * (source.first_line - 1)  # A part of a split file keeps its line numbers.
     module = parse(padding + source.text, source.name, allow_unregistered=allow_unregistered)
-    if options and options.kernel:
+    if options and options.kernel and module.functions:  # Tile IR has none until it is imported.
         module.kernel(options.kernel)  # Fails if there is none of that name.
     return module
 

@@ -127,7 +127,7 @@ def grid_xyz(grid: Any) -> tuple[int, int, int]:
     """A grid of one to three sizes as three."""
     sizes: Sequence[Any] = grid if isinstance(grid, (tuple, list)) else (grid,)
     try:
-        x, y, z = (*sizes, *_MISSING_SIZES[len(sizes)])
+        x, y, z = tuple(sizes) + _MISSING_SIZES[len(sizes)]
         if not type(x) is type(y) is type(z) is int:
             x, y, z = map(operator.index, (x, y, z))
         if not (x | y | z) >> 31:

@@ -11,6 +11,7 @@ import numpy as np
 from tt_opt import interp
 from tt_opt.compiler.planning import Run
 from tt_opt.compiler.runner import Observer
+from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import CompileError, Op
@@ -63,13 +64,16 @@ class ExecutionCheck(Observer):
     def __init__(self, kernel: str | None = None, args: Sequence[Any] = (), grid: made_up.Grid | None = None) -> None:
         self._kernel, self._args, self._grid = kernel, args, grid
         self._trials: list[tuple[Launch, Outcome]] = []
-        self._text = ""
+        self._text, self._is_waiting = "", False
         self._tolerance = 0.0
         self._unchecked: list[CompileError] = []
         self.comparisons = 0
 
     def start(self, module: Module) -> None:
         self._text, self._trials = print_module(module), []
+        self._is_waiting = level_of(module) is Level.TILE  # Tile IR gets its meaning from its import.
+        if self._is_waiting:
+            return
         self._tolerance = _tolerance(module)
         is_chosen = self._kernel or self._args
         for function in [module.kernel(self._kernel)] if is_chosen else module.functions:
@@ -80,6 +84,9 @@ class ExecutionCheck(Observer):
                     self._unchecked.append(error)
 
     def after(self, run: Run, module: Module) -> None:
+        if self._is_waiting:
+            self.start(module)
+            return
         self.comparisons += len(self._trials)
         old, self._text = self._text, print_module(module)
         if self._text == old:

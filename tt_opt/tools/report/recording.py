@@ -61,7 +61,8 @@ class Recording(Observer):
 
 def record(source: Source, module: Module, steps: Sequence[Step], options: Options, default_target: str) -> Recording:
     kernels = [function.sym_name for function in module.functions if function.is_public]
-    recording = Recording(options.kernel or ", ".join(kernels), _sources(source, module), module)
+    title = options.kernel or ", ".join(kernels) or os.path.basename(source.name)
+    recording = Recording(title, _sources(source, module), module)
     recording.snapshots.append(Snapshot("input", 0, _ir_lines(module)))
     try:
         with handle_diagnostics(recording.diagnostics.append):
