@@ -4,8 +4,9 @@ import random
 
 import numpy as np
 import pytest
+from corpus_cases import case as corpus_case
 from corpus_cases import cases
-from gpu_running import launcher
+from gpu_running import check_case, launcher
 from layout_kernels import RandomAccumulation, RandomKernel
 from triton._C.libtriton import amd, ir, nvidia
 from triton_oracle import compile_case
@@ -126,3 +127,14 @@ def test_no_data_crosses_between_the_ctas_of_a_cluster(seed):
 def test_random_accumulations_in_tensor_memory(seed):
     options = {"num_warps": 4 << seed % 2, "num_stages": 1 + seed % 3}
     run_random(seed, lambda text, args: launcher(text, "sim", "sm_100", **options)((1,), args), RandomAccumulation)
+
+
+@pytest.mark.parametrize(("name", "is_split"), [("rmsnorm_residual_bf16", False), ("adamw_step", True)])
+def test_a_buffer_updated_in_place_is_split_only_if_each_element_stays_with_one_cta(name, is_split):
+    recorded = corpus_case(name)
+    module = ttgir(recorded.ttir.read_text(), arch="sm_90", **recorded.options | {"num_ctas": 2})
+    assert (
+        any(any(layout_of(store.value.type).block) for store in module.find(tt.Store) if store.value.type.shape)
+        == is_split
+    )
+    check_case(recorded, "sim", num_ctas=2)

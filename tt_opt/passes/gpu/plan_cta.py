@@ -6,14 +6,15 @@ rank splits one such class. A tensor that lacks it, like B, is held by both CTAs
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from math import prod
 
-from tt_opt.dialects import tt, ttg
+from tt_opt.dialects import gpu, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Bases, Blocked, DotOperand
 from tt_opt.ir import Value
 from tt_opt.ir.types import Encoding, Shape
-from tt_opt.passes.gpu.accesses import Access
+from tt_opt.passes.gpu.accesses import Access, updated_in_place
 from tt_opt.passes.gpu.blocked import Threads, blocked_layout, default_layout, threads_of
 from tt_opt.passes.gpu.layout_graph import LayoutGraph, Node
 from tt_opt.passes.gpu.layout_search import Search
@@ -42,10 +43,20 @@ def _is_unplanned(value: Value) -> bool:
 
 
 def _plan(graph: LayoutGraph, threads: Threads) -> None:
-    classes = _Classes(graph)
+    classes, ops = _Classes(graph), graph.function.walk()
+    nodes = {node.op: node for node in graph.nodes if not node.is_cheap}
+    in_place = [nodes.get(op) for op in updated_in_place([op for op in ops if isinstance(op, Access)])]
+    for one, other in pairwise(filter(None, in_place)):
+        classes.tie_all(one, other)
     splits = classes.choose(len(threads.cga))
     if not any(splits):
         graph.function.remark("nothing can be split among the CTAs, so each computes everything; use --num-ctas 1")
+        return
+    # Nothing orders one CTA's store against another's load, so an element that is both must stay with one CTA.
+    shares = {node and (_shape(node), classes.cga(node, splits)) for node in in_place}
+    is_private = len(shares) < 2 and all(share and all(map(any, share[1])) for share in shares)
+    if not is_private or any(isinstance(op, gpu.Barrier) for op in ops):
+        graph.function.remark("the program reads what it writes, so it is not split among the CTAs; use --num-ctas 1")
         return
     for node in graph.nodes:
         if not node.is_cheap:
@@ -69,6 +80,10 @@ class _Classes:
             self._parent[dim] = self._parent[parent]
             dim = parent
         return dim
+
+    def tie_all(self, one: Node, other: Node) -> None:
+        for dim in range(len(_shape(one))) if _shape(one) == _shape(other) else ():
+            self._tie((one, dim), (other, dim))
 
     def _tie(self, first: Dim, second: Dim) -> None:
         if _size(first) > 1 and _size(second) > 1:
