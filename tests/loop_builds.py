@@ -1,14 +1,19 @@
-"""Compiling a kernel once, and running it both as TTGIR on the interpreter and as PTX on the simulator."""
+"""Compiling a kernel once, and running it as TTGIR on the interpreter, as PTX on the simulator, and on any GPU."""
+
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from tt_opt import interp
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.translation import translate
+from tt_opt.runtime.cuda import launch_with_copies
 from tt_opt.runtime.sim import Launcher
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
 
+HAS_GPU = Path("/dev/nvidiactl").exists()
 HALVES = "*fp16:16 *fp16:16 *fp16:16"
 
 
@@ -20,7 +25,7 @@ class Build:
         self.text = print_module(self.module)
         self.fast_text = self.text.partition("tt.func private")[0]
         self.ran_plain = None
-        self._simulated = None
+        self._simulated = self._binary = None
 
     def translate(self, until):
         return translate(parse(self.text, "kernel.ttgir"), self.options, until)
@@ -31,6 +36,9 @@ class Build:
         if simulate and self.options.arch.startswith("sm_"):
             self._simulated = self._simulated or Launcher(self.translate("ptx"))
             yield self._after(self._simulated, grid, args)[output]
+        if HAS_GPU and self.options.arch == "sm_90":
+            self._binary = self._binary or self.translate("cubin")
+            yield self._after(partial(launch_with_copies, self._binary), grid, args)[output]
 
     def check(self, grid, args, output, want, atol=0, simulate=True):
         for got in self.results(grid, args, output, simulate):

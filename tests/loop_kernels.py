@@ -77,6 +77,40 @@ def tile_loop_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: t
 
 
 @triton.jit
+def twice_counted_matmul(a, b, c, M, N, K, B: tl.constexpr):
+    """The store works its tile out from a counter of its own, and the loads clamp their indices."""
+    stored, i = tl.program_id(0) - 2, tl.arange(0, B)
+    for tile in range(tl.program_id(0), tl.cdiv(M, B) * tl.cdiv(N, B), 2):
+        m, n = tile // tl.cdiv(N, B) * B + i, tile % tl.cdiv(N, B) * B + i
+        m, n = tl.where(m < M, m, 0), tl.where(n < N, n, 0)
+        total = tl.zeros((B, B), tl.float32)
+        for start in range(0, K, B):
+            x, y = (
+                tl.load(a + m[:, None] * K + (start + i)[None, :]),
+                tl.load(b + n[None, :] * K + (start + i)[:, None]),
+            )
+            total = tl.dot(x, y, total)
+        stored += 2
+        m, n = stored // tl.cdiv(N, B) * B + i, stored % tl.cdiv(N, B) * B + i
+        tl.store(c + m[:, None] * N + n[None, :], total, (m[:, None] < M) & (n[None, :] < N))
+
+
+@triton.jit
+def batched_matmul(a, b, c, M, K, B: tl.constexpr):
+    """Programs past the last row return at once."""
+    if tl.program_id(0) * B >= M:
+        return
+    batch, i = tl.program_id(1), tl.arange(0, B)
+    m = tl.program_id(0) * B + i
+    total = tl.zeros((B, B), tl.float32)
+    for start in range(0, K, B):
+        k = start + i
+        x = tl.load(a + (batch * M + m)[:, None] * K + k[None, :], (m[:, None] < M) & (k[None, :] < K), 0.0)
+        total = tl.dot(x, tl.load(b + (batch * K + k)[:, None] * B + i[None, :], k[:, None] < K, 0.0), total)
+    tl.store(c + (batch * M + m)[:, None] * B + i[None, :], total, m[:, None] < M)
+
+
+@triton.jit
 def descriptor_matmul(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     x, y = (
         tl.make_tensor_descriptor(a, [M, K], [K, 1], [BM, BK]),

@@ -58,6 +58,23 @@ def test_wrapped_rows_that_are_stored_are_guarded(rows, is_plain):
     assert built.ran_plain == is_plain
 
 
+def test_a_tile_position_worked_out_twice_is_still_the_same():
+    built = Build(ttir(kernels.twice_counted_matmul, HALVES + SIZES, B=64))
+    a, b = integers(144, 128), integers(80, 128)
+    built.check((2,), [a, b, poisoned(144, 80), 144, 80, 128], 2, product(a, b.T))
+    assert "warp_specialize" in built.fast_text
+    assert not built.ran_plain
+
+
+def test_a_batch_gets_a_dimension_of_its_own_and_early_returns_stay():
+    built = Build(ttir(kernels.batched_matmul, HALVES + " i32 i32:16", B=64))
+    assert "tensordesc<tensor<1x64x64xf16" in built.fast_text
+    assert "tt_opt.persistent" in built.fast_text
+    a, b = integers(3, 70, 80), integers(3, 80, 64)
+    built.check((3, 3), [a, b, poisoned(3, 70, 64), 70, 80], 2, product(a, b))
+    assert not built.ran_plain
+
+
 def test_an_output_that_is_also_an_input_is_guarded():
     built = Build(ttir(kernels.tile_loop_matmul, HALVES + SIZES, BM=64, BN=64, BK=32))
     a, b = integers(256, 64), integers(64, 64)

@@ -3,8 +3,12 @@
 import loop_kernels as kernels
 import numpy as np
 import pytest
+from corpus_cases import case
 from loop_builds import HALVES, Build, integers, poisoned, product
 from loop_kernels import ttir
+from triton_oracle import compile_case
+
+from tt_opt import interp
 
 PLAIN = ("promote-to-tma", "hopper-warpspec")
 # The target, the passes left out, and what shows that the loop is pipelined in that way.
@@ -78,6 +82,15 @@ def test_pipeline_runs_on_across_the_tiles_of_a_nest(way):
     for programs, depth in ((1, 0), (1, 32), (4, 64), (7, 160)):
         a, b = integers(128, depth), integers(depth, 192)
         built.check((programs,), [a, b, poisoned(128, 192), 128, 192, depth], 2, product(a, b))
+
+
+def test_prefetching_leaves_the_copies_of_another_compilers_pipeline_in_their_trips():
+    matmul = case("matmul_f16")
+    built = Build(compile_case(matmul, "sm_80").asm["ttgir"], "sm_80")
+    assert "memdesc_subslice" in built.text
+    arguments = matmul.arguments()
+    interp.run(built.module, matmul.grid, arguments)
+    matmul.check(arguments)
 
 
 @pytest.mark.parametrize("stages", [0, 1])
