@@ -37,10 +37,10 @@ def fma_gflops(threads: int) -> float:
         file.write(link([compiler.emit_object(machine.parse(_loop(target.lanes), compiler))], ["libm.so.6"]))
         file.flush()
         spin = ctypes.CDLL(file.name).spin
-    times = []
+    clock, times = time.process_time if threads == 1 else time.perf_counter, []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(10):
-            start = time.perf_counter()
+            start = clock()
             list(pool.map(spin, [(ctypes.c_float * 16)(*[1e-3] * 16) for _ in range(threads)]))
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
     return 2 * target.lanes * _CHAINS * _TRIPS * threads / min(times) / 1e9

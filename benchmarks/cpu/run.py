@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -52,16 +53,18 @@ def is_right(result: Any, expected: Any) -> bool:
 def seconds_of(contestants: dict[str, Callable[[], Any]], budget: float) -> dict[str, float]:
     """Contestants take turns. Each one's figure is the median of its best turn; those far behind get only one."""
     best = dict.fromkeys(contestants, float("inf"))
+    # One thread can be timed by its own clock, which stops while other processes have the core.
+    clock = time.thread_time if os.environ["TT_NUM_THREADS"] == "1" else time.perf_counter
     for _ in range(_ROUNDS):
         for name, call in contestants.items():
             if 4 * min(best.values()) < best[name] < float("inf"):
                 continue
             time.sleep(_SETTLE_SECONDS)
-            times, end = [], time.perf_counter() + budget / _ROUNDS
-            while len(times) < 3 or time.perf_counter() < end:
-                start = time.perf_counter()
+            times, end = [], clock() + budget / _ROUNDS
+            while len(times) < 3 or clock() < end:
+                start = clock()
                 call()
-                times.append(time.perf_counter() - start)
+                times.append(clock() - start)
             best[name] = min(best[name], median(times))
     return best
 
@@ -90,7 +93,7 @@ def launch_microseconds() -> dict[str, float]:
     x, y, out = torch.randn(128), torch.randn(128), torch.empty(128)
     kernel = build("add", signature([x, y, out, 128], (1024,)))
     calls = {"tt-opt": lambda: kernel[(1,)](x, y, out, 128), "torch.add": lambda: torch.add(x, y)}
-    return {name: 1e6 * seconds for name, seconds in seconds_of(calls, 0.1).items()}
+    return {name: 1e4 * min(timeit.repeat(call, number=100, repeat=100)) for name, call in calls.items()}
 
 
 def row(name: str, result: dict[str, Any]) -> str:

@@ -220,14 +220,18 @@ class Table(Op):
 class Dot(Op):
     """Adds `steps` products of an M x K and a K x N matrix to the row-major buffer `acc`, or `overwrites` it with one.
 
-    The regions give the elements of the matrices, by step, row and column. Only the first `rows` need be computed.
+    The regions give the elements of the matrices, by step, row and column.
+    Only the first `rows` and `columns` of the result need be computed.
     """
 
     name = "ttc.dot"
-    syntax = "$shape $overwrites $acc steps $steps (? rows $rows ?) $a * $b {attrs} : type(operands)"
+    syntax = (
+        "$shape $overwrites $acc steps $steps (? rows $rows ?) (? columns $columns ?) $a * $b {attrs} : type(operands)"
+    )
     acc = Operand()
     steps = Operand()
     rows = OptionalOperand()
+    columns = OptionalOperand()
     shape = IntsAttr()  # M, N, K
     overwrites = FlagAttr()
     a = RegionField()

@@ -142,7 +142,9 @@ def _matrix(address: Array, rows: int, columns: int, stride: int, element: Type)
 
 
 @executes(ttc.Dot)
-def dot(frame: Frame, op: ttc.Dot, acc: Array, steps: Array, rows: Array | None) -> Running[None]:
+def dot(
+    frame: Frame, op: ttc.Dot, acc: Array, steps: Array, rows: Array | None, columns: Array | None
+) -> Running[None]:
     (m, n, k), element = op.shape, op.types[2]
     cells = _matrix(acc, m, n, n, element)
     total = np.zeros((m, n), dtype_of(element)) if op.overwrites else frame.memory.load(cells, dtype_of(element))
@@ -151,7 +153,7 @@ def dot(frame: Frame, op: ttc.Dot, acc: Array, steps: Array, rows: Array | None)
         (a,) = yield from _run_everywhere(frame, op, op.a.block, [np.int32(step), *_indices((m, k))])
         (b,) = yield from _run_everywhere(frame, op, op.b.block, [np.int32(step), *_indices((k, n))])
         total = dots.dot(a, b, total)
-    frame.memory.store(cells[:rows], total[:rows])
+    frame.memory.store(cells[:rows, :columns], total[:rows, :columns])
 
 
 def _add_product(frame: Frame, m: int, n: int, k: int, a: Array, a_stride: int, b: Array, c: Array) -> None:

@@ -45,8 +45,10 @@ def arrange(nest: ttc.Nest, lanes: int) -> None:
         return [index.get(dim, 0) for dim in range(len(nest.shape))]
 
     nest = _reindex(nest, [*(nest.shape[dim] for dim in outer), *[prod(inner_shape)] * bool(merged)], old_index)
-    for load in nest.find(tt.Load):
-        _transpose_if_across(nest, load, lanes)
+    if len(nest.shape) > 1 and nest.shape[-1] >= _SHORTEST_VECTOR:
+        strides, sources = [local_strides(nest.body, index) for index in nest.indices], dependences(nest.body)
+        for load in nest.find(tt.Load):
+            _transpose_if_across(nest, load, [along.get(load.ptr, 0) for along in strides], sources[load.result])
     _hoist_invariants(nest)
 
 
@@ -80,15 +82,11 @@ def _hoist_invariants(nest: ttc.Nest) -> None:
             op.move_before(nest)
 
 
-def _transpose_if_across(nest: ttc.Nest, load: tt.Load, lanes: int) -> None:
+def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None], used: frozenset[Value]) -> None:
     """A load that runs along an outer dimension goes to a buffer first, which is then transposed in registers."""
-    extents = dict(zip(nest.indices, nest.shape))
-    if len(extents) < 2 or nest.shape[-1] < _SHORTEST_VECTOR:
-        return
-    strides = {index: local_strides(nest.body, index).get(load.ptr, 0) for index in nest.indices}
-    used, last = dependences(nest.body)[load.result], nest.indices[-1]
-    along = next((i for i in nest.indices[:-1] if strides[i] == 1 and extents[i] >= _SHORTEST_VECTOR), None)
-    if along is None or strides[last] in (-1, 0, 1) or any(isinstance(v.op, ttc.Accumulate) for v in load.operands):
+    extents, last = dict(zip(nest.indices, nest.shape)), nest.indices[-1]
+    along = next((i for i in nest.indices[:-1] if strides[i.index] == 1 and extents[i] >= _SHORTEST_VECTOR), None)
+    if along is None or strides[-1] in (-1, 0, 1):
         return
     b, element = Scalars.ahead_of(nest).located_at(load), load.result.type
     others = [index for index in nest.indices if index in used and index not in (along, last)]

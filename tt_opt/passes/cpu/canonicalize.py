@@ -12,7 +12,7 @@ from tt_opt.passes.common.canonicalize import canonicalize
 from tt_opt.passes.common.cse import eliminate_common_subexpressions
 from tt_opt.passes.common.licm import hoist_invariants
 from tt_opt.passes.cpu import buffers
-from tt_opt.passes.cpu.live_rows import limit_rows
+from tt_opt.passes.cpu.dot_edges import skip_masked_part
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
@@ -33,7 +33,7 @@ def run(module: Module, options: Options) -> None:
             hoist_invariants(loop)
             _absorb(dot, loop)
     for dot in module.find(ttc.Dot):
-        limit_rows(dot)
+        skip_masked_part(dot)
     erase_dead_ops(module)
 
 
@@ -106,7 +106,7 @@ def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
     """Make the trips of a loop the steps of its dot, so that the sums can stay in registers across them."""
     others = [op for op in loop.body.without_terminator() if op is not dot]
     increments = [increment for carried in loop.carried if (increment := increment_of(loop, carried))]
-    if dot.overwrites or dot.rows or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
+    if dot.overwrites or dot.rows or dot.columns or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
         return
     is_scalar = all(not op.regions and (op.traits & PURE or not buffers.writes(op) and op.results) for op in others)
     if not is_scalar or len(increments) < len(loop.carried) or buffers.memory_of(dot.acc) in buffers.reads(loop):

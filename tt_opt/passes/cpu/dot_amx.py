@@ -42,10 +42,11 @@ def _multiply(dot: ttc.Dot, packing: Packing, b: Scalars, chunk: Chunk) -> None:
     tall, wide = min(m // _SIDE, 2), min(n // _SIDE, 2)
     acc_stride, b_stride = b.value(4 * n, i64), b.value(_ROW_BYTES, i64)
     a_stride = b.value(b.mul(chunk.a_stride, packing.element.element_bytes), i64)
-    b, (across,) = b.loops([n // (wide * _SIDE)])
+    b = b.loop(0, dot.columns or n, wide * _SIDE)
+    first_panel = b.div(b.block.args[0], _SIDE)
     b = b.loop(0, dot.rows or m, tall * _SIDE)
     rows = [b.add(b.block.args[0], i * _SIDE) for i in range(tall)]
-    panels = [b.add(b.mul(across, wide), j) for j in range(wide)]
+    panels = [b.add(first_panel, j) for j in range(wide)]
     cells = [b.offset(dot.acc, b.dot((row, panel), (n, _SIDE))) for row in rows for panel in panels]
     lhs = [b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)) for row in rows]
     rhs = [b.offset(chunk.b, b.mul(panel, chunk.panel_size)) for panel in panels]

@@ -78,7 +78,8 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
     (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
     group = 4 // chunk.a.type.pointee.element_bytes if plan.product in ttc.PRODUCTS else 1  # type: ignore[attr-defined]
     a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
-    b, (number,) = b.loops([n // columns])
+    b = b.loop(0, b.div(b.add(dot.columns or n, columns - 1), columns))
+    number = b.block.args[0]
     block = _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
     zeros = [b.value(0, plan.vector)] * plan.vectors
     # The instruction takes an unsigned A. What the bias adds is the same in every row.

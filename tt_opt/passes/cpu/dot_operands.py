@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Region, Value
+from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, bf16, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
 from tt_opt.passes.cpu.linear import Linearizer, local_strides
@@ -49,9 +50,11 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], Non
         count: Int = steps
         most = steps
     else:
-        b = b.loop(0, steps, most)
-        first = b.block.args[0]
-        count = b.min(b.sub(steps, first), most)
+        edge = _edge_steps(b, dot, packing)
+        whole = b.sub(b.max(steps, 0), edge)
+        b = b.loop(0, b.add(b.div(b.add(whole, most - 1), most), edge))
+        first = b.min(b.mul(b.block.args[0], most), whole)
+        count = b.max(b.min(b.sub(whole, first), most), 1)
     operands = _Operands(dot, packing, first, count, -(-most * k // packing.depth_multiple) * packing.depth_multiple)
     a, a_stride = operands.rows(b)
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
@@ -59,6 +62,21 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], Non
     if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
         panel_keys.function_of(dot).attrs[BANDED] = UNIT
     dot.erase()
+
+
+def _plain_load(dot: ttc.Dot, packing: Packing) -> tt.Load | None:
+    """The load that gives A, if its elements need no change."""
+    load = dot.a.block.terminator.operands[0].defined_by(tt.Load)
+    return load if load and load.result.type is packing.element and not packing.is_biased else None
+
+
+def _edge_steps(b: Scalars, dot: ttc.Dot, packing: Packing) -> Int:
+    """1 if the last step is masked, and so gets a chunk of its own: then the others can still be read in place."""
+    load, block = _plain_load(dot, packing), dot.a.block
+    if load is None or load.mask is None or any(op is not load and not op.traits & PURE for op in block):
+        return 0
+    linear = Linearizer(b, block, dict(zip(block.args, (1, 1, dot.shape[2]))), {block.args[0]: b.sub(dot.steps, 1)})
+    return b.select(b.all([b.compare("sgt", dot.steps, 1), b.compare("eq", linear.is_true(load.mask), 0)]), 1, 0)
 
 
 def clear_accumulator(b: Scalars, dot: ttc.Dot, size: int = 0) -> None:
@@ -103,8 +121,7 @@ class _Operands:
     def _in_place(self, b: Scalars) -> tuple[Value | None, Int, Int]:
         """Where the chunk of A starts, the stride of its rows, and whether it can be read there."""
         (m, _, k), packing, block = self.dot.shape, self.packing, self.dot.a.block
-        load = block.terminator.operands[0].op
-        if not isinstance(load, tt.Load) or load.result.type is not packing.element or packing.is_biased:
+        if (load := _plain_load(self.dot, packing)) is None:
             return None, 0, False
         linear = Linearizer(b, block, dict(zip(block.args, (self.count, m, k))), {block.args[0]: self.first})
         form = linear.form(load.ptr)

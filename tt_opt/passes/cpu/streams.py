@@ -5,17 +5,17 @@ A program alternates between loading, computing and storing, and the hardware lo
 
 from math import prod
 
-from tt_opt.dialects import scf, tt, ttc
+from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.core import Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import MAY_TRAP, PURE
-from tt_opt.ir.types import i64
+from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.canonicalize import advanced, increment_of
-from tt_opt.passes.cpu.linear import dependences, local_strides
-from tt_opt.passes.cpu.scalars import Scalars, needed_ops
+from tt_opt.passes.cpu.linear import local_strides
+from tt_opt.passes.cpu.scalars import Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.passes.cpu.work import weight
 from tt_opt.targets.cpu import CpuTarget
@@ -34,33 +34,29 @@ LONG_ROW_BYTES = 2048
 def run(module: Module, options: Options) -> None:
     target = target_of(module, options)
     for function in module.functions:
-        if _DONE in function.attrs:
-            continue
-        function.attrs[_DONE] = UNIT
-        nests = [nest for nest in function.find(ttc.Nest) if nest.arranged and nest.shape and not nest.cold]
-        accesses = [(nest, op) for nest in nests for op in nest.body if isinstance(op, tt.Load | tt.Store)]
-        read = {buffers.base_of(load.ptr) for load in function.find(tt.Load)}
-        may_stream = (
-            target.is_x86 and function.is_public and not function.find(tt.Atomic) and not function.find(tt.Call)
-        )
-        seen: set[tuple[object, ...]] = set()
-        for nest, op in accesses:
-            size = (op.result if isinstance(op, tt.Load) else op.value).type.element_bytes
-            if (
-                buffers.memory_of(op.ptr) is not None
-                or nest.shape[-1] * size < _LINE_BYTES
-                or not _is_dense(nest, op.ptr)
-            ):
-                continue
-            if isinstance(op, tt.Store) and may_stream and _destination(op.ptr) not in read:
-                op.attrs[STREAMS_FROM] = max(
-                    _streamed_bytes(nest.shape[-1] * size, target) // (prod(nest.shape) * size), 1
-                )
-            identity = nest.block, buffers.base_of(op.ptr), nest.shape
-            if isinstance(op, tt.Load) and identity not in seen:
-                seen.add(identity)
-                _prefetch(nest, op.ptr, prod(nest.shape) * size, target)
+        if _DONE not in function.attrs:
+            function.attrs[_DONE] = UNIT
+            _stream(function, target)
     erase_dead_ops(module)
+
+
+def _stream(function: tt.Func, target: CpuTarget) -> None:
+    read = {buffers.base_of(load.ptr) for load in function.find(tt.Load)}
+    is_ordered = any(isinstance(op, tt.Atomic | tt.Call) for op in function.walk())
+    may_bypass = target.is_x86 and function.is_public and not is_ordered
+    fetched: set[tuple[object, ...]] = set()
+    for nest in [nest for nest in function.find(ttc.Nest) if nest.arranged and nest.shape and not nest.cold]:
+        for op in _dense_accesses(nest):
+            size = pointee(op.ptr.type).element_bytes
+            row_bytes, tile_bytes = nest.shape[-1] * size, prod(nest.shape) * size
+            stream = nest.block, buffers.base_of(op.ptr), nest.shape
+            if row_bytes < _LINE_BYTES:
+                continue
+            if isinstance(op, tt.Store) and may_bypass and _destination(op.ptr) not in read:
+                op.attrs[STREAMS_FROM] = max(_streamed_bytes(row_bytes, target) // tile_bytes, 1)
+            if isinstance(op, tt.Load) and stream not in fetched and tile_bytes <= _LARGEST_PREFETCHED_TILE:
+                fetched.add(stream)
+                _prefetch(nest, op.ptr, tile_bytes, target)
 
 
 def _streamed_bytes(row_bytes: int, target: CpuTarget) -> int:
@@ -71,24 +67,25 @@ def _streamed_bytes(row_bytes: int, target: CpuTarget) -> int:
 def _destination(pointer: Value) -> Value:
     """Looks through the choice of a buffer that --guard-overlaps adds."""
     base = buffers.base_of(pointer)
-    return buffers.base_of(base.op.operands[1]) if base.op and base.op.name == "arith.select" else base
+    return buffers.base_of(base.op.operands[1]) if isinstance(base.op, arith.Select) else base
 
 
-def _is_dense(nest: ttc.Nest, pointer: Value) -> bool:
-    """Whether the last index probably moves it by one element."""
-    strides = [local_strides(nest.body, index).get(pointer, 0) for index in nest.indices]
-    gathers = any(nest.indices[-1] in dependences(nest.body)[op.result] for op in _loads_behind(pointer, nest))
-    return strides[-1] == 1 or (strides[-1] is None and 1 not in strides and not gathers)
-
-
-def _loads_behind(value: Value, nest: ttc.Nest) -> list[Op]:
-    return [op for op in needed_ops(nest.body, [value]) if isinstance(op, tt.Load)]
+def _dense_accesses(nest: ttc.Nest) -> list[tt.Load | tt.Store]:
+    """Those to global memory that the last index probably moves by one element, at addresses that need no load."""
+    strides = [local_strides(nest.body, index) for index in nest.indices]
+    loaded: set[Value] = set()
+    accesses = []
+    for op in nest.body:
+        if isinstance(op, tt.Load | tt.Store) and op.ptr not in loaded and buffers.memory_of(op.ptr) is None:
+            moves = [along.get(op.ptr, 0) for along in strides]
+            accesses += [op] * (moves[-1] == 1 or (moves[-1] is None and 1 not in moves))
+        if isinstance(op, tt.Load) or not loaded.isdisjoint(op.operands):
+            loaded.update(op.results)
+    return accesses
 
 
 def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget) -> None:
     """In the nest that computes the most, fetch what a later trip of the loop, or else a later program, will load."""
-    if tile_bytes > _LARGEST_PREFETCHED_TILE or _loads_behind(pointer, nest):
-        return
     later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
     host = max(later, key=lambda op: sum(map(weight, op.body)))
     if target.is_amd and host is nest and len(nest.shape) == 1 and sum(map(weight, nest.body)) < _LIGHT:

@@ -1,4 +1,4 @@
-"""Finding how many rows of a dot's result are ever stored, so that a tile on the edge skips the others."""
+"""Finding how much of a dot's result is ever stored, so that a tile on the edge skips the rest."""
 
 from functools import reduce
 
@@ -12,8 +12,8 @@ from tt_opt.passes.cpu.linear import Linearizer, conjuncts, dependences
 from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
 
 
-def limit_rows(dot: ttc.Dot) -> None:
-    if dot.rows or not isinstance(dot.acc.op, ttc.Alloc) or dot.acc.block is not dot.block:
+def skip_masked_part(dot: ttc.Dot) -> None:
+    if dot.rows or dot.columns or not isinstance(dot.acc.op, ttc.Alloc) or dot.acc.block is not dot.block:
         return
     later = [op for op in dot.block if dot.is_before(op)]
     late: set[Value] = set()
@@ -23,10 +23,13 @@ def limit_rows(dot: ttc.Dot) -> None:
         else:
             late.update(op.results)
     b = Scalars.ahead_of(dot)
-    counts = [_rows_stored(b, op, dot, late) for op in later if buffers.touches(op, dot.acc)]
-    if counts and None not in counts:
-        dot.rows = b.value(b.resize(reduce(b.max, [count for count in counts if count is not None]), i32))
-        dot.remark("rows that the store masks off are not computed")
+    readers = [op for op in later if buffers.touches(op, dot.acc)]
+    for dim, name in enumerate(("rows", "columns")):
+        counts = [count for op in readers if (count := _stored(b, op, dot, dim, late)) is not None]
+        if counts and len(counts) == len(readers):
+            setattr(dot, name, b.value(b.resize(reduce(b.max, counts), i32)))
+            dot.remark(f"{name} that the store masks off are not computed")
+    if dot.rows:
         single, several = b.branch(b.compare("eq", dot.rows, 1))
         _multiply_one_row(single, dot)
         several.insert(dot.detach())
@@ -55,11 +58,11 @@ def _multiply_one_row(b: Scalars, dot: ttc.Dot) -> None:
     body.store(cell, body(add, body.load(cell), body.load(body.offset(sums, body.args[0]))))
 
 
-def _rows_stored(b: Scalars, nest: Op, dot: ttc.Dot, late: set[Value]) -> Int | None:
-    """`late` are the values that do not exist yet where `b` is."""
+def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> Int | None:
+    """How far along `dim` the nest stores anything. `late` are the values that do not exist yet where `b` is."""
     if not isinstance(nest, ttc.Nest) or nest.shape != dot.shape[:2] or nest.find(ttc.Accumulate):
         return None
-    row, sources = nest.indices[0], dependences(nest.body)
+    index, sources = nest.indices[dim], dependences(nest.body)
 
     def is_at_hand(value: Value) -> bool:
         ops = needed_ops(nest.body, [value])
@@ -71,10 +74,12 @@ def _rows_stored(b: Scalars, nest: Op, dot: ttc.Dot, late: set[Value]) -> Int | 
             form = whole.form(load.ptr) if is_at_hand(load.ptr) else None
             if form is None or form.start is not dot.acc or form.slopes != (nest.shape[1], 1):
                 return None
-    by_row, counts = Linearizer(b, nest.body, {row: nest.shape[0]}), []
+    along, counts = Linearizer(b, nest.body, {index: nest.shape[dim]}), []
     for store in nest.find(tt.Store):
-        parts = [p for p in (conjuncts(store.mask) if store.mask else []) if sources.get(p) == {row} and is_at_hand(p)]
-        ends = [end for part in parts if (margin := by_row.margin(part)) and (end := by_row.end(margin)) is not None]
+        parts = [
+            p for p in (conjuncts(store.mask) if store.mask else []) if sources.get(p) == {index} and is_at_hand(p)
+        ]
+        ends = [end for part in parts if (margin := along.margin(part)) and (end := along.end(margin)) is not None]
         if not ends:
             return None
         counts.append(reduce(b.min, ends))
