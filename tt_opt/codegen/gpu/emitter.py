@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.analysis.scratch import OFFSET, copy_bits
+from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits
 from tt_opt.analysis.shared_access import SharedAccess
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, WordBuilder
 from tt_opt.codegen.llvm.function import Label, Typed
@@ -113,7 +113,8 @@ class Emitter(WordBuilder, ABC):
         location = self.location
         for op in block.without_terminator():
             must_wait = bool(self.postponed) and any(operand in self.postponed for operand in op.operands)
-            is_arithmetic = op.traits & PURE and not op.regions and len(op.results) == 1
+            # An op with scratch memory keeps its place: the barriers were put in for this order.
+            is_arithmetic = op.traits & PURE and not op.regions and len(op.results) == 1 and SIZE not in op.attrs
             if must_wait and is_arithmetic:
                 self.postponed[op.result] = partial(self.emit, op)
                 continue
