@@ -5,7 +5,14 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.passes.loops.dependences import DOTS, innermost_loops, may_overwrite, producers
-from tt_opt.passes.loops.transport import LOADS, Transport, fits_in_registers, measure_copies, transport_of
+from tt_opt.passes.loops.transport import (
+    LOADS,
+    Transport,
+    fits_in_registers,
+    is_too_small_for_slots,
+    measure_copies,
+    transport_of,
+)
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LATENCY = "tt.latency"
@@ -61,6 +68,8 @@ def _assign(loop: scf.For, loads: list[Op], stages: int) -> None:
 
 def obstacle(loop: scf.For, load: Op) -> str | None:
     """Why a load, with all that its address comes from, cannot run before the rest of an earlier trip."""
+    if is_too_small_for_slots(load):
+        return "its tile has under 128 bytes, the least distance between the slots that TMA can fill"
     address = producers(loop, load.operands)
     if load in address:
         return "its address depends on what it loaded in an earlier trip"

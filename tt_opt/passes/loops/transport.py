@@ -50,6 +50,11 @@ def transport_of(load: Op) -> Transport:
     return Transport.STAGED if is_operand else Transport.REGISTERS
 
 
+def is_too_small_for_slots(load: Op) -> bool:
+    type = load.result.type
+    return isinstance(load, DESCRIPTOR_LOADS) and type.size * type.element_bytes < 128 * module_of(load).num_ctas
+
+
 def fits_in_registers(type: Type) -> bool:
     return not type.is_tensor or 1 << len(layout_of(type).register) <= _MOST_ELEMENTS_AHEAD
 
