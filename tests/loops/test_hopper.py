@@ -111,6 +111,13 @@ def test_two_teams_take_tiles_in_turn(enable):
         built.check(grid, [a, b, poisoned(rows, columns), rows, columns, depth, depth, columns], 2, product(a, b))
 
 
+def test_deep_rings_leave_room_for_an_epilogue_that_tma_cannot_store():
+    built = Build(matmul(128, 64, 128, signature=HALVES + " i32:16 i32 i32:16 i32:16 i32:16"), stages=2)
+    assert "warp_specialize" in built.fast_text
+    a, b = integers(128, 144), integers(144, 48)
+    built.check((1, 1), [a, b, poisoned(128, 37), 128, 37, 144, 144, 48], 2, product(a, b[:, :37]))
+
+
 def test_an_epilogue_is_computed_piece_by_piece():
     built = Build(
         ttir(kernels.activated_matmul, HALVES + " *fp16:16 i32:16", BM=64, BN=128), disable=["alternate-tiles"]

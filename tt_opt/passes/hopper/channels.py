@@ -23,7 +23,14 @@ from tt_opt.passes.loops.dependences import (
     readers_of,
 )
 from tt_opt.passes.loops.latencies import stages_of
-from tt_opt.passes.loops.transport import DESCRIPTOR_LOADS, fits_in_registers, in_place_buffers, target_of, tma_buffer
+from tt_opt.passes.loops.transport import (
+    DESCRIPTOR_LOADS,
+    fits_in_registers,
+    in_place_buffers,
+    registers_of,
+    target_of,
+    tma_buffer,
+)
 from tt_opt.targets.options import Options
 
 _BARRIER_BYTES = 768
@@ -31,6 +38,7 @@ _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
 _READ_SHARED = (ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 _SMALL_TILE_BYTES = 1024  # Not worth mbarriers of its own.
 _CONSUMER_WARPS = (4, 8, 16)
+_MOST_SUMS_OF_FOUR_GROUPS = 64  # Registers of accumulators, of the 112 that each thread then has.
 
 
 class Declined(Exception):
@@ -88,6 +96,9 @@ def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
         raise Declined("it has fewer than two stages")
     if module.num_warps not in _CONSUMER_WARPS or module.num_ctas > 1 or module.maxnreg:
         raise Declined("that needs 4, 8 or 16 warps, one CTA per program, and no --maxnreg")
+    sums = [sum(registers_of(dot.result.type) for dot in loop.find(ttng.WarpGroupDot)) for loop in loops]
+    if module.num_warps == max(_CONSUMER_WARPS) and max(sums) > _MOST_SUMS_OF_FOUR_GROUPS:
+        raise Declined("16 warps have no registers to spare for a producer; use 8")
     if len(kernel.region.blocks) > 1 or any(
         isinstance(op, tt.Call | ttg.WarpSpecialize | ttng.BarrierOp) for op in ops
     ):
@@ -225,5 +236,10 @@ def _other_bytes(ops: list[Op], options: Options) -> int:
         elif type and isinstance(op, tt.Load) and not fits_in_registers(type):
             total += stages * type.size * type.element_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
-    gpu = target_of(ops[0])
-    return total + max(scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in ops if op not in stored)
+    return total + max(map(_scratch_bytes, (op for op in ops if op not in stored)))
+
+
+def _scratch_bytes(op: Op) -> int:
+    """A later pass may move a conversion to before a narrowing cast."""
+    widening = max(1, 4 // op.result.type.element_bytes) if isinstance(op, ttg.ConvertLayout) else 1
+    return widening * scratch_bytes(op, target_of(op), _LEAST_SCRATCH_BYTES // widening)
