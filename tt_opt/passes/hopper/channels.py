@@ -27,6 +27,7 @@ from tt_opt.passes.loops.transport import (
     DESCRIPTOR_LOADS,
     fits_in_registers,
     in_place_buffers,
+    is_too_small_for_slots,
     registers_of,
     target_of,
     tma_buffer,
@@ -78,7 +79,9 @@ class Plan(NamedTuple):
 
 
 def main_loops(kernel: tt.Func) -> list[scf.For]:
-    loops = [loop for loop in innermost_loops(kernel) if loop.find(tt.DescriptorLoad)]
+    loops = [
+        loop for loop in innermost_loops(kernel) if not all(map(is_too_small_for_slots, loop.find(tt.DescriptorLoad)))
+    ]
     return [loop for loop in loops if any(isinstance(op, _READ_SHARED) for op in loop.walk())]
 
 
@@ -123,7 +126,7 @@ def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
 
 
 def _is_for_producer(load: tt.DescriptorLoad, loops: list[scf.For]) -> bool:
-    if not load.result.users:
+    if not load.result.users or is_too_small_for_slots(load):
         return False
     buffers = [user.result for user in load.result.users if isinstance(user, ttg.LocalAlloc)]
     is_operand = any(isinstance(op, _READ_SHARED) for buffer in buffers for op in readers_of(buffer))
