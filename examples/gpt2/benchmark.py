@@ -42,15 +42,17 @@ def milliseconds(contenders: dict[str, Forward], device: str) -> Times:
     """They take turns, so that a change in the machine's speed touches all alike. On a CPU, noise only ever adds."""
     rounds, repeats, pick = (7, 5, statistics.median) if device == "cuda" else (5, 1, min)
     finish = torch.cuda.synchronize if device == "cuda" else lambda: None
+    # One thread's CPU time does not count what else the machine is doing.
+    clock = time.process_time if device == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, forward in contenders.items():
             finish()
-            start = time.perf_counter()
+            start = clock()
             for _ in range(repeats):
                 forward()
             finish()
-            times[name].append((time.perf_counter() - start) * 1e3 / repeats)
+            times[name].append((clock() - start) * 1e3 / repeats)
     return {name: pick(seen) for name, seen in times.items()}
 
 
@@ -117,9 +119,8 @@ def main(
     device: str, batch: tuple[int, ...], length: tuple[int, ...], compiled: bool, techniques: bool, plot: str
 ) -> None:
     sizes = [(rows, size) for rows in batch or ((1, 8) if device == "cuda" else (1,)) for size in length]
-    click.echo(
-        f"Milliseconds on {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}, PyTorch {torch.__version__}"
-    )
+    machine = torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    click.echo(f"Milliseconds on {machine}, PyTorch {torch.__version__}")
     rows = measure(random_weights(), device, sizes, techniques, compiled)
     if plot:
         draw(sizes, rows, plot)

@@ -1,5 +1,6 @@
 """Tile IR kernels compute their formulas, on every device."""
 
+import math
 from pathlib import Path
 
 import ml_dtypes
@@ -205,3 +206,17 @@ def test_strided_and_gathering_views(run):
 def test_printing(run, capfd):
     run("printing.*", (1,), np.array([-42], np.int32))
     assert "first: -42" in capfd.readouterr().out
+
+
+def test_rare_ops(run):
+    x, out, flag = noise(8), np.zeros(32, np.float32), np.array([5], np.int32)
+    run("rare_ops.mlir", (1,), x, out, flag)
+    erf, clamped = np.vectorize(math.erf)(x), np.array([127, -128, 0, 3, -3, 127, -128, 0], np.int8)
+    wanted = [
+        erf * (1 - erf) + x ** np.arange(8),
+        clamped ^ (clamped.view(np.uint8).astype(int) ** 2 >> 8).astype(np.int8),
+        [0, 0.5, 1, 1.5, -3, 6, 0, -6],
+        [0, 1, 2, 3, -3, 7, -8, -1],
+    ]
+    close(out, np.concatenate(wanted))
+    assert flag[0] == 13

@@ -286,7 +286,7 @@ class Parser(Cursor):
         self._scope = Scope(self, self._scope, bool(draft.kind.traits & ISOLATED), len(outline.blocks) > 1)
         self._depth += 1
         region = self.empty_region()
-        for label, statements in outline.blocks or ([] if arguments is None else [(None, [])]):
+        for label, statements in outline.blocks or ([] if arguments is None else [BlockOutline(None, [])]):
             if label and arguments and not region.blocks:
                 raise self.error("this block has its arguments from the operation, so it takes no label", label.start)
             block = region.append(self._labelled_block(label) if label else self._with_arguments(Block(), arguments))

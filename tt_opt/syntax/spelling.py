@@ -116,7 +116,8 @@ class Speller(dict[Any, str]):
             case Number():
                 return f"{spell_pattern(value.pattern, value.type)} : {self[value.type]}"
             case Dense():
-                return f"dense<{spell_elements(value.patterns, value.type.shape, value.type.element)}> : {self[value.type]}"
+                elements = spell_elements(value.patterns, value.type.shape, value.type.element)
+                return f"dense<{elements}> : {self[value.type]}"
             case DenseArray():
                 elements = ", ".join(spell_pattern(pattern, value.element) for pattern in value.values)
                 return f"array<{value.element}{': ' if elements else ''}{elements}>"

@@ -53,7 +53,7 @@ def _fitted(e: Lowering, value: Value, op: TileOp) -> Value:
 
 
 def _require_usual(op: TileOp) -> None:
-    if "rounding" in op.attrs:
+    if "rounding" in op.attrs and (op.mnemonic, op.attrs["rounding"]) != ("ftoi", "zero"):
         raise no_counterpart(op, f"rounding<{op.attrs['rounding']}>")
     if is_narrow(op.result.type.element):
         raise no_counterpart(op, f"the result type {op.result.type.element}")

@@ -22,9 +22,9 @@ _MOST_THREADS = 1024
 
 def as_attributes(op: Op, options: Options) -> dict[str, Any]:
     """The `optimization_hints` of an op of Tile IR: those for the target, and else the default ones."""
-    by_target = op.attrs.get("optimization_hints")
+    by_target = op.attrs.get("optimization_hints", Dictionary({}))
     found: dict[str, Any] = {}
-    for key in ("default", options.arch) if by_target and "apply-hints" not in options.disable else ():
+    for key in ("default", options.arch) if "apply-hints" not in options.disable else ():
         if isinstance(hints := by_target.entries.get(key), Dictionary):
             found |= hints.entries
     return {attribute_name(name): value for name, value in found.items() if name in ALLOWED}

@@ -89,9 +89,7 @@ def _through_view(e: Lowering, op: TileOp) -> None:
     tile = op.result if is_load else op["value"]
     folded = fold(tile, e.absorbed, forwards=is_load, enabled=e.folding and type.sparse_dim is None)
     if folded.ops:
-        op.remark(
-            f"{' and '.join(dict.fromkeys(inner.mnemonic for inner in folded.ops))} became part of this access's addresses"
-        )
+        op.remark(f"this access's addresses do the work of {', '.join(inner.mnemonic for inner in folded.ops)}")
     e.absorbed.update(folded.ops)
     steps = [1 if type.sparse_dim is not None else step for step in type.steps]
     starts = [e.b(arith.MulI, index, e.like(step, index)) for index, step in zip(_indices(e, op), steps)]

@@ -111,7 +111,8 @@ class _Reader:
         self._scope, self._depth = outer, self._depth - 1
 
     def _operation(self, block: Block, tree: Any) -> None:
-        names, word, *rest = [None, *tree.children] if tree.data == "terminator" else tree.children
+        children: list[Any] = [None, *tree.children] if tree.data == "terminator" else tree.children
+        names, word, *rest = children
         with self._at(word) as position:
             if (kind := BY_NAME.get(bare(word))) is None:
                 raise LiteralError(f"unknown operation '{word}'{suggestion(bare(word), BY_NAME)}")
