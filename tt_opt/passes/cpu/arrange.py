@@ -61,9 +61,8 @@ def _awkwardness(nest: ttc.Nest, dim: int) -> int:
 
 
 def _reindex(nest: ttc.Nest, shape: Sequence[int], old_index: Callable[[Body], list[Int]]) -> ttc.Nest:
-    body = Scalars.ahead_of(nest).nest(
-        shape, arranged=True, independent=nest.independent or None, cold=nest.cold or None
-    )
+    body = Scalars.ahead_of(nest).nest(shape, arranged=True)
+    body.op.attrs = nest.attrs | body.op.attrs
     for old, new in zip(nest.indices, old_index(body)):
         old.replace_uses(body.value(new))
     for op in nest.body.without_terminator():

@@ -1,5 +1,6 @@
 """Dots on vector multiply-adds: a block of the result stays in registers while a chunk of K goes by."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from tt_opt.dialects import arith, math, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64
+from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64, pointee
 from tt_opt.passes.cpu import dot_operands
 from tt_opt.passes.cpu.dot_operands import Chunk, Packing
 from tt_opt.passes.cpu.lanes import splat
@@ -16,10 +17,11 @@ from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
-# Long chunks let the hardware prefetch the rows of A. With few rows, packing B is most of the work, and a chunk of it
-# should stay in the first-level cache.
-_CHUNK_WORDS, _MOST_CHUNK_BYTES, _SKINNY_CHUNK_BYTES = 1024, 256 << 10, 32 << 10
+# Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
+# should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
+_CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
+_LINE_BYTES = 64
 _BIAS_WORD = 0x80808080
 
 
@@ -42,9 +44,11 @@ def run(module: Module, options: Options) -> None:
         vectors = min(n // lanes, target.vector_registers // 8)
         rows = min(m, 8, (target.vector_registers - 2) // vectors - 1)
         plan, columns = _Plan(product, acc.with_shape((lanes,)), vectors, rows), vectors * lanes
-        chunk_bytes = _SKINNY_CHUNK_BYTES if m <= _SKINNY_ROWS else _MOST_CHUNK_BYTES
-        depth = group * min(chunk_bytes // (columns * acc.element_bytes), _CHUNK_WORDS)
-        packing = Packing(element, columns, depth, group, alignment=4 if group > 1 else 1, is_biased=product == "u8i8")
+        is_skinny = m <= _SKINNY_ROWS and n > m
+        looks_ahead = is_skinny and dot_operands.streams_rows_of_b(dot)
+        depth = group * (_PREFETCHED_WORDS if looks_ahead else _SKINNY_CHUNK_WORDS if is_skinny else _CHUNK_WORDS)
+        packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
+        packing = packing._replace(alignment=4) if group > 1 else packing
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         dot_operands.lower(dot, packing, partial(_multiply, dot, plan))
     erase_dead_ops(module)
@@ -76,7 +80,7 @@ def _row_blocks(m: int, rows: int) -> list[tuple[int, int, int]]:
 
 def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
     (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
-    group = 4 // chunk.a.type.pointee.element_bytes if plan.product in ttc.PRODUCTS else 1  # type: ignore[attr-defined]
+    group = 4 // pointee(chunk.a.type).element_bytes if plan.product in ttc.PRODUCTS else 1
     a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
     b = b.loop(0, b.div(b.add(dot.columns or n, columns - 1), columns))
     number = b.block.args[0]
@@ -92,7 +96,9 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
         sums = zeros * rows if dot.overwrites else [b(ttc.Load, cell, type=plan.vector) for cell in cells]
         if excess:
             sums = [b(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
-        for cell, total in zip(cells, block.sum(b, [b.offset(start, b.mul(stride, i)) for i in range(rows)], sums)):
+        fetch = partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))
+        sources: list[Value | None] = [b.offset(start, b.mul(stride, i)) for i in range(rows)]
+        for cell, total in zip(cells, block.sum(b, sources, sums, fetch)):
             b.create(ttc.Store, cell, total)
 
     for first, end, rows in _row_blocks(m, plan.rows):
@@ -101,6 +107,28 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
             multiply_rows(body, body.args[0], rows)
         else:
             multiply_rows(b, first, rows)
+
+
+class _Part(NamedTuple):
+    """A register block's place in the result."""
+
+    row: Int
+    rows: int
+    all_rows: int
+    column: Int
+    columns: int
+    group: int
+
+
+def _fetch(chunk: Chunk, part: _Part, b: Scalars, k: Int, steps: int) -> None:
+    """Prefetch the next chunk's source for this panel, spread evenly over the steps of all its register blocks."""
+    if chunk.upcoming:
+        (start, stride), (row, rows, m, column, columns, group) = chunk.upcoming, part
+        first = b.div(b.dot((row, k), (chunk.depth, group * rows)), m)
+        for line in range(-(-steps * group * rows // m)):
+            source = b.offset(b.offset(start, column), b.mul(b.resize(b.add(first, line), i64), stride))
+            for offset in range(0, columns, _LINE_BYTES // pointee(start.type).element_bytes):
+                b.create(ttc.Prefetch, b.offset(source, offset), level=2)
 
 
 def _exactly(b: Scalars, stride: Int, divisor: int) -> Int:
@@ -113,12 +141,16 @@ class _Block(NamedTuple):
     depth: Int
     depth_multiple: int
 
-    def sum(self, b: Scalars, rows: list[Value | None], sums: list[Value]) -> list[Value]:
+    def sum(
+        self, b: Scalars, rows: list[Value | None], sums: list[Value], fetch: Callable[..., None] | None = None
+    ) -> list[Value]:
         """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
         unrolled = min(self.depth_multiple, 2 if len(sums) <= 12 else 1)
         body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
+        if fetch:
+            fetch(body, k, unrolled)
         start = body.offset(self.panel, body.mul(k, plan.vectors * lanes))
         rows = [row and body.offset(row, k) for row in rows]
         word = plan.vector.with_element(i32) if plan.product in ttc.PRODUCTS else plan.vector

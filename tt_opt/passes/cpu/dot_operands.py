@@ -16,6 +16,7 @@ from tt_opt.passes.cpu import buffers, panel_keys
 from tt_opt.passes.cpu.linear import Linearizer, local_strides
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
 
+PREFETCHED = "ttc.prefetched"  # On a nest whose loads need no further prefetching.
 BANDED = "ttc.banded"  # On a kernel whose programs share one operand along x and the other along y.
 MAY_FLUSH = "ttc.may_flush"  # On a cast whose user takes subnormal numbers for zero anyway.
 
@@ -30,6 +31,7 @@ class Packing(NamedTuple):
     depth_multiple: int = 1  # Chunks are padded with zeros to a multiple of this.
     alignment: int = 1  # In bytes, of the rows of an A that is read in place.
     is_biased: bool = False  # A has 128 added.
+    looks_ahead: bool = False  # The kernel prefetches the next chunk of B, for which `streams_rows_of_b` must hold.
     has_dense_rows: bool = False  # The rows of A must follow each other, at a stride that fits an i32.
 
 
@@ -39,6 +41,7 @@ class Chunk(NamedTuple):
     b: Value  # To words, if elements are grouped.
     panel_size: int
     depth: Int
+    upcoming: tuple[Value, Int] | None  # The next chunk's source in B, and the stride of its rows: a guess.
 
 
 def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], None]) -> None:
@@ -58,10 +61,19 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], Non
     operands = _Operands(dot, packing, first, count, -(-most * k // packing.depth_multiple) * packing.depth_multiple)
     a, a_stride = operands.rows(b)
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
-    kernel(b, Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth))
+    kernel(b, Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b)))
     if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
         panel_keys.function_of(dot).attrs[BANDED] = UNIT
     dot.erase()
+
+
+def streams_rows_of_b(dot: ttc.Dot) -> bool:
+    """Whether B comes, step after step, from one load of contiguous rows."""
+    block = dot.b.block
+    loads = [op for op in block if not op.traits & PURE]
+    if len(loads) != 1 or not isinstance(load := loads[0], tt.Load) or is_number(dot.steps, 1):
+        return False
+    return buffers.memory_of(load.ptr) is None and local_strides(block, block.args[2]).get(load.ptr) == 1
 
 
 def _plain_load(dot: ttc.Dot, packing: Packing) -> tt.Load | None:
@@ -143,6 +155,15 @@ class _Operands:
             tests += [b.compare("eq", b.rem(x, packing.alignment), 0) for x in (address, row_bytes)]
         return form.start, stride, b.all(tests)
 
+    def upcoming(self, b: Scalars) -> tuple[Value, Int] | None:
+        if not self.packing.looks_ahead:
+            return None
+        block, (_, n, k) = self.dot.b.block, self.dot.shape
+        origin = {block.args[0]: b.add(self.first, self.count)}
+        pointer = next(op.ptr for op in block if isinstance(op, tt.Load))
+        form = Linearizer(b, block, dict(zip(block.args, (1, k, n))), origin).form(pointer)
+        return form and (b.value(form.start), form.slopes[1])
+
     def panels(self, b: Scalars) -> Value:
         size = self.panel_size * self.dot.shape[1] // self.packing.columns
         return self._packed(b, self.dot.b, self.word, size, self._pack_panels)
@@ -195,6 +216,8 @@ class _Operands:
             each.create(ttc.Transpose, source, destination, shape=(columns, words), strides=(words, columns))
             return
         body = b.nest((words, n), independent=True)
+        if self.packing.looks_ahead:
+            body.op.attrs[PREFETCHED] = UNIT
         row, column = body.args
         parts = [element(body, body.add(body.mul(row, group), part), column) for part in range(group)]
         place = (body.div(column, columns), row, body.rem(column, columns)) if columns < n else (0, row, column)

@@ -14,6 +14,7 @@ from tt_opt.ir.traits import MAY_TRAP, PURE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.canonicalize import advanced, increment_of
+from tt_opt.passes.cpu.dot_operands import PREFETCHED
 from tt_opt.passes.cpu.linear import local_strides
 from tt_opt.passes.cpu.scalars import Scalars
 from tt_opt.passes.cpu.target import target_of
@@ -46,6 +47,8 @@ def _stream(function: tt.Func, target: CpuTarget) -> None:
     may_bypass = target.is_x86 and function.is_public and not is_ordered
     fetched: set[tuple[object, ...]] = set()
     for nest in [nest for nest in function.find(ttc.Nest) if nest.arranged and nest.shape and not nest.cold]:
+        if PREFETCHED in nest.attrs:
+            continue
         for op in _dense_accesses(nest):
             size = pointee(op.ptr.type).element_bytes
             row_bytes, tile_bytes = nest.shape[-1] * size, prod(nest.shape) * size
