@@ -116,7 +116,8 @@ class LayoutGraph:
     def _visit_control_flow(self, op: scf.For | scf.If | scf.While, weight: float) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         ends = [block.terminator for block in blocks]
-        inner = weight * (_trips(op) if not isinstance(op, scf.If) else _BRANCH_ODDS if weight > 1 else 1)
+        is_rare = weight > 1 and not op.find(scf.For)  # A branch around a loop only skips it when it is empty.
+        inner = weight * (_trips(op) if not isinstance(op, scf.If) else _BRANCH_ODDS if is_rare else 1)
         if isinstance(op, scf.For):
             for index, (arg, result) in enumerate(zip(op.carried, op.results)):
                 self._add(op, SAME, [(op, index + 3), (ends[0], index)], [arg, result], inner)

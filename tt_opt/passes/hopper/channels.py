@@ -239,10 +239,5 @@ def _other_bytes(ops: list[Op], options: Options) -> int:
         elif type and isinstance(op, tt.Load) and not fits_in_registers(type):
             total += stages * type.size * type.element_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
-    return total + max(map(_scratch_bytes, (op for op in ops if op not in stored)))
-
-
-def _scratch_bytes(op: Op) -> int:
-    """A later pass may move a conversion to before a narrowing cast."""
-    widening = max(1, 4 // op.result.type.element_bytes) if isinstance(op, ttg.ConvertLayout) else 1
-    return widening * scratch_bytes(op, target_of(op), _LEAST_SCRATCH_BYTES // widening)
+    gpu = target_of(ops[0])
+    return total + max(scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in ops if op not in stored)

@@ -35,6 +35,7 @@ from tt_opt.targets.options import Options
 Access = tt.Load | tt.Store
 Plans = dict[Access, TensorMapAccess]
 _SWAP = (1, 0)
+_LEAST_SLOT_BYTES = 128  # TMA writes to multiples of this.
 
 
 def run(module: Module, options: Options) -> None:
@@ -106,7 +107,8 @@ def _is_small(load: tt.Load) -> bool:
 def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:
     """In the loops, any tensor on its way to a dot. Outside, an operand that stays in shared memory, or a result."""
     if any(loop.contains(op) for loop in loops):
-        return isinstance(op, tt.Load) and op.result.type.is_tensor and first_dot_after(op) is not None
+        type = op.result.type if isinstance(op, tt.Load) else i32
+        return type.size * type.element_bytes >= _LEAST_SLOT_BYTES and first_dot_after(op) is not None
     if isinstance(op, tt.Load):
         buffers = [user.result for user in op.result.users if isinstance(user, ttg.LocalAlloc)]
         return any(isinstance(reader, ttng.WarpGroupDot) for buffer in buffers for reader in readers_of(buffer))
