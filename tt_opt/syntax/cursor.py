@@ -33,6 +33,7 @@ _FLAT_LOCATION = re.compile(
 _FLAT_ALIAS = re.compile(r"(#\w+) = " + _FLAT_LOCATION.pattern)
 _LONGEST_FORWARD_CHAIN = 20
 _ALIAS_NAME = re.compile(r"[#!][\w$.-]+")
+_TYPED_NUMBER = re.compile(r"(dense<)?(-?[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)(?(1)>) :")
 _NEXT = re.compile(r"[%#!@^]?[\w$.]{1,40}|.")
 
 
@@ -154,6 +155,14 @@ class Cursor:
 
     def attribute(self) -> Any:
         start = self.offset
+        if found := _TYPED_NUMBER.match(
+            self.text, start, self.end
+        ):  # Too many of these differ for any to be remembered.
+            self.move(found.end())
+            try:
+                return (self._literals.dense if found[1] else self._literals.number)(found[2], self.type())
+            except LiteralError as error:
+                raise self.error(str(error), start) from None
         typed = self.sees(("dense", "-", *"0123456789"))
         end = self._type_end()
         self.move(end)

@@ -137,8 +137,8 @@ class Parser(Cursor):
 
     def _remember(self, key: tuple[str, ...], op: Op, uses: list[Use]) -> None:
         if len(uses) == len(key) - 1:
-            written = sorted([use.offset for use in uses])
-            order = [2 * written.index(use.offset) + 1 for use in uses]
+            places = {offset: 2 * place + 1 for place, offset in enumerate(sorted([use.offset for use in uses]))}
+            order = [places[use.offset] for use in uses]
             operand_types, result_types = [value.type for value in op.operands], [value.type for value in op.results]
             self._precedents[key] = Precedent(type(op), order, operand_types, result_types, dict(op.attrs), op.segments)
 

@@ -13,7 +13,7 @@ from tt_opt.syntax.generic import GENERIC
 from tt_opt.syntax.migration import downgrade
 from tt_opt.syntax.naming import Names
 from tt_opt.syntax.numbers import spell_string
-from tt_opt.syntax.properties import to_typed
+from tt_opt.syntax.properties import has_attributes_to_add, to_typed
 from tt_opt.syntax.releases import DEFAULT, OP_SPANS, RELEASES, Release, name_in, nearest_first, within
 from tt_opt.syntax.spelling import Speller
 
@@ -94,7 +94,7 @@ class Printer:
         return f"({inputs}) -> {results}" if len(op.results) == 1 else f"({inputs}) -> ({results})"
 
     def attributes(self, op: Op, leave_out: Collection[str] = ()) -> str:
-        if not op.attrs and not op.attr_fields:
+        if op.attrs.keys() <= set(leave_out) and not has_attributes_to_add(type(op)):
             return ""
         entries = {key: value for key, value in to_typed(op, leave_out).items() if key not in leave_out}
         return self.spell.dictionary(entries) if entries else ""

@@ -42,6 +42,12 @@ def declared(kind: type[Op]) -> dict[str, Attr[Any]]:
     return {field.spelling: field for field in kind.attr_fields.values()}
 
 
+@per_class
+def has_attributes_to_add(kind: type[Op]) -> bool:
+    """Whether the text has attributes that the op may lack in memory."""
+    return any(field.always_written for field in kind.attr_fields.values())
+
+
 def to_plain(kind: type[Op], entries: dict[str, Any]) -> dict[str, Any]:
     fields = declared(kind)
     plain = {key: _plain(kind, fields[key], value) if key in fields else value for key, value in entries.items()}
