@@ -10,7 +10,8 @@ from tt_opt import ptxsim
 
 FUNCTIONS = """cuInit cuCtxGetCurrent cuCtxSetCurrent cuDevicePrimaryCtxRetain cuCtxGetDevice cuDeviceGetAttribute
     cuLibraryLoadData cuLibraryGetKernel cuKernelSetAttribute cuKernelGetFunction cuOccupancyMaxActiveClusters
-    cuOccupancyMaxActiveBlocksPerMultiprocessor cuTensorMapEncodeTiled cuLaunchKernelEx cuMemAllocAsync cuMemFreeAsync"""
+    cuOccupancyMaxActiveBlocksPerMultiprocessor cuTensorMapEncodeTiled cuLaunchKernelEx cuMemAllocAsync
+    cuMemFreeAsync"""
 WORDS = ", ".join(f"a{index}" for index in range(12))
 SOURCE = "int (*handler)(const char *, long *);\n" + "".join(
     f'int {name}({WORDS.replace("a", "long a")}) {{ return handler("{name}", (long[]){{{WORDS}}}); }}\n'

@@ -60,6 +60,11 @@ def test_atomics_on_one_word_take_turns():
     assert sorted(memory[:64]) == list(THREAD) and memory[128] == 64
 
 
+def test_a_packed_atomic_by_some_threads():
+    pair = "setp.lt.u32 %p1, %t, 5; mov.b32 %r1, 0x40003F80; @%p1 atom.global.add.noftz.bf16x2 %r0, [%out], %r1;"
+    assert run(pair)[0] == 0x412040A0  # Five times (2, 1).
+
+
 def test_lanes_of_a_warp_pass_a_spin_lock():
     lock = "spin: atom.global.cas.b32 %r1, [%out], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra spin;"
     count = "ld.global.u32 %r2, [%out+4]; add.u32 %r2, %r2, 1; st.global.u32 [%out+4], %r2;"

@@ -78,7 +78,7 @@ class _Access:
     def join(self, readers: list[Reader], cta: Cta, threads: Threads) -> Array:
         """A unit for each thread."""
         if self.count == 1:
-            return threads.pick(readers[0](cta.registers)).view(STORAGE[self.size * 8])
+            return threads.pick(readers[0](cta.registers).view(STORAGE[self.size * 8]))
         rows = np.array([read(cta.registers).view(STORAGE[self.type.bits]) for read in readers]).T
         return threads.pick(rows).ravel().view(STORAGE[self.size * 8])
 
