@@ -78,8 +78,20 @@ def results_of(workload: Workload, run: Callable[[], None], before: list[torch.T
     return [output.double() for output in workload.outputs]
 
 
+def changes_the_code(workload: Workload, variant: str, builds: list[Build]) -> bool:
+    def code(compiler: str) -> list[str]:
+        return [with_tt_opt(workload, build).asm["ptx"] for build in builds if build.compiler == compiler]
+
+    return code(variant) != code("")
+
+
 def measure(name: str, builds: list[Build]) -> dict[str, Any]:
     workload = WORKLOADS[name]()
+    builds = [
+        build
+        for build in builds
+        if build.compiler in (TRITON, "") or changes_the_code(workload, build.compiler, builds)
+    ]
     runs, before = {build: launcher(workload, build) for build in builds}, [x.clone() for x in workload.outputs]
     wanted = results_of(workload, runs[builds[0]], before)
     for build, run in runs.items():
@@ -112,6 +124,7 @@ def launch_overheads() -> dict[str, float]:
         tiny = binary(memory_kernels.add, torch.float32, 1024, 1024)
     ours, (x, y, out, n, block) = with_tt_opt(tiny, Build("", 4, 1)), tiny.args
     launches = {TRITON: lambda: tiny.kernel[1,](x, y, out, n, block), "tt-opt": lambda: ours[1,](x, y, out, n)}
+    launches["torch.add"] = lambda: torch.add(x, y, out=out)
 
     def host_time(launch: Callable[[], Any]) -> float:
         torch.cuda.synchronize()
@@ -123,9 +136,30 @@ def launch_overheads() -> dict[str, float]:
     return interleaved({key: lambda launch=launch: host_time(launch) for key, launch in launches.items()}, ROUNDS)
 
 
+def measure_all(builds: dict[str, list[Build]], output: Path) -> list[str]:
+    """Returns what gave wrong results, and so has no timing."""
+    output.mkdir(parents=True, exist_ok=True)
+    results: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "triton": triton.__version__, "workloads": {}}
+    results["launch_us"], faults = launch_overheads(), []
+    with torch.device("cuda"), torch.cuda.stream(torch.cuda.Stream()):
+        for name, candidates in builds.items():
+            try:
+                results["workloads"][name] = measure(name, candidates)
+            except click.ClickException as fault:
+                faults.append(fault.message)
+                continue
+            print(row_text(name, results["workloads"][name]), flush=True)
+            (output / "results.json").write_text(json.dumps(results))
+    (output / "table.md").write_text(print_summary(results))
+    write_plot(results, output / "plot.svg")
+    return faults
+
+
 @click.command(help=__doc__)
 @click.argument("patterns", nargs=-1)
-@click.option("--variant", "variants", multiple=True, help="Also time tt-opt with passes switched: =-overlap-dots,+x.")
+@click.option(
+    "--variant", "variants", multiple=True, help="Also time the dots with passes switched: =-overlap-dots,+x."
+)
 @click.option("--output", type=click.Path(path_type=Path), default="gpu-results", help="Where to write table and plot.")
 @click.option("--compile-only", is_flag=True, help="Stop before the GPU is needed.")
 def main(patterns: tuple[str, ...], variants: tuple[str, ...], output: Path, compile_only: bool) -> None:
@@ -134,30 +168,19 @@ def main(patterns: tuple[str, ...], variants: tuple[str, ...], output: Path, com
         workloads = {name: WORKLOADS[name]() for name in names}
     jobs = [
         (name, Build(compiler, *setting))
-        for compiler in (TRITON, "", *variants)
         for name, workload in workloads.items()
+        for compiler in (TRITON, "", *(variants if workload.flops else ()))
         for setting in workload.settings
     ]
     with multiprocessing.get_context("fork").Pool() as pool:
         obstacles = dict(zip(jobs, pool.map(precompile, jobs, chunksize=1)))
-    for (name, build), obstacle in obstacles.items():
-        if obstacle and "shared memory" not in obstacle:
-            raise click.ClickException(f"{name}: {build}: {obstacle}")
-    if compile_only:
-        return
-    output.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {"gpu": torch.cuda.get_device_name(), "triton": triton.__version__, "workloads": {}}
-    with torch.device("cuda"), torch.cuda.stream(torch.cuda.Stream()):
-        for name in names:
-            results["workloads"][name] = measure(
-                name, [b for (n, b), why in obstacles.items() if n == name and not why]
-            )
-            print(row_text(name, results["workloads"][name]), flush=True)
-            (output / "results.json").write_text(json.dumps(results))
-    results["launch_us"] = launch_overheads()
-    (output / "results.json").write_text(json.dumps(results))
-    (output / "table.md").write_text(print_summary(results))
-    write_plot(results, output / "plot.svg")
+    faults = [f"{job}: {why}" for job, why in obstacles.items() if why and "shared memory" not in why]
+    if not compile_only:
+        faults += measure_all(
+            {name: [b for (n, b), why in obstacles.items() if n == name and not why] for name in names}, output
+        )
+    if faults:
+        raise click.ClickException("\n".join(faults))
 
 
 if __name__ == "__main__":

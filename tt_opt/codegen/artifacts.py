@@ -21,7 +21,7 @@ _FLOAT_NAMES = {
 
 
 class Artifacts(NamedTuple):
-    """`asm` holds each stage's text or bytes, keyed as in Triton. With `metadata`, plain JSON, it suffices to launch."""
+    """`asm` holds each stage's text or bytes, keyed as in Triton. With `metadata`, plain JSON, it can be launched."""
 
     asm: dict[str, Any]
     metadata: dict[str, Any]

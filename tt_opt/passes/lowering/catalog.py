@@ -21,19 +21,19 @@ PASSES = (
         target="gpu",
     ),
     PassInfo(
-        "overlap-launches",
-        "lowering.overlap_launches:run",
-        "Let a kernel start, up to its first access to memory, while the one before it ends",
-        needs=_TTGIR,
-        target="nvidia",
-    ),
-    PassInfo(
         "allocate-shared-memory",
         "lowering.allocation:run",
         "Give buffers and scratch their offsets in shared memory",
         aliases=("allocate-shared-memory-nv",),
         needs=_TTGIR,
         target="gpu",
+    ),
+    PassInfo(
+        "overlap-launches",
+        "lowering.overlap_launches:run",
+        "Let a kernel start, up to its first access to memory, while the one before it ends",
+        needs=(*_TTGIR, "allocate-shared-memory"),
+        target="nvidia",
     ),
     PassInfo(
         "insert-barriers",

@@ -128,7 +128,7 @@ class Hazards:
         spans = [
             _ALL if start is None else (start, start + columns_of(root.type)) for root, start in zip(roots, starts)
         ]
-        return [Access(kind, traits.TMEM, *span, owner) for span in spans]
+        return [Access(kind, traits.TMEM, start, end, owner) for start, end in spans]
 
     def _mbarrier(self, op: Op) -> Conduct | None:
         """Arrivals and waits order themselves. Only setting up and taking down count as writes."""

@@ -5,9 +5,11 @@ ended. So the order of all effects stays as it was, and only the launch latency 
 waits, so that a kernel's end still implies the end of all before it.
 
 That costs each CTA a little, which adds up when there are many short ones. So a large grid is launched the plain way.
+So is a kernel with a loop, unless one CTA fills a multiprocessor: its CTAs would pile up on those that are free first.
 """
 
 from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, fallback_of
+from tt_opt.analysis.scratch import SIZE
 from tt_opt.dialects import arith, llvm, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
@@ -33,8 +35,11 @@ def run(module: Module, options: Options) -> None:
             b = Builder.at_end(b.create(scf.If, is_small).then_region.add_block())
             for kind in (tt.GridDependencyWait, tt.GridDependencyLaunchDependents, scf.Yield):
                 b.create(kind)
-            kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS
-            kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
+            is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
+            may_overlap = is_short or kernel.attrs.get(SIZE, 0) > gpu.shared_bytes // 2
+            kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS if may_overlap else 0
+            if may_overlap:
+                kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
 
 
 def _stays_on_chip(op: Op) -> bool:
