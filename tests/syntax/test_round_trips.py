@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,7 @@ def test_locations_survive():
 def assert_triton_agrees(text):
     wanted = triton_reader.reprint(text)
     assert wanted is not None
-    for ours in our_texts(text):
+    for ours in our_texts(text, metadata.version("triton")[:3]):
         assert triton_reader.reprint(ours) == wanted
 
 

@@ -5,9 +5,9 @@ from tt_opt.ir.core import Op
 from tt_opt.ir.fields import BitsAttr, IntAttr
 from tt_opt.ir.traits import PURE
 
-_CLASSES = (
-    "non_mem_non_sideffect valu salu mfma_wmma all_vmem vmem_read vmem_write all_ds ds_read ds_write transcendental"
-)
+_CLASSES = ["non_mem_non_sideeffect", "valu", "salu", "mfma_wmma", "all_vmem", "vmem_read", "vmem_write", "all_ds"]
+_CLASSES += ["ds_read", "ds_write", "transcendental", "ldsdma"]
+_MASKS = {"none": 0, "all": (1 << len(_CLASSES)) - 1} | {name: 1 << bit for bit, name in enumerate(_CLASSES)}
 
 
 class SetPriority(Op):
@@ -21,7 +21,7 @@ class SchedBarrier(Op):
 
     name = "rocdl.sched.barrier"
     syntax = "$mask {attrs}"
-    mask = BitsAttr({"none": 0} | {name: 1 << bit for bit, name in enumerate(_CLASSES.split())})
+    mask = BitsAttr(_MASKS)
 
 
 class Barrier(Op):

@@ -126,6 +126,11 @@ class BitsAttr(IntAttr):
         super().__init__(spelling)
         self.numbers = numbers
 
+    def names(self, value: int) -> str:
+        exact = [name for name, bits in self.numbers.items() if bits == value]
+        single = [name for name, bits in self.numbers.items() if bits.bit_count() == 1 and bits & value]
+        return "|".join(exact or single or ["none"])
+
 
 class OptionsAttr(Attr[Opaque]):
     """Promises such as `overflow<nsw>` and `fastmath<fast>`, which are kept as they were written."""

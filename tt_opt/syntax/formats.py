@@ -145,9 +145,7 @@ class Bits(Element):
         draft.attrs[self.field.spelling] = value
 
     def write(self, printer: Printer, op: Op) -> str:
-        value, numbers = self.field.__get__(op), self.field.numbers.items()
-        exact = [name for name, bits in numbers if bits == value]
-        return "|".join(exact or [name for name, bits in numbers if bits.bit_count() == 1 and bits & value] or ["none"])
+        return self.field.names(self.field.__get__(op))
 
 
 def _known(parser: Parser, keywords: dict[str, int], word: str, offset: int) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from tt_opt.dialects import arith, tt
-from tt_opt.ir.attributes import DenseArray
+from tt_opt.ir.attributes import DenseArray, Opaque
 from tt_opt.ir.core import Op
-from tt_opt.ir.fields import OperandField, Operands
+from tt_opt.ir.fields import BitsAttr, OperandField, Operands
 from tt_opt.ir.types import TOKEN, i32
 from tt_opt.syntax.cursor import Use
 from tt_opt.syntax.draft import Draft
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from tt_opt.syntax.printer import Printer
 
 SEGMENTS = "operandSegmentSizes"
+_NAMED_MASK = "#rocdl<sched_group_mask "
 _IMPLIED = ("op_bundle_sizes", "op_bundle_tags", "resultSegmentSizes")
 
 
@@ -49,6 +52,7 @@ class Generic(Element):
         draft.typed += [(field, [types[use] for use in group]) for field, group in enumerate(draft.groups)]
         for key in _IMPLIED if draft.kind.is_registered else ():
             entries.pop(key, None)
+        _read_named_mask(parser, draft.kind, entries)
         parser.add_attributes(draft, entries)
         if draft.kind is arith.Constant and "value" in entries:
             type = constant_parts(entries["value"])[1]
@@ -76,8 +80,19 @@ class Generic(Element):
         return f"{text} : {printer.signature(op, operands)}"
 
 
+def _read_named_mask(parser: Parser, kind: type[Op], entries: dict[str, Any]) -> None:
+    field, mask = kind.attr_fields.get("mask"), entries.get("mask")
+    if isinstance(field, BitsAttr) and isinstance(mask, Opaque) and mask.text.startswith(_NAMED_MASK):
+        names = set(mask.text[len(_NAMED_MASK) : -1].replace("|", " ").split())
+        if names <= field.numbers.keys():
+            parser.evidence.saw("named scheduling mask")
+            entries["mask"] = reduce(or_, (field.numbers[name] for name in names), 0)
+
+
 def _implied_properties(op: Op, release: Release) -> dict[str, Any]:
-    """Those that Triton requires, though they say nothing that the op does not."""
+    """Those that Triton requires in a form of its own, though they say nothing that the op does not."""
+    if isinstance(field := op.attr_fields.get("mask"), BitsAttr) and writes(release, "named scheduling mask"):
+        return {"mask": Opaque(f"{_NAMED_MASK}{field.names(op.attrs['mask'])}>")}
     if op.name == "llvm.intr.assume":
         return {"op_bundle_sizes": DenseArray((), i32)}
     if op.name == "ttng.tmem_load" and writes(release, "tmem_load reduction"):

@@ -27,6 +27,7 @@ SPELLINGS: dict[str, Span] = {
     "bare descriptor shape": (8, 9),
     "tensor memory CGALayout": (8, 9),
     "cache policy": (9, 9),
+    "named scheduling mask": (9, 9),
     "named address space": (9, 9),
     "tmem_subslice offset": (9, 9),
 }

@@ -15,6 +15,9 @@ amdg.buffer_store %x, %p[%is], %k : !tt.ptr<f32> -> !x
 amdg.buffer_load_to_local %p[%is] into %m : !tt.ptr<f32>[!is] -> !m
 amdg.buffer_atomic_rmw fadd, relaxed, gpu, %x, %p[%is], %k : !tt.ptr<f32> -> !x
 amdg.buffer_atomic_cas acq_rel, gpu, %is, %is, %n[%is] : !tt.ptr<i32> -> !is
+rocdl.sched.barrier valu|salu
+rocdl.sched.barrier non_mem_non_sideeffect
+rocdl.sched.barrier all
 tt.return
 }
 }
