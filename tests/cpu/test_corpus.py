@@ -46,7 +46,7 @@ def test_pitfall(pitfall):
 
 
 def named(*names):
-    return pytest.mark.parametrize("recorded", map(case, names), ids=str)
+    return pytest.mark.parametrize("recorded", [case(name) for name in names], ids=str)
 
 
 @named("matmul_int8", "matmul_bf16_b_transposed", "matmul_fp8e5_row_major_b", "matmul_f16_ragged", "transpose_f16")
