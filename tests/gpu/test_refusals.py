@@ -4,11 +4,12 @@ import re
 
 import pytest
 from corpus_cases import case
-from gpu_running import compiled
+from gpu_running import check_case, compiled
 from kernel_builder import Kernel
 
 from tt_opt.codegen.nvidia import toolkit
 from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
+from tt_opt.passes.lowering import allocation
 
 
 def warnings_of(text, **options):
@@ -33,6 +34,15 @@ def test_too_much_shared_memory_lists_the_buffers_and_what_would_fit():
     assert len(re.findall(r"kernel.mlir:\d+:\d+: note: 131072 bytes hold 4 stages of 128x128xf16", message)) == 2
     assert "with 1 stage fewer" in message
     assert compiled(k.text, until="ptx", num_warps=8, num_stages=3).metadata["shared"] <= 232448
+
+
+def test_a_kernel_that_fits_only_with_the_plain_pipeline_gets_that(monkeypatch):
+    recorded, size_of = case("matmul_f16_large_tile"), allocation.buffer_bytes
+    assert compiled(recorded.ttir.read_text(), until="ptx", **recorded.options).metadata["tensor_maps"]
+    # Only the producer's ring has mbarriers here.
+    monkeypatch.setattr(allocation, "buffer_bytes", lambda type: size_of(type) << 16 * (type.element.bits == 64))
+    assert not compiled(recorded.ttir.read_text(), until="ptx", **recorded.options).metadata["tensor_maps"]
+    check_case(recorded, "sim")
 
 
 def test_a_huge_block_draws_a_warning_with_the_elements_per_thread():

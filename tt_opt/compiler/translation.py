@@ -9,8 +9,10 @@ from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import checked, settle
 from tt_opt.compiler.stages import Level, family_of, level_of
+from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
+from tt_opt.ir.diagnostics import OutOfChipMemory
 from tt_opt.passes import registry
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
@@ -38,6 +40,8 @@ _REQUIRED_FOR = {
     "fence-insertion": _ASYNC_PROXY_OPS,
     "lower-mma": ("ttng.tc_gen5_mma",),
 }
+# These size their buffers from an estimate of what else the kernel needs. Where that was too low, it goes without them.
+_BUFFERING = frozenset({"promote-to-tma", "hopper-warpspec"})
 
 
 def translate(
@@ -69,6 +73,27 @@ def translate(
     stages = missing_stages(module, level, options)
     if until in IR_STAGES[family] and until not in dict(stages):
         raise module.error(f"the module is {level.name} already; it cannot go back to {until.upper()}")
+    may_be_leaner = level <= Level.TTIR and options.arch == "sm_90" and not _BUFFERING.issubset(options.disable)
+    spare = module.clone() if may_be_leaner and module.find(tt.Dot) else None
+    try:
+        return _run(module, options, stages, until, observers, keep_ir, backend_options)
+    except OutOfChipMemory:
+        if spare is None:
+            raise
+    spare.remark("a producer warp's buffers do not fit in shared memory, so the plain pipeline is used")
+    options = options._replace(disable=options.disable | _BUFFERING)
+    return _run(spare, options, stages, until, observers, keep_ir, backend_options)
+
+
+def _run(
+    module: Module,
+    options: Options,
+    stages: list[tuple[str, list[str]]],
+    until: str,
+    observers: Sequence[Observer],
+    keep_ir: bool,
+    backend_options: dict[str, Any],
+) -> Artifacts:
     texts = {}
     with collector_paused():
         for key, passes in stages:
@@ -77,7 +102,7 @@ def translate(
                 texts[key] = print_module(module, debuginfo=True)
             if key == until:
                 return Artifacts(texts, {})
-        backend = import_module(f"tt_opt.codegen.{family}.backend")
+        backend = import_module(f"tt_opt.codegen.{family_of(options.arch or '')}.backend")
         artifacts = backend.translate(module, options, until, **backend_options)
     return Artifacts({**texts, **artifacts.asm}, artifacts.metadata)
 

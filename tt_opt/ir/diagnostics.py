@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from tt_opt.ir.locations import UNKNOWN, FileLocation, Location, Position
 
@@ -65,6 +66,14 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
     nearest = get_close_matches(word[:100], list(known), 1, 0.7)
     return f"; did you mean '{nearest[0]}'?" if nearest else ""
+
+
+class OutOfChipMemory(CompileError):
+    """A kernel needs more shared memory or tensor memory than the GPU has."""
+
+    def __init__(self, memory: str, unit: str, needed: int, limit: int, arch: str, *place: Any) -> None:
+        super().__init__(f"the kernel needs {needed} {unit} of {memory}; {arch} allows {limit}", *place)
+        self.memory, self.needed, self.limit = memory, needed, limit
 
 
 def _print_unless_remark(diagnostic: Diagnostic) -> None:

@@ -1,7 +1,6 @@
 """Compiling the IR that Triton hands over into a binary that carries its own metadata."""
 
 import json
-import re
 from typing import Any
 
 from triton.runtime.errors import OutOfResources
@@ -10,14 +9,13 @@ from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.dialects import arith
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.diagnostics import OutOfChipMemory
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
 from tt_opt.triton_plugin import selected_device
 from tt_opt.triton_plugin.compiler import BINARY, TritonOptions
 
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
-_EXHAUSTED = re.compile(r"needs (\d+) \w+ of (\w+ memory)\b.*?(\d+)$")
 
 
 def compile_ir(text: str, given: TritonOptions, metadata: dict[str, Any]) -> dict[str, Any]:
@@ -32,10 +30,8 @@ def compile_ir(text: str, given: TritonOptions, metadata: dict[str, Any]) -> dic
                 op.attrs[arith.EXACT] = UNIT
     try:
         artifacts = compile_program(module, Request(options, device=device, keep_ir=True), cached=False)
-    except CompileError as error:
-        if match := _EXHAUSTED.search(error.diagnostic.message):  # The autotuner skips a config on this error alone.
-            raise OutOfResources(int(match[1]), int(match[3]), match[2]) from error
-        raise
+    except OutOfChipMemory as error:  # The autotuner skips a config on this error alone.
+        raise OutOfResources(error.needed, error.limit, error.memory) from error
     # Programs divide by this to estimate occupancy, so it is never zero.
     shared = max(1, artifacts.metadata.get("shared", 0))
     metadata.update(name=artifacts.metadata["name"], shared=shared, cluster_dims=(given.num_ctas, 1, 1))

@@ -15,6 +15,7 @@ from tt_opt.analysis.tensor_memory import (
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
+from tt_opt.ir.diagnostics import OutOfChipMemory
 from tt_opt.passes.blackwell.async_mma import make_mma_async
 from tt_opt.passes.blackwell.buffers import mmas_in, tensor_for
 from tt_opt.passes.gpu.blocked import threads_of
@@ -91,7 +92,8 @@ def _allocate(function: tt.Func, first: int) -> int:
         placed.append((start, buffer))
     top = max((offset + buffer.columns for offset, buffer in placed), default=first)
     if top > COLUMNS:
-        error = placed[0][1].op.error(f"the kernel needs {top} columns of tensor memory; there are {COLUMNS}")
+        largest = placed[0][1].op
+        error = OutOfChipMemory("tensor memory", "columns", top, COLUMNS, "sm_100", largest.loc, largest.position)
         for _, buffer in placed:
             shape = "x".join(map(str, (*buffer.op.result.type.shape, buffer.op.result.type.element)))
             error.note(f"{buffer.columns} columns hold a {shape} buffer", buffer.op.loc, buffer.op.position)

@@ -10,7 +10,7 @@ from tt_opt.dialects import encodings as enc
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Region
-from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory
 from tt_opt.ir.types import Type
 from tt_opt.passes.lowering.buffers import Interval, Lifetimes
 from tt_opt.targets.gpu import GpuTarget, gpu_named
@@ -163,9 +163,8 @@ def _use_spare_room(buffers: list[_Buffer], scratch: list[_Buffer], room: int, g
 
 def _too_much(buffers: list[_Buffer], total: int, gpu: GpuTarget) -> CompileError:
     buffers = sorted(buffers, key=lambda buffer: -buffer.size)
-    error = buffers[0].op.error(
-        f"the kernel needs {total} bytes of shared memory; {gpu.arch} allows {gpu.shared_bytes}"
-    )
+    largest = buffers[0].op
+    error = OutOfChipMemory("shared memory", "bytes", total, gpu.shared_bytes, gpu.arch, largest.loc, largest.position)
     slots = {id(buffer): _slots(buffer.op) for buffer in buffers}
     for buffer in buffers:
         error.note(f"{buffer.size} bytes hold {_contents(buffer.op)}", buffer.op.loc, buffer.op.position)
