@@ -7,7 +7,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from tt_opt.analysis.scratch import SIZE
-from tt_opt.codegen.amd import matrix, ordering, printing, scheduling
+from tt_opt.codegen.amd import matrix, printing, scheduling
 from tt_opt.codegen.amd.emitter import LDS, AmdEmitter
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.codegen.gpu import rules as shared_rules
@@ -20,7 +20,7 @@ from tt_opt.ir.types import TensorDescType
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
-RULE_MODULES = (shared_rules, matrix, ordering, scheduling)
+RULE_MODULES = (shared_rules, matrix, scheduling)
 
 
 def translate(module: Module, options: Options, until: str = "hsaco") -> Artifacts:

@@ -18,6 +18,7 @@ amd_lowers = Rules(lowers)
 LDS, LDS_POINTER = "@tt$shared", "ptr addrspace(3)"
 _ZEROS = "@tt$zeros"
 SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
+_NANOSECONDS_PER_TICK = 10
 _ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 # The DPP controls that XOR a lane's number: permutations of four lanes, and a rotation by half a row of 16.
 _DPP_FOR_XOR = {1: 0b10_11_00_01, 2: 0b01_00_11_10, 3: 0b00_01_10_11, 7: 0x141, 8: 0x128, 15: 0x140}
@@ -161,6 +162,23 @@ class AmdEmitter(Emitter):
         return [old if is_arithmetic else self.from_memory(element, old)]
 
     # Numbers and text.
+
+    def _atomic_access(self, op: tt.Atomic, type: str, pointer: str, order: str) -> str:
+        ordering = "monotonic" if op.sem == "relaxed" else order
+        return f"{GLOBAL_POINTER} {pointer} {SCOPES[op.scope]}{ordering}, align {bytes_of(type)}"
+
+    def load_atomic(self, op: tt.Atomic, type: str, pointer: str, condition: str) -> str:
+        bits = f"i{8 * bytes_of(type)}"
+        load = f"load atomic {bits}, {self._atomic_access(op, type, pointer, 'acquire')}"
+        return self.from_memory(type, *self.when(condition, [bits], lambda: [self.value(load)], ["0"]))
+
+    def store_atomic(self, op: tt.Atomic, type: str, pointer: str, value: str, condition: str) -> None:
+        with self.only_if(condition):
+            data = f"i{8 * bytes_of(type)} {self.to_memory(type, value)}"
+            self.do(f"store atomic {data}, {self._atomic_access(op, type, pointer, 'release')}")
+
+    def nanoseconds(self) -> str:
+        return self.pure(f"mul i64 {self.call('i64', '@llvm.readsteadycounter')}, {_NANOSECONDS_PER_TICK}")
 
     def special_elementwise(self, op: Op, operands: Sequence[Values]) -> Values | None:
         name, type = _TRANSCENDENTAL.get(op.__class__), self.spell(op.result.type)

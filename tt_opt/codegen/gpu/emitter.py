@@ -231,6 +231,16 @@ class Emitter(WordBuilder, ABC):
         """On up to `atomic_width(op)` neighbours. `operands` is the values, or for a CAS the expected and the new."""
 
     @abstractmethod
+    def load_atomic(self, op: tt.Atomic, type: str, pointer: str, condition: str) -> str: ...
+
+    @abstractmethod
+    def store_atomic(self, op: tt.Atomic, type: str, pointer: str, value: str, condition: str) -> None: ...
+
+    @abstractmethod
+    def nanoseconds(self) -> str:
+        """A clock, as an i64."""
+
+    @abstractmethod
     def special_elementwise(self, op: Op, operands: Sequence[Values]) -> Values | None:
         """The result of an elementwise op that the chip has its own way for; None leaves it to plain LLVM."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
-from tt_opt.codegen.gpu.words import GLOBAL_POINTER
+from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bytes_of
 from tt_opt.codegen.nvidia.ptx import Statement, braced
 from tt_opt.dialects import tt
 from tt_opt.ir import types
@@ -86,3 +86,22 @@ def _by_llvm(e: Emitter, op: tt.Atomic, pointer: str, operands: Values, conditio
             old = e.pure(f"extractvalue {{{type}, i1}} {pair}, 0")
         e.jump(after, [old])
     return e.start(after)[0]
+
+
+def _access(op: tt.Atomic, type: str, order: str) -> tuple[str, str]:
+    """The suffix of an atomic load or store, and the type of its register."""
+    suffix = f"{'relaxed' if op.sem == 'relaxed' else order}.{op.scope}.global.u{8 * bytes_of(type)}"
+    return suffix, "i64" if bytes_of(type) == 8 else "i32"
+
+
+def load(e: Emitter, op: tt.Atomic, type: str, pointer: str, condition: str) -> str:
+    asm, (suffix, holder) = Statement(e), _access(op, type, "acquire")
+    operands = f"{asm.result(holder, '0')}, [{asm.use(GLOBAL_POINTER, pointer)}]"
+    (word,) = asm.emit(f"{asm.guard(condition)}ld.{suffix} {operands};")
+    return e.from_integer(type, word) if holder == "i64" else e.unpack(type, [word], 1)[0]
+
+
+def store(e: Emitter, op: tt.Atomic, type: str, pointer: str, value: str, condition: str) -> None:
+    asm, (suffix, holder) = Statement(e), _access(op, type, "release")
+    word = e.to_integer(type, value) if holder == "i64" else e.pack(type, [value])[0]
+    asm.emit(f"{asm.guard(condition)}st.{suffix} [{asm.use(GLOBAL_POINTER, pointer)}], {asm.use(holder, word)};")

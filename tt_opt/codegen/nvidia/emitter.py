@@ -170,6 +170,15 @@ class NvidiaEmitter(Emitter):
     def atomic(self, op: tt.Atomic, pointer: str, operands: Sequence[Values], condition: str) -> Values:
         return atomics.emit(self, op, pointer, operands, condition)
 
+    def load_atomic(self, op: tt.Atomic, type: str, pointer: str, condition: str) -> str:
+        return atomics.load(self, op, type, pointer, condition)
+
+    def store_atomic(self, op: tt.Atomic, type: str, pointer: str, value: str, condition: str) -> None:
+        atomics.store(self, op, type, pointer, value, condition)
+
+    def nanoseconds(self) -> str:
+        return self.call("i64", "@llvm.nvvm.read.ptx.sreg.globaltimer")
+
     def special_elementwise(self, op: Op, operands: Sequence[Values]) -> Values | None:
         return numerics.special_elementwise(self, op, operands)
 
