@@ -72,7 +72,7 @@ def record(source: Source, module: Module, steps: Sequence[Step], options: Optio
             options = settle(module, level_of(module), checked(options._replace(arch=arch)), [default_target])
             recording.arch = options.arch or ""
             _, assembly, binary, *_ = OUTPUTS[family_of(recording.arch)]
-            can_assemble = binary != "cubin" or tool_identity(toolkit.ptxas_path)  # Only ptxas knows the registers.
+            can_assemble = binary == "cubin" and tool_identity(toolkit.ptxas_path)  # Only ptxas knows the registers.
             recording.started = time.perf_counter()
             artifacts = translate(module, options, binary if can_assemble else assembly, observers=[recording])
         seconds = time.perf_counter() - recording.started
