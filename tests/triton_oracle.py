@@ -11,9 +11,11 @@ import os
 import re
 import runpy
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 
 from corpus_cases import CORPUS
@@ -40,10 +42,18 @@ def compile_case(case, arch, **options):
     path, kernel, signature = CORPUS / case.spec["source"], case.spec["kernel"], case.spec["signature"]
 
     def build():
-        source = _python_source(path, kernel, signature)
-        return _compile(source, arch, {"debug": bool(source.fn.debug)} | options)
+        if not re.search(r"fp_to_fp|dot_scaled|f8E", case.ttir.read_text()):
+            return _compile_python(path, kernel, signature, arch, options)
+        # Triton keeps the table of float conversions that it made for the first target of the process.
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            return fresh.submit(_compile_python, path, kernel, signature, arch, options).result()
 
     return _cached([path.read_text(), kernel, signature, arch, options], build)
+
+
+def _compile_python(path, kernel, signature, arch, options):
+    source = _python_source(path, kernel, signature)
+    return _compile(source, arch, {"debug": bool(source.fn.debug)} | options)
 
 
 def compile_text(text, arch, *, stage="ttir", **options):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tt_opt.analysis.tuning_hints import hint
-from tt_opt.dialects import scf, tt, ttng
+from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.passes.hopper.channels import Plan
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
 from tt_opt.passes.loops.transport import registers_of, target_of
@@ -16,6 +16,7 @@ _STEP = 8  # `setmaxnreg` takes multiples of this.
 _PRODUCER_REGISTERS, _FEWEST_REGISTERS = 40, 24
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
 _SQUEEZED_REGISTERS = 32  # How much of that ptxas can do without.
+_MASK_REGISTERS = 4  # The indices and bounds of a comparison of tensors, which come out of that.
 _INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
 _LONG_EPILOGUE = 96  # From here on a second team pays.
 _HUGE_EPILOGUE = 800  # Each team has its own copy, and two of these overflow the instruction cache.
@@ -54,6 +55,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     dots = [dot for loop in plan.loops for dot in loop.find(ttng.WarpGroupDot)]
     needed = max(map(registers_needed, plan.loops))
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
+    masks = max(sum(test.result.type.is_tensor for test in loop.find(arith.CmpI)) for loop in plan.loops)
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
     is_sum = all(map(_only_sums, dots))
     epilogue = _epilogue_size(plan.loops[0])
@@ -67,7 +69,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
         spare_bytes = total_bytes // ctas - _RESERVED_BYTES - plan.least_bytes
         spare_bytes -= (teams - 1) * (plan.other_bytes + plan.staging_bytes)
         # Two groups alone leave the multiprocessor idle too often if their tiles are so small.
-        squeeze = _SQUEEZED_REGISTERS if (groups, ctas) == (2, 2) else 0
+        squeeze = max(0, _SQUEEZED_REGISTERS - _MASK_REGISTERS * masks) if (groups, ctas) == (2, 2) else 0
         fits = most_registers(groups * teams, ctas) + squeeze >= needed and _at_launch(groups * teams, ctas) >= widest
         if fits and spare_bytes >= 0:
             break
