@@ -1,6 +1,7 @@
-"""The markers for hardware, a private compile cache, and the rule that in CI nothing else may skip."""
+"""The markers for hardware and sweeps, a private compile cache, and the rule that in CI nothing else may skip."""
 
 import os
+import zlib
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,25 @@ HARDWARE = {"gpu": ("an NVIDIA GPU", Path("/dev/nvidiactl").exists()), "amx": ("
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless it is marked gpu or amx")
+    parser.addoption("--all", action="store_true", help="run every case of a test marked sweep, not one in four")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "sweep: runs in full only with --all or -k")
     for marker, (hardware, _) in HARDWARE.items():
         config.addinivalue_line("markers", f"{marker}: needs {hardware}")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A sweep repeats the corpus for a further target or setting. A fixed quarter of it keeps the suite short."""
+
+    def is_left_out(item):
+        is_sweep = item.get_closest_marker("sweep") and not any(map(item.get_closest_marker, HARDWARE))
+        return is_sweep and zlib.crc32(item.name.encode()) % 4
+
+    if not config.getoption("--all") and not config.getoption("keyword"):
+        config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
 def pytest_runtest_setup(item):

@@ -35,6 +35,7 @@ def run_tritons_code(case, arch):
 
 
 @pytest.mark.parametrize("case", [c for c in ACCEPTED if c.name not in (*SET_MODE, RACY)], ids=str)
+@pytest.mark.sweep
 def test_tritons_code_for_gfx942(case):
     run_tritons_code(case, "gfx942")
 

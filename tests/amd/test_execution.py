@@ -35,6 +35,7 @@ def launcher(text, arch, until="llir", **options):
 
 @both_chips
 @pytest.mark.parametrize("case", [c for c in cases() if c.name not in LACKING], ids=str)
+@pytest.mark.sweep
 def test_corpus(case, arch):
     artifacts = translate(parse(case.ttir.read_text(), case.name), Options(arch=arch, **case.options), "amdgcn")
     arguments = case.arguments()

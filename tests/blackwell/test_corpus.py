@@ -29,6 +29,7 @@ def test_case(case):
 
 
 @pytest.mark.parametrize("case", WITH_DOTS_OR_TMA, ids=str)
+@pytest.mark.sweep
 def test_tritons_ttgir(case):
     check_case(case, "sim", "sm_100", compile_case(case, "sm_100").asm["ttgir"])
 

@@ -26,13 +26,14 @@ def check(recorded, kernel):
     recorded.check(args)
 
 
-@pytest.mark.parametrize("arch", ["native", "x86-64-v3", "x86-64-v2"])
+@pytest.mark.parametrize("arch", ["native", *(pytest.param(f"x86-64-v{n}", marks=pytest.mark.sweep) for n in (3, 2))])
 @pytest.mark.parametrize("recorded", CASES, ids=str)
 def test_x86(recorded, arch):
     check(recorded, tt_opt.compile(recorded.ttir, arch=arch))
 
 
 @pytest.mark.parametrize("recorded", CASES, ids=str)
+@pytest.mark.sweep
 def test_aarch64(recorded, tmp_path):
     args = recorded.arguments()
     assert run_on_aarch64(tt_opt.compile(recorded.ttir, arch="neoverse-v1"), recorded.grid, args, tmp_path) == 0
@@ -56,6 +57,7 @@ def test_lowered_for_avx512_with_bf16_and_vnni(recorded):
 
 
 @pytest.mark.parametrize("recorded", DOTS, ids=str)
+@pytest.mark.sweep
 def test_generic_dots(recorded):
     check(recorded, build(recorded.ttir.read_text(), ["dot-to-generic"]))
 
@@ -85,6 +87,7 @@ def shared_xsmm(tmp_path_factory):
 
 @pytest.mark.parametrize("library", ["onednn", "xsmm"])
 @pytest.mark.parametrize("recorded", [c for c in DOTS if not {"int8", "fp64"} & set(c.tags)], ids=str)
+@pytest.mark.sweep
 def test_ukernel(recorded, library, shared_xsmm, monkeypatch):
     monkeypatch.setenv("TT_LIBRARY_PATH", str(shared_xsmm))
     require_library(library)

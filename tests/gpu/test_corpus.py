@@ -50,6 +50,7 @@ def test_other_warps_and_stages(case, setting):
 
 @pytest.mark.parametrize("setting", SETTINGS[::2], ids=lambda setting: "{}={}".format(*next(iter(setting.items()))))
 @pytest.mark.parametrize("case", cases(tag="dot"), ids=str)
+@pytest.mark.sweep
 def test_other_warps_and_stages_in_the_simulator(case, setting):
     check_case(case, "sim", **setting)
 
@@ -72,6 +73,7 @@ def triton_compiles(case, arch):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("case", "arch"), [(c, a) for a in ARCHS for c in cases() if triton_compiles(c, a)], ids=str)
+@pytest.mark.sweep
 def test_tritons_ttgir(case, arch, device):
     args = case.arguments()
     launch = launcher(compile_case(case, arch).asm["ttgir"], device, arch)

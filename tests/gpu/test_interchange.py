@@ -11,6 +11,7 @@ from tt_opt.syntax import parse, print_module
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("recorded", cases(tag="dot") + [c for c in cases() if "descriptor" in c.name], ids=str)
+@pytest.mark.sweep
 def test_triton_reads_the_whole_pipelines_output(recorded, arch):
     options = recorded.options | ({"num_ctas": 1} if arch == "sm_80" else {})
     assert reprint(compiled(recorded.ttir.read_text(), arch, "ttgir", **options).asm["ttgir"])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tt_opt.ir.diagnostics import CompileError
 
-_HOW_TO_GET = "run `pip install 'tt-opt[cuda]'`, or install the CUDA toolkit and set CUDA_HOME"
+_HOW_TO_GET = "run `pip install nvidia-cuda-nvcc-cu12`, or install the CUDA toolkit and set CUDA_HOME"
 _WHEEL_FOLDERS = ("nvidia/cuda_nvcc", "nvidia/cu13")
 
 
