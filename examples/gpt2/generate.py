@@ -1,6 +1,6 @@
 """Continue a text with GPT-2 (124M), greedily. The first run downloads the model, about 550 MB.
 
-pip install 'tt-opt[gpt2]'
+pip install '.[gpt2]'
 python examples/gpt2/generate.py "The compiler said" --tokens 30 [--device cuda]
 """
 
