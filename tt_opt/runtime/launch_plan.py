@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.runtime.arguments import ArgumentError, parameters_of
 from tt_opt.runtime.expressions import evaluator
+from tt_opt.targets.gpu import PADDED_FP4
 
 Dim3 = tuple[int, int, int]
 
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
-_PADDED_FP4 = 14
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
@@ -113,7 +113,7 @@ def _tensor_map(description: Mapping[str, Any], values: Sequence[int]) -> Tensor
             "last stride 1, and the others multiples of 16 bytes"
         )
     box = list(description["box"])
-    if description["data_type"] == _PADDED_FP4:  # The map counts halves of bytes.
+    if description["data_type"] == PADDED_FP4:  # The map counts halves of bytes.
         shape[-1], box[-1] = 2 * shape[-1], 2 * box[-1]
     swizzle, nan_fill = _SWIZZLES[description["swizzle_bytes"]], description["padding"] == "nan"
     return TensorMap(

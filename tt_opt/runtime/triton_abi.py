@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tt_opt import ptxsim
+from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.runtime.arguments import ArgumentError, LaunchError
 
 _SCRATCH_KEYS = ("global_scratch_size", "profile_scratch_size")
-_TENSOR_MAP_BYTES = 128
 _TO_DRIVER_TYPE = {8: 10, 9: 8, 10: 9}
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
 
@@ -39,7 +39,7 @@ def parameters(kernel: ptxsim.Kernel, metadata: Mapping[str, Any], args: Sequenc
         raise ArgumentError(f"{metadata['name']} takes {len(sizes)} arguments, not {len(args)}")
     descriptors = iter(metadata.get("tensordesc_meta") or ())
     return [
-        _tensor_map(values[index:], descriptors) if size == _TENSOR_MAP_BYTES else _scalar(index, value, size, type)
+        _tensor_map(values[index:], descriptors) if size == TENSOR_MAP_BYTES else _scalar(index, value, size, type)
         for index, (value, size, type) in enumerate(zip(values, sizes, kernel.parameter_types))
     ]
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+PADDED_FP4 = 14  # The driver's CUtensorMapDataType for 4-bit elements that take a byte each in shared memory.
+
 
 class GpuTarget(NamedTuple):
     arch: str

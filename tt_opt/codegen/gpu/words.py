@@ -7,7 +7,6 @@ from tt_opt.layout.gf2 import union
 
 Index = str | int  # An i32.
 GLOBAL_POINTER = "ptr addrspace(1)"
-POISON = "poison"
 
 _BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, GLOBAL_POINTER: 64, "ptr": 64}
 

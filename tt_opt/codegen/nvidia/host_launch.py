@@ -7,6 +7,7 @@ from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.llvm.function import Typed
 from tt_opt.codegen.nvidia.host_code import INVALID_DEVICE, INVALID_VALUE, Expressions, HostFunction, HostModule
+from tt_opt.targets.gpu import PADDED_FP4
 
 MOST_DEVICES = 64
 STREAM, GRID = ("ptr", "%stream"), [("i32", f"%grid.{axis}") for axis in "xyz"]
@@ -16,7 +17,6 @@ _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
 _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _L2_PROMOTION_128_BYTES = 2
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
-_PADDED_FP4 = 14
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 _CONFIG = "{i32, i32, i32, i32, i32, i32, i32, ptr, ptr, i32}"  # CUlaunchConfig
 _LOADED = "{ptr, i32}"  # An entry on one device: its handle, and how many of its CTAs can run at once.
@@ -142,7 +142,7 @@ def _slots(f: HostFunction, entry: Entry, parameters: Sequence[Typed], evaluate:
 def _tensor_map(f: HostFunction, description: Mapping[str, Any], evaluate: Expressions) -> str:
     """The driver checks the sizes and the strides, but is not told the innermost."""
     (inner, *sizes), (unit, *strides), box = (description[key][::-1] for key in ("shape", "strides", "box"))
-    halves = 2 if description["data_type"] == _PADDED_FP4 else 1  # Such a map counts halves of bytes.
+    halves = 2 if description["data_type"] == PADDED_FP4 else 1  # Such a map counts halves of bytes.
     address, is_strided = evaluate(description["base"]), f.pure(f"icmp ne i64 {evaluate(unit)}, 1")
     dimensions = f.array("i64", [evaluate(size) for size in [["mul", 64, inner, halves], *sizes]])
     pitches = f.array("i64", [evaluate(["mul", 64, stride, description["element_bytes"]]) for stride in strides])

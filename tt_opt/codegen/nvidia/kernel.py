@@ -28,6 +28,7 @@ from tt_opt.dialects import tt, ttg
 from tt_opt.ir import types
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import TensorDescType, Type
+from tt_opt.targets.gpu import PADDED_FP4
 
 RULE_MODULES = (shared_rules, async_copy, inline_asm, mbarriers, mma, ordering, tcgen05, tma, tmem, warp_groups, wgmma)
 
@@ -35,7 +36,6 @@ _MAP_PARAMETER = f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align 64 "nvvm.grid_cons
 _SCRATCH_ALIGNMENT = 128
 # The driver's CUtensorMapDataType. Types that it lacks move as unsigned integers.
 _DATA_TYPES = {"u8": 0, "u16": 1, "u32": 2, "i32": 3, "u64": 4, "i64": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9}
-_PADDED_FP4 = 14
 
 
 def symbol_of(kernel: tt.Func) -> str:
@@ -150,7 +150,7 @@ def _map_format(op: Op, block: Type) -> dict[str, Any]:
     return {
         "box": list(tma.box_of(op, block)),
         "element_bytes": block.element_bytes,
-        "data_type": _PADDED_FP4 if getattr(block.encoding, "fp4_padded", False) else data_type,
+        "data_type": PADDED_FP4 if getattr(block.encoding, "fp4_padded", False) else data_type,
         "swizzle_bytes": getattr(block.encoding, "swizzling_byte_width", 0),
     }
 

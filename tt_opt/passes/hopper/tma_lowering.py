@@ -1,6 +1,7 @@
 """Turning descriptor loads, stores and reductions into TMA copies through shared memory."""
 
 from tt_opt.analysis.layouts import tma_box
+from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import NvmmaShared
@@ -17,7 +18,6 @@ from tt_opt.passes.loops.latencies import stages_of
 from tt_opt.passes.loops.transport import DESCRIPTOR_LOADS, in_place_buffers, target_of, tma_buffer
 from tt_opt.targets.options import Options
 
-_TENSOR_MAP_BYTES = 128
 # As `tensormap.replace` numbers them, which is not as the driver does.
 _ELEMENT_TYPES = {"f16": 6, "f32": 7, "f64": 9, "bf16": 10, "si32": 3, "si64": 5}
 _UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
@@ -96,7 +96,7 @@ def _build_on_device(op: tt.MakeTensorDescriptor) -> None:
     if not isinstance(encoding, NvmmaShared):
         raise op.error(f"TMA cannot write the layout {encoding}; expected #ttg.nvmma_shared")
     element_bytes = arith.constant(b, type.element_bytes, i64)
-    tensor_map = b(ttg.GlobalScratchAlloc, nbytes=_TENSOR_MAP_BYTES, alignment=_TENSOR_MAP_BYTES, type=PointerType(i8))
+    tensor_map = b(ttg.GlobalScratchAlloc, nbytes=TENSOR_MAP_BYTES, alignment=TENSOR_MAP_BYTES, type=PointerType(i8))
     b.create(
         ttng.TensormapCreate,
         tensor_map,
