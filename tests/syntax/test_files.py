@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from pathlib import Path
 
 import pytest
 from corpus_cases import case
@@ -125,3 +126,12 @@ def test_past_a_limit_comes_a_refusal(kind):
     with pytest.raises(CompileError) as caught:
         parse(TOO_MUCH[kind])
     assert re.search("nested more than|at most|too l", caught.value.diagnostic.message)
+
+
+def test_no_pattern_needs_a_python_newer_than_debian_12s():
+    """Before 3.11.5, `re` misreads a possessive repetition of a group, unless the group is atomic."""
+    root = Path(__file__).parents[2]
+    paths = [*root.glob("grammar/*.lark"), *root.glob("tt_opt/**/*.py")]
+    lines = [line for path in paths for line in path.read_text("utf-8").splitlines() if not line.startswith("//")]
+    repeats = {line: count for line in lines if (count := len(re.findall(r"\)[*+?]\+", line)))}
+    assert repeats and [line for line, count in repeats.items() if line.count("(?>") < count] == []

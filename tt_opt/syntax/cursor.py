@@ -20,12 +20,12 @@ T = TypeVar("T")
 
 VALUE = re.compile(r"(%[\w$.-]+(?:#[0-9]+)?)")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
-STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
-_skip_space = re.compile(r"\s*+(?://[^\n]*+\s*+)*+").match
+STRING = re.compile(r'"(?>[^"\\\n]|\\.)*+"')
+_skip_space = re.compile(r"\s*+(?>//[^\n]*+\s*+)*+").match
 _INTEGER = re.compile(r"-?[0-9]+")
 _ATOM = re.compile(rf"@?{STRING.pattern}|[#!@]?[\w$.+-]*")
 _BRACKETS = re.compile(rf"{STRING.pattern}|//[^\n]*|->|[][(){{}}<>]")
-_SHALLOW_TYPE = re.compile(r"[!\w.]++(?:<(?:[^<>]++|<(?:[^<>]++|<[^<>]*+>)*+>)*+>)?")
+_SHALLOW_TYPE = re.compile(r"[!\w.]++(?:<(?>[^<>]++|<(?>[^<>]++|<[^<>]*+>)*+>)*+>)?")
 _ALIAS_HEAD = re.compile(r"([#!][\w$.-]+)\s*=")
 _FLAT_LOCATION = re.compile(
     r'loc\((?:("[^"\\\n]*+")(?::([0-9]{1,9}):([0-9]{1,9})|\((#\w+)\))?|callsite\((#\w+) at (#\w+)\)|(#\w+)|unknown)\)'
