@@ -35,6 +35,7 @@ def captured(forward: Forward) -> Forward:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         forward()
+    graph.forward = forward  # The graph has only the addresses of the buffers, which must stay allocated.
     return graph.replay
 
 
