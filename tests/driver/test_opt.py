@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from corpus_cases import case
 
+from tt_opt import parse
 from tt_opt.passes import registry
 from tt_opt.passes.info import PassInfo
 
@@ -257,3 +259,21 @@ def test_explain_alone_covers_a_whole_compilation_and_names_what_to_change(tt):
     }
     assert [line for line, text in remarks.items() if not re.search(rf":{line}:\d+: remark: .*{text}", errors)] == []
     assert re.search(r":10:\d+: remark: loaded in contiguous vectors", tt(f"opt {ADD} --explain --arch znver4").stderr)
+
+
+def test_explain_keeps_a_kernel_apart_from_its_plain_copy(tt):
+    errors = tt("opt examples/matmul.ttir --explain --arch sm_90").stderr
+    own, plain = errors.split("note: what follows is about the plain kernel")
+    for text in ("goes through TMA", "a producer warp", "shared memory of @matmul:"):
+        assert text in own and text not in plain
+    for text in ("cp.async", "each thread moves", "shared memory of @matmul_plain:"):
+        assert text in plain and text not in own
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "gfx942", "znver4"])
+@pytest.mark.parametrize("name", ["atomic_ticket_last_program", "nested_loops_max_pool", "while_scalar_binary_search"])
+def test_explain_leaves_out_no_access_and_no_loop(tt, name, arch):
+    kinds = ("tt.load", "tt.store", "tt.atomic_rmw", "scf.for", "scf.while")
+    places = [op.loc.frames()[0] for op in parse(case(name).ttir.read_text()).walk() if op.name in kinds]
+    errors = tt(f"translate llvm {case(name).ttir} --explain --arch {arch}").stderr
+    assert places and [str(place) for place in places if f"{place}: remark" not in errors] == []

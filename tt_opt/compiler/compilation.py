@@ -12,7 +12,7 @@ from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.settings import checked
 from tt_opt.compiler.translation import translate
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, held_diagnostics, report
 from tt_opt.ir.locations import UNKNOWN, FileLocation, Source
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options
@@ -45,13 +45,8 @@ def compile_program(program: Source | Module, request: Request, *, cached: bool 
         for message, *place in entry.warnings:
             report(Diagnostic("warning", message, FileLocation(*place) if place else UNKNOWN))
         return entry.artifacts
-    diagnostics: list[Diagnostic] = []
-    try:
-        with handle_diagnostics(diagnostics.append):
-            artifacts = _compile(program, request)
-    finally:
-        for diagnostic in diagnostics:
-            report(diagnostic)
+    with held_diagnostics() as diagnostics:
+        artifacts = _compile(program, request)
     cache.store(key, cache.Entry(artifacts, [_plain(item) for item in diagnostics if item.severity == "warning"]))
     return artifacts
 

@@ -12,7 +12,7 @@ from tt_opt.compiler.stages import Level, family_of, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
-from tt_opt.ir.diagnostics import OutOfChipMemory
+from tt_opt.ir.diagnostics import OutOfChipMemory, held_diagnostics
 from tt_opt.passes import registry
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
@@ -75,11 +75,13 @@ def translate(
         raise module.error(f"the module is {level.name} already; it cannot go back to {until.upper()}")
     may_be_leaner = level <= Level.TTIR and options.arch == "sm_90" and not _BUFFERING.issubset(options.disable)
     spare = module.clone() if may_be_leaner and module.find(tt.Dot) else None
-    try:
-        return _run(module, options, stages, until, observers, keep_ir, backend_options)
-    except OutOfChipMemory:
-        if spare is None:
-            raise
+    with held_diagnostics() as said:
+        try:
+            return _run(module, options, stages, until, observers, keep_ir, backend_options)
+        except OutOfChipMemory:
+            if spare is None:
+                raise
+            said.clear()
     spare.remark("a producer warp's buffers do not fit in shared memory, so the plain pipeline is used")
     options = options._replace(disable=options.disable | _BUFFERING)
     return _run(spare, options, stages, until, observers, keep_ir, backend_options)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 from tt_opt.ir.constraints import Constraint
-from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, Remark, report
 from tt_opt.ir.fields import Attr, Field, OperandField, RegionField
 from tt_opt.ir.locations import UNKNOWN, Location, Position
 from tt_opt.ir.traits import ANYWHERE, FREE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, WRITE, Effect
@@ -300,9 +300,15 @@ class Op:
     def warn(self, message: str) -> None:
         report(Diagnostic("warning", message, self.loc, self.position))
 
-    def remark(self, message: str) -> None:
-        """Say what an optimisation did, or why it declined. Shown by --explain."""
-        report(Diagnostic("remark", message, self.loc, self.position))
+    def remark(self, message: str, *, overrules: bool = False) -> None:
+        """Say what an optimisation did, or why it declined. Shown by --explain.
+
+        With `overrules`, what was said here before no longer holds for this function.
+        """
+        function = self
+        while (outer := function.parent_op) and outer.parent:
+            function = outer
+        report(Remark(message, self.loc, self.position, function, overrules))
 
 
 class Block:

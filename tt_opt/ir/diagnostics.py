@@ -35,6 +35,14 @@ class Diagnostic:
         return "\n".join([*(lines or [f"{self.severity}: {self.message}"]), *map(str, self.notes)])
 
 
+class Remark(Diagnostic):
+    """What an optimisation did in `function`, an op of the module's own block."""
+
+    def __init__(self, message: str, loc: Location, position: Position | None, function: Any, overrules: bool) -> None:
+        super().__init__("remark", message, loc, position)
+        self.function, self.overrules = function, overrules
+
+
 def _at(place: FileLocation, severity: str, message: str, line: str) -> list[str]:
     heading = f"{place}: {severity}: {message}"
     if not line.strip():
@@ -96,3 +104,15 @@ def handle_diagnostics(handler: Callable[[Diagnostic], None]) -> Iterator[None]:
         yield
     finally:
         _handler.reset(token)
+
+
+@contextmanager
+def held_diagnostics() -> Iterator[list[Diagnostic]]:
+    """Collect what is reported in a list, and report what is still in it at the end."""
+    held: list[Diagnostic] = []
+    try:
+        with handle_diagnostics(held.append):
+            yield held
+    finally:
+        for diagnostic in held:
+            report(diagnostic)

@@ -16,6 +16,7 @@ def run(module: Module, options: Options) -> None:
     if not has_tiles(module, options):
         return
     for atomic in module.find(tt.Atomic):
+        atomic.remark("a CPU's atomics take one element at a time" if atomic.ptr.type.is_tensor else "a scalar atomic")
         if atomic.ptr.type.is_tensor:
             atomic.replace_with(*one_by_one(Scalars.ahead_of(atomic), atomic))
     for op in module.find(tt.Atomic):

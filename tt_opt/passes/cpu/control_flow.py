@@ -31,6 +31,8 @@ def run(module: Module, options: Options) -> None:
         else:
             _copy_parameters(function)
     for op in module.walk():
+        if isinstance(op, scf.For | scf.While):
+            op.remark(f"this loop's trips run in order, and carry {_describe_carried(op)}")
         if isinstance(op, scf.For):
             _convert_for(op)
         elif isinstance(op, scf.If):
@@ -39,6 +41,11 @@ def run(module: Module, options: Options) -> None:
             _convert_while(op)
         elif isinstance(op, tt.Call):
             _convert_call(op)
+
+
+def _describe_carried(loop: scf.For | scf.While) -> str:
+    size_bytes = sum(value.type.size * value.type.element_bytes for value in loop.inits if value.type.is_tensor)
+    return f"{size_bytes} bytes of tiles in buffers" if size_bytes else "no tile"
 
 
 def _allocate(before: Op, values: Sequence[Value]) -> Buffers:

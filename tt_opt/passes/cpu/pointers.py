@@ -14,6 +14,9 @@ def run(module: Module, options: Options) -> None:
         return
     block_pointers.run(module, options)
     descriptors.run(module, options)
+    for access in module.walk():
+        if isinstance(access, tt.Load | tt.Store) and not access.ptr.type.is_tensor:
+            access.remark(f"a scalar {'load' if isinstance(access, tt.Load) else 'store'}")
     carry_offsets(module)
     for op in module.find(tt.AddPtr):
         if op.result.type.is_tensor:

@@ -7,7 +7,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import PURE
-from tt_opt.ir.types import Type
+from tt_opt.ir.types import Type, pointee
 from tt_opt.passes.gpu.accesses import Access, Pattern, pattern_of, tensor_accesses, updated_in_place
 from tt_opt.passes.gpu.blocked import row_major, threads_of, vector_layout
 from tt_opt.passes.gpu.conversions import convert, relayout, retype
@@ -30,6 +30,14 @@ def run(module: Module, options: Options) -> None:
         relayout(op, layout)
     for other in ops:
         _coalesce_descriptor_access(other)
+        if isinstance(other, Access) and not (other.ptr.type.is_tensor or pointee(other.ptr.type).is_tensor):
+            other.remark(_describe_scalar(other))
+
+
+def _describe_scalar(op: Access) -> str:
+    if isinstance(op, tt.Load):
+        return "a scalar: every thread loads it from the same address"
+    return f"a scalar: one thread {'stores it' if isinstance(op, tt.Store) else 'does the atomic'} for the program"
 
 
 def _describe(op: Access, pattern: Pattern, layout: Blocked, axes: AxisAnalysis) -> str:

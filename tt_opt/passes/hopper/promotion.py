@@ -53,7 +53,9 @@ def run(module: Module, options: Options) -> None:
             key = (plan.base, plan.offset, tuple(dim[:3] for dim in plan.dims))
             if key not in descriptors:
                 descriptors[key] = _make_descriptor(prelude, plan)
-            op.remark("this access goes through TMA; the plain kernel runs if a condition fails at launch")
+            op.remark(
+                "this access goes through TMA; the plain kernel runs if a condition fails at launch", overrules=True
+            )
             _replace(op, plan, descriptors[key], counters)
         erase_dead_values(kernel)
         erase_dead_ops(kernel)

@@ -38,6 +38,7 @@ def run(module: Module, options: Options) -> None:
             continue
         assert isinstance(inner[0], scf.For)
         outer.remark("this nest is flattened into one loop")
+        inner[0].remark("this loop becomes one with the loop around it")
         del outer.attrs[FLATTEN]
         _flatten_unless_empty(outer, inner[0])
     if nests:

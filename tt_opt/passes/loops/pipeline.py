@@ -1,11 +1,13 @@
 """Software pipelining: loads become asynchronous copies that run trips ahead of the dots that use them."""
 
+from tt_opt.dialects import scf, ttg
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.blackwell.async_mma import make_mmas_async
 from tt_opt.passes.loops.async_dots import make_dots_async
 from tt_opt.passes.loops.async_loads import count_pending_groups, make_loads_async
-from tt_opt.passes.loops.dependences import innermost_loops
+from tt_opt.passes.loops.dependences import LOOPS, PROGRAM_LOOP, innermost_loops
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.latencies import assign_latencies, stages_of
 from tt_opt.passes.loops.schedule import LAST_STAGE, STAGE, schedule_loops, unschedule
@@ -18,6 +20,9 @@ _NOTHING_AHEAD = "no load that feeds a dot can run ahead; tl.range(…, num_stag
 def run(module: Module, options: Options, num_stages: int | None = None) -> None:
     """A loop that --schedule-loops has not seen is scheduled here."""
     loops = innermost_loops(module)
+    for other in module.walk():
+        if isinstance(other, LOOPS) and (reason := _wrong_kind(other, loops)):
+            other.remark(f"this loop is not pipelined: {reason}")
     unseen = [loop for loop in loops if LAST_STAGE not in loop.attrs]
     assign_latencies(unseen, options, num_stages)
     schedule_loops(unseen)
@@ -39,3 +44,15 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
         make_mmas_async(loop, spare)
     if staged:
         erase_dead_ops(module)
+
+
+def _wrong_kind(loop: Op, innermost: list[scf.For]) -> str | None:
+    """Why a loop is not even tried. Nothing is said of those that other passes made."""
+    is_specialised = loop.enclosing(ttg.WarpSpecialize) is not None
+    if PROGRAM_LOOP in loop.attrs:
+        return None
+    if isinstance(loop, scf.While):
+        return "only `for` loops are"
+    if loop not in innermost:
+        return "only the innermost of a nest is" + ("" if is_specialised else "; tl.range(…, flatten=True) joins them")
+    return None if is_specialised or any(isinstance(op, LOADS) for op in loop.walk()) else "it has no load to run ahead"

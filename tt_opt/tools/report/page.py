@@ -10,7 +10,7 @@ from html import escape
 from pathlib import Path
 
 from tt_opt.ir.diagnostics import Diagnostic
-from tt_opt.tools.explanation import in_source_order, place_at
+from tt_opt.tools.explanation import by_kernel, place_at
 from tt_opt.tools.layouts import survey
 from tt_opt.tools.layouts.pictures import Picture, svg_of
 from tt_opt.tools.report.recording import Line, Place, Recording, Snapshot
@@ -71,7 +71,8 @@ class _Page:
 
     def sources(self) -> Iterator[str]:
         remarks: dict[Place | None, list[Diagnostic]] = defaultdict(list)
-        for remark in in_source_order(self.recording.diagnostics):
+        own, of_fallbacks = by_kernel(self.recording.diagnostics)
+        for remark in own + [_marked_as_plain(remark) for remark in of_fallbacks]:
             place = place_at(remark.loc, remark.position)
             remarks[(os.path.basename(place.file), place.line) if place else None].append(remark)
         used = {place for line in self.recording.snapshots[0].lines for place in line.places}
@@ -127,6 +128,10 @@ class _Page:
             where = f"{places[0][0]}:{places[0][1]}: " if places else ""
             yield self.row(Line(f"{where}{count} × {name}: {'; '.join(cost)}", places))
         yield "</div></section>"
+
+
+def _marked_as_plain(remark: Diagnostic) -> Diagnostic:
+    return Diagnostic("note", f"in the plain kernel: {remark.message}", remark.loc, remark.position)
 
 
 def _remark(remark: Diagnostic) -> str:
