@@ -11,8 +11,8 @@ import click
 from tt_opt import __version__
 from tt_opt.cli import terminal
 from tt_opt.compiler.files import write_files
-from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
-from tt_opt.passes.registry import PipelineError, suggestion
+from tt_opt.ir.diagnostics import CompileError, handle_diagnostics, suggestion
+from tt_opt.passes.registry import PipelineError
 from tt_opt.targets.gpu import GPU_TARGETS
 from tt_opt.targets.options import Options
 from tt_opt.tools.explanation import explaining
@@ -21,6 +21,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 INPUT_AT_FAULT = 1
 FILE = click.Path(allow_dash=True, readable=False)  # Only completes names: reading gives the better messages.
+_MAY_BE_EMPTY = ("prefix", "signature", "enable", "disable", "pattern")
 
 
 class Command(click.Command):
@@ -31,6 +32,11 @@ class Command(click.Command):
         super().__init__(*args, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
+        terminal.replace_closed_streams()
+        for param in self.params:  # As from a shell variable that is not set.
+            value = ctx.params.get(param.name or "")
+            if param.name not in _MAY_BE_EMPTY and "" in (value if isinstance(value, tuple) else [value]):
+                raise click.BadParameter("it is empty", ctx, param)
         try:
             with handle_diagnostics(terminal.show_unless_remark):
                 return super().invoke(ctx)
@@ -42,6 +48,7 @@ class Command(click.Command):
             raise  # click ends quietly, as `head` expects.
         except OSError as error:
             terminal.show(f"{error.filename or ctx.command_path}: error: {error.strerror or error}")
+            terminal.drop_unwritable_output()
         raise click.exceptions.Exit(INPUT_AT_FAULT)
 
 
@@ -136,3 +143,11 @@ def write_outputs(contents: Mapping[str, str | bytes]) -> None:
 
 def same_file(first: str, second: str) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
+
+
+def spare_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    """Refuse to write over a file that is read."""
+    files = {os.path.realpath(path): path for path in inputs if path and path != "-" and os.path.isfile(path)}
+    for output in outputs:
+        if output and output != "-" and (lost := files.get(os.path.realpath(output))):
+            raise click.UsageError(f"the output would overwrite the input {lost}")

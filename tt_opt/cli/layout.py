@@ -10,7 +10,7 @@ import click
 
 from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of
 from tt_opt.cli import terminal
-from tt_opt.cli.command import FILE, Command, Word, output_option, version_option, write_outputs
+from tt_opt.cli.command import FILE, Command, Word, output_option, spare_inputs, version_option, write_outputs
 from tt_opt.compiler.inputs import load_module
 from tt_opt.dialects.encodings import Distributed
 from tt_opt.ir import CompileError, Type
@@ -52,6 +52,7 @@ def main(subject: str, output: str, svg: bool, full: bool, **flags: Any) -> None
       tt-layout '#mma' --aliases matmul.ttgir --shape 64x64 --to '#blocked' -o mma.svg
       tt-layout '#ttg.swizzled_shared<{vec = 8, perPhase = 1, maxPhase = 8, order = [1, 0]}>' --shape 8x64
     """
+    spare_inputs([subject, flags["aliases"]], [output])
     svg = svg or output.endswith(".svg")
     columns = max(16, shutil.get_terminal_size().columns // _TERMINAL_CELL_WIDTH - 1)
     window = (_MOST_ELEMENTS,) * 2 if full else _SVG_WINDOW if svg else (_TERMINAL_ROWS, columns)

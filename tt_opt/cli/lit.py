@@ -1,6 +1,7 @@
 """`tt-lit`: run and write lit tests."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,10 @@ def run(paths: Sequence[str], jobs: int | None, pattern: str | None, verbose: bo
       tt-lit run
       tt-lit run tests/hoist.mlir -v
     """
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise click.UsageError(f"--filter is no regular expression: {error}") from None
     paths = [os.path.abspath(path) for path in paths or ["."]]
     root = os.path.commonpath([path if os.path.isdir(path) else os.path.dirname(path) for path in paths])
     flags = ["-a" if verbose else "-v", *([f"-j{jobs}"] if jobs else []), *([f"--filter={pattern}"] if pattern else [])]

@@ -17,6 +17,7 @@ from tt_opt.cli.command import (
     output_option,
     report_option,
     same_file,
+    spare_inputs,
     standard_input,
     write_outputs,
 )
@@ -94,6 +95,8 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
         raise click.UsageError("--arg and --grid are for --check-by-execution")
     if flags["report"] and (same_file(flags["report"], output) or flags["split_input_file"]):
         raise click.UsageError("--report shows one module, and needs a file of its own")
+    spare_inputs([file], [flags["report"], output if file and file.endswith(".py") else None])
+    spare_inputs([*flags["load_pass"], *flags["arg"]], [flags["report"], output])
     if flags["list_passes"]:
         from tt_opt.tools.reference import pass_listing
 

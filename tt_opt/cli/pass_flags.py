@@ -9,7 +9,7 @@ import click
 
 from tt_opt.cli.command import Command
 from tt_opt.cli.failures import PASS_FLAGS_KEY
-from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.diagnostics import CompileError, suggestion
 from tt_opt.ir.locations import FileLocation
 from tt_opt.passes import registry
 from tt_opt.passes.info import Step
@@ -42,6 +42,7 @@ class PassCommand(Command):
             else:
                 rest += [name, argument]
         ctx.meta[PASS_FLAGS_KEY] = flags
+        ctx.allow_extra_args = True  # A word too many is most often the value of a mistyped flag; `steps` reports it.
         return super().parse_args(ctx, rest)
 
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
@@ -59,8 +60,11 @@ class PassCommand(Command):
                 steps.append(registry.parse_step(flag))
             else:
                 known = [*registry.spellings(), *(name.lstrip("-") for name in self._options(ctx))]
-                hint = registry.suggestion(spelling.lstrip("-"), known, "--") or "; --list-passes shows the passes"
+                hint = suggestion(spelling.lstrip("-"), known, "--") or "; --list-passes shows the passes"
                 raise click.UsageError(f"no pass or option is called '{spelling}'{hint}")
+        if ctx.args:
+            words = " ".join([ctx.params["file"], *ctx.args])
+            raise click.UsageError(f"one file is read, not '{words}'; a pass takes its value after '=': --pipeline=3")
         return steps
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:

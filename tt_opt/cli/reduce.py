@@ -12,7 +12,8 @@ from subprocess import CompletedProcess
 import click
 
 from tt_opt.cli import terminal
-from tt_opt.cli.command import FILE, Command, output_option, version_option, write_outputs
+from tt_opt.cli.command import FILE, Command, output_option, spare_inputs, version_option, write_outputs
+from tt_opt.compiler.files import check_writable
 from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError
@@ -46,6 +47,9 @@ def main(
       tt-reduce /tmp/tt-opt-reproducer-x1y2.mlir -o small.mlir
     """
     source = read_source(file)
+    spare_inputs([file] if is_python(source, signature) else [], [output])
+    if output != "-":
+        check_writable(output)
     runs = [] if test else list(run_lines(source))
     if not test and not runs:
         raise click.UsageError(f"{source.name} has no RUN line, so --test must say what to keep")

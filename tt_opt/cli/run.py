@@ -18,7 +18,7 @@ from tt_opt.cli.command import (
     Word,
     compile_options,
     options_from,
-    same_file,
+    spare_inputs,
     write_outputs,
 )
 from tt_opt.cli.failures import on_fatal_signal, reproducing
@@ -69,8 +69,7 @@ def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: 
             values = read_values(arg)
             buffers = {index: value for index, value in enumerate(values) if hasattr(value, "shape")}
             paths = {index: os.path.join(output_dir, f"arg{index}.npy") for index in buffers} if output_dir else {}
-            if clash := next((arg[i] for i in buffers if any(same_file(arg[i], p) for p in paths.values())), None):
-                raise ArgumentError(f"the results would overwrite the input {clash}; choose another --output-dir")
+            spare_inputs([arg[index] for index in buffers], paths.values())
             before = {} if output_dir else {index: buffer.tobytes() for index, buffer in buffers.items()}
             _launch(source, grid, values, flags)
         except ArgumentError as error:
@@ -96,6 +95,10 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         raise click.UsageError("--stats needs --device sim")
     if flags["tune"] and device != "cuda":
         raise click.UsageError("--tune needs --device cuda")
+    if flags["explain"] and (device == "interp" or flags["metadata"]):
+        raise click.UsageError("--explain is about a compilation, and nothing is compiled here")
+    if not flags["metadata"] and source.name.endswith(".ptx"):
+        raise click.UsageError("a PTX file needs --metadata FILE.json and --device sim")
     if flags["metadata"]:
         if device != "sim":
             raise click.UsageError("a PTX file with --metadata runs only with --device sim")

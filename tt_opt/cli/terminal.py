@@ -1,4 +1,4 @@
-"""Messages on standard error, in colour only if that is a terminal."""
+"""The standard streams: messages go to standard error, in colour only if that is a terminal."""
 
 import os
 import re
@@ -11,6 +11,21 @@ from tt_opt.ir.diagnostics import Diagnostic
 
 _SEVERITY_COLOURS = {"error": "red", "warning": "magenta", "remark": "blue", "note": "cyan"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def replace_closed_streams() -> None:
+    """Python has None for a stream that the shell closed. Input is then empty, messages are lost, and output fails."""
+    for name, access, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
+
+
+def drop_unwritable_output() -> None:
+    """Python would try again as it exits, and end with a message and a status of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def wants_colour(stream: TextIO) -> bool:

@@ -20,12 +20,14 @@ from tt_opt.cli.command import (
     output_option,
     report_option,
     same_file,
+    spare_inputs,
     standard_input,
     write_outputs,
 )
 from tt_opt.cli.failures import reproducing, reproducing_with_llvm
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.compilation import Request
+from tt_opt.compiler.files import is_stream
 from tt_opt.compiler.inputs import load_module
 from tt_opt.compiler.libraries import gpu_library, merged
 from tt_opt.compiler.settings import checked_arch
@@ -90,6 +92,7 @@ def main(format: str, files: Sequence[str], output: str, output_dir: str | None,
     if format == "inspect":
         from tt_opt.tools.inspection import describe_binary
 
+        spare_inputs(files, [output])
         write_outputs({output: "\n".join(describe_binary(path, _read_binary(path)) for path in files)})
         return
     archs = [checked_arch(arch.strip()) for arch in flags["arch"].split(",")] if flags["arch"] else []
@@ -100,14 +103,16 @@ def main(format: str, files: Sequence[str], output: str, output_dir: str | None,
     request = Request(options, flags["signature"], key, default_target, backend_options=prefix)
     jobs = [Job(read_source(path), request, flags["explain"]) for path in files]
     paths = _paths_in(output_dir, files, suffix) if output_dir else [output]
+    headers = {path: header for path in paths if format == "so" and (header := _header_of(path))}
+    spare_inputs(files, [*headers.values(), flags["metadata"], flags["report"]])
+    spare_inputs([file for file in files if not format.startswith("tt") or file.endswith(".py")], paths)
     if format == "so" and not output_dir:
         results = [_library(jobs, archs, flags["jobs"])]
     else:
         results = compile_all(jobs, flags["jobs"])
     made = {path: result for path, result in zip(paths, results) if isinstance(result, Artifacts)}
     contents = {path: artifacts.asm[key] for path, artifacts in made.items()}
-    if format == "so":
-        contents |= {_header_of(path): artifacts.asm["header"] for path, artifacts in made.items() if path != "-"}
+    contents |= {headers[path]: artifacts.asm["header"] for path, artifacts in made.items() if path in headers}
     if flags["metadata"] and len(made) == len(paths):
         metadata = {path: artifacts.metadata for path, artifacts in made.items()}
         contents[flags["metadata"]] = json.dumps(metadata if output_dir else metadata[output], indent=2) + "\n"
@@ -124,7 +129,7 @@ def _check_usage(
 ) -> None:
     is_one_library = format == "so" and not output_dir
     named = [output, flags["metadata"], flags["report"], _header_of(output) if is_one_library else None]
-    written = [path for path in named if path and path not in ("-.h", os.devnull) and not (path == "-" and output_dir)]
+    written = [path for path in named if path and path != os.devnull and not (path == "-" and output_dir)]
     problems = {
         "give either -o or --output-dir": output_dir and output != "-",
         "--output-dir names each output after its input, so that must be a file": output_dir and "-" in files,
@@ -143,7 +148,10 @@ def _check_usage(
         raise click.UsageError(problem)
 
 
-def _header_of(library: str) -> str:
+def _header_of(library: str) -> str | None:
+    """A library that goes to a device or a pipe has no place beside it."""
+    if library == "-" or is_stream(library):
+        return None
     folder, name = os.path.split(library)
     return os.path.join(folder, re.sub(r"(?<=.)\.so(\.\d+)*$", "", name) + ".h")
 

@@ -36,8 +36,10 @@ def plan(module: Module, passes: Sequence[str | Step], options: Options, *, quie
     steps = [registry.parse_step(step) for step in passes]
     options = checked(options)
     for step in steps:
-        if (arch := _shared_options(step).get("arch")) and not options.arch:
-            options = checked(options._replace(arch=str(arch)))
+        if arch := _shared_options(step).get("arch"):
+            given, options = options.arch, checked(options._replace(arch=str(arch)))
+            if given not in (None, options.arch):
+                report(Diagnostic("warning", f"the target {given} is ignored: --{step.flag} names {options.arch}"))
     level = level_of(module)
     options = settle(module, level, options, [registry.find(step.flag).target for step in steps])
     planner = _Planner(level, options)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tt_opt.compiler.stages import Level, family_of, recorded_arch
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.diagnostics import suggestion
 from tt_opt.passes import registry
 from tt_opt.passes.registry import PipelineError
 from tt_opt.targets.gpu import DEFAULT_GPU, GPU_TARGETS, gpu_named, is_gpu_arch
@@ -43,8 +44,9 @@ def checked_arch(arch: str) -> str:
     from tt_opt.targets.cpu import CPU_NAMES
 
     if arch not in CPU_NAMES:
-        hint = registry.suggestion(arch, [*CPU_NAMES, *GPU_TARGETS]) or f"; the CPUs are {', '.join(CPU_NAMES)}"
-        raise PipelineError(f"unknown architecture '{arch}'{hint}")
+        hint = suggestion(arch, [*CPU_NAMES, *GPU_TARGETS])
+        listing = f"; the GPUs are {', '.join(GPU_TARGETS)}, and the CPUs {', '.join(CPU_NAMES)}"
+        raise PipelineError(f"unknown architecture '{arch}'{hint or listing}")
     return arch
 
 

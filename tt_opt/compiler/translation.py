@@ -64,10 +64,11 @@ def translate(
     options = settle(module, level, checked(options), [default_target])
     family = family_of(options.arch or "")
     if device and family not in _RUNS_ON[device]:
-        raise PipelineError(f"code for {options.arch} does not run on the device '{device}'")
+        fitting = " or ".join(f"'{other}'" for other, families in _RUNS_ON.items() if family in families)
+        raise PipelineError(f"code for {options.arch} does not run on the device '{device}', but on {fitting}")
     until = until or (_RUNS_ON[device][family] if device else OUTPUTS[family][2])
     if until not in (*IR_STAGES[family], *OUTPUTS[family]):
-        raise PipelineError(f"{options.arch} has no '{until}' output; it has: {', '.join(OUTPUTS[family])}")
+        raise PipelineError(f"{options.arch} has no '{until}' output; its code is {', '.join(OUTPUTS[family][1:])}")
     if level >= Level.TTGIR and (level is Level.TTCIR) != (family == "cpu"):
         raise module.error(f"the module is {level.name}, which cannot be compiled for {options.arch}; start from TTIR")
     stages = missing_stages(module, level, options)

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import difflib
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from tt_opt.frontend.language.arithmetic import logical_and, logical_or
 from tt_opt.frontend.language.dtypes import LanguageError, int1
 from tt_opt.frontend.language.program import Range
 from tt_opt.frontend.language.values import Tensor, emission, is_number, to_tensor
-from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.diagnostics import CompileError, suggestion
 from tt_opt.ir.locations import CallSiteLocation, FileLocation, Location
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -148,8 +147,7 @@ class Expressions:
         try:
             return self.find_global(name)
         except KeyError:
-            close = difflib.get_close_matches(name, self.variables, 1)
-            raise LanguageError(f"'{name}' is not defined" + "".join(f"; did you mean '{x}'?" for x in close)) from None
+            raise LanguageError(f"'{name}' is not defined{suggestion(name, self.variables)}") from None
 
     def _spread(self, nodes: Iterable[ast.expr]) -> tuple[Any, ...]:
         items: list[Any] = []

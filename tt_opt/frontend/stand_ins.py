@@ -1,6 +1,5 @@
 """What a kernel's file gets when it imports `triton` or `torch`."""
 
-import difflib
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +11,7 @@ from tt_opt.frontend.language.functions import inline_asm_elementwise, libdevice
 from tt_opt.frontend.language.shapes import MOST_ELEMENTS
 from tt_opt.frontend.language.values import Tensor
 from tt_opt.frontend.source_files import Unavailable
+from tt_opt.ir.diagnostics import suggestion
 from tt_opt.targets.options import DEFAULT_NUM_WARPS, Options
 
 TRITON_VERSION = "3.6.0"
@@ -26,8 +26,7 @@ class StandIn:
     def __getattr__(self, name: str) -> Any:
         found = None if name.startswith("__") else self._rest(name)
         if found is None:
-            advice = "".join(f"; did you mean '{close}'?" for close in difflib.get_close_matches(name, vars(self), 1))
-            raise AttributeError(f"{self.__name__} has no '{name}'{advice}")
+            raise AttributeError(f"{self.__name__} has no '{name}'{suggestion(name, vars(self))}")
         return found
 
 

@@ -68,12 +68,13 @@ class CompileError(Exception):
         return str(self.diagnostic)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     """The end of a message about a misspelt word, or nothing if no known one is near."""
     from difflib import get_close_matches
 
-    nearest = get_close_matches(word[:100], list(known), 1, 0.7)
-    return f"; did you mean '{nearest[0]}'?" if nearest else ""
+    words, letters = list(known), sorted(word)  # In a short word, two swapped letters are too much for difflib.
+    nearest = get_close_matches(word[:100], words, 1, 0.7) or [other for other in words if sorted(other) == letters]
+    return f"; did you mean '{prefix}{nearest[0]}'?" if nearest else ""
 
 
 class OutOfChipMemory(CompileError):

@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
+from tt_opt.ir.diagnostics import suggestion
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
 
 PassFunction = Callable[..., None]
@@ -171,11 +172,3 @@ def parse_pipeline(text: str) -> list[Step]:
     if parentheses or braces:
         raise PipelineError(f"the brackets of the pipeline '{text}' do not match")
     return steps
-
-
-def suggestion(word: str, known: list[str], prefix: str = "") -> str:
-    """The end of a message about a mistyped word."""
-    from difflib import get_close_matches
-
-    nearest = get_close_matches(word, known, n=1)
-    return f"; did you mean '{prefix}{nearest[0]}'?" if nearest else ""

@@ -236,4 +236,5 @@ def _buffer_converter(parameter: Parameter, device: str) -> Converter:
 
 
 def _describe(arg: Any) -> str:
-    return repr(arg) if isinstance(arg, int | float | str) else f"a {type(arg).__name__}"
+    kind = "an array" if isinstance(arg, np.ndarray) else f"a {type(arg).__name__}"
+    return repr(arg) if isinstance(arg, int | float | str) else kind

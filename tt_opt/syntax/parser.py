@@ -104,6 +104,8 @@ class Parser(Cursor):
             self.offset = error.offset
             if not error.found:
                 raise self.error("the file ends inside a region: a '}' is missing") from None
+            if self.text.find("\n", self.offset) < 0 and self.text.count("{", 0, self.offset) > self.text.count("}"):
+                raise self.error("the file ends inside a region, in the middle of this line") from None
             if self.sees('"') and not STRING.match(self.text, self.offset):
                 raise self.error("this string is never closed") from None
             raise self.expected("an operation") from None

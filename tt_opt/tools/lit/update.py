@@ -24,9 +24,11 @@ def updated_text(source: Source) -> str:
     if not checked:
         message = "no RUN line ends in FileCheck; start the file with: // RUN: tt-opt %s --PASS | FileCheck %s"
         raise CompileError(message, UNKNOWN, Position(source, 0))
+    if (place := source.text.find("\ufffd")) >= 0:
+        raise CompileError("this is not UTF-8, so rewriting the file would lose it", UNKNOWN, Position(source, place))
     prefixes = "|".join(re.escape(prefix) for run in checked for prefix in run.prefixes)
     is_check = re.compile(rf"\s*(?://|;+|#+)?\s*(?:{prefixes}){_SUFFIXES}:")
-    lines = [line for line in source.text.splitlines() if not is_check.match(line)]
+    lines = [line for line in source.text.removesuffix("\n").split("\n") if not is_check.match(line)]
     functions = {index: match[1] for index, line in enumerate(lines) if (match := _FUNCTION.match(line))}
     outputs = _outputs(source.name, runs)
     inserted: dict[int, list[str]] = defaultdict(list)
