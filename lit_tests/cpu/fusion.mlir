@@ -72,3 +72,11 @@ tt.func @tensor_parameters_and_a_table(%x: tensor<4xi32>) -> tensor<4xi32> {
   %r = arith.muli %x, %digits : tensor<4xi32>
   tt.return %r : tensor<4xi32>
 }
+
+// CHECK-LABEL: @launches_do_not_overlap
+// CHECK-NEXT:  tt.return
+tt.func @launches_do_not_overlap() {
+  tt.grid_dependency_wait
+  tt.grid_dependency_launch_dependents
+  tt.return
+}

@@ -122,3 +122,48 @@ def talk(x, limit):
     tl.device_print("100% x", value)
     tl.device_print("bits", value.to(tl.int16), hex=True)
     tl.device_assert(value < limit, "too large")
+
+
+@triton.jit
+def flat_indexing(x, out, start, period, limit, BLOCK: tl.constexpr, PERIOD: tl.constexpr, WIDE: tl.constexpr):
+    """As torch.compile writes a permutation with a broadcast, an embedding and a pooling."""
+    j = tl.arange(0, BLOCK)
+    i = start + (j.to(tl.int64) if WIDE else j)
+    n = PERIOD if PERIOD else period
+    column, row, live = i % n, i // n % 5, i < limit
+    tl.store(out + j, tl.load(x + 1024 + column + 100 * row, live, -1) + tl.load(x + 1024 + row, live), live)
+    tl.store(out + BLOCK + j, tl.load(x + 1024 + tl.load(x + 1024 + row, live) % 64 + column, live & (column > 2), -2))
+    tl.store(out + 2 * BLOCK + j, tl.load(x + 1024 + 2 * column + (3 * i + 1) // n % 7, live, -3))
+
+
+@triton.jit
+def gather_rows(x, rows, out, n, M: tl.constexpr, N: tl.constexpr):
+    m, i = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    tl.store(out + m * N + i, tl.load(x + tl.load(rows + m, m < n, 0) * N + i) + 1)
+
+
+@triton.jit
+def networks(x, out, M: tl.constexpr, N: tl.constexpr):
+    m = tl.arange(0, M)[:, None]
+    i = m * N + tl.arange(0, N)[None, :]
+    tile = tl.load(x + i)
+    tl.store(out + i, tl.sort(tile))
+    tl.store(out + M * N + i, tl.flip(tile, 0) + tl.flip(tile, 1))
+    tl.store(out + 2 * M * N + m * 4 + tl.arange(0, 4)[None, :], tl.topk(tile, 4))
+
+
+@triton.jit
+def add_rows_atomically(x, out, n, row_stride, stride, M: tl.constexpr, N: tl.constexpr):
+    m, i = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    tl.atomic_add(out + m * row_stride + i * stride, tl.load(x + m * N + i), i < n)
+
+
+@triton.jit
+def column_sums(x, out, columns, rows, N: tl.constexpr, R: tl.constexpr):
+    n, r = tl.arange(0, N)[:, None], tl.arange(0, R)[None, :]
+    total, peak = tl.zeros((N, R), tl.int32), tl.zeros((N, R), tl.int32)
+    for start in range(0, rows, R):
+        tile = tl.load(x + n + (start + r) * columns, (n < columns) & (start + r < rows), 0)
+        total, peak = total + tile * peak, tl.maximum(peak, tile)
+    tl.store(out + n, tl.sum(total, 1)[:, None])
+    tl.store(out + N + n * R + r, peak)

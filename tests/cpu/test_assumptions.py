@@ -66,6 +66,52 @@ def test_masks_and_wraps_at_every_boundary(constant_period):
     agree("wrapped", f"*i32,*i32,i32,i32,i32,128,{constant_period}", launches)
 
 
+@pytest.mark.parametrize(("constant_period", "is_wide"), [(0, 0), (0, 1), (49, 0), (64, 0), (300, 1)])
+def test_rows_cut_where_a_remainder_wraps(constant_period, is_wide):
+    starts, limits = (0, 45, -70, 2**31 - 100), (0, 130, 2**31 - 1)
+    periods = (1,) if constant_period else (3, 24, 100, 400, -30)
+    launches = [
+        (RNG.integers(0, 999, 4000, np.int32), lambda m, rest=rest, at=at: [m, m[at:], *rest])
+        for at, *rest in itertools.product((3000, 1030), starts, periods, limits)
+    ]
+    agree("flat_indexing", f"*i32,*i32,i32,i32,i32,256,{constant_period},{is_wide}", launches)
+
+
+def test_gathered_rows_that_the_store_overlaps():
+    launches = [
+        (np.array([*rows, *range(2000)], np.int32), lambda m, at=at, n=n: [m[200:], m, m[at:], n])
+        for rows in ((0, 1, 2, 3), (3, 9, 0, 8), (4, 1, 5, 5))
+        for at, n in itertools.product((2, 20, 140, 200, 232, 327, 328, 490, 1500), (4, 1))
+    ]
+    agree("gather_rows", "*i32,*i32,*i32,i32,4,32", launches)
+
+
+@pytest.mark.parametrize(("type", "shape"), [("fp32", "2,64"), ("i8", "4,8")])
+def test_sorting_networks(type, shape):
+    memory = RNG.integers(-50, 50, 500).astype(DTYPES[type])
+    agree("networks", f"*{type},*{type},{shape}", [(memory, lambda m: [m, m[128:]]), (memory, lambda m: [m, m])])
+
+
+@pytest.mark.parametrize("type", ["fp32", "bf16", "i32", "i64"])
+def test_atomics_on_runs_of_any_alignment_and_stride(type):
+    launches = [
+        (RNG.integers(-5, 5, 900).astype(DTYPES[type]), lambda m, rest=rest, at=at: [m, m[200 + at :], *rest])
+        for at, *rest in itertools.product((0, 1, 3), (0, 2, 13, 32), (0, 37), (1, 2, 0))
+    ]
+    agree("add_rows_atomically", f"*{type},*{type},i32,i32,i32,4,32", launches, grid=(3,))
+
+
+def test_no_thread_loses_an_atomic_sum():
+    x, out = np.ones(128, np.float32), np.zeros(40, np.float32)
+    build(ttir("add_rows_atomically", "*fp32,*fp32,i32,i32,i32,4,32"))[50000](x, out, 32, 1, 1)
+    np.testing.assert_array_equal(out[:35], 50000 * np.convolve(np.ones(32), np.ones(4)))
+
+
+def test_an_accumulator_that_follows_the_columns():
+    launches = [(RNG.integers(-99, 99, 2000, np.int32), lambda m, n=n: [m[400:], m, n, 21]) for n in (32, 19)]
+    agree("column_sums", "*i32,*i32,i32,i32,32,8", launches)
+
+
 def test_reducing_inside_the_loop():
     launches = [(RNG.integers(-99, 9, 2000, np.int32), lambda m, n=n: [m[20:], m[:20], n]) for n in (0, 1, 128, 333)]
     agree("row_statistics", "*i32,*i32,i32,4,128", launches)
@@ -101,14 +147,15 @@ LOWERINGS = {
     "avx512": {"passes": ["make-target-ttcir"], "lowered_for": "znver4"},
     "amx": {"passes": ["dot-to-amx"], "scalarise_amx": True},
 }
-DTYPES = {"fp32": np.float32, "bf16": ml_dtypes.bfloat16, "i8": np.int8}
+DTYPES = {"fp32": np.float32, "bf16": ml_dtypes.bfloat16, "i8": np.int8, "i32": np.int32, "i64": np.int64}
+FACTORS = ["fp32", "bf16", "i8"]
 
 
 @pytest.mark.parametrize(
     ("lowering", "type", "blocks"),
     [
-        *itertools.product(["native", "avx512"], DTYPES, [(32, 32, 32)]),
-        *itertools.product(["native"], DTYPES, [(16, 64, 16)]),
+        *itertools.product(["native", "avx512"], FACTORS, [(32, 32, 32)]),
+        *itertools.product(["native"], FACTORS, [(16, 64, 16)]),
         *itertools.product(["amx"], ["bf16", "i8"], [(32, 16, 16)]),
     ],
 )

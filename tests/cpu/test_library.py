@@ -165,8 +165,7 @@ def test_threads_follow_the_affinity_and_a_small_launch_starts_none(with_add):
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
-    usleep(200000);
-    sum(0);
+    for (int i = 0; i < 100 && threads() > 1; i++) usleep(200000), sum(0);  // The workers must have gone to sleep.
     assert(settles_at(1));""")
 
 

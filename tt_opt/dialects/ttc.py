@@ -408,6 +408,29 @@ class Store(Op):
         _require(self, not self.streams or (self.streams.type is i1 and not self.mask), "no mask if it may stream")
 
 
+WIDE_ATOMIC_BYTES = 16
+
+
+class WideExchange(Op):
+    """Compare-and-swap on 16 aligned bytes. Gives what was there, and whether that differed from `expected`."""
+
+    name = "ttc.wide_exchange"
+    syntax = "$ptr, $expected, $value {attrs} : type(operands)"
+    ptr = Operand(reads=GLOBAL, writes=GLOBAL)
+    expected = Operand()
+    value = Operand()
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.value.type, i1]
+
+    def verify(self) -> None:
+        type = self.value.type
+        _check_access(self, self.ptr, type, None)
+        is_wide = type.element.is_int and type.size * type.element.bits == 8 * WIDE_ATOMIC_BYTES
+        _require(self, is_wide and self.expected.type is type, f"two vectors of {WIDE_ATOMIC_BYTES} bytes of integers")
+        _require(self, [result.type for result in self.results] == [type, i1], "such a vector and an i1 as its results")
+
+
 class Shuffle(Op):
     """A vector of chosen `lanes` of two others, which are numbered through."""
 

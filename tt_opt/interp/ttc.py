@@ -217,6 +217,18 @@ def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array
     frame.memory.store(_vector(pointer, value.size, op.value.type), value, mask)
 
 
+@executes(ttc.WideExchange)
+def wide_exchange(frame: Frame, op: ttc.WideExchange, pointer: Array, expected: Array, value: Array) -> list[Array]:
+    if pointer % ttc.WIDE_ATOMIC_BYTES:
+        raise frame.error(op, f"the address is not a multiple of {ttc.WIDE_ATOMIC_BYTES}")
+    cells = _vector(pointer, value.size, op.value.type)
+    found = frame.memory.load(cells, value.dtype)
+    differs = np.any(found != expected)
+    if not differs:
+        frame.memory.store(cells, value)
+    return [found, differs]
+
+
 @evaluates(ttc.Shuffle)
 def shuffle(op: ttc.Shuffle, lhs: Array, rhs: Array) -> Array:
     return np.concatenate([lhs, rhs])[list(op.lanes)]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 X86_64, AARCH64 = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
-_V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
+_V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16"})
 _V3 = _V2 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512cd"}
 _ICELAKE = _V4 | {"avx512vnni", "avx512vbmi"}
@@ -76,6 +76,15 @@ class CpuTarget(NamedTuple):
     @property
     def has_fma(self) -> bool:
         return not self.features.isdisjoint(("fma", "neon"))
+
+    @property
+    def has_wide_atomics(self) -> bool:
+        return not self.features.isdisjoint(("cx16", "neon"))
+
+    @property
+    def has_slow_masked_stores(self) -> bool:
+        """AMD runs those of AVX2 in microcode, and code for a level of x86-64 may well run there."""
+        return not self.has("avx512f") and (self.is_amd or self.tune == "x86-64-v3")
 
     def has(self, *features: str) -> bool:
         return self.features.issuperset(features)

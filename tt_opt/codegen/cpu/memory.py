@@ -5,6 +5,7 @@ fast, and compiles in a fraction of the time.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from tt_opt.codegen.cpu.arena import bytes_of
 from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
@@ -97,14 +98,17 @@ class _Access:
         e = self.e
         if self.mask is None:
             return self.whole(pointer)
-        if e.target.has_masked_access(self.type.element_bytes) and self.lanes > 1:
-            return self._intrinsic("load" if self.is_load else "store", "ptr", pointer)
+        has_instruction = e.target.has_masked_access(self.type.element_bytes) and self.lanes > 1
+        masked = partial(self._intrinsic, "load" if self.is_load else "store", "ptr", pointer)
+        if has_instruction and (self.is_load or not e.target.has_slow_masked_stores):
+            return masked()
 
         def address(lane: str) -> str:
             return e.code.pure(f"getelementptr {in_memory(self.type.element)}, ptr {pointer}, i64 {lane}")
 
         is_whole = _all(e, self.lanes, self.mask)
-        return _either(e, is_whole, self.result, lambda: self.whole(pointer), lambda: self._lane_by_lane(address))
+        partly = masked if has_instruction else partial(self._lane_by_lane, address)
+        return _either(e, is_whole, self.result, lambda: self.whole(pointer), partly)
 
     def scattered(self, pointers: str) -> str:
         e, type = self.e, vector_of(self.lanes, "ptr")
@@ -236,3 +240,13 @@ def _compare_and_swap(e: Emitter, op: tt.AtomicCAS) -> str:
     orderings = f"{_ORDERINGS[op.sem]} {'acquire' if op.sem.startswith('acq') else 'monotonic'}"
     pair = e.code.value(f"cmpxchg ptr {e[op.ptr]}, {word} {expected}, {word} {new} {orderings}")
     return e.bitcast(word, e.code.pure(f"extractvalue {{{word}, i1}} {pair}, 0"), spell(op.result.type))
+
+
+@emits(ttc.WideExchange)
+def _wide_exchange(e: Emitter, op: ttc.WideExchange) -> list[str]:
+    if not e.target.has_wide_atomics:
+        raise op.error("ttc.wide_exchange needs x86-64-v2 or aarch64")
+    expected, new = (e.bitcast(*e.typed(value), "i128") for value in (op.expected, op.value))
+    pair = e.code.value(f"cmpxchg ptr {e[op.ptr]}, i128 {expected}, i128 {new} acq_rel acquire, align 16")
+    found, is_done = e.code.fields(pair, "{i128, i1}", 2)
+    return [e.bitcast("i128", found, spell(op.value.type)), e.code.pure(f"xor i1 {is_done}, true")]

@@ -27,7 +27,17 @@ _BASIC, _EXTENDED, _EBX7, _ECX7, _EDX7, _EAX71 = (
     (7, 1, 0),
 )
 _CPUID_BITS = {
-    _BASIC: {"sse3": 0, "ssse3": 9, "fma": 12, "sse4.1": 19, "sse4.2": 20, "popcnt": 23, "avx": 28, "f16c": 29},
+    _BASIC: {
+        "sse3": 0,
+        "ssse3": 9,
+        "fma": 12,
+        "cx16": 13,
+        "sse4.1": 19,
+        "sse4.2": 20,
+        "popcnt": 23,
+        "avx": 28,
+        "f16c": 29,
+    },
     _EXTENDED: {"lzcnt": 5},
     _EBX7: {
         "bmi": 3,

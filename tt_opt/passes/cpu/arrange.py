@@ -8,17 +8,19 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import TERMINATOR
+from tt_opt.passes.cpu.buffer_layouts import SHORTEST_VECTOR, awkwardness, turn_buffers
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.linear import Linearizer, dependences, local_strides
 from tt_opt.passes.cpu.scalars import Body, Int, Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
 
-_SHORTEST_VECTOR = 4
-
 
 def run(module: Module, options: Options) -> None:
     lanes = target_of(module, options).lanes
+    for function in module.functions:
+        turn_buffers(function)
+    erase_dead_ops(module)
     for nest in module.find(ttc.Nest):
         if not nest.arranged:
             arrange(nest, lanes)
@@ -29,10 +31,10 @@ def arrange(nest: ttc.Nest, lanes: int) -> None:
     axes = {op.axis for op in nest.find(ttc.Accumulate)}
     order = [dim for dim, extent in enumerate(nest.shape) if extent > 1 or dim in axes]
     if len(order) > 1:
-        last = min(reversed(order), key=lambda dim: _awkwardness(nest, dim))
+        last = min(reversed(order), key=lambda dim: awkwardness(nest, dim))
         order = [*(dim for dim in order if dim != last), last]
     merged = order[-1:]
-    if merged and nest.shape[merged[0]] < _SHORTEST_VECTOR and merged[0] not in axes:
+    if merged and nest.shape[merged[0]] < SHORTEST_VECTOR and merged[0] not in axes:
         for dim in reversed(order[:-1]):
             if dim in axes or (prod(nest.shape[d] for d in merged) >= lanes and nest.shape[dim] > 2):
                 break
@@ -45,19 +47,11 @@ def arrange(nest: ttc.Nest, lanes: int) -> None:
         return [index.get(dim, 0) for dim in range(len(nest.shape))]
 
     nest = _reindex(nest, [*(nest.shape[dim] for dim in outer), *[prod(inner_shape)] * bool(merged)], old_index)
-    if len(nest.shape) > 1 and nest.shape[-1] >= _SHORTEST_VECTOR:
+    if len(nest.shape) > 1 and nest.shape[-1] >= SHORTEST_VECTOR:
         strides, sources = [local_strides(nest.body, index) for index in nest.indices], dependences(nest.body)
         for load in nest.find(tt.Load):
             _transpose_if_across(nest, load, [along.get(load.ptr, 0) for along in strides], sources[load.result])
     _hoist_invariants(nest)
-
-
-def _awkwardness(nest: ttc.Nest, dim: int) -> int:
-    """A load that is not contiguous can go through a transposition; a store cannot."""
-    strides = local_strides(nest.body, nest.indices[dim])
-    accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store)]
-    costs = [(3 if isinstance(op, tt.Store) else 1) for op in accesses if strides.get(op.ptr, 0) not in (-1, 0, 1)]
-    return sum(costs)
 
 
 def _reindex(nest: ttc.Nest, shape: Sequence[int], old_index: Callable[[Body], list[Int]]) -> ttc.Nest:
@@ -84,7 +78,7 @@ def _hoist_invariants(nest: ttc.Nest) -> None:
 def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None], used: frozenset[Value]) -> None:
     """A load that runs along an outer dimension goes to a buffer first, which is then transposed in registers."""
     extents, last = dict(zip(nest.indices, nest.shape)), nest.indices[-1]
-    along = next((i for i in nest.indices[:-1] if strides[i.index] == 1 and extents[i] >= _SHORTEST_VECTOR), None)
+    along = next((i for i in nest.indices[:-1] if strides[i.index] == 1 and extents[i] >= SHORTEST_VECTOR), None)
     if along is None or strides[-1] in (-1, 0, 1):
         return
     b, element = Scalars.ahead_of(nest).located_at(load), load.result.type

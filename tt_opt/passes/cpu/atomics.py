@@ -3,7 +3,7 @@
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import IntType, i1, i64
+from tt_opt.ir.types import IntType, Type, i1, i64
 from tt_opt.passes.cpu.memory import one_by_one
 from tt_opt.passes.cpu.scalars import Scalars
 from tt_opt.passes.cpu.target import has_tiles
@@ -27,9 +27,6 @@ def run(module: Module, options: Options) -> None:
     for loop in module.find(scf.While):
         if any(map(_polls, loop.walk())) and not loop.find(ttc.Pause):
             Scalars.ahead_of(loop.after.block.terminator).create(ttc.Pause)
-    for addition in module.find(tt.AtomicRMW):
-        if addition.kind == "fadd" and addition.result.type.bits < 32:
-            addition.replace_with(_add_by_exchange(Scalars.ahead_of(addition), addition))
 
 
 def _polls(op: Op) -> bool:
@@ -57,15 +54,24 @@ def _wait(b: Scalars, op: tt.AtomicPoll) -> Value:
     return b.value(b.compare("eq", again.finish([again.value(again.sub(again.args[0], _PAUSE_NANOSECONDS))])[1], 0))
 
 
-def _add_by_exchange(b: Scalars, op: tt.AtomicRMW) -> Value:
-    """No CPU adds narrow floats atomically. The first guess at the old value is zero."""
-    type, bits = op.result.type, IntType(op.result.type.bits)
-    pointer = b.reinterpret(op.ptr, bits)
-    loop = b.create(scf.While, [b.value(0, bits)], types=[bits])
+def update_by_exchange(b: Scalars, cell: Value, update: type[Op], operand: Value, atomic: tt.AtomicRMW) -> Value:
+    """Do `atomic` with a loop around a compare-and-swap, on a scalar or a wide vector. Returns what was there."""
+    type = operand.type
+    bits = type.with_element(IntType(type.element.bits))
+    pointer = b.reinterpret(cell, bits.element)
+    loop = b.create(scf.While, [b(ttc.Load, pointer, type=bits) if type.is_tensor else b.load(pointer)], types=[bits])
     block = loop.before.add_block([bits])
-    attempt, (guess,) = Scalars(block, None, op), block.args
-    total = attempt(arith.AddF, attempt(arith.Bitcast, guess, type=type), op.value)
-    found = attempt(tt.AtomicCAS, pointer, guess, attempt(arith.Bitcast, total, type=bits), sem=op.sem, scope=op.scope)
-    attempt.create(scf.Condition, attempt(arith.CmpI, found, guess, predicate="ne"), [found])
+    attempt, (guess,) = Scalars(block, None, atomic), block.args
+    total = _as(attempt, attempt(update, _as(attempt, guess, type), operand), bits)
+    if type.is_tensor:
+        found, has_failed = attempt.create(ttc.WideExchange, pointer, guess, total).results
+    else:
+        found = attempt(tt.AtomicCAS, pointer, guess, total, sem=atomic.sem, scope=atomic.scope)
+        has_failed = attempt(arith.CmpI, found, guess, predicate="ne")
+    attempt.create(scf.Condition, has_failed, [found])
     again = b.enter(loop.after, [bits], scf.Yield)
-    return b(arith.Bitcast, again.finish(again.args)[0], type=type)
+    return _as(b, again.finish(again.args)[0], type)
+
+
+def _as(b: Scalars, value: Value, type: Type) -> Value:
+    return value if value.type is type else b(arith.Bitcast, value, type=type)

@@ -28,9 +28,11 @@ def _target_steps(options: Options) -> list[str | Step]:
         *(flag for flag in ("dot-to-ukernel", "dot-to-amx") if flag in wanted),
         "dot-to-fma",
         "dot-to-generic",
+        "merge-atomics",
         "arrange-loops",
         "guard-overlaps",
         "stream-memory",
+        "cut-at-wraps",
         "optimize-masks",
         "lower-vectors",
         "convert-unsupported-ops",
@@ -121,6 +123,7 @@ PASSES = (
         "convert-dot-to-fma",
     ),
     _pass("dot-to-generic", "dot_generic:run", "Multiply with plain loops.", _TIDY, "convert-dot-generic"),
+    _pass("merge-atomics", "atomic_runs:run", "Do atomics on neighbouring elements 16 bytes at a time.", _TIDY),
     _pass(
         "arrange-loops",
         "arrange:run",
@@ -140,6 +143,12 @@ PASSES = (
         _ARRANGED,
     ),
     _pass(
+        "cut-at-wraps",
+        "segments:run",
+        "Cut rows where `i % n` wraps, so that the addresses in each part are linear.",
+        _ARRANGED,
+    ),
+    _pass(
         "optimize-masks",
         "masks:run",
         "Split rows into a part without masks, wraps or unknown strides, an edge, and a part that is masked off.",
@@ -149,7 +158,7 @@ PASSES = (
     _pass(
         "convert-unsupported-ops",
         "unsupported:run",
-        "Compute narrow floats in f32, and rewrite the divisions, shifts and casts that would trap or be undefined.",
+        "Compute narrow floats in f32, atomic sums too, and rewrite the divisions, shifts and casts that would trap.",
         _NESTS,
         "add-casts-for-unsupported-ops",
     ),

@@ -15,6 +15,13 @@ def is_straight(region: Region) -> bool:
     return len(region.blocks) == 1 and all(op.traits & (ELEMENTWISE | CONSTANT | TERMINATOR) for op in region.block)
 
 
+def only_op(combiner: Region) -> Op | None:
+    """The op that makes the result of the two arguments, if the combiner holds nothing else."""
+    op, *rest = combiner.block
+    is_plain = len(rest) == 1 and rest[0].operands == op.results and set(op.operands) == set(combiner.block.args)
+    return op if is_plain else None
+
+
 def outline(op: Op) -> tuple[tt.Func, list[Value]]:
     """A function with the op's region as its body, and the outer values that are its last arguments."""
     module, region = module_of(op), op.regions[0]

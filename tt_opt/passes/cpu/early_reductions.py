@@ -10,6 +10,7 @@ work across lanes negligible.
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
+from tt_opt.passes.cpu.combiners import only_op
 
 _SHORTEST_ROW = 128
 _SUMS = (arith.AddF, arith.AddI)
@@ -21,14 +22,13 @@ def _used_once(value: Value) -> bool:
 
 
 def reduce_early(op: tt.Reduce) -> None:
-    combiner, *rest = op.region.block
-    source = op.sources[0]
+    combiner, source = only_op(op.region), op.sources[0]
     if isinstance(source.op, tt.Reshape) and source.op.src.type is source.type and _used_once(source):
         source = source.op.src
-    loop, kind = source.defined_by(scf.For), type(combiner)
-    is_plain = len(op.sources) == len(rest) == 1 and rest[0].operands == combiner.results
-    if not loop or not is_plain or set(combiner.operands) != set(op.region.block.args) or not _used_once(source):
+    loop = source.defined_by(scf.For)
+    if not loop or not combiner or len(op.sources) != 1 or not _used_once(source):
         return
+    kind = type(combiner)
     start, carried, updated = (values[source.index] for values in (loop.inits, loop.carried, loop.yielded))
     first = arith.constant_value(start)
     is_neutral = first == 0 if kind in _SUMS else kind in _EXTREMES and first is not None

@@ -205,20 +205,30 @@ class Vectoriser:
             op.remark("one element is loaded for all lanes")
             return Lanes(b(tt.Load, pointer.value, *(self[value].value for value in guards)))
         vectors, offsets = [self.vector(value) for value in guards], pointer.offsets
+        if pointer.is_uniform:
+            op.remark("one element is loaded for all lanes")
+            element = splat(b, b(tt.Load, pointer.value, b(ttc.AnyLane, vectors[0])), self.width)
+            other = vectors[1] if op.other else splat(b, _zero(b, op.result.type), self.width)
+            return Lanes(b(arith.Select, vectors[0], element, other), (), True)
         if offsets == tuple(range(self.width)):
             op.remark("loaded in contiguous vectors")
             return Lanes(b(ttc.Load, pointer.value, *vectors, type=self._type(op.result)), (), True)
-        if offsets and not mask and max(offsets) - min(offsets) < 4 * self.width:
+        is_close = offsets and max(offsets) - min(offsets) < 4 * self.width
+        if is_close and (not mask or len(set(offsets)) == self.width):
             op.remark("loaded in contiguous vectors, from which the lanes are picked")
-            return Lanes(self._load_around(pointer, op.result.type), (), True)
+            picked = self._load_around(pointer, op.result.type, *vectors[:1])
+            return Lanes(b(arith.Select, vectors[0], picked, vectors[1]) if mask and op.other else picked, (), True)
         return Lanes(self._scattered(tt.Load, op, vectors).result, (), True)
 
-    def _load_around(self, pointer: Lanes, element: Type) -> Value:
+    def _load_around(self, pointer: Lanes, element: Type, mask: Value | None = None) -> Value:
         """Load from the lowest lane to the highest, in one or two pieces, and pick the lanes."""
         low, high, b = min(pointer.offsets), max(pointer.offsets) + 1, self.b
         size = 1 << (high - low).bit_length() - 1
-        starts = dict.fromkeys((low, high - size))
-        pieces = [b(ttc.Load, b.offset(pointer.value, start), type=element.with_shape((size,))) for start in starts]
+        owners, pieces = {offset: lane for lane, offset in enumerate(pointer.offsets)}, []
+        for start in dict.fromkeys((low, high - size)):
+            wanted = [owners.get(start + place, self.width) for place in range(size)]
+            spread = mask and shuffle(b, wanted, mask, b.value(False, mask.type))
+            pieces.append(b(ttc.Load, b.offset(pointer.value, start), spread, type=element.with_shape((size,))))
         lanes = [at - low if at < low + size else at - high + 2 * size for at in pointer.offsets]
         return shuffle(b, lanes, *pieces)
 

@@ -1,6 +1,7 @@
 """Seeing addresses and comparisons in a loop body as linear in its indices, and emitting the tests that make it so."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 from tt_opt.dialects import arith, tt
@@ -8,6 +9,8 @@ from tt_opt.ir.core import Block, Value, ValueMap
 from tt_opt.ir.types import IntType, Type, i32, i64, pointee
 from tt_opt.passes.cpu.buffers import only_retypes
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
+
+DIVISIONS = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)
 
 _SAFE_I64 = 1 << 61  # Differences of values below this do not overflow.
 _SIGNED = {"ult": "slt", "ule": "sle", "ugt": "sgt", "uge": "sge"}
@@ -249,17 +252,27 @@ class Linearizer:
         tests = [self.b.compare("sge", self.lowest(limit), 0) for limit in (*needs.limits, *margins)]
         return self.b.all([*needs.conditions, *tests])
 
-    def is_true(self, mask: Value | None) -> Int:
-        """A test that the mask is true at every index. It may fail although the mask is."""
+    def _needs(self, mask: Value | None) -> tuple[list[Int], list[Linear]]:
+        """Tests and margins that together make the mask true."""
         parts = conjuncts(mask) if mask else []
         margins = [self.margin(part) for part in parts if part in self.varying]
         if None in margins:
-            return False
-        tests = [self.invariant(part) for part in parts if part not in self.varying]
-        return self.b.all([*tests, self.holds([], filter(None, margins))])
+            return [False], []
+        return [self.invariant(part) for part in parts if part not in self.varying], list(filter(None, margins))
+
+    def is_true(self, mask: Value | None) -> Int:
+        """A test that the mask is true at every index. It may fail although the mask is."""
+        tests, margins = self._needs(mask)
+        return self.b.all([*tests, self.holds([], margins)])
+
+    def true_prefix(self, mask: Value | None) -> Int:
+        """Along a single index: for how many values from the first on the mask is surely true."""
+        tests, margins = self._needs(mask)
+        count = reduce(self.b.min, map(self.prefix, margins), self.extents[0])
+        return self.b.select(self.b.all([*tests, self.holds(margins)]), count, 0, i64)
 
 
 _UNDERSTOOD = (
     *(arith.AddI, arith.SubI, arith.MulI, arith.ShLI, tt.AddPtr, arith.ExtSI, arith.ExtUI, arith.TruncI),
-    *(arith.RemSI, arith.RemUI, arith.DivSI, arith.DivUI),
+    *DIVISIONS,
 )

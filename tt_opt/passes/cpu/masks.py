@@ -110,7 +110,7 @@ class _Row:
     def _assume_unsigned(self, op: arith.DivSI | arith.RemSI) -> None:
         """Unsigned, a division by a constant has a pattern that the vectoriser can see."""
         divisor, form = arith.constant_value(op.rhs), self.linear.form(op.lhs)
-        if divisor and divisor > 0 and form and not self.linear.form(op.result):
+        if divisor and divisor > 0 and form:
             self._assume(self.linear.widen(form, op.result.type, unsigned=True))
             kind = arith.DivUI if isinstance(op, arith.DivSI) else arith.RemUI
             self.versions[op.result] = Scalars.behind(op)(kind, op.lhs, op.rhs), None

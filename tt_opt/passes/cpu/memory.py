@@ -7,12 +7,15 @@ from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import has_tiles
 from tt_opt.targets.options import Options
 
+# One thread runs the whole program, and launches do not overlap.
+_NEEDLESS = (gpu.Barrier, tt.GridDependencyWait, tt.GridDependencyLaunchDependents)
+
 
 def run(module: Module, options: Options) -> None:
     if not has_tiles(module, options):
         return
     for op in module.walk():
-        if isinstance(op, gpu.Barrier) or op.name == "ttg.barrier":  # One thread runs the whole program.
+        if isinstance(op, _NEEDLESS) or op.name == "ttg.barrier":
             op.erase()
         elif isinstance(op, tt.Load | tt.Store) and op.ptr.type.is_tensor:
             op.replace_with(*_convert(Scalars.ahead_of(op), op))

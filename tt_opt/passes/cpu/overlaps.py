@@ -1,7 +1,7 @@
 """A nest loads everything before it stores anything. This pass makes that hold when its loops run in order.
 
-Where addresses are linear, a test at run time sends a store that overlaps a load to a buffer, which is copied out
-afterwards. Otherwise the store always takes that way.
+Where the store's addresses are linear and the loads' have bounds, a test at run time sends a store that overlaps a load
+to a buffer, which is copied out afterwards. Otherwise the store always takes that way.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu.buffers import base_of, memory_of
 from tt_opt.passes.cpu.linear import Linear, Linearizer
+from tt_opt.passes.cpu.ranges import Ranges
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number, needed_ops, row_major_strides
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
@@ -37,18 +38,33 @@ def _protect(nest: ttc.Nest, store: tt.Store) -> None:
         return
     b = Scalars.ahead_of(nest).located_at(store)
     linear = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
-    written, forms = linear.form(store.ptr), [form for load in loads if (form := linear.form(load.ptr))]
-    is_known = written is not None and len(forms) == len(loads) and not any(is_number(s, 0) for s in written.slopes)
-    if is_known and not loads:  # Each element is updated on its own.
-        return
-    place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
-    own_slopes = {form.slopes for load, form in zip(loads, forms) if base_of(load.ptr) is base_of(store.ptr)}
-    if written is None or not is_known or place_reads or not _is_contiguous(written) or own_slopes - {written.slopes}:
+    written = linear.form(store.ptr)
+    if written is None or any(is_number(slope, 0) for slope in written.slopes):
         _stage(nest, store)
-    else:
-        is_safe = b.all([linear.holds([written, *forms]), *(_is_harmless(linear, form, written) for form in forms)])
-        if not is_number(is_safe, 1):
+    elif loads:  # Without any, each element is updated on its own.
+        place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
+        may_test = _is_contiguous(written) and not place_reads
+        is_safe = _test(nest, linear, store, written, loads) if may_test else None
+        if is_safe is None:
+            _stage(nest, store)
+        elif not is_number(is_safe, 1):
             _redirect(b, nest, store, written, is_safe)
+
+
+def _test(nest: ttc.Nest, linear: Linearizer, store: tt.Store, written: Linear, loads: list[tt.Load]) -> Int | None:
+    """Whether the store changes nothing that is yet to be loaded. None if that cannot be told, or is unlikely."""
+    ranges, tests = Ranges(nest, linear), [linear.holds([written])]
+    for load in loads:
+        form = linear.form(load.ptr)
+        if base_of(load.ptr) is base_of(store.ptr) and (form is None or form.slopes != written.slopes):
+            return None
+        if form:
+            tests += [linear.holds([form]), _is_harmless(linear, form, written)]
+        elif span := ranges.bytes(load.ptr):
+            tests.append(_are_apart(linear.b, span, linear.bytes(written)))
+        else:
+            return None
+    return linear.b.all([*tests, *ranges.conditions])
 
 
 def _place(store: tt.Store) -> list[Value]:
@@ -62,8 +78,6 @@ def _is_contiguous(form: Linear) -> bool:
 def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
     """Whether the two are apart, or are the same element at each index."""
     b = linear.b
-
-    (low, high), (other_low, other_high) = linear.bytes(read), linear.bytes(written)
     starts = [b.value(form.start) for form in (read, written)]
     addresses = [b.emit(tt.PtrToInt, start, type=i64) for start in starts]
     pairs: list[Sequence[Int]] = [
@@ -72,7 +86,11 @@ def _is_harmless(linear: Linearizer, read: Linear, written: Linear) -> Int:
         *zip(read.slopes, written.slopes),
     ]
     is_same = b.all([x is y or b.compare("eq", x, y) for x, y in pairs])
-    return b.either(is_same, b.either(b.compare("sle", high, other_low), b.compare("sle", other_high, low)))
+    return b.either(is_same, _are_apart(b, linear.bytes(read), linear.bytes(written)))
+
+
+def _are_apart(b: Scalars, one: tuple[Int, Int], other: tuple[Int, Int]) -> Int:
+    return b.either(b.compare("sle", one[1], other[0]), b.compare("sle", other[1], one[0]))
 
 
 def _redirect(b: Scalars, nest: ttc.Nest, store: tt.Store, form: Linear, is_safe: Int) -> None:

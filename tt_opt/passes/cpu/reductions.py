@@ -9,6 +9,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import i32
 from tt_opt.passes.common.canonicalize import canonicalize
 from tt_opt.passes.cpu.combiners import call, is_straight, outline
+from tt_opt.passes.cpu.cubes import flatten_cubes
 from tt_opt.passes.cpu.early_reductions import reduce_early
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import has_tiles
@@ -25,6 +26,7 @@ def run(module: Module, options: Options) -> None:
         reduce_early(reduction)
     if reductions != module.find(tt.Reduce):
         canonicalize(module)
+    flatten_cubes(module)
     for op in module.walk():
         if convert := _CONVERSIONS.get(type(op)):
             op.replace_with(*convert(Scalars.ahead_of(op), op))

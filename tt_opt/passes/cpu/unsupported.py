@@ -9,6 +9,7 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import CONSTANT, ELEMENTWISE
 from tt_opt.ir.types import IntType, Type, f32, f64, i32
+from tt_opt.passes.cpu.atomics import update_by_exchange
 from tt_opt.passes.cpu.scalars import Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.passes.numerics.conversions import float_to_integer
@@ -22,6 +23,10 @@ _MOVES = (arith.Select, arith.Bitcast, tt.Bitcast, arith.ExtF, arith.TruncF, tt.
 
 def run(module: Module, options: Options) -> None:
     target_of(module, options)
+    for atomic in module.find(tt.AtomicRMW):
+        if atomic.kind == "fadd" and _is_narrow(atomic.value) and not (atomic.ptr.type.is_tensor or atomic.mask):
+            b = Scalars.ahead_of(atomic)
+            atomic.replace_with(update_by_exchange(b, atomic.ptr, arith.AddF, atomic.value, atomic))
     for op in module.walk():
         if op.traits & ELEMENTWISE and not isinstance(op, _MOVES) and any(map(_is_narrow, op.operands)):
             _promote(op)

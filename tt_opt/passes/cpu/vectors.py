@@ -11,12 +11,14 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import overlaps
+from tt_opt.passes.cpu.combiners import only_op
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, combine, shuffle, splat
-from tt_opt.passes.cpu.linear import dependences
+from tt_opt.passes.cpu.linear import DIVISIONS, dependences
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
+from tt_opt.passes.cpu.segments import IN_SEGMENTS
 from tt_opt.passes.cpu.streams import LONG_ROW_BYTES, STREAMS_FROM
 from tt_opt.passes.cpu.target import has_tiles, target_of
-from tt_opt.passes.cpu.work import WORK, record_work, weight
+from tt_opt.passes.cpu.work import record_work, weight
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
@@ -42,8 +44,7 @@ def run(module: Module, options: Options) -> None:
     target = target_of(module, options)
     overlaps.run(module, options)
     for function in module.functions:
-        if WORK not in function.attrs:
-            record_work(function, target.lanes)
+        record_work(function, target.lanes)
     for op in module.walk():
         if isinstance(op, ttc.Nest):
             _Lowering(op, target).emit()
@@ -66,11 +67,8 @@ def _accumulate_in_memory(op: ttc.Accumulate) -> None:
 
 
 def _identity(op: ttc.Accumulate) -> float | None:
-    combiner, *rest = op.region.block
-    is_simple = (
-        len(rest) == 1 and rest[0].operands == combiner.results and set(combiner.operands) == {*op.region.block.args}
-    )
-    return _IDENTITIES.get(type(combiner)) if is_simple else None
+    combiner = only_op(op.region)
+    return _IDENTITIES.get(type(combiner)) if combiner else None
 
 
 class _Lowering:
@@ -115,9 +113,13 @@ class _Lowering:
             interior, end = (self.scalars.get(bound, bound) for bound in split.operands)
             has_beyond = not is_number(end, self.length)
             last = wide if self.accumulations and self.length > _SHORT_ROW else self.width
-            general_start = b.bit_and(interior, -wide)
+            unrolled_end, general_start = b.bit_and(interior, -wide), b.bit_and(interior, -self.width)
+            totals = self._emit_part(b, INTERIOR, 0, unrolled_end, wide, totals)
+            if wide > self.width and IN_SEGMENTS in self.nest.attrs:
+                totals = self._emit_part(b, INTERIOR, unrolled_end, general_start, self.width, totals)
+            else:
+                general_start = unrolled_end
             general_end = b.max(b.round_up(end, last), general_start) if has_beyond else self.length
-            totals = self._emit_part(b, INTERIOR, 0, general_start, wide, totals)
             totals = self._emit_part(b, GENERAL, general_start, general_end, self.width, totals)
             if has_beyond:
                 totals = self._emit_part(b, BEYOND, general_end, self.length, last, totals)
@@ -138,7 +140,7 @@ class _Lowering:
 
     def _unrolled_width(self, version: int) -> int:
         ops = self._needed(version)
-        divides = any(isinstance(op, arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI) for op in ops)
+        divides = any(isinstance(op, DIVISIONS) for op in ops)
         if self.nest.cold or divides or any(map(_is_scan, self.accumulations)):
             return self.width
         size = sum(map(weight, ops))

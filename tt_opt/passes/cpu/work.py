@@ -27,7 +27,9 @@ def weight(op: Op) -> int:
 
 
 def record_work(function: tt.Func, lanes: int) -> None:
-    if len(function.region.blocks) == 1 and (work := _work(function.body, lanes)) < _MOST:
+    if WORK in function.attrs or len(function.region.blocks) != 1:
+        return
+    if (work := _work(function.body, lanes)) < _MOST:
         function.attrs[WORK] = work
 
 

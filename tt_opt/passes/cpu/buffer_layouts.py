@@ -1,0 +1,67 @@
+"""Storing a tile's buffer column by column, if that is how the memory lies that it is used with.
+
+A sum over the rows of a matrix is often written with the reduced axis last. Its accumulator then follows the matrix,
+and no tile is transposed on each trip of the loop.
+"""
+
+from collections.abc import Container
+
+from tt_opt.dialects import scf, tt, ttc
+from tt_opt.ir.core import Op, Value
+from tt_opt.passes.cpu.buffers import base_of
+from tt_opt.passes.cpu.linear import Linearizer, local_strides
+from tt_opt.passes.cpu.scalars import Scalars
+
+SHORTEST_VECTOR = 4
+_TRIPS = 8  # What a nest in a loop counts for.
+
+
+def awkwardness(nest: ttc.Nest, dim: int, ignored: Container[Value] = ()) -> int:
+    """What it costs to make `dim` the lanes. A load that is not contiguous can be transposed; a store cannot."""
+    strides = local_strides(nest.body, nest.indices[dim])
+    accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store) and base_of(op.ptr) not in ignored]
+    return sum(3 if isinstance(op, tt.Store) else 1 for op in accesses if strides.get(op.ptr, 0) not in (-1, 0, 1))
+
+
+def turn_buffers(function: tt.Func) -> None:
+    nests = {alloc.result: found for alloc in function.find(ttc.Alloc) if (found := _nests_using(alloc))}
+    groups: list[tuple[list[Value], set[ttc.Nest]]] = []  # Buffers that meet in a nest turn together.
+    for buffer, users in nests.items():
+        met = [group for group in groups if group[1] & users]
+        joined = [buffer, *(other for group in met for other in group[0])], users.union(*(group[1] for group in met))
+        groups = [*(group for group in groups if group not in met), joined]
+    for group, users in groups:
+        gains = [_weight(nest) * (awkwardness(nest, 1, group) - awkwardness(nest, 0, group)) for nest in users]
+        if sum(gains) > 0:
+            for buffer in group:
+                _turn(buffer)
+
+
+def _weight(op: Op) -> int:
+    loop = op.enclosing(scf.For)
+    return _TRIPS * _weight(loop) if loop else 1
+
+
+def _nests_using(alloc: ttc.Alloc) -> set[ttc.Nest]:
+    """Empty unless each use is an access, in a nest of one shape in two dimensions, to the element at its index."""
+    nests = set()
+    for cell in alloc.result.users:
+        nest = cell.parent_op
+        if not isinstance(cell, tt.AddPtr) or not isinstance(nest, ttc.Nest) or nest.arranged or len(nest.shape) != 2:
+            return set()
+        if not all(isinstance(user, tt.Load | tt.Store) and place == 0 for user, place in cell.result.uses()):
+            return set()
+        linear = Linearizer(Scalars.ahead_of(nest), nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
+        form = linear.form(cell.result)
+        if form is None or form.start is not alloc.result or form.slopes != (nest.shape[1], 1):
+            return set()
+        nests.add(nest)
+    shapes = {nest.shape for nest in nests}
+    return nests if len(shapes) == 1 and min(shapes.pop()) >= SHORTEST_VECTOR else set()
+
+
+def _turn(buffer: Value) -> None:
+    for cell in list(buffer.users):
+        nest = cell.parent_op
+        assert isinstance(nest, ttc.Nest)
+        cell.replace_with(Scalars.ahead_of(cell).cell(buffer, nest.indices[::-1], nest.shape[::-1]))

@@ -1,0 +1,141 @@
+"""Cutting a row where `i % n` wraps, as it does in kernels that see a tensor as flat, such as torch.compile's.
+
+Between two cuts every quotient is one number and every remainder counts up, so addresses are linear again. A loop runs
+the nest once for each segment, with the accesses beyond the segment's end masked off.
+"""
+
+from functools import reduce
+
+from tt_opt.dialects import arith, scf, tt, ttc
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.core import Op, Value, ValueMap
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.types import i32, i64
+from tt_opt.passes.cpu.linear import DIVISIONS
+from tt_opt.passes.cpu.scalars import Int, Scalars, folded, needed_ops
+from tt_opt.passes.cpu.target import target_of
+from tt_opt.passes.cpu.work import record_work
+from tt_opt.targets.options import Options
+
+IN_SEGMENTS = "ttc.in_segments"  # On a nest whose rows are mostly much shorter than its shape says.
+
+_SHORTEST_SEGMENT = 8
+_SHORTEST_ROW = 64
+_STEEPEST = 1 << 16
+_SMALL_POWERS = (8, 16, 32)  # The vectoriser sees the pattern that these divisors make in its lanes.
+_LONGEST_TILE_ROW = 256  # In a tile, `% n` with an unknown n keeps the offsets in range, and rarely wraps.
+
+
+def run(module: Module, options: Options) -> None:
+    target = target_of(module, options)
+    for function in module.functions:
+        for nest in function.find(ttc.Nest):
+            if _may_be_cut(nest) and (row := _Row(nest)).is_worth_cutting():
+                record_work(function, target.lanes)  # It cannot be told from the loop over segments.
+                nest.remark("rows are cut where a remainder wraps, so that the addresses in each part are linear")
+                row.cut()
+    erase_dead_ops(module)
+
+
+def _may_be_cut(nest: ttc.Nest) -> bool:
+    if not nest.independent or nest.cold or not nest.shape or nest.shape[-1] < _SHORTEST_ROW:
+        return False
+    return not any(isinstance(op, ttc.Accumulate | ttc.Split) for op in nest.body)
+
+
+class _Row:
+    def __init__(self, nest: ttc.Nest) -> None:
+        self.nest, self.length = nest, nest.shape[-1]
+        # Of what varies within a segment: the step, in wrapping arithmetic, or None if there is no constant one.
+        self.slopes: dict[Value, int | None] = {nest.indices[-1]: 1}
+        self.cuts: dict[Op, int] = {}  # The ops that end a segment, with the slope of their first operand.
+        accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store)]
+        in_addresses = set(needed_ops(nest.body, [op.ptr for op in accesses]))
+        in_masks = set(needed_ops(nest.body, [op.mask for op in accesses if op.mask]))
+        periodic: set[Value] = set()
+        for op in nest.body:
+            if op.results and any(value in self.slopes for value in op.operands):
+                if isinstance(op, DIVISIONS) or not periodic.isdisjoint(op.operands):
+                    periodic.add(op.result)
+                is_bound = op in in_masks and op.result not in periodic  # Then it changes once in a row at most.
+                if (slope := self._slope(op, op in in_addresses, is_bound)) != 0:
+                    self.slopes[op.result] = slope
+
+    def _slope(self, op: Op, is_in_address: bool, is_bound: bool) -> int | None:
+        x, y = (self.slopes.get(value, 0) for value in (op.operands[0], op.operands[-1]))
+        if x is None or y is None or any(value.type not in (i32, i64) for value in op.operands):
+            return None
+        if isinstance(op, arith.AddI | arith.SubI):
+            return x + y if isinstance(op, arith.AddI) else x - y
+        if isinstance(op, arith.MulI) and isinstance(factor := folded(op.rhs if x else op.lhs), int):
+            return (x or y) * factor
+        divides = isinstance(op, DIVISIONS) and is_in_address
+        compares = isinstance(op, arith.CmpI) and op.predicate == "slt" and is_bound
+        if not 0 < x < _STEEPEST or not (isinstance(op, arith.ExtSI) or (y == 0 and (divides or compares))):
+            return None
+        self.cuts[op] = x
+        return x if isinstance(op, arith.RemSI | arith.RemUI | arith.ExtSI) else 0
+
+    def _divisors(self) -> list[tuple[Value, int]]:
+        return [(op.operands[1], slope) for op, slope in self.cuts.items() if isinstance(op, DIVISIONS)]
+
+    def is_worth_cutting(self) -> bool:
+        periods = [number // slope for n, slope in self._divisors() if isinstance(number := folded(n), int)]
+        if any(period < _SHORTEST_SEGMENT or period in _SMALL_POWERS for period in periods):
+            return False
+        return bool(periods or (self._divisors() and (len(self.nest.shape) == 1 or self.length > _LONGEST_TILE_ROW)))
+
+    def cut(self) -> None:
+        nest, b = self.nest, Scalars.ahead_of(self.nest)
+        tests = [b.compare("sge", n, _SHORTEST_SEGMENT * step) for n, step in self._divisors() if not nest.contains(n)]
+        if isinstance(are_long := b.all(tests), Value):
+            b, short = b.branch(are_long)
+            short.clone(nest).cold = True
+        b, outer = b.loops(nest.shape[:-1])
+        loop = b.create(scf.While, [b.value(0)], types=[i32])
+        block = loop.before.add_block([i32])
+        test = Scalars(block, None, nest)
+        test.create(scf.Condition, test.value(test.compare("slt", block.args[0], self.length)), block.args)
+        segment = b.enter(loop.after, [i32], scf.Yield)
+        (start,) = segment.args
+        first: ValueMap = dict(zip(nest.indices, map(segment.value, [*outer, start])))
+        fixed = [value for op in nest.body for value in op.results if op in self.cuts or value not in self.slopes]
+        segment.inline(nest.body, first, fixed)
+        rooms = [_room(segment, op, slope, first) for op, slope in self.cuts.items()]
+        room = reduce(segment.min, rooms, segment.resize(segment.sub(self.length - 1, start), i64))
+        length = segment.add(segment.resize(room, i32), 1)
+        self._copy(segment, first, length)
+        segment.finish([segment.value(segment.add(start, length))])
+        nest.erase()
+
+    def _copy(self, b: Scalars, first: ValueMap, length: Int) -> None:
+        """The nest for one segment. `first` gives the values at its start."""
+        body = b.nest([self.length])
+        body.op.attrs = self.nest.attrs | body.op.attrs | {IN_SEGMENTS: UNIT}
+        (step,), mapping = body.args, dict(first)
+        is_inside = body.compare("slt", step, length)
+        for value, slope in self.slopes.items():
+            if slope and (value.op is None or value.op in self.cuts):
+                mapping[value] = body.value(body.add(first[value], body.mul(body.resize(step, value.type), slope)))
+        for op in self.nest.body.without_terminator():
+            if op.results and (op in self.cuts or op.result not in self.slopes):
+                continue
+            operands = [mapping.get(value, value) for value in op.operands]
+            mapping.update(zip(op.results, body.copy(op, operands)))
+            if isinstance(op, tt.Load | tt.Store) and isinstance(access := body.block.terminator.prev, type(op)):
+                inside = Scalars.ahead_of(access)
+                access.mask = inside.value(inside.all([is_inside, access.mask or True]))
+
+
+def _room(b: Scalars, op: Op, slope: int, first: ValueMap) -> Int:
+    """For how many steps after the segment's first the op surely neither wraps nor changes its answer."""
+    x, n = (first.get(value, value) for value in (op.operands[0], op.operands[-1]))
+    wide_x, wide_n = b.resize(x, i64), b.resize(n, i64)
+    distance = b.sub((1 << x.type.bits - 1) - 1, wide_x)  # Of two i64, a difference may wrap to below zero.
+    if isinstance(op, arith.CmpI):
+        distance = b.select(b.compare("slt", x, n), b.sub(b.sub(wide_n, 1), wide_x), distance, i64)
+    elif isinstance(op, DIVISIONS):
+        rest = b.min(distance, b.sub(b.sub(wide_n, 1), b.resize(b.emit(arith.RemSI, x, n), i64)))
+        distance = b.select(b.all([b.compare("sge", x, 0), b.compare("sgt", n, 0)]), rest, 0, i64)
+    return b.div(b.max(distance, 0), slope)
