@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import tt_opt
+
 ADD = "examples/add.ttir"
 SOURCE = "examples/kernels.py --kernel add --signature *fp32,*fp32,*fp32,i32,64"
 
@@ -97,3 +99,10 @@ def test_update_does_not_garble_a_comment_in_another_encoding(tt):
     Path("test.mlir").write_bytes(content)
     assert "test.mlir:2:6: error: this is not UTF-8" in tt("lit update test.mlir", status=1).stderr
     assert Path("test.mlir").read_bytes() == content
+
+
+@pytest.mark.parametrize(("hint", "divisor"), [("0 : i32", 1), ("dense<16> : tensor<1xi32>", 16), ("16 : i64", 16)])
+def test_a_launch_checks_the_divisor_that_the_compiler_reads(hint, divisor):
+    kernel = tt_opt.compile(f"tt.func @f(%n: i32 {{tt.divisibility = {hint}}}) {{ tt.return }}")
+    assert kernel.metadata["parameters"][0]["divisibility"] == divisor
+    kernel[1](3 * divisor)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tt_opt.dialects.tt import Func
 from tt_opt.ir.attributes import Dense, DenseArray, Number
 from tt_opt.ir.core import Op
 
@@ -22,3 +23,8 @@ def read_hint(attrs: dict[str, Any], name: str, rank: int) -> tuple[int, ...]:
         numbers = (value.pattern if isinstance(value, Number) else value,)
     numbers = numbers * rank if len(numbers) == 1 else numbers
     return tuple(number & -number or 1 for number in numbers) if len(numbers) == rank else (1,) * rank
+
+
+def promised_divisor(function: Func, index: int) -> int:
+    """Of a parameter: the power of two that the compiler relies on."""
+    return max(read_hint(function.param_attrs(index), "tt.divisibility", max(function.params[index].type.rank, 1)))

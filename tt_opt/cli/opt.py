@@ -136,8 +136,8 @@ def _stored_steps(source: Source) -> list[Step]:
 
 def _execution_check(flags: dict[str, Any]) -> "ExecutionCheck":
     from tt_opt.runtime.arguments import ArgumentError
+    from tt_opt.tools.argument_files import read_values
     from tt_opt.tools.execution_check import ExecutionCheck
-    from tt_opt.tools.launch_values import read_values
 
     try:
         values = iter(read_values([word for word in flags["arg"] if word != "_"]))

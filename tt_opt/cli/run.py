@@ -61,7 +61,7 @@ def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: 
       tt-run add.ptx --metadata add.json --grid 4 --device sim --arg=x.npy --arg=y.npy --arg=out.npy --arg=4096
     """
     from tt_opt.runtime.arguments import ArgumentError, LaunchError
-    from tt_opt.tools.launch_values import is_overrun, npy_bytes, read_values
+    from tt_opt.tools.argument_files import is_overrun, npy_bytes, read_values
 
     source = read_source(file)
     with reproducing(source):

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from tt_opt.analysis.hints import promised_divisor
 from tt_opt.dialects.tt import Func
 from tt_opt.ir.types import IntType, PointerType, TensorDescType, Type
 
@@ -47,8 +48,11 @@ def describe_kernel(kernel: Func) -> dict[str, Any]:
         if spelling is None:
             raise kernel.error(f"parameter {index} has type {param.type}, which a launch cannot pass")
         name = param.loc.variable or param.name or f"arg{index}"
-        divisibility = kernel.param_attrs(index).get("tt.divisibility", 1)
-        parameters.append(
-            {"name": name, "type": spelling, "divisibility": getattr(divisibility, "pattern", divisibility)}
-        )
+        parameters.append({"name": name, "type": spelling, "divisibility": promised_divisor(kernel, index)})
     return {"format_version": METADATA_VERSION, "name": kernel.sym_name, "parameters": parameters}
+
+
+def figures_of(metadata: dict[str, Any]) -> dict[str, int]:
+    """The plain numbers of a kernel's metadata, named for people."""
+    numbers = {key: value for key, value in metadata.items() if type(value) is int and key != "format_version"}
+    return {key.replace("_", " "): value for key, value in numbers.items()}

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from tt_opt.dialects.builtin import Module
-from tt_opt.targets.gpu import gpu_named, is_gpu_arch
+from tt_opt.targets.gpu import arch_named, is_gpu_arch
 
 
 class Level(IntEnum):
@@ -30,10 +30,7 @@ def level_of(module: Module) -> Level:
 
 def recorded_arch(module: Module) -> str | None:
     """The architecture that the module's own attributes name."""
-    if module.target:
-        target = gpu_named(module.target)
-        return target.arch if target else module.target.replace("cuda:", "sm_").removeprefix("hip:")
-    return module.attrs.get("ttc.target")
+    return arch_named(module.target) if module.target else module.attrs.get("ttc.target")
 
 
 def family_of(arch: str) -> str:

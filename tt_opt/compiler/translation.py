@@ -13,7 +13,6 @@ from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import OutOfChipMemory, held_diagnostics
-from tt_opt.passes import registry
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options
@@ -127,5 +126,5 @@ def _required_passes(module: Module, options: Options) -> list[str]:
     return [
         flag
         for flag, prefixes in _REQUIRED_FOR.items()
-        if flag not in options.disable and registry.lookup(flag) and any(name.startswith(prefixes) for name in names)
+        if flag not in options.disable and any(name.startswith(prefixes) for name in names)
     ]

@@ -375,3 +375,8 @@ class IndexCast(Cast):
 class IndexCastUI(Cast):
     name = "arith.index_castui"
     converts = (INTS, INTS)
+
+
+def truncating_divide(lhs: int, rhs: int) -> int:
+    """As `arith.divsi` does, towards zero."""
+    return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)

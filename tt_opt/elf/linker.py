@@ -11,7 +11,6 @@ from tt_opt.elf.objects import ALLOC, EXECUTE, WRITE, LinkError, Object, Relocat
 _ARRAYS = {elf.INIT_ARRAY: ".init_array", elf.FINI_ARRAY: ".fini_array"}
 _ARRAY_TAGS = {".init_array": (25, 27), ".fini_array": (26, 28)}
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _RELA, _RELASZ, _RELAENT, _STRSZ, _SYMENT, _RUNPATH = 1, *range(4, 12), 29
-_ABSOLUTE = 0xFFF1
 _NAMED_KINDS = (1, 2)  # Objects and functions.
 
 
@@ -143,7 +142,7 @@ class _Linker:
         return output.address + offset + symbol.value
 
     def _symbol_entry(self, symbol: Symbol, name: int) -> bytes:
-        index = self.places[symbol.section][0].index if symbol.section else _ABSOLUTE * symbol.is_defined
+        index = self.places[symbol.section][0].index if symbol.section else elf.ABSOLUTE * symbol.is_defined
         return elf.SYMBOL.pack(name, symbol.info, symbol.other, index, self._address(symbol), symbol.size)
 
     def _for_loader(self, place: int, kind: int, symbol: Symbol, addend: int) -> bytes:

@@ -26,7 +26,7 @@ _KEPT_KINDS = {
     "SHT_FINI_ARRAY": FINI_ARRAY,
 }
 _OLD_ARRAYS = {".ctors": INIT_ARRAY, ".dtors": FINI_ARRAY}  # The form that llvmlite has LLVM write.
-_ABSOLUTE = 0xFFF1
+ABSOLUTE = 0xFFF1  # The section index of a symbol that is a plain number.
 
 
 class LinkError(Exception):
@@ -115,6 +115,6 @@ def read_object(data: bytes) -> Object:
             names = listed[found["sh_link"]].data()
             for start, info, other, index, value, size in SYMBOL.iter_unpack(found.data()):
                 name = names[start : names.index(0, start)].decode("utf-8", "surrogateescape")
-                is_defined = index in sections or index == _ABSOLUTE
+                is_defined = index in sections or index == ABSOLUTE
                 symbols.append(Symbol(name, info, other, value, size, sections.get(index), is_defined))
     return Object(data[:16], file["e_machine"], file["e_flags"], list(sections.values()), symbols)

@@ -12,6 +12,7 @@ from tt_opt.frontend.language.shapes import MOST_ELEMENTS
 from tt_opt.frontend.language.values import Tensor
 from tt_opt.frontend.source_files import Unavailable
 from tt_opt.ir.diagnostics import suggestion
+from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.targets.options import DEFAULT_NUM_WARPS, Options
 
 TRITON_VERSION = "3.6.0"
@@ -39,11 +40,10 @@ def _unchanged(function: Any) -> Any:
 
 
 def _target(options: Options) -> SimpleNamespace:
-    arch = options.arch or "sm_90"
-    if arch.startswith("sm_"):
-        return SimpleNamespace(backend="cuda", arch=int(arch[3:].rstrip("af")), warp_size=32)
-    if arch.startswith("gfx"):
-        return SimpleNamespace(backend="hip", arch=arch, warp_size=64 if arch.startswith("gfx9") else 32)
+    arch = options.arch or DEFAULT_GPU.arch
+    if gpu := gpu_named(arch):
+        backend, name = ("cuda", gpu.capability) if gpu.is_nvidia else ("hip", gpu.arch)
+        return SimpleNamespace(backend=backend, arch=name, warp_size=gpu.warp_size)
     return SimpleNamespace(backend="cpu", arch=arch, warp_size=1)
 
 

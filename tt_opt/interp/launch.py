@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tt_opt.analysis.launch_values import PERSISTENT, fallback_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func
 from tt_opt.interp.blocks import Descriptor
@@ -53,16 +54,16 @@ def run(
     try:
         return attempt(function)
     except GuardFailed:
-        fallback = function.attrs.get("tt_opt.fallback")
+        fallback = fallback_of(function)
         if fallback is None:
             raise function.error("a guard failed, and the kernel has no fallback") from None
-        return attempt(module.kernel(getattr(fallback, "name", fallback)))
+        return attempt(fallback)
 
 
 def _run(launch: Launch, function: Func, grid: Grid, args: Sequence[Any], reachable: list[np.ndarray]) -> list[Any]:
     x, y, z, *_ = *([grid] if isinstance(grid, int) else grid), 1, 1
     expected = len(function.params)
-    if "tt_opt.persistent" in function.attrs and len(args) == expected - 3:
+    if PERSISTENT in function.attrs and len(args) == expected - 3:
         args = [*args, x, y, z]
         x, y, z = min(x * y * z, _RESIDENT_PROGRAMS), 1, 1
     if len(args) != expected:

@@ -1,6 +1,14 @@
-"""Which blocks of a region lie on every path to which."""
+"""Which blocks of a region lead to which, and which lie on every path to which."""
 
 from tt_opt.ir.core import Block, Region
+
+
+def predecessors_in(region: Region) -> dict[Block, list[Block]]:
+    found: dict[Block, list[Block]] = {block: [] for block in region.blocks}
+    for block in region.blocks:
+        for successor in block.last.successors if block.last else ():
+            found.setdefault(successor, []).append(block)
+    return found
 
 
 def dominator_tree(region: Region) -> dict[Block, list[Block]]:

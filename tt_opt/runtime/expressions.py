@@ -4,12 +4,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tt_opt.dialects.arith import truncating_divide
+
 Evaluator = Callable[[Sequence[int], Sequence[int]], int]  # From the parameters, as signed numbers, and the grid.
-
-
-def _divide(lhs: int, rhs: int) -> int:
-    return abs(lhs) // abs(rhs) * (1 if (lhs < 0) == (rhs < 0) else -1)
-
 
 _OPERATIONS: dict[str, Callable[..., int]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "eq", "ne", "lt", "le", "gt", "ge")},
@@ -17,8 +14,8 @@ _OPERATIONS: dict[str, Callable[..., int]] = {
     "or": operator.or_,
     "min": min,
     "max": max,
-    "div": _divide,
-    "rem": lambda lhs, rhs: lhs - _divide(lhs, rhs) * rhs,
+    "div": truncating_divide,
+    "rem": lambda lhs, rhs: lhs - truncating_divide(lhs, rhs) * rhs,
     "ceildiv": lambda lhs, rhs: -(-lhs // rhs),
     "select": lambda condition, if_true, if_false: if_true if condition else if_false,
 }

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.dominance import predecessors_in
 from tt_opt.syntax.formats import Element
 from tt_opt.syntax.forms import form_of
 from tt_opt.syntax.generic import GENERIC
@@ -108,7 +109,7 @@ class Printer:
         outer = self.indent
         indent = self.indent = outer + "  "
         lines = ["{"]
-        predecessors = _predecessors(region)
+        predecessors = predecessors_in(region)
         for block in region.blocks:
             if block is not region.block:
                 lines.append(f"{outer}{self._label(block)}  // {self._list_predecessors(predecessors[block])}")
@@ -131,11 +132,3 @@ class Printer:
         return (
             f"{len(blocks)} preds: {labels}" if len(blocks) > 1 else f"pred: {labels}" if blocks else "no predecessors"
         )
-
-
-def _predecessors(region: Region) -> dict[Block, list[Block]]:
-    found: dict[Block, list[Block]] = {block: [] for block in region.blocks}
-    for block in region.blocks:
-        for successor in block.last.successors if block.last else ():
-            found.setdefault(successor, []).append(block)
-    return found

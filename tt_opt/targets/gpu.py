@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+MOST_THREADS = 1024  # In one CTA.
 PADDED_FP4 = 14  # The driver's CUtensorMapDataType for 4-bit elements that take a byte each in shared memory.
 
 
@@ -65,7 +66,11 @@ def is_gpu_arch(arch: str) -> bool:
     return arch.startswith(("sm_", "gfx"))
 
 
-def gpu_named(name: str) -> GpuTarget | None:
-    """The target for an `--arch` or a `ttg.target`."""
+def arch_named(name: str) -> str:
+    """An `--arch` or a `ttg.target` in our spelling, be the GPU one that we know or not."""
     arch = name.replace("cuda:", "sm_").removeprefix("hip:")
-    return GPU_TARGETS.get(arch) or GPU_TARGETS.get(arch.removesuffix("a"))
+    return arch.removesuffix("a") if arch.removesuffix("a") in GPU_TARGETS else arch
+
+
+def gpu_named(name: str) -> GpuTarget | None:
+    return GPU_TARGETS.get(arch_named(name))

@@ -11,6 +11,7 @@ from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 
+from tt_opt.codegen.artifacts import figures_of
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
 
@@ -130,12 +131,10 @@ def _library(elf: ELFFile) -> Facts:
             elf.stream.seek(next(elf.address_offsets(symbol["st_value"]), 0))
             for kernel in json.loads(elf.stream.read().partition(b"\0")[0]):
                 title = f"kernel {kernel['name']}" + (f" for {kernel['arch']}" if "arch" in kernel else "")
-                facts[title] = summary_of(kernel)
+                facts[title] = _summary(kernel)
     return facts
 
 
-def summary_of(metadata: dict[str, Any]) -> Facts:
-    """The parameters and the plain numbers of a kernel's metadata."""
+def _summary(metadata: dict[str, Any]) -> Facts:
     parameters = ", ".join(f"{entry['name']}: {entry['type']}" for entry in metadata["parameters"])
-    numbers = {key: value for key, value in metadata.items() if type(value) is int and key != "format_version"}
-    return {"parameters": parameters or "none", **{key.replace("_", " "): value for key, value in numbers.items()}}
+    return {"parameters": parameters or "none", **figures_of(metadata)}

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tt_opt.analysis.hints import promised_divisor
+from tt_opt.analysis.launch_values import GRID_SIZE
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.interp import numbers
 from tt_opt.ir import Type, Value
@@ -56,7 +58,7 @@ def made_up_grid(function: tt.Func, recipe: Recipe) -> Grid:
 
 
 def launch_parameters(function: tt.Func) -> list[Value]:
-    return [param for param in function.params if "tt_opt.grid_size" not in function.param_attrs(param.index)]
+    return [param for param in function.params if GRID_SIZE not in function.param_attrs(param.index)]
 
 
 def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given: Sequence[Any] = ()) -> list[Any]:
@@ -68,7 +70,7 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
     for index, param in enumerate(params):
         if values[index] is not None:
             continue
-        type, multiple = param.type, _divisibility(function, index)
+        type, multiple = param.type, promised_divisor(function, index)
         dtype = dtype_of(stored_type(type))
         if dtype is None:
             raise function.error(f"no value can be made up for parameter {index}, of type {type}")
@@ -97,11 +99,6 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
             values[index] = -(-(size if bound is None else bound) // multiple) * multiple % (1 << (type.bits - 1))
             size += recipe.spread
     return values
-
-
-def _divisibility(function: tt.Func, index: int) -> int:
-    hint = function.param_attrs(index).get("tt.divisibility", 1)
-    return max(getattr(hint, "patterns", [getattr(hint, "pattern", hint)]))
 
 
 def _loop_bound(param: Value, recipe: Recipe) -> int | None:

@@ -5,6 +5,7 @@ So these two import nothing heavy, and change nothing unless TRITON_DEFAULT_BACK
 
 import os
 
+BINARY = "ttopt"  # Not "cubin": PyTorch would load a file of that name itself, and pass it Triton's parameters.
 _DEVICES = ("cpu", "cuda", "sim")
 
 

@@ -1,50 +1,15 @@
 """The compiler half. Triton's front end writes the IR, and every step after that is ours."""
 
-import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from triton.backends.compiler import BaseBackend, GPUTarget
 
-from tt_opt.triton_plugin import selected_device
+from tt_opt.triton_plugin import BINARY, selected_device
+from tt_opt.triton_plugin.options import TritonOptions
 
-BINARY = "ttopt"  # Not "cubin": PyTorch would load a file of that name itself, and pass it Triton's parameters.
 _STAGES = {"cpu": ("ttir", "ttcir", "llir", "asm"), "cuda": ("ttir", "ttgir", "llir", "ptx")}
-
-
-@dataclass(frozen=True)
-class TritonOptions:
-    """What a launch may name, and what Triton's front end reads."""
-
-    arch: str = ""
-    num_warps: int = 4
-    num_ctas: int = 1
-    num_stages: int = 3
-    maxnreg: int | None = None
-    enable_fp_fusion: bool = True
-    debug: bool = False
-    sanitize_overflow: bool = True
-    warp_size: int = 32
-    backend_name: str = "cuda"
-    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5")
-    deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
-    default_dot_input_precision: str = "tf32"
-    allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-    max_num_imprecise_acc_default: int = 0
-    ir_override: str | None = None
-    # Accepted, as programs pass them, but without effect.
-    extern_libs: Any = None
-    ptx_version: int | None = None
-    ptx_options: str | None = None
-    enable_reflect_ftz: bool = True
-    launch_cooperative_grid: bool = False
-    launch_pdl: bool = False
-    instrumentation_mode: str = ""
-    fpsan_homomorphic_casts: bool = False
-
-    def hash(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()
 
 
 class Backend(BaseBackend):

@@ -12,8 +12,8 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.diagnostics import OutOfChipMemory
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
-from tt_opt.triton_plugin import selected_device
-from tt_opt.triton_plugin.compiler import BINARY, TritonOptions
+from tt_opt.triton_plugin import BINARY, selected_device
+from tt_opt.triton_plugin.options import TritonOptions
 
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
 

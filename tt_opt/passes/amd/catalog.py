@@ -1,8 +1,7 @@
 """The passes that only AMD's GPUs need."""
 
-from tt_opt.passes.info import PassInfo, Stage
+from tt_opt.passes.info import PassInfo
 
-STAGES: tuple[Stage, ...] = ()
 PASSES = (
     PassInfo(
         "accelerate-amd-matmul",

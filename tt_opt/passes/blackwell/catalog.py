@@ -1,12 +1,11 @@
 """The passes for sm_100. On other GPUs they find nothing to do."""
 
 from tt_opt.passes.gpu.catalog import ACCELERATED, LAYOUT_STEPS, STAGED
-from tt_opt.passes.info import PassInfo, PassOption, Stage
+from tt_opt.passes.info import PassInfo, PassOption
 
 _INITIALISED = (*LAYOUT_STEPS, "optimize-accumulator-init")
 _HOISTED = (*_INITIALISED, "hoist-tmem-alloc")
 
-STAGES: tuple[Stage, ...] = ()
 PASSES = (
     PassInfo(
         "promote-lhs-to-tmem",

@@ -1,5 +1,6 @@
 """`--optimize-partition-warps`: give each partition no more warps and registers than it has work for."""
 
+from tt_opt.analysis.scratch import round_up
 from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
@@ -32,7 +33,7 @@ def run(module: Module, options: Options) -> None:
                 _lay_out_anew(ops, tensors, module, needed)
                 has_new_layouts |= bool(tensors)
         special.partition_num_warps = tuple(counts)
-        further = -(-sum(counts) // WARPS_PER_GROUP) * WARPS_PER_GROUP
+        further = round_up(sum(counts), WARPS_PER_GROUP)
         if module.num_warps + further > _WARPS_WITHOUT_TRADING and not special.requested_registers:
             special.requested_registers = tuple(registers)
     if has_new_layouts:

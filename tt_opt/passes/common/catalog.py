@@ -1,8 +1,7 @@
 """The passes that serve every stage."""
 
-from tt_opt.passes.info import PassInfo, PassOption, Stage
+from tt_opt.passes.info import PassInfo, PassOption
 
-STAGES: tuple[Stage, ...] = ()
 PASSES = (
     PassInfo("canonicalize", "common.canonicalize:run", "Fold constants, apply identities and remove dead code."),
     PassInfo("cse", "common.cse:run", "Compute each value once."),

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Region, Value
+from tt_opt.ir.dominance import predecessors_in
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, COMMUTATIVE, CONSTANT, ISOLATED, OUTSIDE, PURE, READ, TERMINATOR
 from tt_opt.targets.options import Options
@@ -56,13 +57,10 @@ def _visit_region(region: Region, outer: Known) -> None:
         for _ in range(len(outer) - size):
             outer.popitem()
         return
-    predecessors: dict[Block, list[Block]] = {}
-    for block in region.blocks:
-        for successor in block.last.successors if block.last else ():
-            predecessors.setdefault(successor, []).append(block)
+    predecessors = predecessors_in(region)
     scopes: dict[Block, Known] = {}
     for block in region.blocks:
-        sources = predecessors.get(block, [])
+        sources = predecessors[block]
         dominator = sources[0] if len(sources) == 1 and sources[0] in scopes else region.block
         scopes[block] = dict(scopes.get(dominator, outer))
         _visit_block(block, scopes[block])

@@ -13,10 +13,6 @@ from tt_opt.ir.types import FloatType, IntType
 _RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
-def _truncating_divide(a: int, b: int) -> int:
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
 def _ordered(pick: Callable[..., float], *, prefer_nan: bool) -> Callable[[float, float], float]:
     def extremum(a: float, b: float) -> float:
         if math.isnan(a) or math.isnan(b):
@@ -30,10 +26,10 @@ _SIGNED: dict[type[Op], Callable[..., int]] = {
     arith.AddI: operator.add,
     arith.SubI: operator.sub,
     arith.MulI: operator.mul,
-    arith.DivSI: _truncating_divide,
+    arith.DivSI: arith.truncating_divide,
     arith.CeilDivSI: lambda a, b: -(-a // b),
     arith.FloorDivSI: operator.floordiv,
-    arith.RemSI: lambda a, b: a - b * _truncating_divide(a, b),
+    arith.RemSI: lambda a, b: a - b * arith.truncating_divide(a, b),
     arith.AndI: operator.and_,
     arith.OrI: operator.or_,
     arith.XOrI: operator.xor,

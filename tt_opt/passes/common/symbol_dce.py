@@ -1,5 +1,6 @@
 """Removing private functions that no kernel reaches."""
 
+from tt_opt.analysis.launch_values import fallback_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.targets.options import Options
@@ -15,8 +16,7 @@ def erase_unused_functions(module: Module) -> None:
     while pending and unreached:
         function = pending.pop()
         names = [call.callee for call in function.find(tt.Call)]
-        fallback = function.attrs.get("tt_opt.fallback", "")
-        names.append(getattr(fallback, "name", fallback))
+        names += [fallback.sym_name] if (fallback := fallback_of(function)) else []
         pending += [unreached.pop(name) for name in names if name in unreached]
     for function in unreached.values():
         function.erase()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tt_opt.analysis.axis_rules import MAX_DIVISIBILITY, power_dividing
 from tt_opt.analysis.hints import read_hint
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.cuda_tile import TileOp
@@ -10,7 +11,6 @@ from tt_opt.ir.core import Value
 from tt_opt.ir.types import i32
 from tt_opt.passes.tile.context import Lowering, lowers
 
-_LARGEST_DIVISOR = 1 << 30
 _DEEPEST = 8
 
 
@@ -20,8 +20,7 @@ def divisor(value: Value, depth: int = 0) -> int:
     if not isinstance(op, TileOp) or depth > _DEEPEST:
         return 1
     if op.mnemonic == "constant":
-        number = op.attrs["value"].patterns[0]
-        return min(number & -number or _LARGEST_DIVISOR, _LARGEST_DIVISOR)
+        return power_dividing(op.attrs["value"].patterns[0])
     if op.mnemonic not in ("assume", "exti", "muli", "addi", "subi", "offset", "make_tensor_view"):
         return 1
     first, *others = (divisor(operand, depth + 1) for operand in op.operands[:2])
@@ -29,7 +28,7 @@ def divisor(value: Value, depth: int = 0) -> int:
         kind, *numbers = op.attrs["fact"]
         return max(first, numbers[0]) if kind == "div_by" and numbers[1] is None else first
     if op.mnemonic == "muli":
-        return min(first * others[0], _LARGEST_DIVISOR)
+        return min(first * others[0], MAX_DIVISIBILITY)
     return min(first, *others) if op.mnemonic in ("addi", "subi", "offset") else first
 
 
@@ -43,7 +42,7 @@ def _assume(e: Lowering, op: TileOp) -> Value:
         return _with_hints(e, value, {"tt.constancy": tuple(numbers)})
     if kind != "div_by":
         return value
-    multiple, every, along = min(numbers[0], _LARGEST_DIVISOR), numbers[1], numbers[2]
+    multiple, every, along = min(numbers[0], MAX_DIVISIBILITY), numbers[1], numbers[2]
     if every is None or along is None:
         return _with_hints(e, value, {"tt.divisibility": (multiple,) * rank})
     runs = {"tt.divisibility": multiple, "tt.contiguity": every}
@@ -65,7 +64,7 @@ def _with_hints(e: Lowering, value: Value, hints: dict[str, tuple[int, ...]]) ->
     elif value.op and len(value.op.results) == 1:
         for key, numbers in hints.items():
             known = read_hint(value.op.attrs, key, len(numbers))
-            merged = tuple(min(max(pair), _LARGEST_DIVISOR) for pair in zip(known, numbers))
+            merged = tuple(min(max(pair), MAX_DIVISIBILITY) for pair in zip(known, numbers))
             value.op.attrs[key] = Dense(merged, i32.with_shape((len(numbers),)))
     return value
 

@@ -7,7 +7,7 @@ from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import Dictionary
 from tt_opt.ir.core import Op
-from tt_opt.targets.gpu import GpuTarget, gpu_named
+from tt_opt.targets.gpu import MOST_THREADS, GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
 _REGISTERS = {"low": 64, "medium": 128, "high": 0}
@@ -17,7 +17,6 @@ _POLICIES = {
     "bypass_l1": ("cache", "cg"),
 }
 _ACCESSES = (tt.Load, tt.Store, tt.DescriptorLoad, tt.DescriptorStore)
-_MOST_THREADS = 1024
 
 
 def as_attributes(op: Op, options: Options) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def run(module: Module, options: Options) -> None:
 
 
 def _shape_launch(module: Module, kernel: tt.Func, gpu: GpuTarget) -> None:
-    if (warps := hint(kernel, "num_worker_warps_per_cta")) and warps * gpu.warp_size <= _MOST_THREADS:
+    if (warps := hint(kernel, "num_worker_warps_per_cta")) and warps * gpu.warp_size <= MOST_THREADS:
         module.attrs.setdefault("tt_opt.num-warps", warps)
     if (ctas := hint(kernel, "num_cta_in_cga")) and gpu.has_tma:
         module.attrs.setdefault("tt_opt.num-ctas", min(ctas, 8))  # Larger clusters do not run on every chip.

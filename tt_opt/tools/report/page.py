@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from html import escape
 from pathlib import Path
 
+from tt_opt.codegen.artifacts import figures_of
 from tt_opt.ir.diagnostics import Diagnostic
 from tt_opt.tools.explanation import by_kernel, place_at
 from tt_opt.tools.layouts import survey
@@ -54,11 +55,12 @@ class _Page:
     def figures(self) -> str:
         recording = self.recording
         seconds = sum(snapshot.seconds for snapshot in (*recording.snapshots, recording.assembly))
-        numbers = {name: n for name, n in recording.metadata.items() if type(n) is int and name != "format_version"}
-        figures = {"target": recording.arch, **numbers, "compiled in": f"{seconds * 1000:.0f} ms"}
-        return "".join(
-            f"<span>{escape(k.replace('_', ' '))} <b>{escape(str(v))}</b></span>" for k, v in figures.items()
-        )
+        figures = {
+            "target": recording.arch,
+            **figures_of(recording.metadata),
+            "compiled in": f"{seconds * 1000:.0f} ms",
+        }
+        return "".join(f"<span>{escape(k)} <b>{escape(str(v))}</b></span>" for k, v in figures.items())
 
     def row(self, line: Line, kind: str = "", number: int | None = None) -> str:
         keys = " ".join(f"{self.file_numbers[file]}:{at}" for file, at in line.places if file in self.file_numbers)
