@@ -182,6 +182,18 @@ def span_beyond_i32(k, lower, upper, step, source, out, unroll):
     return gives(np.full(512, 4), "i4", -2 * 10**9, 2 * 10**9, 10**9, filled(2048, 1, "i4"))
 
 
+@pitfall("i32 i32 i32 *i32:16 *i32:16", {"unroll": 1}, {"unroll": 3})
+def unsigned_loop_past_i32(k, lower, upper, step, source, out, unroll):
+    def body(i, total, pointers):
+        return total + k.load(pointers) + i // 10**9, pointers + 512
+
+    inits = [k.constant(0, "i32", (512,)), source + k.arange(512)]
+    total = k.loop(lower, upper, step, inits, body, {"unsignedCmp": UNIT, UNROLL: unroll, STAGES: 3})[0]
+    k.store(out + k.arange(512), total)
+    # Read as signed, the last of the four indices is -1.29e9.
+    return gives(np.full(512, 4 + 0 + 1 + 2 - 1), "i4", 0, 31 * 10**8 - 2**32, 10**9, filled(2048, 1, "i4"))
+
+
 @pitfall("i32 *i32")
 def simultaneous_yield(k, trips, out):
     inits = [k.constant(1), k.constant(2), k.constant(0)]

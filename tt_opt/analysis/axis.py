@@ -133,7 +133,7 @@ class AxisAnalysis:
         high = max((upper.bounds.high - 1) // divisibility * divisibility, lower.bounds.low)
         scale = (lower.bounds.scale or 1) if lower.bounds.counts_from_zero else 0
         bounds = Bounds(lower.bounds.low, high, scale)
-        is_unsigned = "unsignedCmp" in loop.attrs and min(lower.bounds.low, upper.bounds.low) < 0
+        is_unsigned = loop.is_unsigned and min(lower.bounds.low, upper.bounds.low) < 0
         return uniform(loop.induction.type, divisibility, any_value(loop.induction.type) if is_unsigned else bounds)
 
     def _is_defined(self, value: Value) -> bool:

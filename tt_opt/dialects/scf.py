@@ -18,7 +18,7 @@ class Yield(Op):
 
 
 class For(Op):
-    """Runs its body for lower, lower + step, … while below upper (signed). The step is positive."""
+    """Runs its body for lower, lower + step, … while below upper (signed by default). The step is positive."""
 
     name = "scf.for"
     traits = RECURSIVE_EFFECTS
@@ -30,6 +30,10 @@ class For(Op):
 
     def infer_types(self) -> Sequence[Type]:
         return [init.type for init in self.inits]
+
+    @property
+    def is_unsigned(self) -> bool:
+        return "unsignedCmp" in self.attrs
 
     @property
     def body(self) -> Block:

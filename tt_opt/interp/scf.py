@@ -7,17 +7,19 @@ import numpy as np
 
 from tt_opt.dialects import scf
 from tt_opt.interp.machine import Frame, Running, Wait, executes
-from tt_opt.interp.numbers import Array
+from tt_opt.interp.numbers import Array, unsigned
 
 
 @executes(scf.For)
 def for_(frame: Frame, op: scf.For, lower: Array, upper: Array, step: Array, carried: list[Any]) -> Running[list[Any]]:
+    body, dtype = op.body, lower.dtype
+    if op.is_unsigned:
+        lower, upper, step = map(unsigned, (lower, upper, step))
     if step <= 0:
         raise frame.error(op, f"the step of 'scf.for' is {step}, but must be positive")
-    body, make_index = op.body, lower.dtype.type
     for index in range(int(lower), int(upper), int(step)):
         frame.count_iteration(op)
-        carried = yield from frame.run(body, [make_index(index), *carried])
+        carried = yield from frame.run(body, [lower.dtype.type(index).view(dtype), *carried])
     return carried
 
 

@@ -56,7 +56,7 @@ def _reads_the_same(load: tt.Load, loop: scf.For) -> bool:
 
 def _mask_unless_loop_runs(load: tt.Load, loop: scf.For) -> None:
     b = Builder.before(load)
-    runs = b(arith.CmpI, loop.lower, loop.upper, predicate="ult" if "unsignedCmp" in loop.attrs else "slt")
+    runs = b(arith.CmpI, loop.lower, loop.upper, predicate="ult" if loop.is_unsigned else "slt")
     if load.ptr.type.is_tensor:
         runs = b(tt.Splat, runs, type=load.ptr.type.with_element(runs.type))
     load.mask = b(arith.AndI, load.mask, runs) if load.mask else runs

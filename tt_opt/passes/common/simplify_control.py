@@ -7,6 +7,7 @@ from tt_opt.dialects.arith import constant_value
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.rewriter import Outcome, Rewriter, pattern
+from tt_opt.ir.types import i64
 from tt_opt.passes.common.simplify_arith import negated
 
 
@@ -14,7 +15,7 @@ def trip_count(loop: scf.For) -> int | None:
     if loop.lower is loop.upper:
         return 0
     lower, upper, step = map(constant_value, loop.operands[:3])
-    if None in (lower, upper, step) or step <= 0 or ("unsignedCmp" in loop.attrs and min(lower, upper) < 0):
+    if None in (lower, upper, step) or step <= 0 or (loop.is_unsigned and min(lower, upper) < 0):
         return None
     return max(-((lower - upper) // step), 0)
 
@@ -35,6 +36,19 @@ def drop_short_loop(loop: scf.For, rw: Rewriter) -> Outcome:
     if trips == 1:
         return _splice(loop.body, [loop.lower, *loop.inits], loop, rw)
     return loop.inits if trips == 0 else None
+
+
+@pattern(scf.For)
+def widen_unsigned_loop(loop: scf.For, rw: Rewriter) -> Outcome:
+    """The passes on loops compare bounds as signed numbers. In 64 bits, narrower unsigned ones read the same."""
+    index, narrow = loop.induction, loop.induction.type
+    if not loop.is_unsigned or narrow.bits >= 64:
+        return None
+    del loop.attrs["unsignedCmp"]
+    loop.lower, loop.upper, loop.step = (rw(arith.ExtUI, bound, type=i64) for bound in loop.operands[:3])
+    users, index.type = list(index.users), i64
+    index.replace_uses(Builder.at_start(loop.body)(arith.TruncI, index, type=narrow), users)
+    return True
 
 
 @pattern(scf.For)
@@ -162,6 +176,7 @@ def _absorb(block: Block, branch: cf.Branch) -> None:
 
 PATTERNS = [
     drop_short_loop,
+    widen_unsigned_loop,
     drop_redundant_carry,
     take_known_branch,
     tidy_branches,

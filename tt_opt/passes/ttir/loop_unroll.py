@@ -54,7 +54,7 @@ def _split_point(b: Builder, loop: scf.For, factor: int) -> tuple[Value, Value]:
     The span is unsigned, since that of -2e9..2e9 does not fit an i32. A step too long to multiply gives no group.
     """
     type = loop.step.type
-    maximum = arith.MaxUI if "unsignedCmp" in loop.attrs else arith.MaxSI
+    maximum = arith.MaxUI if loop.is_unsigned else arith.MaxSI
     fits = b(arith.CmpI, loop.step, constant(b, ((1 << (type.bits - 1)) - 1) // factor, type), predicate="ule")
     long_step = b(arith.Select, fits, b(arith.MulI, loop.step, constant(b, factor, type)), loop.step)
     span = b(arith.SubI, b(maximum, loop.upper, loop.lower), loop.lower)
