@@ -157,6 +157,7 @@ FACTORS = ["fp32", "bf16", "i8"]
         *itertools.product(["native", "avx512"], FACTORS, [(32, 32, 32)]),
         *itertools.product(["native"], FACTORS, [(16, 64, 16)]),
         *itertools.product(["amx"], ["bf16", "i8"], [(32, 16, 16)]),
+        ("amx", "bf16", (32, 16, 64)),
     ],
 )
 def test_matmul_over_chunks_edges_and_layouts(lowering, type, blocks):

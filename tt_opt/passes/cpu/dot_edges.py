@@ -79,8 +79,7 @@ def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> I
         parts = [
             p for p in (conjuncts(store.mask) if store.mask else []) if sources.get(p) == {index} and is_at_hand(p)
         ]
-        ends = [end for part in parts if (margin := along.margin(part)) and (end := along.end(margin)) is not None]
-        if not ends:
+        if (end := along.false_from(parts)) is None:
             return None
-        counts.append(reduce(b.min, ends))
+        counts.append(end)
     return reduce(b.max, counts) if counts else None

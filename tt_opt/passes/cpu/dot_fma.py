@@ -146,7 +146,7 @@ class _Block(NamedTuple):
     ) -> list[Value]:
         """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
-        unrolled = min(self.depth_multiple, 2 if len(sums) <= 12 else 1)
+        unrolled = min(self.depth_multiple, dot_operands.UNROLLED_WORDS if len(sums) <= 12 else 1)
         body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
         if fetch:

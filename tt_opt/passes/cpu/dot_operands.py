@@ -13,12 +13,14 @@ from tt_opt.ir.core import Region, Value
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, bf16, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
-from tt_opt.passes.cpu.linear import Linearizer, local_strides
-from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
+from tt_opt.passes.cpu.linear import Linearizer, conjuncts, dependences, local_strides
+from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 
 PREFETCHED = "ttc.prefetched"  # On a nest whose loads need no further prefetching.
 BANDED = "ttc.banded"  # On a kernel whose programs share one operand along x and the other along y.
 MAY_FLUSH = "ttc.may_flush"  # On a cast whose user takes subnormal numbers for zero anyway.
+
+UNROLLED_WORDS = 4  # A chunk that is cut short still holds a multiple of so many groups.
 
 _CACHE_LINE = 64
 
@@ -61,6 +63,8 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Callable[[Scalars, Chunk], Non
     operands = _Operands(dot, packing, first, count, -(-most * k // packing.depth_multiple) * packing.depth_multiple)
     a, a_stride = operands.rows(b)
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
+    if not is_number(steps, 1):
+        depth = _without_padding(b, dot, packing, first, count) or depth
     kernel(b, Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b)))
     if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
         panel_keys.function_of(dot).attrs[BANDED] = UNIT
@@ -89,6 +93,30 @@ def _edge_steps(b: Scalars, dot: ttc.Dot, packing: Packing) -> Int:
         return 0
     linear = Linearizer(b, block, dict(zip(block.args, (1, 1, dot.shape[2]))), {block.args[0]: b.sub(dot.steps, 1)})
     return b.select(b.all([b.compare("sgt", dot.steps, 1), b.compare("eq", linear.is_true(load.mask), 0)]), 1, 0)
+
+
+def _without_padding(b: Scalars, dot: ttc.Dot, packing: Packing, first: Int, count: Int) -> Int | None:
+    """The depth of a chunk, less the end of its last step where masks make both operands zero."""
+    k, multiple = dot.shape[2], max(packing.depth_multiple, UNROLLED_WORDS * packing.group)
+    if k <= multiple:
+        return None
+    before = b.sub(count, 1)
+    ends = [_zeros_from(b, region, position, b.add(first, before), k) for region, position in ((dot.a, 2), (dot.b, 1))]
+    if ends[0] is None or ends[1] is None:
+        return None
+    return b.add(b.mul(before, k), b.round_up(b.max(b.resize(b.max(ends[0], ends[1]), i32), 1), multiple))
+
+
+def _zeros_from(b: Scalars, region: Region, position: int, step: Int, extent: int) -> Int | None:
+    """From where on, along the index at `position`, one step's operand is loaded as zero."""
+    block, index = region.block, region.block.args[position]
+    load = block.terminator.operands[0].defined_by(tt.Load)
+    if not load or not load.mask or (load.other and arith.constant_value(load.other) != 0):
+        return None
+    sources = dependences(block)
+    parts = [part for part in conjuncts(load.mask) if sources.get(part, frozenset()) - {block.args[0]} == {index}]
+    parts = [part for part in parts if all(op.traits & PURE for op in needed_ops(block, [part]))]
+    return Linearizer(b, block, {index: extent}, fixed={block.args[0]: b.value(step)}).false_from(parts)
 
 
 def clear_accumulator(b: Scalars, dot: ttc.Dot, size: int = 0) -> None:

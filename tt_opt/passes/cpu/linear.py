@@ -94,12 +94,13 @@ class Linearizer:
         extents: Mapping[Value, Int],
         origin: Mapping[Value, Int] | None = None,
         sees_wraps: bool = True,
+        fixed: ValueMap | None = None,
     ) -> None:
         self.b, self.block, self.sees_wraps = b, block, sees_wraps
         self.extents = [b.resize(extent, i64) for extent in extents.values()]
         self.flat = (0,) * len(extents)
         self.varying = {value for value, sources in dependences(block).items() if not sources.isdisjoint(extents)}
-        self._copies: ValueMap = {}
+        self._copies: ValueMap = dict(fixed or {})  # It gives the indices that do not vary.
         self._forms: dict[Value, Linear | None] = {
             index: Linear((origin or {}).get(index, 0), tuple(int(index is other) for other in extents))
             for index in extents
@@ -228,6 +229,11 @@ class Linearizer:
         if not margin.falls:
             return None
         return self.b.select(self.b.all(margin.conditions), self.prefix(margin), self.extents[0], i64)
+
+    def false_from(self, comparisons: Iterable[Value]) -> Int | None:
+        """Along a single index: from where on one of them is surely false, if that can be told."""
+        ends = [end for part in comparisons if (margin := self.margin(part)) and (end := self.end(margin)) is not None]
+        return reduce(self.b.min, ends) if ends else None
 
     def margin(self, comparison: Value) -> Linear | None:
         """An i64 form that is not negative exactly where the comparison is true."""
