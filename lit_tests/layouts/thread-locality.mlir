@@ -71,7 +71,10 @@ tt.func @rescaling_only_on_request(%x: tensor<512xf32, #four>, %start: f32, %dec
 tt.func @each_warp_gets_whole_rows(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %y: !tt.ptr<f32>) {
   %j = tt.make_range {start = 0 : i32, end = 512 : i32} : tensor<512xi32, #ttg.slice<{dim = 0, parent = #across}>>
   %row = tt.expand_dims %j {axis = 0 : i32} : tensor<512xi32, #ttg.slice<{dim = 0, parent = #across}>> -> tensor<1x512xi32, #across>
-  %offsets = tt.broadcast %row : tensor<1x512xi32, #across> -> tensor<4x512xi32, #across>
+  %columns = tt.broadcast %row : tensor<1x512xi32, #across> -> tensor<4x512xi32, #across>
+  %starts = arith.constant dense<[[0], [512], [1024], [1536]]> : tensor<4x1xi32, #across>
+  %rows = tt.broadcast %starts : tensor<4x1xi32, #across> -> tensor<4x512xi32, #across>
+  %offsets = arith.addi %rows, %columns : tensor<4x512xi32, #across>
   %p = tt.splat %x : !tt.ptr<f32> -> tensor<4x512x!tt.ptr<f32>, #across>
   %ps = tt.addptr %p, %offsets : tensor<4x512x!tt.ptr<f32>, #across>, tensor<4x512xi32, #across>
   %tile = tt.load %ps : tensor<4x512x!tt.ptr<f32>, #across>

@@ -1,12 +1,13 @@
 """The layouts that the passes choose: legal for Triton's verifier, right when run, and no dearer than Triton's."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 from corpus_cases import case as corpus_case
 from corpus_cases import cases
-from gpu_running import check_case, launcher
+from gpu_running import check_case, compiled, launcher
 from layout_kernels import RandomAccumulation, RandomKernel
 from triton._C.libtriton import amd, ir, nvidia
 from triton_oracle import compile_case
@@ -21,7 +22,7 @@ from tt_opt.syntax import parse, print_module, verify
 from tt_opt.targets.options import Options
 
 # These copy code or change the tensors that are loaded, so that counts could not be compared.
-PASSES_OF_OUR_OWN = frozenset({"promote-to-tma", "version-masks", "shrink-repeated-loads"})
+PASSES_OF_OUR_OWN = frozenset({"promote-to-tma", "version-masks", "shrink-repeated-loads", "pipeline-small-grids"})
 
 
 def ttgir(text, **options):
@@ -55,6 +56,10 @@ def trips_through_shared_memory(module):
     return sum(op.enclosing(scf.For) is not None for op in found), len(found)
 
 
+def barriers(ptx):
+    return len(re.findall(r"\bbar(?:rier)?(?:\.cta)?\.sync", ptx))
+
+
 def widest_load_bytes(module):
     axes, widths = AxisAnalysis(module), [0]
     for op in module.kernel().walk():
@@ -69,11 +74,13 @@ def widest_load_bytes(module):
 @pytest.mark.parametrize("case", cases(), ids=str)
 def test_no_worse_than_triton(case, triton_parses):
     ours = ttgir(case.ttir.read_text(), arch="sm_90", disable=PASSES_OF_OUR_OWN, **case.options)
-    theirs = parse(compile_case(case, "sm_90").asm["ttgir"], "kernel.ttgir")
+    triton_asm = compile_case(case, "sm_90").asm
+    theirs = parse(triton_asm["ttgir"], "kernel.ttgir")
     assert triton_parses(ours)
     in_loops, everywhere = zip(*map(trips_through_shared_memory, (ours, theirs)))
     assert in_loops[0] <= in_loops[1]
-    assert everywhere[0] <= everywhere[1]
+    if everywhere[0] > everywhere[1]:  # Such a conversion must spare a reduction more barriers than it costs.
+        assert barriers(compiled(print_module(ours)).asm["ptx"]) < barriers(triton_asm["ptx"])
     # Narrower loads are chosen only where they spare a conversion, or shuffles in a reduction.
     assert widest_load_bytes(ours) >= widest_load_bytes(theirs) or everywhere[0] < everywhere[1] or ours.find(tt.Reduce)
 

@@ -73,12 +73,9 @@ def _within_warps(combine: Combiner, layout: LinearLayout, mask: int, items: lis
         if None not in direct:
             return [(str(value),) for value in direct]
     for bit in lane_bits:
-        pairs = zip(items, combine.shuffle(items, bit))
-        if combine.single:
-            items = [combine(own, other) for own, other in pairs]
-        else:  # Both lanes must get the same, also where the order matters.
-            low = e.has_no_bits(e.lane(), bit)
-            items = [combine(combine.select(low, own, other), combine.select(low, other, own)) for own, other in pairs]
+        items = list(map(combine, items, combine.shuffle(items, bit)))
+    if lane_bits and not combine.single:  # The order of operands may matter, and only the first lane had it right.
+        items = combine.shuffle(items, e.binary("and", e.lane(), ~sum(lane_bits)))
     return items
 
 

@@ -110,12 +110,16 @@ class WordBuilder(FunctionBody):
         return [self._word(type, tuple(values[at : at + count])) for at in range(0, len(values), count)]
 
     def _word(self, type: str, values: tuple[str, ...]) -> str:
-        if word := self._unpacked_from.get(values):
+        if word := self.word_of(values):
             return word
         count = 32 // bits_of(type)
         if len(values) == 1:
             return self.resize(f"i{bits_of(type)}", self.to_integer(type, values[0]), "i32")
         return self.cast("bitcast", f"<{count} x {type}>", self.vector(type, values, count), "i32")
+
+    def word_of(self, values: Sequence[str]) -> str | None:
+        """The word that these elements were unpacked from, if they were."""
+        return self._unpacked_from.get(tuple(values))
 
     def unpack(self, type: str, words: Sequence[str], count: int) -> list[str]:
         if type == "i1":

@@ -19,6 +19,8 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
+_MOST_REGISTERS = 255
+
 
 def translate(module: Module, options: Options, until: str = "cubin") -> Artifacts:
     gpu = gpu_named(options.arch or module.target)
@@ -35,12 +37,12 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
 
     target_machine = _target_machine(_target_name(gpu))
     code = machine.parse(text, target_machine)
-    machine.optimise(code, target_machine)
+    machine.optimise(code, target_machine, unroll=True)
     asm: dict[str, Any] = {"llir": str(code)}
     if until != "llir":
         asm["ptx"] = target_machine.emit_assembly(code)
     if until not in ("llir", "ptx"):
-        asm["cubin"] = _assemble(asm["ptx"], gpu, functions, entries)
+        asm["ptx"], asm["cubin"] = _assemble(asm["ptx"], gpu, functions, entries)
     return Artifacts(asm, metadata)
 
 
@@ -69,9 +71,11 @@ def _emit(module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Opt
     return "\n".join([library, *declarations, *bodies, lines.text()]), entries
 
 
-def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[dict]) -> bytes:
+def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[dict]) -> tuple[str, bytes]:
     try:
         result = toolkit.assemble(ptx, _target_name(gpu))
+        if (roomy := _with_all_registers(ptx, result)) != ptx:
+            ptx, result = roomy, toolkit.assemble(roomy, _target_name(gpu))
     except toolkit.Rejected as failure:
         own_asm = functions[0].find(tt.ElementwiseInlineAsm)
         reason = re.sub(r"ptxas kernel\.ptx, ", "", str(failure))
@@ -82,4 +86,15 @@ def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[
         functions[0].warn(f"each thread spills {spilled} bytes of registers; use smaller blocks or more warps")
     for warning in result.warnings:
         functions[0].warn(f"ptxas: {warning}")
-    return result.cubin
+    return ptx, result.cubin
+
+
+def _with_all_registers(ptx: str, result: toolkit.Assembled) -> str:
+    """Left to itself, ptxas spills to fit more CTAs, and may give a kernel that wants 300 registers only 32."""
+
+    def relax(heading: re.Match[str]) -> str:
+        symbol = heading[1]
+        is_squeezed = result.spilled_bytes[symbol] and result.registers[symbol] < _MOST_REGISTERS
+        return heading[0] + ".minnctapersm 1\n" * bool(is_squeezed and ".maxnreg" not in heading[0])
+
+    return re.sub(r"\.entry (\w+)\([^{]*", relax, ptx)

@@ -37,6 +37,7 @@ def _definition(symbol: str, capability: int) -> str:
     text = str(function)
     inlining = "noinline" if "noinline" in text.partition("define")[0] else "alwaysinline"
     text = _QUERY.sub(answer, _ATTACHMENTS.sub("", text))
+    text = text.replace(" = fmul float ", " = fmul contract float ")  # A last product may join the caller's sum.
     return re.sub(r"define (?:internal |linkonce_odr )?(.*) \{", rf"define internal \1 {inlining} {{", text, count=1)
 
 

@@ -8,7 +8,7 @@ from tt_opt.codegen.llvm.spelling import constant
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import arith, libdevice, math, tt
 from tt_opt.ir import types
-from tt_opt.ir.core import Op
+from tt_opt.ir.core import Op, Value
 
 _APPROXIMATE: dict[type[Op], str] = {
     math.Exp2: "ex2.approx.ftz.f32",
@@ -24,13 +24,17 @@ _IN_LIBDEVICE: dict[type[Op], str] = {
     math.PowF: "pow",
     arith.RemF: "fmod",
 }
+_POWERS = ("__nv_expf", "__nv_exp2f", "__nv_fast_expf")
 _FP8: dict[types.Type, str] = {types.f8e4m3: "e4m3x2", types.f8e5m2: "e5m2x2"}
+_FAR_ABOVE_DENORMALS = 2.0**-100
 _LOG2_E = constant(types.f32.round(constants.log2(constants.e)), types.f32)
 
 
 def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Values | None:
     if isinstance(op, tt.FpToFp | arith.ExtF | arith.TruncF):
         return _convert(e, op, operands[0])
+    if isinstance(op, arith.SubF) and _negates_an_exponent(op):
+        return [e.pure(f"fneg {e.spell(op.result.type)} {value}") for value in operands[1]]
     if isinstance(op, tt.ExternElementwise):
         return list(map(_external(e, op), *operands))
     element = op.result.type.element
@@ -43,15 +47,33 @@ def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Value
     return [e.cast("fptrunc", "float", result, spelling) for result in map(function, *widened)]
 
 
+def _negates_an_exponent(op: arith.SubF) -> bool:
+    """Triton writes -x as 0 - x. A negation is free, and differs only in the sign of a zero, which no power shows."""
+    return arith.constant_value(op.lhs) == 0 and all(
+        isinstance(user, math.Exp | math.Exp2) or (isinstance(user, tt.ExternElementwise) and user.symbol in _POWERS)
+        for user in op.result.users
+    )
+
+
 def _single_precision(e: Emitter, op: Op) -> Callable[..., str]:
     def intrinsic(name: str) -> Callable[..., str]:
         return lambda *values: e.call("float", f"@llvm.nvvm.{name}", *(("float", x) for x in values), pure=True)
 
     if isinstance(op, math.Exp):
-        return lambda x: intrinsic("ex2.approx.f32")(e.pure(f"fmul contract float {x}, {_LOG2_E}"))
+        power = intrinsic("ex2.approx.ftz.f32" if _absorbs_denormals(op.result) else "ex2.approx.f32")
+        return lambda x: power(e.pure(f"fmul contract float {x}, {_LOG2_E}"))
     if type(op) in _APPROXIMATE:
         return intrinsic(_APPROXIMATE[type(op)])
     return _library_call(e, f"__nv_{_IN_LIBDEVICE[type(op)]}f", ["float"] * len(op.operands))
+
+
+def _absorbs_denormals(value: Value) -> bool:
+    """Whether it is only ever added to numbers that a denormal cannot change, as in a sigmoid."""
+    others = [
+        arith.constant_value(user.rhs if user.lhs is value else user.lhs) if isinstance(user, arith.AddF) else None
+        for user in value.users
+    ]
+    return all(number is not None and abs(number) > _FAR_ABOVE_DENORMALS for number in others)
 
 
 def _library_call(e: Emitter, symbol: str, parameters: Sequence[str], result: str = "") -> Callable[..., str]:
@@ -84,8 +106,27 @@ def _convert(e: Emitter, op: arith.Cast, values: Values) -> Values:
         return [_toward_zero(e, source, target, value) for value in values]
     if source.bits == target.bits and source is not target:
         values, source = [e.cast("fpext", e.spell(source), value, "float") for value in values], types.f32
+    if (source, target) == (types.bf16, types.f32):
+        return [wide for at in range(0, len(values), 2) for wide in _widen_bf16(e, values[at : at + 2])]
+    if source is types.f32 and target.bits == 16 and len(values) > 1:
+        return _narrow_in_pairs(e, e.spell(target), values)
     name = "fpext" if source.bits < target.bits else "fptrunc"
     return [e.cast(name, e.spell(source), value, e.spell(target)) for value in values]
+
+
+def _widen_bf16(e: Emitter, pair: Values) -> Values:
+    """One instruction for each half of a word, where LLVM takes two for the upper."""
+    if not (word := e.word_of(pair)):
+        return [e.cast("fpext", "bfloat", value, "float") for value in pair]
+    halves = e.binary("shl", word, 16), e.binary("and", word, -1 << 16)
+    return [e.from_integer("float", half) for half in halves]
+
+
+def _narrow_in_pairs(e: Emitter, type: str, values: Values) -> Values:
+    """The instruction for a single value runs at a quarter of the rate."""
+    pairs = [e.vector("float", values[at : at + 2], 2) for at in range(0, len(values), 2)]
+    narrow = [e.cast("fptrunc", "<2 x float>", pair, f"<2 x {type}>") for pair in pairs]
+    return e.unpack(type, [e.cast("bitcast", f"<2 x {type}>", pair, "i32") for pair in narrow], len(values))
 
 
 def _toward_zero(e: Emitter, source: types.Type, target: types.Type, value: str) -> str:

@@ -17,6 +17,10 @@ _MAKES_BOUNDS = (
     *(tt.MakeRange, tt.Rearrangement, ttg.ConvertLayout, arith.Constant),
     *(arith.AddI, arith.SubI, arith.MulI, arith.AndI, arith.ExtSI, arith.CmpI),
 )
+_KEEPS_STEPS = (
+    *(tt.AddPtr, tt.Broadcast, ttg.ConvertLayout, arith.ExtSI, arith.ExtUI, arith.TruncI),
+    *(arith.AddI, arith.SubI, arith.RemSI, arith.RemUI, arith.MinSI, arith.MaxSI),
+)
 
 
 class Pattern(NamedTuple):
@@ -36,14 +40,32 @@ def tensor_accesses(ops: list[Op]) -> list[Access]:
 def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
     info, shape = axes[op.ptr], op.ptr.type.shape
 
-    def merit(dim: int) -> tuple[int, bool, int]:
-        return info.contiguity[dim], info.constancy[dim] < shape[dim], dim
+    likely = _unit_steps(op.ptr, {}) if max(info.contiguity) == 1 < len(shape) else frozenset()
+
+    def merit(dim: int) -> tuple[int, bool, bool, int]:
+        return info.contiguity[dim], info.constancy[dim] < shape[dim], dim in likely, dim
 
     order = tuple(sorted(range(len(shape)), key=merit, reverse=True))
     element_bytes = pointee(op.ptr.type).element_bytes
     legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
     vector = min(widest_vector(op, legal), max(1, _widest_bytes(op) // element_bytes))
     return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes)
+
+
+def _unit_steps(value: Value, known: dict[Value, frozenset[int]]) -> frozenset[int]:
+    """The dimensions along which a range reaches an address unscaled, so that it mostly grows by 1, as `i % n` does."""
+    if value not in known:
+        op, dims = value.op or value.block.parent_op, set[int]()
+        if isinstance(op, tt.MakeRange):
+            dims = {0}
+        elif isinstance(op, tt.ExpandDims):
+            dims = {dim + (dim >= op.axis) for dim in _unit_steps(op.src, known)}
+        elif isinstance(op, scf.For) and value.type.is_tensor:
+            dims = set(_unit_steps(op.inits[value.index - (value.op is None)], known))
+        elif isinstance(op, _KEEPS_STEPS):
+            dims = {dim for operand in op.operands for dim in _unit_steps(operand, known)}
+        known[value] = frozenset(dims)
+    return known[value]
 
 
 def _only_edges_are_masked(op: Access) -> bool:

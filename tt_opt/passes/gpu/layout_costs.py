@@ -23,11 +23,14 @@ ARITHMETIC = 0.25
 SLOW_ARITHMETIC = 2.0
 SHUFFLE = 1.5
 SHARED_WORD = 1.0  # Four bytes per thread, to or from shared memory.
-BARRIERS = 30.0
+SPILLED_WORD = 2.0
+BARRIERS = 12.0
 ACROSS_CTAS = 1e6
+GLOBAL_ACCESS = 2.0  # With its address and its mask, whose ops take no part in the search.
 LINE_BYTES, SECTOR_BYTES = 128, 32
 READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 0.5, 2.0  # Only reads can be served by L1.
 
+_ROOMY_WORDS = 144
 _SLOW = (arith.DivF, arith.RemF, arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, tt.ForeignElementwise)
 _THROUGH_SHARED = (ttg.LocalLoad, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
 
@@ -46,7 +49,7 @@ class Costs:
         """Of all the node's runs."""
         cost = self._of_node.get((node, label))
         if cost is None:
-            cost = self._of_node[node, label] = node.weight * self._of_run(node, label)
+            cost = self._of_node[node, label] = node.weight * (self._of_run(node, label) + _spills(node, label))
         return cost
 
     def _of_run(self, node: Node, label: Label) -> float:
@@ -67,7 +70,8 @@ class Costs:
             )
             return _access(layout, self._patterns[op], sector)
         if isinstance(op, tt.Combining):
-            return len(node.inputs) * _combination(layout, op.axis, isinstance(op, tt.Scan))
+            steps = max(1, len(op.combiner.without_terminator()) / len(node.inputs))
+            return len(node.inputs) * _combination(layout, op.axis, isinstance(op, tt.Scan), steps * ARITHMETIC)
         if buffer := written_buffer(op):
             return SHARED_WORD * store_wavefronts(layout, buffer.type)
         if isinstance(op, _THROUGH_SHARED):
@@ -85,6 +89,14 @@ class Costs:
         return conversion_cost(value.type.shape, value.type.element_bytes, source, target, node.is_staged)
 
 
+def _spills(node: Node, label: Label) -> float:
+    """A layout with many copies can leave a thread more of one tensor than its registers hold beside the rest."""
+    if not node.outputs or isinstance(node.op, tt.Rearrangement | ttg.LocalLoad):
+        return 0
+    type = node.outputs[0].type
+    return SPILLED_WORD * max(0, _words(to_linear(label.results, type.shape), type.element_bytes) - _ROOMY_WORDS)
+
+
 @cache
 def conversion_cost(shape: Shape, element_bytes: int, source: Encoding, target: Encoding, is_staged: bool) -> float:
     before, after = to_linear(source, shape), to_linear(target, shape)
@@ -95,9 +107,17 @@ def conversion_cost(shape: Shape, element_bytes: int, source: Encoding, target: 
     if kind == conversion.CLUSTER:
         return ACROSS_CTAS + stored + loaded
     if is_staged:
-        return SHARED_WORD * (1 + max(0, loaded - stored))
+        return SHARED_WORD * (1 + max(0, max(loaded, _reads(after, before, element_bytes)) - stored))
     through_shared = BARRIERS + SHARED_WORD * (stored + loaded)
     return min(through_shared, 2 * SHUFFLE * max(stored, loaded)) if kind == conversion.SHUFFLE else through_shared
+
+
+def _reads(layout: LinearLayout, writer: LinearLayout, element_bytes: int) -> int:
+    """The instructions that read a tile in `layout` from a buffer whose rows are those of `writer`."""
+    inner = max(range(len(writer.shape)), key=writer.run_length)
+    dims = [inner, *(dim for dim in range(len(writer.shape)) if dim != inner)]
+    offsets = Span(step for dim in dims for step in writer.steps_along(dim))
+    return _registers(layout) >> len(plan_access(layout, offsets.solve, element_bytes, matrices=True).registers)
 
 
 def written_buffer(op: Op) -> Value | None:
@@ -142,16 +162,21 @@ def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float
         return count if pattern.is_contiguous else (count + (1 << len(layout.lane)) / 4) / 2
 
     instructions = _registers(layout) / vector
-    return instructions * (1 + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))
+    return instructions * (GLOBAL_ACCESS + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))
 
 
 @cache
-def _combination(layout: LinearLayout, axis: int, is_scan: bool) -> float:
+def _combination(layout: LinearLayout, axis: int, is_scan: bool, combining: float) -> float:
     """A reduction first combines each thread's elements, and a scan each thread's runs; the rest travels."""
     along = layout.dim_mask(axis)
     registers, lanes, warps, blocks = (
         sum(bool(base & along) for base in layout[name]) for name in ("register", "lane", "warp", "block")
     )
     partial = _registers(layout) // (layout.run_length(axis) if is_scan else 1 << registers)
-    cost = _registers(layout) * ARITHMETIC + partial * lanes * SHUFFLE + blocks * ACROSS_CTAS
-    return cost + BARRIERS + partial * (2 * SHARED_WORD + warps * SHUFFLE) if warps else cost
+    cost = _registers(layout) * combining + partial * lanes * (SHUFFLE + combining) + blocks * ACROSS_CTAS
+    if not warps:
+        return cost
+    # Each warp combines all the partial results that it needs: in lanes that are free for that, else one by one.
+    in_lanes = 0 if is_scan else min(warps, lanes)
+    gathered = (partial << warps - in_lanes) * (SHARED_WORD + combining) + partial * in_lanes * (SHUFFLE + combining)
+    return cost + BARRIERS + partial * SHARED_WORD + gathered

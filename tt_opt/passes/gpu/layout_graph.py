@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tt_opt.dialects import arith, cf, math, scf, tt, ttg, ttng
@@ -19,6 +20,7 @@ Port = tuple[Op, int]  # An op and the index of one of its operands.
 _GUESSED_TRIPS = 16
 _BRANCH_ODDS = 0.25  # A branch inside a loop is mostly an epilogue or a boundary case.
 _MOST_REPEATED_OPS = 96
+_MOST_REPEATED_DATA_OPS = 16  # On whole tiles. Random numbers take more.
 _SLOW_MATH = (math.FloatUnary, arith.DivF, arith.RemF)
 
 
@@ -145,15 +147,34 @@ class LayoutGraph:
             if isinstance(op, tt.Load) and op.parent in bodies and not _is_index_vector(op.result):
                 node.rule, node.is_staged = None, True
 
+    def _addressing(self) -> set[Node]:
+        """The nodes that addresses and masks come from. A vector access needs only one of each."""
+        pending = [
+            value
+            for node in self.nodes
+            if isinstance(node.op, Access)
+            for (_, index), value in zip(node.ports, node.inputs)
+            if index == 0 or node.op.operands[index] is getattr(node.op, "mask", None)
+        ]
+        found = set()
+        while pending:
+            if (node := self.maker[pending.pop()]) not in found:
+                found.add(node)
+                pending += node.inputs
+        return found
+
     def _find_cheap_nodes(self) -> None:
         """Those that follow from scalars, ranges and small loads in few ops, also around a loop."""
         candidates = [node for node in self.nodes if _can_be_cheap(node)]
+        addressing = self._addressing()
         for node in candidates:
             node.is_cheap = True
         has_loops = any(isinstance(node.op, scf.For) for node in candidates)
         while candidates:
             ancestry: dict[Node, int] = {}  # A bit for each op that making the node takes.
+            of_size: dict[int, int] = defaultdict(int)
             for position, node in enumerate(candidates):
+                of_size[node.outputs[0].type.size] |= 1 << position
                 bits = bool(node.op.traits & ELEMENTWISE) << position
                 for value in node.inputs:
                     source = self.maker[value]
@@ -161,6 +182,8 @@ class LayoutGraph:
                     node.is_cheap &= source.is_cheap
                 ancestry[node] = bits
                 node.is_cheap &= bits.bit_count() <= _MOST_REPEATED_OPS
+                if node not in addressing:
+                    node.is_cheap &= (bits & of_size[node.outputs[0].type.size]).bit_count() <= _MOST_REPEATED_DATA_OPS
             left = [node for node in candidates if node.is_cheap]
             candidates = (
                 left if len(left) < len(candidates) and (has_loops or len(self.function.region.blocks) > 1) else []

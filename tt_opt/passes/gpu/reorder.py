@@ -1,10 +1,10 @@
 """`--reorder-instructions`: overlap the latencies of loads, and hold operands in registers no longer than needed."""
 
-from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.registers import registers_of
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import DotOperand
-from tt_opt.ir import Op, Value
+from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import MemDescType
 from tt_opt.targets.options import Options
@@ -17,14 +17,10 @@ def run(module: Module, options: Options) -> None:
         if isinstance(op, ttg.ConvertLayout | ttg.MemDescTrans):
             _sink_to_first_user(op)
         elif isinstance(op, ttg.LocalLoad) and _is_read_only(op.src):
-            _sink_into_loop(op)
-            _sink_to_first_user(op)
+            for load in _sink_into_loops(op):
+                _sink_to_first_user(load)
         elif isinstance(op, ttg.LocalAlloc) and op.src is not None:
             _store_after_loads(op)
-
-
-def words_per_thread(value: Value) -> int:
-    return max(1, (value.type.element_bytes << len(layout_of(value.type).register)) // 4)
 
 
 def _is_read_only(buffer: Value) -> bool:
@@ -52,15 +48,22 @@ def _sink_to_first_user(op: Op) -> None:
         op.move_before(user)
 
 
-def _sink_into_loop(load: ttg.LocalLoad) -> None:
+def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
     """A large operand that every iteration uses is read again each time, which leaves its registers to the rest."""
-    if not isinstance(load.result.type.encoding, DotOperand) or words_per_thread(load.result) <= _MOST_RESIDENT_WORDS:
-        return
-    holders = {user.ancestor_in(load.block) for user in load.result.users}
-    loop = next(iter(holders), None)
-    if len(holders) == 1 and isinstance(loop, scf.For) and loop not in load.result.users:
-        load.move_before(loop.body.first or loop)
-        load.remark("this operand stays in shared memory during the loop, to save registers")
+    if not isinstance(load.result.type.encoding, DotOperand) or registers_of(load.result.type) <= _MOST_RESIDENT_WORDS:
+        return [load]
+    users: dict[Op | None, list[Op]] = {}
+    for user in load.result.users:
+        users.setdefault(user.ancestor_in(load.block), []).append(user)
+    loops = [loop for loop in users if isinstance(loop, scf.For) and loop not in load.result.users]
+    if not loops or len(loops) < len(users):
+        return [load]
+    load.remark("this operand stays in shared memory during the loop, to save registers")
+    copies = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
+    for loop, copy in zip(loops, copies):
+        load.result.replace_uses(copy.result, users[loop])
+    load.erase()
+    return copies
 
 
 def _store_after_loads(alloc: ttg.LocalAlloc) -> None:

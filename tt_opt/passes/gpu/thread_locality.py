@@ -10,7 +10,7 @@ from tt_opt.ir.types import Shape
 from tt_opt.layout.tiling import shape_per_cta
 from tt_opt.passes.gpu.blocked import Threads, threads_of
 from tt_opt.passes.gpu.deferred_reductions import defer_reductions
-from tt_opt.passes.gpu.layout_costs import BARRIERS, SHUFFLE
+from tt_opt.passes.gpu.layout_costs import SHUFFLE
 from tt_opt.passes.gpu.layout_graph import LayoutGraph
 from tt_opt.passes.gpu.layout_search import Search
 from tt_opt.passes.gpu.propagation import Label
@@ -19,6 +19,7 @@ from tt_opt.targets.options import Options
 
 _LANES_PER_LINE = 8  # With 16 bytes each, they fill a cache line.
 _MOST_SHUFFLED_REGISTERS = 4
+_THROUGH_SHARED = 30.0  # What a gather costs there: barriers, and reads that fall on the same banks.
 _HIGHEST_RANK = 4  # Beyond it lie the hypercubes of sorting networks, which combine along every dimension in turn.
 
 
@@ -70,7 +71,7 @@ def _localize_gather(search: Search, gather: tt.Gather, layout: Blocked) -> bool
     """Shuffles replace a trip through shared memory, if the ops around can take the layout for less than it saves."""
     nodes = [node for node in search.graph.nodes if node.op is gather]
     shuffles = layout.size_per_thread[gather.axis] << len(to_linear(layout, gather.indices.type.shape).register)
-    reward = nodes[0].weight * (BARRIERS - SHUFFLE * shuffles)
+    reward = nodes[0].weight * (_THROUGH_SHARED - SHUFFLE * shuffles)
     if not search.pays_to_force([(node, Label(layout, layout)) for node in nodes], reward):
         return False
     gather.efficient_layout = True

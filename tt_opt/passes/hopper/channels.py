@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tt_opt.analysis.registers import registers_of
 from tt_opt.analysis.scratch import scratch_bytes
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
@@ -28,7 +29,6 @@ from tt_opt.passes.loops.transport import (
     fits_in_registers,
     in_place_buffers,
     is_too_small_for_slots,
-    registers_of,
     target_of,
     tma_buffer,
 )

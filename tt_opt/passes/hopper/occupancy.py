@@ -2,20 +2,19 @@
 
 from typing import NamedTuple
 
+from tt_opt.analysis.registers import MOST_REGISTERS, registers_needed, registers_of
 from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.passes.hopper.channels import Plan
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
-from tt_opt.passes.loops.transport import registers_of, target_of
+from tt_opt.passes.loops.transport import target_of
 
 TEAMS = "tt_opt.teams"  # On `ttg.warp_specialize`: the registers of consumers and producer once there are two teams.
 
 _REGISTERS_PER_LANE = 512  # 64K registers, over the 128 threads of a warp group.
-_MOST_REGISTERS = 248
 _STEP = 8  # `setmaxnreg` takes multiples of this.
 _PRODUCER_REGISTERS, _FEWEST_REGISTERS = 40, 24
-_OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
-_SQUEEZED_REGISTERS = 32  # How much of that ptxas can do without.
+_SQUEEZED_REGISTERS = 32  # How much of the estimate ptxas can do without.
 _MASK_REGISTERS = 4  # The indices and bounds of a comparison of tensors, which come out of that.
 _INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
 _LONG_EPILOGUE = 96  # From here on a second team pays.
@@ -32,22 +31,13 @@ class Share(NamedTuple):
     spare_bytes: int
 
 
-def registers_needed(loop: scf.For) -> int:
-    """An estimate: what the loop carries, the results of the dots that it does not carry, and operands in registers."""
-    dots = loop.find(ttng.WarpGroupDot)
-    sums = {dot.c for dot in dots}
-    values = [*loop.yielded, *(dot.result for dot in dots if dot.result not in sums), *(dot.a for dot in dots)]
-    carried = set(loop.carried)
-    return _OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)
-
-
 def _at_launch(groups: int, ctas: int) -> int:
-    return min(_REGISTERS_PER_LANE // ctas // (groups + 1) // _STEP * _STEP, _MOST_REGISTERS)
+    return min(_REGISTERS_PER_LANE // ctas // (groups + 1) // _STEP * _STEP, MOST_REGISTERS)
 
 
 def most_registers(groups: int, ctas: int = 1, producer: int = _FEWEST_REGISTERS) -> int:
     """What each consumer can have, when all groups start with as many as fit and the producer gives some up."""
-    return min((_at_launch(groups, ctas) * (groups + 1) - producer) // groups // _STEP * _STEP, _MOST_REGISTERS)
+    return min((_at_launch(groups, ctas) * (groups + 1) - producer) // groups // _STEP * _STEP, MOST_REGISTERS)
 
 
 def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:

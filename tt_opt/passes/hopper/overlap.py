@@ -7,6 +7,7 @@
 No operation changes, nor the order of any sum.
 """
 
+from tt_opt.analysis.registers import registers_needed
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
@@ -16,7 +17,7 @@ from tt_opt.ir.traits import ALLOCATE, ELEMENTWISE, READ, VIEW
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import Plan, main_loops, plan_if_possible
 from tt_opt.passes.hopper.guards import tma_kernels
-from tt_opt.passes.hopper.occupancy import most_registers, registers_needed, share_out
+from tt_opt.passes.hopper.occupancy import most_registers, share_out
 from tt_opt.passes.loops.dependences import in_order, innermost_loops, producers
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.predication import skip_if_empty

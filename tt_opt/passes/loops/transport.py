@@ -59,11 +59,6 @@ def fits_in_registers(type: Type) -> bool:
     return not type.is_tensor or 1 << len(layout_of(type).register) <= _MOST_ELEMENTS_AHEAD
 
 
-def registers_of(type: Type) -> int:
-    """How many 32-bit registers of each thread a tensor takes, if narrow elements are packed."""
-    return max(1, (type.element_bytes << len(layout_of(type).register)) // 4)
-
-
 def measure_copies(loads: list[Op]) -> None:
     """Note on each load how many elements a thread can copy at once, so that later passes need not analyse it again."""
     analyses: dict[Op | None, AxisAnalysis] = {}
