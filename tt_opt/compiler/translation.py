@@ -9,7 +9,7 @@ from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import checked, settle
 from tt_opt.compiler.stages import Level, family_of, level_of
-from tt_opt.dialects import tt
+from tt_opt.dialects import scf
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import OutOfChipMemory, held_diagnostics
@@ -40,7 +40,7 @@ _REQUIRED_FOR = {
     "lower-mma": ("ttng.tc_gen5_mma",),
 }
 # These size their buffers from an estimate of what else the kernel needs. Where that was too low, it goes without them.
-_BUFFERING = frozenset({"promote-to-tma", "hopper-warpspec"})
+_BUFFERING = frozenset({"promote-to-tma", "hopper-warpspec", "pipeline-small-grids"})
 
 
 def translate(
@@ -73,8 +73,8 @@ def translate(
     stages = missing_stages(module, level, options)
     if until in IR_STAGES[family] and until not in dict(stages):
         raise module.error(f"the module is {level.name} already; it cannot go back to {until.upper()}")
-    may_be_leaner = level <= Level.TTIR and options.arch == "sm_90" and not _BUFFERING.issubset(options.disable)
-    spare = module.clone() if may_be_leaner and module.find(tt.Dot) else None
+    may_be_leaner = level <= Level.TTIR and family == "nvidia" and not _BUFFERING.issubset(options.disable)
+    spare = module.clone() if may_be_leaner and module.find(scf.For) else None
     with held_diagnostics() as said:
         try:
             return _run(module, options, stages, until, observers, keep_ir, backend_options)
@@ -82,7 +82,7 @@ def translate(
             if spare is None:
                 raise
             said.clear()
-    spare.remark("a producer warp's buffers do not fit in shared memory, so the plain pipeline is used")
+    spare.remark("the buffers of a deeper pipeline do not fit in shared memory, so the plain one is used")
     options = options._replace(disable=options.disable | _BUFFERING)
     return _run(spare, options, stages, until, observers, keep_ir, backend_options)
 

@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -51,13 +52,20 @@ def run(
             Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences), function, grid, args, reachable
         )
 
+    fallback = fallback_of(function)
+    if fallback and _overlap(args):  # Each array gets addresses of its own here, so no guard would notice.
+        return attempt(fallback)
     try:
         return attempt(function)
     except GuardFailed:
-        fallback = fallback_of(function)
         if fallback is None:
             raise function.error("a guard failed, and the kernel has no fallback") from None
         return attempt(fallback)
+
+
+def _overlap(args: Sequence[Any]) -> bool:
+    arrays = {id(arg): arg for arg in args if isinstance(arg, np.ndarray)}.values()
+    return any(np.may_share_memory(*pair) for pair in combinations(arrays, 2))
 
 
 def _run(launch: Launch, function: Func, grid: Grid, args: Sequence[Any], reachable: list[np.ndarray]) -> list[Any]:

@@ -19,6 +19,7 @@ STAGES = (1, 2, 3, 4, 5)
 USUALLY_ON = (
     *("promote-to-tma", "hopper-warpspec", "make-persistent", "overlap-dots", "alternate-consumers"),
     *("alternate-tiles", "version-masks", "store-in-pieces", "prefetch", "wgmma-prefetch", "optimize-thread-locality"),
+    "pipeline-small-grids",
 )
 USUALLY_OFF = ("multicast-loads",)
 _NOISE = 0.99  # A candidate must be this much faster to count.

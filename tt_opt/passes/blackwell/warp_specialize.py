@@ -18,10 +18,10 @@ from tt_opt.passes.blackwell.async_mma import make_mmas_async
 from tt_opt.passes.blackwell.buffers import Mma, mmas_in, operand_buffers
 from tt_opt.passes.blackwell.tokens import remove_tokens
 from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper import warp_specialize as hopper
 from tt_opt.passes.hopper.channels import Declined, main_loops, plan_specialization, slice_for
-from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.dependences import buffer_of, innermost_loops, may_precede, readers_of
 from tt_opt.passes.loops.rings import Cursor

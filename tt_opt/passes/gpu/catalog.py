@@ -18,6 +18,7 @@ def _layout_steps(options: Options) -> list[str | Step]:
     staged = "=staged" if stages > 1 else ""
     steps = ["rewrite-tensor-descriptor"] * (not target.has_tma)
     steps += ["shrink-repeated-loads", "f32-dot-tc", "convert-to-ttgpuir", "decompose-scaled-dots"]
+    steps += ["pipeline-small-grids"] * target.is_nvidia
     steps += ["plan-cta", "coalesce"] + ["accelerate-amd-matmul"] * (not target.is_nvidia)
     steps += ["transpose-dots"] * target.has_wgmma
     steps += ["accelerate-matmul", "optimize-dot-operands"]

@@ -4,7 +4,7 @@ from tt_opt.dialects import cf, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block
-from tt_opt.passes.hopper.guards import tma_kernels
+from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.targets.options import Options
 
 

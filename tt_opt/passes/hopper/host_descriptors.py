@@ -5,7 +5,7 @@ from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.attributes import UNIT
-from tt_opt.passes.hopper.guards import NotNegative, Prelude, can_guard, tma_kernels
+from tt_opt.passes.guarded.guards import NotNegative, Prelude, can_guard, tma_kernels
 from tt_opt.targets.options import Options
 
 ON_HOST = "tt_opt.on_host"  # On a `tt.make_tensor_descriptor` that --tma-lowering leaves to the launcher.

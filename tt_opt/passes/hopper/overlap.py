@@ -14,9 +14,9 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, ELEMENTWISE, READ, VIEW
+from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import Plan, main_loops, plan_if_possible
-from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.hopper.occupancy import most_registers, share_out
 from tt_opt.passes.loops.dependences import in_order, innermost_loops, producers
 from tt_opt.passes.loops.expander import expand

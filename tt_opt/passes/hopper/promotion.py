@@ -16,9 +16,9 @@ from tt_opt.ir.traits import ANYWHERE, GLOBAL, WRITE
 from tt_opt.ir.types import TensorDescType, Type, i32, i64, pointee
 from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.gpu.shared_layouts import transposed_shared
-from tt_opt.passes.hopper.guards import Condition, Multiple, NotNegative, Prelude, can_guard, tma_kernels
+from tt_opt.passes.guarded.guards import Condition, Multiple, NotNegative, Prelude, can_guard, tma_kernels
+from tt_opt.passes.guarded.launch_bounds import LaunchBounds, Unsuitable
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
-from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Unsuitable
 from tt_opt.passes.hopper.tensor_maps import TensorMapAccess, describe_access
 from tt_opt.passes.loops.dependences import (
     first_dot_after,

@@ -13,8 +13,8 @@ from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import tt
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import pointee
-from tt_opt.passes.hopper.guards import Multiple, NotNegative
-from tt_opt.passes.hopper.launch_bounds import LaunchBounds, Range, Unsuitable, invariant_part
+from tt_opt.passes.guarded.guards import Multiple, NotNegative
+from tt_opt.passes.guarded.launch_bounds import LaunchBounds, Range, Unsuitable, invariant_part
 from tt_opt.passes.hopper.wrapped_indices import is_discarded, wrapped_dims
 from tt_opt.passes.loops.transport import fills_with_zeros
 

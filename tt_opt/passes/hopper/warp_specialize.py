@@ -16,9 +16,9 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import CONSTANT
 from tt_opt.ir.types import i32
 from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops, plan_specialization
-from tt_opt.passes.hopper.guards import tma_kernels
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
 from tt_opt.passes.hopper.occupancy import TEAMS, Share, share_out
 from tt_opt.passes.hopper.store_pieces import STAGING_BYTES

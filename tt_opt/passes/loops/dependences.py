@@ -128,7 +128,10 @@ def may_overwrite(writer: Op, pointer: Value) -> bool:
 
     Different parameters count as different memory. One buffer passed twice could only carry a value from a store to
     a later load across a barrier, because the two may run on different threads, and a barrier overwrites everything.
+    So does an atomic that acquires: what another program wrote may be read only after it.
     """
+    if isinstance(writer, tt.Atomic) and writer.sem != "relaxed" and writer.results and writer.result.users:
+        return True
     for effect in writer.effects():
         if effect.kind == WRITE and effect.space == ANYWHERE:
             return True

@@ -9,11 +9,11 @@ from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.core import Op, Value
-from tt_opt.passes.hopper.guards import Multiple, NotNegative, Prelude
+from tt_opt.passes.guarded.guards import Multiple, NotNegative, Prelude
 
 
 class Unsuitable(Exception):
-    """Says why an access cannot become a TMA copy."""
+    """Says why no guard can make a rewrite safe."""
 
 
 class Range(NamedTuple):
@@ -85,7 +85,7 @@ class LaunchBounds:
     def _derive(self, atom: Atom) -> Range:
         if isinstance(atom, Trip):
             lower, upper, step = map(self._of_value, atom.loop.operands[:3])
-            return Range(ZERO, self._quotient(self._extreme(arith.MaxSI, upper.high - lower.low - 1, ZERO), step.low))
+            return Range(ZERO, self._quotient(self.extreme(arith.MaxSI, upper.high - lower.low - 1, ZERO), step.low))
         op = atom.op if isinstance(atom, Value) else None
         if isinstance(op, tt.GridQuery):
             size = self.prelude.grid(op.axis)
@@ -94,10 +94,10 @@ class LaunchBounds:
             same = self.prelude.poly(Poly.of(atom))
             return Range(same, same)
         if isinstance(op, arith.MinSI | arith.MaxSI):
-            return Range(*(self._extreme(type(op), *ends) for ends in zip(*map(self._of_value, op.operands))))
+            return Range(*(self.extreme(type(op), *ends) for ends in zip(*map(self._of_value, op.operands))))
         if isinstance(op, arith.Select):
             lows, highs = zip(*map(self._of_value, op.operands[1:]))
-            return Range(self._extreme(arith.MinSI, *lows), self._extreme(arith.MaxSI, *highs))
+            return Range(self.extreme(arith.MinSI, *lows), self.extreme(arith.MaxSI, *highs))
         if isinstance(op, arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI):
             dividend, divisor = map(self._of_value, op.operands)
             self.require(dividend.low, "it divides a number that may be negative")
@@ -107,13 +107,13 @@ class LaunchBounds:
         source = op.name if op else "a carried value"
         raise Unsuitable(f"its position comes from {source}, whose range is not known at launch")
 
-    def _extreme(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
+    def extreme(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
         if (excess := (lhs - rhs).constant) is not None:
             return lhs if (excess > 0) == (kind is arith.MaxSI) else rhs
         return self.prelude.apply(kind, lhs, rhs)
 
     def _quotient(self, dividend: Poly, divisor: Poly) -> Poly:
-        divisor = self._extreme(arith.MaxSI, divisor, ONE)
+        divisor = self.extreme(arith.MaxSI, divisor, ONE)
         if dividend.constant is not None and divisor.constant:
             return Poly.of(dividend.constant // divisor.constant)
         return dividend if divisor == 1 else self.prelude.apply(arith.DivSI, dividend, divisor)

@@ -1,0 +1,1 @@
+"""Rewrites that hold under conditions which the launcher checks."""

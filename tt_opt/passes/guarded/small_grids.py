@@ -1,0 +1,144 @@
+"""Pipelining the loops without dots, for the launches that have too few warps to hide the latency of memory.
+
+Where many CTAs share a multiprocessor, some compute while others wait, and a ring of buffers only crowds them out.
+So the kernel is kept twice, and a guard on the grid chooses. The author did not ask for this pipeline, so parameters
+are not taken to be different memory: more guards check that no store can touch what a later trip has loaded early.
+"""
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from tt_opt.analysis.access import AccessAnalysis
+from tt_opt.analysis.access_polynomial import ZERO, Poly, Trip
+from tt_opt.analysis.axis import AxisAnalysis
+from tt_opt.analysis.launch_values import FALLBACK, is_launch_invariant
+from tt_opt.dialects import arith, scf, tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir.core import Value
+from tt_opt.ir.rewriter import erase_dead_ops
+from tt_opt.ir.traits import PURE, TERMINATOR
+from tt_opt.ir.types import pointee
+from tt_opt.passes.gpu.accesses import Access, pattern_of
+from tt_opt.passes.guarded.guards import NotNegative, Prelude, can_guard
+from tt_opt.passes.guarded.launch_bounds import LaunchBounds, Unsuitable, invariant_part
+from tt_opt.passes.loops.dependences import DOTS, innermost_loops
+from tt_opt.passes.loops.fuse_nests import FLATTEN
+from tt_opt.passes.loops.latencies import NUM_STAGES, obstacle
+from tt_opt.targets.options import Options
+
+_MOST_PROGRAMS, _MOST_WARPS = 4 * 132, 16 * 132  # For each of an H100's multiprocessors.
+_RING_BYTES = 48 * 1024
+_FEWEST_STAGES, _MOST_STAGES = 3, 6
+_FEWEST_TRIPS = 4
+
+
+class Footprint(NamedTuple):
+    """In one trip, an access touches only the bytes from `base + start + first` up to `base + start + end`."""
+
+    base: Value
+    start: Poly
+    step: Poly  # How far `start` moves with each trip.
+    first: Poly
+    end: Poly
+
+
+def run(module: Module, options: Options) -> None:
+    for kernel in module.functions:
+        if kernel.is_public and can_guard(kernel) and FALLBACK not in kernel.attrs and module.num_ctas == 1:
+            loops = [loop for loop in innermost_loops(kernel) if _only_streams(loop)]
+            if loops and not any(isinstance(op, (*DOTS, tt.Call)) for op in kernel.walk()):
+                _pipeline(kernel, loops, module.num_warps)
+
+
+def _only_streams(loop: scf.For) -> bool:
+    """Whether it loads, computes and stores, for more than a few trips, and waits for no other program."""
+    lower, upper, step = map(arith.constant_value, loop.operands[:3])
+    if NUM_STAGES in loop.attrs or (None not in (lower, upper, step) and upper - lower < _FEWEST_TRIPS * step):
+        return False
+    if (outer := loop.block.parent_op) and FLATTEN in outer.attrs:
+        return False
+    for op in loop.walk():
+        if isinstance(op, tt.Load | tt.Store):
+            is_plain = not (getattr(op, "is_volatile", False) or pointee(op.ptr.type).is_tensor)
+        elif isinstance(op, tt.Atomic):
+            is_plain = op.sem == "relaxed"
+        else:
+            is_plain = bool(op.traits & (PURE | TERMINATOR)) or isinstance(op, scf.For | scf.If)
+        if not is_plain:
+            return False
+    return any(isinstance(op, tt.Load) for op in loop.body)
+
+
+def _pipeline(kernel: tt.Func, loops: list[scf.For], warps: int) -> None:
+    prelude, access, axis = Prelude(kernel), AccessAnalysis(symbolic=True), AxisAnalysis(kernel)
+    stages: dict[scf.For, int] = {}
+    conditions: list[NotNegative] = []
+    for loop in loops:
+        bounds = LaunchBounds(prelude, access, axis)
+        try:
+            count = _stages_for(loop, 32 * warps, axis)
+            writers = [op for op in loop.walk() if isinstance(op, tt.Store | tt.Atomic)]
+            reads = loop.find(tt.Load)
+            lead = count + len(reads)  # A load that another depends on runs one more trip ahead.
+            apart = [test for op, load in product(writers, reads) for test in _apart(op, load, loop, lead, bounds)]
+        except Unsuitable as reason:
+            loop.remark(f"this loop is not pipelined for small grids: {reason}")
+        else:
+            stages[loop] = count
+            conditions += [*bounds.conditions, *apart]
+    if stages:
+        most = min(_MOST_PROGRAMS, _MOST_WARPS // warps)
+        programs = prod(map(prelude.grid, tt.AXES), start=Poly.of(1))
+        prelude.require([NotNegative((most - programs,)), *conditions])
+        for loop, count in stages.items():
+            loop.attrs[NUM_STAGES] = count
+            loop.remark(f"this loop gets {count} stages; with over {most} programs, the plain kernel runs")
+    erase_dead_ops(kernel)
+
+
+def _stages_for(loop: scf.For, threads: int, axis: AxisAnalysis) -> int:
+    tiles = [op for op in loop.body if isinstance(op, tt.Load) and op.result.type.is_tensor and not obstacle(loop, op)]
+    largest = max(value.type.size for op in loop.walk() for value in op.results)
+    if all(load.result.type.size < min(threads, largest) for load in tiles):
+        raise Unsuitable("it has no tile that could be loaded early")
+    for load in tiles:
+        pattern = pattern_of(load, axis)
+        if axis.vector_width(load.ptr, pattern.order[0], load.mask) < pattern.vector:
+            raise Unsuitable("a mask's bound is not known to be a multiple of 16, so its copies would be narrow")
+    stages = 1 + _RING_BYTES // sum(load.result.type.size * load.result.type.element_bytes for load in tiles)
+    if stages < _FEWEST_STAGES:
+        raise Unsuitable("its tiles are too large")
+    return min(stages, _MOST_STAGES)
+
+
+def _apart(writer: Access, load: tt.Load, loop: scf.For, lead: int, bounds: LaunchBounds) -> list[NotNegative]:
+    """That what `writer` writes lies wholly below, or wholly above, all that is loaded up to `lead` trips early."""
+    written, read = (_footprint(op, loop, bounds) for op in (writer, load))
+    if written.base is read.base:  # Such a load stays where it is.
+        return []
+    holders = [op.ancestor_in(loop.body) or op for op in (writer, load)]
+    leads = (1 if holders[1].is_before(holders[0]) else 0, lead)
+    gaps = [bounds.of(read.start + read.step * trips - written.start) for trips in leads]
+    distance = bounds.prelude.address(read.base) - bounds.prelude.address(written.base)
+    above = distance + bounds.extreme(arith.MinSI, *(gap.low for gap in gaps)) + read.first - written.end
+    below = written.first - read.end - distance - bounds.extreme(arith.MaxSI, *(gap.high for gap in gaps))
+    return [NotNegative((above, below))]
+
+
+def _footprint(op: Access, loop: scf.For, bounds: LaunchBounds) -> Footprint:
+    form = bounds.access.affine(op.ptr)
+    whole = bounds.access.over_loop(form, loop)
+    if whole is None or whole.spans or not whole.base or not is_launch_invariant(whole.base):
+        raise Unsuitable("it stores, and not all of its addresses move by a fixed step")
+    box = bounds.access.box(getattr(op, "mask", None), form.shape)
+    first = last = ZERO
+    for size, stride, limits in zip(form.shape, form.strides, box.upper):
+        count = Poly.of(size)
+        for limit in [limit for limit in limits if limit == invariant_part(limit) and not box.spans]:
+            count = bounds.extreme(arith.MinSI, count, bounds.prelude.poly(limit))
+        low, high = (end * (count - 1) for end in bounds.of(stride))
+        first, last = first + bounds.extreme(arith.MinSI, low, ZERO), last + bounds.extreme(arith.MaxSI, high, ZERO)
+    step, size = whole.strides[0], pointee(op.ptr.type).element_bytes
+    start = whole.start + step * Poly.of(Trip(loop))
+    return Footprint(whole.base, start * size, step * size, first * size, (last + 1) * size)
