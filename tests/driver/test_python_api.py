@@ -101,3 +101,11 @@ def test_wrong_options(wrong):
 def test_bad_input_raises_with_its_place():
     with pytest.raises(tt_opt.CompileError, match=r"<input>:4:\d+: error:"):
         tt_opt.compile(SCALARS.replace("%flag, %half", "%flag, %count"))
+
+
+def test_a_kernel_loads_in_a_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    store = "%c = arith.constant 7 : i32  tt.store %p, %c : !tt.ptr<i32>"
+    out = np.zeros(1, np.int32)
+    tt_opt.compile(f"tt.func @loaded_only_here(%p: !tt.ptr<i32>) {{ {store}  tt.return }}")[1](out)
+    assert out[0] == 7

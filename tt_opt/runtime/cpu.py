@@ -14,6 +14,7 @@ from tt_opt.codegen.cpu.statuses import MEANINGS
 from tt_opt.runtime.arguments import LaunchError, Signature
 
 _POOL_POINTER = "tt_opt_pool_v1"
+_CLOSE_ON_EXEC = 1
 _pool: list[int | None] = []  # The first library's, which all share.
 
 
@@ -54,9 +55,17 @@ def _open(code: bytes) -> ctypes.CDLL:
             draft.write(code)
         os.replace(draft.name, path)
         return ctypes.CDLL(path)
-    with open(os.memfd_create("tt-opt kernel"), "wb") as file:
+    with open(_file_in_memory(), "wb") as file:
         file.write(code)
         file.flush()
         # The loader knows a library by its path, and descriptors are reused. So the path spells the digest.
         detour = f"{int(digest, 16):064b}".replace("0", "/").replace("1", "./")
         return ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
+
+
+def _file_in_memory() -> int:
+    """Python lacks `os.memfd_create` where it was built against an old C library, as conda-forge's is."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tt-opt kernel", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(descriptor)
