@@ -169,6 +169,40 @@ def paged_matmul(a, b, pages, c, count, B: tl.constexpr):
 
 
 @triton.jit
+def jumping_matmul(a, b, jumps, c, count, B: tl.constexpr):
+    """The pointers into B move by loaded steps, forward and back."""
+    i = tl.arange(0, B)
+    total, tile = tl.zeros((B, B), tl.float32), b + i[:, None] * B + i[None, :]
+    for step in range(count):
+        total = tl.dot(tl.load(a + step * B * B + i[:, None] * B + i[None, :]), tl.load(tile), total)
+        tile += tl.load(jumps + step) * B
+    tl.store(c + i[:, None] * B + i[None, :], total)
+
+
+@triton.jit
+def packed_attention(q, k, v, out, starts, stride, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """Causal, for sequences of any lengths that lie end to end. The grid is blocks, heads and sequences."""
+    first = tl.load(starts + tl.program_id(2))
+    length = tl.load(starts + tl.program_id(2) + 1) - first
+    if tl.program_id(0) * BM >= length:
+        return
+    m, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * D + tl.arange(0, D)[None, :]
+    queries = tl.load(q + (first + m[:, None]) * stride + d, m[:, None] < length, 0.0)
+    peak, total = tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32)
+    mixed = tl.zeros((BM, D), tl.float32)
+    for start in range(0, tl.minimum(length, (tl.program_id(0) + 1) * BM), BN):
+        n = start + tl.arange(0, BN)
+        at, is_key = (first + n[:, None]) * stride + d, n[:, None] < length
+        score = tl.dot(queries, tl.load(k + at, is_key, 0.0).T) * scale
+        score = tl.where(n[None, :] <= m[:, None], score, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(score, 1))
+        weight, decay = tl.exp2(score - new_peak[:, None]), tl.exp2(peak - new_peak)
+        mixed = tl.dot(weight.to(tl.float16), tl.load(v + at, is_key, 0.0), mixed * decay[:, None])
+        peak, total = new_peak, total * decay + tl.sum(weight, 1)
+    tl.store(out + (first + m[:, None]) * stride + d, mixed / total[:, None], m[:, None] < length)
+
+
+@triton.jit
 def _attend(q, k, v, o, peak, total, m, first, last, T, scale, BN: tl.constexpr, MASK: tl.constexpr):
     d = tl.arange(0, q.shape[1])
     for start in range(first, last, BN):

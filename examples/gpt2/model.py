@@ -127,12 +127,12 @@ class GPT2:
         return self._kernels[text]
 
     def _layernorm(self, name: str, x: Array, out: Array) -> Callable[[], None]:
-        rows = 1 if self.device == "cpu" else 4
+        rows = 1 if self.device == "cpu" else 2
         kernel = self._kernel("layernorm", ROWS=rows, SPAN=1 << (self.width - 1).bit_length())
         gain, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         return partial(kernel[blocks(len(x), rows)], x, gain, bias, out, len(x))
 
-    def _product_tile(self, rows: int, columns: int) -> Tile:
+    def _product_tile(self, rows: int, columns: int, has_epilogue: bool) -> Tile:
         """On a GPU, the one that keeps the multiprocessors busy for the shortest time."""
         if self.device == "cpu":
             return CPU_PRODUCT._replace(rows=min(CPU_PRODUCT.rows, max(16, 1 << (rows - 1).bit_length())))
@@ -141,14 +141,15 @@ class GPT2:
             waves = blocks(blocks(rows, tile.rows) * columns // tile.columns, MULTIPROCESSORS)
             return waves * tile.rows * tile.columns / GPU_PRODUCTS[tile]
 
-        return min(GPU_PRODUCTS, key=cost)
+        # The largest leaves no registers for a second team of warps to hide an epilogue.
+        return min(list(GPU_PRODUCTS)[has_epilogue:], key=cost)
 
     def _linear(
         self, name: str, x: Array, out: Array, residual: Array = None, gelu: bool = False
     ) -> Callable[[], None]:
         weight, bias = self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias")
         (rows, depth), columns = x.shape, out.shape[1]
-        tile = self._product_tile(rows, columns)
+        tile = self._product_tile(rows, columns, has_epilogue=bias is not None)
         kernel = self._kernel(
             "linear",
             K=depth,

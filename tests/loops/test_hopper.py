@@ -1,5 +1,7 @@
 """TMA promotion and its guards, warp specialisation, persistence, multicast and overlapped attention."""
 
+from itertools import pairwise
+
 import loop_kernels as kernels
 import numpy as np
 import pytest
@@ -162,6 +164,29 @@ def test_overlapped_attention(form):
         args = [q, k, v, poisoned(heads, length, 64), length, scale]
         built.check((cdiv(length, 128), heads), args, 3, attend(q, k, v, scale, form != "full"), 4e-3, simulate)
         assert not built.ran_plain
+
+
+def test_sequences_whose_starts_and_lengths_are_loaded_go_through_tma():
+    signature = HALVES + " *fp16:16 *i32:16 i32:16 fp32"
+    built = Build(ttir(kernels.packed_attention, signature, D=64, BM=64, BN=64))
+    assert "warp_specialize" in built.fast_text and "async_tma_copy_local_to_global" in built.fast_text
+    starts = np.cumsum([0, 5, 0, 130, 64], dtype=np.int32)
+    q, k, v = (integers(starts[-1] + 3, 2, 64, seed=seed) for seed in range(3))
+    v[starts[-1] :] = np.nan  # A row past a sequence's end must not be read, even to be multiplied by zero.
+    want = poisoned(*q.shape)
+    for rows in [slice(*ends) for ends in pairwise(starts) if ends[0] < ends[1]]:
+        want[rows] = attend(*(x[rows].swapaxes(0, 1) for x in (q, k, v)), 0.125, True).swapaxes(0, 1)
+    built.check((3, 2, 4), [q, k, v, poisoned(*q.shape), starts, 128, 0.125], 3, want, 4e-3)
+    assert not built.ran_plain
+
+
+def test_pointers_that_move_by_loaded_steps_go_through_tma():
+    built = Build(ttir(kernels.jumping_matmul, "*fp16:16 *fp16:16 *i32:16 *fp32:16 i32", B=64))
+    assert "warp_specialize" in built.fast_text
+    a, b, jumps = integers(4, 64, 64), integers(300, 64), np.array([200, -137, 1, -1000], np.int32)
+    want = sum(product(tile, b[row : row + 64]) for tile, row in zip(a, (0, 200, 63, 64)))
+    built.check((1,), [a, b, jumps, poisoned(64, 64, dtype=np.float32), 4], 3, want)
+    assert not built.ran_plain
 
 
 def test_overlap_and_turns_change_no_bit():

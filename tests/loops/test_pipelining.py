@@ -58,7 +58,7 @@ def test_only_the_last_of_two_chained_sums_stays_in_flight(way):
     built.check((1,), [a, b, poisoned(64, 64, dtype=np.float32), 256], 2, 3 * product(a, b))
 
 
-@pytest.mark.parametrize("way", ["mma.sync", "cp.async", "lds"])
+@pytest.mark.parametrize("way", WAYS)
 def test_indirect_loads_read_no_page_past_the_last(way):
     built = build(ttir(kernels.paged_matmul, "*fp16:16 *fp16:16 *i32:16 *fp32:16 i32", B=64), way, 3)
     for trips in (0, 1, 2, 3, 5):

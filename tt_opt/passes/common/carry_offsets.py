@@ -14,15 +14,18 @@ from tt_opt.passes.common.canonicalize import canonicalize
 from tt_opt.targets.options import Options
 
 
-def run(module: Module, options: Options) -> None:
-    carry_offsets(module)
+def run(module: Module, options: Options, irregular: bool = False) -> None:
+    carry_offsets(module, irregular)
 
 
-def carry_offsets(root: Op) -> None:
+def carry_offsets(root: Op, irregular: bool = False) -> None:
+    """`irregular` leaves the tensors whose step is the same in every trip, which the analyses can follow anyway."""
     changed = False
     for loop in reversed(root.find(scf.For)):  # An inner loop's result then looks like one more step.
         for index, argument in enumerate(loop.carried):
-            if argument.type.is_tensor and (steps := _steps(argument, loop.yielded[index])):
+            steps = _steps(argument, loop.yielded[index]) if argument.type.is_tensor else []
+            varies = any(isinstance(step.op, tt.Splat) and loop.contains(step.op.src) for step in steps)
+            if varies or (steps and not irregular):
                 _carry_offset(loop, index, steps)
                 changed = True
     if changed:

@@ -15,6 +15,7 @@ PASSES = (
         "carry-offsets",
         "common.carry_offsets:run",
         "Make loops carry one scalar offset in place of a tensor of pointers or indices that moves as a whole.",
+        options=(PassOption("irregular", bool, "only where the step differs from trip to trip"),),
     ),
     PassInfo("symbol-dce", "common.symbol_dce:run", "Remove private functions that no kernel reaches."),
     PassInfo(

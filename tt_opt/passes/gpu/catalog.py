@@ -17,6 +17,7 @@ def _layout_steps(options: Options) -> list[str | Step]:
     stages = DEFAULT_NUM_STAGES if options.num_stages is None else options.num_stages
     staged = "=staged" if stages > 1 else ""
     steps = ["rewrite-tensor-descriptor"] * (not target.has_tma)
+    steps += ["carry-offsets=irregular"] * target.has_wgmma
     steps += ["shrink-repeated-loads", "f32-dot-tc", "convert-to-ttgpuir", "decompose-scaled-dots"]
     steps += ["pipeline-small-grids"] * target.is_nvidia
     steps += ["plan-cta", "coalesce"] + ["accelerate-amd-matmul"] * (not target.is_nvidia)

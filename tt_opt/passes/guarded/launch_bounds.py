@@ -16,6 +16,10 @@ class Unsuitable(Exception):
     """Says why no guard can make a rewrite safe."""
 
 
+class _UnknownRange(Unsuitable):
+    pass
+
+
 class Range(NamedTuple):
     """Both ends belong to it, and are polynomials over values of the prelude."""
 
@@ -66,6 +70,14 @@ class LaunchBounds:
             low, high = low + ends[factor < 0], high + ends[factor > 0]
         return Range(low, high)
 
+    def covers(self, poly: Poly) -> bool:
+        """Whether its range is known at launch. Asking adds no condition."""
+        try:
+            LaunchBounds(self.prelude, self.access, self.axis).of(poly)
+        except _UnknownRange:
+            return False
+        return True
+
     def magnitude(self, poly: Poly) -> Poly:
         """No sum of some of the terms is further from zero than this."""
         return self.of(Poly((product, abs(factor)) for product, factor in poly.terms.items())).high
@@ -105,7 +117,7 @@ class LaunchBounds:
             is_remainder = isinstance(op, arith.RemSI | arith.RemUI)
             return Range(ZERO, divisor.high - 1 if is_remainder else self._quotient(dividend.high, divisor.low))
         source = op.name if op else "a carried value"
-        raise Unsuitable(f"its position comes from {source}, whose range is not known at launch")
+        raise _UnknownRange(f"its position comes from {source}, whose range is not known at launch")
 
     def extreme(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
         if (excess := (lhs - rhs).constant) is not None:

@@ -1,7 +1,7 @@
 """Promoting the pointer-and-mask accesses around `wgmma` loops to TMA, behind conditions checked at launch."""
 
 from tt_opt.analysis.access import AccessAnalysis
-from tt_opt.analysis.access_polynomial import Atom, Emitter, Poly, Trip
+from tt_opt.analysis.access_polynomial import ZERO, Atom, Emitter, Poly, Trip
 from tt_opt.analysis.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of, linear_encoding
 from tt_opt.analysis.tuning_hints import hint
@@ -14,12 +14,13 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ANYWHERE, GLOBAL, WRITE
 from tt_opt.ir.types import TensorDescType, Type, i32, i64, pointee
+from tt_opt.layout.gf2 import log2
 from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.gpu.shared_layouts import transposed_shared
 from tt_opt.passes.guarded.guards import Condition, Multiple, NotNegative, Prelude, can_guard, tma_kernels
 from tt_opt.passes.guarded.launch_bounds import LaunchBounds, Unsuitable
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
-from tt_opt.passes.hopper.tensor_maps import TensorMapAccess, describe_access
+from tt_opt.passes.hopper.tensor_maps import NEAR_BITS, Access, TensorMapAccess, describe_access
 from tt_opt.passes.loops.dependences import (
     first_dot_after,
     innermost_loops,
@@ -32,8 +33,7 @@ from tt_opt.passes.loops.latencies import stages_of
 from tt_opt.passes.loops.transport import fits_in_registers, target_of
 from tt_opt.targets.options import Options
 
-Access = tt.Load | tt.Store
-Plans = dict[Access, TensorMapAccess]
+Plans = dict[Op, TensorMapAccess]
 _SWAP = (1, 0)
 _LEAST_SLOT_BYTES = 128  # TMA writes to multiples of this.
 
@@ -148,8 +148,8 @@ def _separations(prelude: Prelude, plans: Plans) -> list[NotNegative]:
     conditions = []
     for op, plan in plans.items():
         for other, pointer in _rivals(op, prelude.kernel):
-            if isinstance(other, Access) and other in plans:
-                one, two = plan.bytes_reached, plans[other].bytes_reached
+            one, two = plan.bytes_reached, plans[other].bytes_reached if other in plans else None
+            if one and two:
                 conditions.append(NotNegative((two.low - one.high, one.low - two.high)))
                 continue
             theirs = origins(pointer) if pointer else None
@@ -178,20 +178,35 @@ def _make_descriptor(prelude: Prelude, plan: TensorMapAccess) -> Value:
     return descriptor.result
 
 
-def _replace(op: Access, plan: TensorMapAccess, descriptor: Value, counters: dict[scf.For, Value]) -> None:
+def _coordinates(b: Builder, plan: TensorMapAccess, counters: dict[scf.For, Value]) -> list[Value]:
     def counted(atom: Atom) -> Poly:
         if isinstance(atom, Trip) and atom.loop not in counters:
             counters[atom.loop] = _count_trips(atom.loop)
         return Poly.of(counters[atom.loop] if isinstance(atom, Trip) else atom)
 
-    b = Builder.before(op)
-    emitter = Emitter(b)
-    coords = []
+    def with_number(kind: type[Op], value: Value, number: int) -> Value:
+        return b(kind, value, arith.constant(b, number, i64))
+
+    emitter, coords, taken_back = Emitter(b), [], ZERO
     for dim in plan.dims:
-        wide = emitter.value(dim.coord.substitute(counted))
+        coord = emitter.value(dim.coord.substitute(counted))
         if dim.coord_unit > 1:
-            wide = b(arith.ShRSI, wide, arith.constant(b, dim.coord_unit.bit_length() - 1, i64))
-        coords.append(b(arith.TruncI, wide, type=i32))
+            coord = with_number(arith.ShRSI, coord, log2(dim.coord_unit))
+        if dim.is_clamped:
+            coord = with_number(arith.MinSI, with_number(arith.MaxSI, coord, 0), dim.size)
+            taken_back += Poly.of(coord) * dim.stride
+        coords.append(coord)
+    if plan.roaming is not None:
+        offset = emitter.value(plan.roaming.substitute(counted) - taken_back)
+        for index, dim in enumerate(plan.dims[:2]):
+            steps = with_number(arith.ShRSI, offset, log2(dim.stride.constant or 1))
+            coords[index] = with_number(arith.AndI, steps, (1 << NEAR_BITS) - 1)
+    return [b(arith.TruncI, coord, type=i32) for coord in coords]
+
+
+def _replace(op: Access, plan: TensorMapAccess, descriptor: Value, counters: dict[scf.For, Value]) -> None:
+    b = Builder.before(op)
+    coords = _coordinates(b, plan, counters)
     if isinstance(op, tt.Store):
         tile = op.value
         while isinstance(tile.op, ttg.ConvertLayout):

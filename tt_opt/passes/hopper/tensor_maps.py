@@ -4,6 +4,10 @@ A masked dimension becomes a dimension of the map whose extent is the mask's bou
 the box along the innermost dimension if that has no mask, and else along one more dimension, in steps of 16 bytes:
 
     k + head * T * 64 + (n + i) * 64 + j,  n + i < T     =>     shape [T, any], strides [64, 1], at [n, head * T * 64]
+
+An offset that comes from memory may be any number, so it gets two dimensions that reach every address. For a mask's
+bound that comes from memory, the dimension is as long as the tile, and the box is pushed over its end by the rows that
+are masked off, while the offset takes as many rows back.
 """
 
 from typing import NamedTuple
@@ -19,9 +23,13 @@ from tt_opt.passes.hopper.wrapped_indices import is_discarded, wrapped_dims
 from tt_opt.passes.loops.transport import fills_with_zeros
 
 ALIGNMENT_BYTES = 16
+NEAR_BITS = 30  # Two dimensions of this size, in steps of 16 bytes, span all 64 bits of an address.
 _MOST_DIMS = 5
 _UNBOUNDED = Poly.of(2**31 - 1)
 _MISALIGNED = f"its rows do not start at multiples of {ALIGNMENT_BYTES} bytes"
+_NEGATIVE = "its position may be negative"
+
+Access = tt.Load | tt.Store
 
 
 class Dim(NamedTuple):
@@ -30,6 +38,7 @@ class Dim(NamedTuple):
     stride: Poly
     coord: Poly
     coord_unit: int = 1  # `coord` is to be divided by this.
+    is_clamped: bool = False  # If so, `coord` is to be kept between 0 and `size`, and `roaming` has to make up for it.
 
 
 class TensorMapAccess(NamedTuple):
@@ -39,10 +48,11 @@ class TensorMapAccess(NamedTuple):
     is_transposed: bool  # Whether the tile's first dimension is the map's last.
     conditions: list[NotNegative]
     alignments: list[Multiple]
-    bytes_reached: Range
+    bytes_reached: Range | None = None
+    roaming: Poly | None = None  # An offset of unknown range, which the two outermost dimensions share.
 
 
-def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAccess:
+def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
     """Raises `Unsuitable`. `bounds` must have collected no conditions yet."""
     shape, element = op.ptr.type.shape, pointee(op.ptr.type)
     form = bounds.access.affine(op.ptr)
@@ -58,31 +68,26 @@ def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAc
     if form.strides[inner] != 1 or shape[inner] < unit:
         raise Unsuitable(f"no dimension is known to have stride 1 over {ALIGNMENT_BYTES} bytes or more")
 
-    dims = []
-    for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, _limits(op, bounds))):
-        stride = Poly.of(unit) if size == 1 else stride
-        if stride != invariant_part(stride):
-            raise Unsuitable("a stride differs between programs")
-        bounds.require(bounds.of(stride).low - 1, "it repeats elements")
-        extent = Poly.of(size) if limit is None else invariant_part(limit)
-        if not (extent.value and extent.value.type.bits <= 32):
-            bounds.require(_UNBOUNDED - bounds.of(extent).high, "its mask's bound is too large")
-        coord = ZERO if limit is None else extent - limit
-        bounds.require(bounds.of(extent).low - 1, "its mask is never true")
-        bounds.require_multiple(coord if dim == inner else stride, unit, _MISALIGNED)
-        if dim == inner and isinstance(op, tt.Store):
-            bounds.require_multiple(extent, unit, f"its rows do not end at multiples of {ALIGNMENT_BYTES} bytes")
-        dims.append(Dim(size, extent, stride, coord))
-
-    rest = form.start - sum((dim.coord * dim.stride for dim in dims), ZERO)
+    limits = _limits(op, bounds)
+    dims = [
+        _dim(op, size, Poly.of(unit) if size == 1 else stride, limit, dim == inner, bounds)
+        for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, limits))
+    ]
+    rest = form.start - sum((dim.coord * dim.stride for dim in dims if not dim.is_clamped), ZERO)
     offset = invariant_part(rest)
     moving = rest - offset
     bounds.require_multiple(rest, unit, _MISALIGNED)
     address = bounds.prelude.address(form.base)
     if bounds.axis[form.base].divisibility[0] % ALIGNMENT_BYTES:
         bounds.alignments.append(Multiple(address, ALIGNMENT_BYTES))
-    for position in (moving, *(dim.coord for dim in dims)):
-        bounds.require(bounds.of(position).low, "its position may be negative")
+    plan = TensorMapAccess(form.base, offset, dims, is_transposed, bounds.conditions, bounds.alignments)
+    if not bounds.covers(rest) or any(dim.is_clamped for dim in dims):
+        if len(dims) + 2 > _MOST_DIMS:
+            raise Unsuitable("its position is loaded, and its tile has too many dimensions for that")
+        anywhere = [Dim(1, Poly.of(1 << NEAR_BITS), Poly.of(step), ZERO) for step in (unit << NEAR_BITS, unit)]
+        return plan._replace(dims=anywhere + dims[:: -1 if is_transposed else 1], roaming=moving)
+
+    bounds.require(bounds.of(moving).low, _NEGATIVE)
     # The kernel's own 32-bit offsets would wrap, where those of TMA go on.
     furthest = sum((dim.stride * (dim.coord + dim.size) for dim in dims), ZERO)
     bounds.require(_UNBOUNDED - bounds.magnitude(furthest) - bounds.magnitude(rest), "its offsets overflow")
@@ -96,10 +101,33 @@ def describe_access(op: tt.Load | tt.Store, bounds: LaunchBounds) -> TensorMapAc
     dims = dims[::-1] if is_transposed else dims
     if moving:
         dims.insert(0, Dim(1, _UNBOUNDED, Poly.of(unit), moving, unit))
-    return TensorMapAccess(form.base, offset, dims, is_transposed, bounds.conditions, bounds.alignments, reached)
+    return plan._replace(dims=dims, bytes_reached=reached)
 
 
-def _limits(op: tt.Load | tt.Store, bounds: LaunchBounds) -> list[Poly | None]:
+def _dim(op: Access, size: int, stride: Poly, limit: Poly | None, is_inner: bool, bounds: LaunchBounds) -> Dim:
+    unit = ALIGNMENT_BYTES // pointee(op.ptr.type).element_bytes
+    if stride != invariant_part(stride):
+        raise Unsuitable("a stride differs between programs")
+    bounds.require(bounds.of(stride).low - 1, "it repeats elements")
+    if not is_inner:
+        bounds.require_multiple(stride, unit, _MISALIGNED)
+        if limit is not None and not bounds.covers(limit):
+            return Dim(size, Poly.of(size), stride, size - limit, is_clamped=True)
+    extent = Poly.of(size) if limit is None else invariant_part(limit)
+    if not (extent.value and extent.value.type.bits <= 32):
+        bounds.require(_UNBOUNDED - bounds.of(extent).high, "its mask's bound is too large")
+    coord = ZERO if limit is None else extent - limit
+    bounds.require(bounds.of(coord).low, _NEGATIVE)
+    bounds.require(_UNBOUNDED - bounds.of(coord).high, "its offsets overflow")
+    bounds.require(bounds.of(extent).low - 1, "its mask is never true")
+    if is_inner:
+        bounds.require_multiple(coord, unit, _MISALIGNED)
+        if isinstance(op, tt.Store):
+            bounds.require_multiple(extent, unit, f"its rows do not end at multiples of {ALIGNMENT_BYTES} bytes")
+    return Dim(size, extent, stride, coord)
+
+
+def _limits(op: Access, bounds: LaunchBounds) -> list[Poly | None]:
     """For each dimension, how many of the tile's indices are in bounds."""
     access = bounds.access
     box = access.box(op.mask, op.ptr.type.shape)

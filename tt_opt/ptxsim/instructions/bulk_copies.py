@@ -176,6 +176,7 @@ def _overlaps(issuer: Issuer, tensor: Tensor, corners: list[list[int]], box: Arr
         if min(counts) <= 0:
             continue
         address = tensor.address + sum(start * stride for start, stride in zip(starts, tensor.strides_bytes))
+        address %= 2**64
         span = 1 + sum((count - 1) * stride for count, stride in zip(counts, tensor.strides_bytes))
         memory = issuer.cta.launch.memory.bytes_at(issuer.thread, address, span, is_store)
         inside = tuple(slice(start - at, start - at + count) for start, at, count in zip(starts, corner, counts))
