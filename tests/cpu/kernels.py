@@ -126,7 +126,7 @@ def talk(x, limit):
 
 @triton.jit
 def flat_indexing(x, out, start, period, limit, BLOCK: tl.constexpr, PERIOD: tl.constexpr, WIDE: tl.constexpr):
-    """As torch.compile writes a permutation with a broadcast, an embedding and a pooling."""
+    """As torch.compile writes a permutation with a broadcast, an embedding, a pooling, a concatenation and a sum."""
     j = tl.arange(0, BLOCK)
     i = start + (j.to(tl.int64) if WIDE else j)
     n = PERIOD if PERIOD else period
@@ -134,6 +134,9 @@ def flat_indexing(x, out, start, period, limit, BLOCK: tl.constexpr, PERIOD: tl.
     tl.store(out + j, tl.load(x + 1024 + column + 100 * row, live, -1) + tl.load(x + 1024 + row, live), live)
     tl.store(out + BLOCK + j, tl.load(x + 1024 + tl.load(x + 1024 + row, live) % 64 + column, live & (column > 2), -2))
     tl.store(out + 2 * BLOCK + j, tl.load(x + 1024 + 2 * column + (3 * i + 1) // n % 7, live, -3))
+    left, right = tl.load(x + 1024 + column, live & (column < 20), 5), tl.load(x + 999 + row - column, column >= 20, 6)
+    tl.store(out + 3 * BLOCK + j, tl.where(column < 20, left, right), live)
+    tl.store(out + 4 * BLOCK, tl.sum(tl.load(x + 1024 + column + 100 * row, live, 3)))
 
 
 @triton.jit
@@ -167,3 +170,14 @@ def column_sums(x, out, columns, rows, N: tl.constexpr, R: tl.constexpr):
         total, peak = total + tile * peak, tl.maximum(peak, tile)
     tl.store(out + n, tl.sum(total, 1)[:, None])
     tl.store(out + N + n * R + r, peak)
+
+
+@triton.jit
+def two_products(x, out, K, N: tl.constexpr):
+    square = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    up, gate = tl.zeros((N, N), tl.float32), tl.zeros((N, N), tl.float32)
+    for start in range(0, K, N):
+        left = tl.load(x + start * N + square)
+        up += tl.dot(left, tl.load(x + 2000 + start * N + square))
+        gate += tl.dot(left, tl.load(x + 4000 + start * N + square))
+    tl.store(out + square, up * gate)

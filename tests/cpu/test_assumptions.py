@@ -71,7 +71,7 @@ def test_rows_cut_where_a_remainder_wraps(constant_period, is_wide):
     starts, limits = (0, 45, -70, 2**31 - 100), (0, 130, 2**31 - 1)
     periods = (1,) if constant_period else (3, 24, 100, 400, -30)
     launches = [
-        (RNG.integers(0, 999, 4000, np.int32), lambda m, rest=rest, at=at: [m, m[at:], *rest])
+        (RNG.integers(0, 999, 4100, np.int32), lambda m, rest=rest, at=at: [m, m[at:], *rest])
         for at, *rest in itertools.product((3000, 1030), starts, periods, limits)
     ]
     agree("flat_indexing", f"*i32,*i32,i32,i32,i32,256,{constant_period},{is_wide}", launches)
@@ -176,6 +176,11 @@ def test_matmul_over_chunks_edges_and_layouts(lowering, type, blocks):
             c, strides = np.full((m, n), 7, acc), [s // a.itemsize for s in (*a.strides, *b.strides)]
             kernel[-(-m // blocks[0]), -(-n // blocks[1])](a, b, c, m, n, k, *strides)
             np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+
+
+def test_two_products_in_one_loop():
+    launches = [(RNG.integers(-5, 5, 9000).astype(np.float32), lambda m, k=k: [m[256:], m, k]) for k in (0, 16, 80)]
+    agree("two_products", "*fp32,*fp32,i32,16", launches)
 
 
 def test_more_panels_than_a_thread_keeps():

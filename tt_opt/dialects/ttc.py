@@ -144,6 +144,10 @@ class Accumulate(Op):
     def axis(self) -> int:
         return self.along.index
 
+    @property
+    def is_scan(self) -> bool:
+        return any(result.users for result in self.results)
+
     def infer_types(self) -> Sequence[Type]:
         return [value.type for value in self.values]
 

@@ -4,7 +4,7 @@ from math import prod
 
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.core import Op, Value
+from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import i32, i64
@@ -13,7 +13,7 @@ from tt_opt.passes.common.cse import eliminate_common_subexpressions
 from tt_opt.passes.common.licm import hoist_invariants
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.dot_edges import skip_masked_part
-from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.scalars import Body, Int, Scalars, is_number
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
 
@@ -28,10 +28,10 @@ def run(module: Module, options: Options) -> None:
         if (copy := _copy_of(nest)) and copy[0] is copy[1]:
             nest.erase()
     erase_dead_ops(module)
-    for dot in module.find(ttc.Dot):
-        if isinstance(loop := dot.parent_op, scf.For):
+    for loop in dict.fromkeys(dot.parent_op for dot in module.find(ttc.Dot)):
+        if isinstance(loop, scf.For):
             hoist_invariants(loop)
-            _absorb(dot, loop)
+            _absorb(loop)
     for dot in module.find(ttc.Dot):
         skip_masked_part(dot)
     erase_dead_ops(module)
@@ -102,30 +102,35 @@ def _trips(b: Scalars, loop: scf.For) -> Int:
     return b.resize(b.div(b.max(b.add(b.sub(upper, lower), b.sub(step, 1)), 0), step), i32)
 
 
-def _absorb(dot: ttc.Dot, loop: scf.For) -> None:
-    """Make the trips of a loop the steps of its dot, so that the sums can stay in registers across them."""
-    others = [op for op in loop.body.without_terminator() if op is not dot]
+def _absorb(loop: scf.For) -> None:
+    """Make the trips of a loop the steps of its dots, so that the sums can stay in registers across them."""
+    dots = [op for op in loop.body if isinstance(op, ttc.Dot)]
+    others = [op for op in loop.body.without_terminator() if op not in dots]
     increments = [increment for carried in loop.carried if (increment := increment_of(loop, carried))]
-    if dot.overwrites or dot.rows or dot.columns or arith.constant_value(dot.steps) != 1 or loop.contains(dot.acc):
+    if any(d.overwrites or d.rows or d.columns or not is_number(d.steps, 1) or loop.contains(d.acc) for d in dots):
         return
     is_scalar = all(not op.regions and (op.traits & PURE or not buffers.writes(op) and op.results) for op in others)
-    if not is_scalar or len(increments) < len(loop.carried) or buffers.memory_of(dot.acc) in buffers.reads(loop):
-        dot.remark("the sums go through memory on each trip, because the loop does more than load and multiply")
+    sums = {buffers.memory_of(dot.acc) for dot in dots}
+    if not is_scalar or len(increments) < len(loop.carried) or len(sums) < len(dots) or sums & buffers.reads(loop):
+        dots[0].remark("the sums go through memory on each trip, because the loop does more than load and multiply")
         return
-    b = Scalars.ahead_of(loop).located_at(dot)
+    b = Scalars.ahead_of(loop).located_at(dots[0])
     trips = b.value(_trips(b, loop))
-    merged = b.create(ttc.Dot, dot.acc, trips, shape=dot.shape)
-    for old, new in zip(dot.regions, merged.regions):
-        body = b.enter(new, [i32] * 3)
-        step, row, column = body.args
-        type = loop.induction.type
-        mapping = {loop.induction: body.value(body.add(loop.lower, body.mul(body.resize(step, type), loop.step)), type)}
-        for carried, start, increment in zip(loop.carried, loop.inits, increments):
-            mapping[carried] = advanced(body, step, start, increment)
-        body.inline(
-            loop.body, mapping, [value for op in old.block for value in op.operands if value.block is loop.body]
-        )
-        mapping.update(zip(old.block.args, (body.value(0), row, column)))
-        body.finish(body.inline(old.block, mapping, old.block.terminator.operands))
-    dot.remark("the loop runs inside the dot's register blocks")
+    for dot in dots:
+        merged = b.located_at(dot).create(ttc.Dot, dot.acc, trips, shape=dot.shape)
+        for old, new in zip(dot.regions, merged.regions):
+            _copy_operand(b.enter(new, [i32] * 3), old.block, loop, increments)
+        dot.remark("the loop runs inside the dot's register blocks")
     loop.replace_with(*(advanced(b, trips, start, increment) for start, increment in zip(loop.inits, increments)))
+
+
+def _copy_operand(body: Body, operand: Block, loop: scf.For, increments: list[Op]) -> None:
+    """With what it takes from the loop computed from the step."""
+    step, row, column = body.args
+    type = loop.induction.type
+    mapping = {loop.induction: body.value(body.add(loop.lower, body.mul(body.resize(step, type), loop.step)), type)}
+    for carried, start, increment in zip(loop.carried, loop.inits, increments):
+        mapping[carried] = advanced(body, step, start, increment)
+    body.inline(loop.body, mapping, [value for op in operand for value in op.operands if value.block is loop.body])
+    mapping.update(zip(operand.args, (body.value(0), row, column)))
+    body.finish(body.inline(operand, mapping, operand.terminator.operands))

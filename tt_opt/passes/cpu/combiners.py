@@ -2,13 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import count
+from math import inf, nan
 
-from tt_opt.dialects import scf, tt
+from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import module_of
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Region, Value
 from tt_opt.ir.traits import CONSTANT, ELEMENTWISE, TERMINATOR
 from tt_opt.ir.types import FunctionType
+
+_IDENTITIES: dict[type[Op], float] = {
+    arith.AddF: -0.0,
+    arith.MulF: 1,
+    arith.MaxNumF: nan,
+    arith.MinNumF: nan,
+    arith.MaximumF: -inf,
+    arith.MinimumF: inf,
+    **dict.fromkeys((arith.AddI, arith.OrI, arith.XOrI, arith.MaxUI), 0),
+    **dict.fromkeys((arith.AndI, arith.MinUI), -1),
+}
 
 
 def is_straight(region: Region) -> bool:
@@ -20,6 +32,11 @@ def only_op(combiner: Region) -> Op | None:
     op, *rest = combiner.block
     is_plain = len(rest) == 1 and rest[0].operands == op.results and set(op.operands) == set(combiner.block.args)
     return op if is_plain else None
+
+
+def identity_of(combiner: Region) -> float | None:
+    op = only_op(combiner)
+    return _IDENTITIES.get(type(op)) if op else None
 
 
 def outline(op: Op) -> tuple[tt.Func, list[Value]]:

@@ -14,6 +14,7 @@ from tt_opt.ir.types import f32, i1, i32, i64
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.linear import Linear, Linearizer, conjuncts, dependences, local_strides
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
+from tt_opt.passes.cpu.segments import IN_SEGMENTS
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
 
@@ -54,6 +55,10 @@ class _Row:
         if not self.gains and self.length >= _SHORTEST_ROW_FOR_SELECTS:
             for condition in dict.fromkeys(op.condition for op in self.ops if isinstance(op, arith.Select)):
                 self._assume_true(condition, "selects", only_bounds=True)
+        if IN_SEGMENTS in self.nest.attrs:  # Beyond a segment's end, a sum is given its neutral element.
+            for total in self.nest.find(ttc.Accumulate):
+                if choice := total.values[0].defined_by(arith.Select):
+                    self._assume_true(choice.condition, "selects", only_bounds=True)
         for pointer in dict.fromkeys(op.ptr for op in accesses if memory_of(op.ptr) is None):
             self._assume_linear(pointer)
         for op in self.ops:
@@ -68,10 +73,15 @@ class _Row:
         self.conditions += form.conditions
         self.margins += form.limits
 
+    def _is_likely(self, condition: Value) -> bool:
+        """In a segment, one that guards only loads may choose among sources, as in a concatenation."""
+        masks = [store.mask for store in self.nest.find(tt.Store) if store.mask]
+        return IN_SEGMENTS not in self.nest.attrs or not masks or any(condition in conjuncts(mask) for mask in masks)
+
     def _assume_true(self, mask: Value, gain: str, only_bounds: bool) -> None:
         b, parts = self.b, conjuncts(mask)
-        whole_row = [part for part in parts if part not in self.linear.varying]
-        margins = {p: m for p in parts if p not in whole_row and (m := self.linear.margin(p))}
+        whole_row = [part for part in parts if part not in self.linear.varying and self._is_likely(part)]
+        margins = {p: m for p in parts if p in self.linear.varying and (m := self.linear.margin(p))}
         bounds = [margin for margin in margins.values() if margin.falls]
         if only_bounds:
             margins = {part: margin for part, margin in margins.items() if margin in bounds}

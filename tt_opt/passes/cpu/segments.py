@@ -12,6 +12,7 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import i32, i64
+from tt_opt.passes.cpu.combiners import identity_of
 from tt_opt.passes.cpu.linear import DIVISIONS
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, needed_ops
 from tt_opt.passes.cpu.target import target_of
@@ -41,7 +42,10 @@ def run(module: Module, options: Options) -> None:
 def _may_be_cut(nest: ttc.Nest) -> bool:
     if not nest.independent or nest.cold or not nest.shape or nest.shape[-1] < _SHORTEST_ROW:
         return False
-    return not any(isinstance(op, ttc.Accumulate | ttc.Split) for op in nest.body)
+    return not nest.find(ttc.Split) and all(
+        op.along is nest.indices[-1] and not op.is_scan and identity_of(op.region) is not None
+        for op in nest.find(ttc.Accumulate)
+    )
 
 
 class _Row:
@@ -50,32 +54,39 @@ class _Row:
         # Of what varies within a segment: the step, in wrapping arithmetic, or None if there is no constant one.
         self.slopes: dict[Value, int | None] = {nest.indices[-1]: 1}
         self.cuts: dict[Op, int] = {}  # The ops that end a segment, with the slope of their first operand.
-        accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store)]
-        in_addresses = set(needed_ops(nest.body, [op.ptr for op in accesses]))
-        in_masks = set(needed_ops(nest.body, [op.mask for op in accesses if op.mask]))
-        periodic: set[Value] = set()
+        self.periodic: set[Value] = set()
+        in_addresses = set(needed_ops(nest.body, [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store)]))
         for op in nest.body:
             if op.results and any(value in self.slopes for value in op.operands):
-                if isinstance(op, DIVISIONS) or not periodic.isdisjoint(op.operands):
-                    periodic.add(op.result)
-                is_bound = op in in_masks and op.result not in periodic  # Then it changes once in a row at most.
-                if (slope := self._slope(op, op in in_addresses, is_bound)) != 0:
+                if isinstance(op, DIVISIONS) or not self.periodic.isdisjoint(op.operands):
+                    self.periodic.add(op.result)
+                if (slope := self._slope(op, op in in_addresses)) != 0:
                     self.slopes[op.result] = slope
 
-    def _slope(self, op: Op, is_in_address: bool, is_bound: bool) -> int | None:
+    def _slope(self, op: Op, is_in_address: bool) -> int | None:
         x, y = (self.slopes.get(value, 0) for value in (op.operands[0], op.operands[-1]))
-        if x is None or y is None or any(value.type not in (i32, i64) for value in op.operands):
+        if x is None or y is None or op.regions or any(value.type not in (i32, i64) for value in op.operands):
             return None
         if isinstance(op, arith.AddI | arith.SubI):
             return x + y if isinstance(op, arith.AddI) else x - y
         if isinstance(op, arith.MulI) and isinstance(factor := folded(op.rhs if x else op.lhs), int):
             return (x or y) * factor
         divides = isinstance(op, DIVISIONS) and is_in_address
-        compares = isinstance(op, arith.CmpI) and op.predicate == "slt" and is_bound
+        compares = isinstance(op, arith.CmpI) and op.predicate in ("slt", "sge") and self._leaves_long_parts(op)
         if not 0 < x < _STEEPEST or not (isinstance(op, arith.ExtSI) or (y == 0 and (divides or compares))):
             return None
         self.cuts[op] = x
         return x if isinstance(op, arith.RemSI | arith.RemUI | arith.ExtSI) else 0
+
+    def _leaves_long_parts(self, op: arith.CmpI) -> bool:
+        """A bound on the flat index is passed once. One on a remainder, as in a concatenation, is passed in each period."""
+        if op.lhs not in self.periodic:
+            return True
+        remainder = (op.lhs.op.src if isinstance(op.lhs.op, arith.ExtSI) else op.lhs).defined_by(arith.RemSI)
+        period, bound = folded(remainder.rhs) if remainder else None, folded(op.rhs)
+        if not isinstance(period, int) or not isinstance(bound, int):
+            return False
+        return not 0 < min(bound, period - bound) < _SHORTEST_SEGMENT
 
     def _divisors(self) -> list[tuple[Value, int]]:
         return [(op.operands[1], slope) for op, slope in self.cuts.items() if isinstance(op, DIVISIONS)]
@@ -105,12 +116,18 @@ class _Row:
         rooms = [_room(segment, op, slope, first) for op, slope in self.cuts.items()]
         room = reduce(segment.min, rooms, segment.resize(segment.sub(self.length - 1, start), i64))
         length = segment.add(segment.resize(room, i32), 1)
-        self._copy(segment, first, length)
+        parts = {op: segment.alloc(op.result.type, 1) for op in nest.find(ttc.Accumulate)}
+        self._copy(segment, first, length, parts)
+        for op, part in parts.items():
+            cell, later = first.get(op.cells[0], op.cells[0]), segment.load(part)
+            following, opening = segment.branch(segment.compare("ne", start, 0))
+            following.store(cell, following.apply(op.region, [following.load(cell), later])[0])
+            opening.store(cell, later)
         segment.finish([segment.value(segment.add(start, length))])
         nest.erase()
 
-    def _copy(self, b: Scalars, first: ValueMap, length: Int) -> None:
-        """The nest for one segment. `first` gives the values at its start."""
+    def _copy(self, b: Scalars, first: ValueMap, length: Int, parts: dict[ttc.Accumulate, Value]) -> None:
+        """The nest for one segment. `first` gives the values at its start, and `parts` the cells for its totals."""
         body = b.nest([self.length])
         body.op.attrs = self.nest.attrs | body.op.attrs | {IN_SEGMENTS: UNIT}
         (step,), mapping = body.args, dict(first)
@@ -122,6 +139,11 @@ class _Row:
             if op.results and (op in self.cuts or op.result not in self.slopes):
                 continue
             operands = [mapping.get(value, value) for value in op.operands]
+            if isinstance(op, ttc.Accumulate):
+                neutral = identity_of(op.region)
+                assert neutral is not None
+                value = body.select(is_inside, operands[0], body.value(neutral, op.result.type))
+                operands = [body.value(value), parts[op], step]
             mapping.update(zip(op.results, body.copy(op, operands)))
             if isinstance(op, tt.Load | tt.Store) and isinstance(access := body.block.terminator.prev, type(op)):
                 inside = Scalars.ahead_of(access)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from math import inf, nan
 
 from tt_opt.dialects import arith, tt, ttc
 from tt_opt.dialects.builtin import Module
@@ -11,7 +10,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import overlaps
-from tt_opt.passes.cpu.combiners import only_op
+from tt_opt.passes.cpu.combiners import identity_of
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, combine, shuffle, splat
 from tt_opt.passes.cpu.linear import DIVISIONS, dependences
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
@@ -26,16 +25,6 @@ GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
 _SHORT_ROW = 256
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
-_IDENTITIES: dict[type[Op], float] = {
-    arith.AddF: -0.0,
-    arith.MulF: 1,
-    arith.MaxNumF: nan,
-    arith.MinNumF: nan,
-    arith.MaximumF: -inf,
-    arith.MinimumF: inf,
-    **dict.fromkeys((arith.AddI, arith.OrI, arith.XOrI, arith.MaxUI), 0),
-    **dict.fromkeys((arith.AndI, arith.MinUI), -1),
-}
 
 
 def run(module: Module, options: Options) -> None:
@@ -64,11 +53,6 @@ def _accumulate_in_memory(op: ttc.Accumulate) -> None:
     for cell, total in zip(op.cells, totals):
         b.store(cell, total)
     op.replace_with(*totals)
-
-
-def _identity(op: ttc.Accumulate) -> float | None:
-    combiner = only_op(op.region)
-    return _IDENTITIES.get(type(combiner)) if combiner else None
 
 
 class _Lowering:
@@ -102,7 +86,7 @@ class _Lowering:
 
     def _emit_row(self, b: Scalars, split: ttc.Split | None) -> None:
         totals = [
-            splat(b, b.value(0 if (identity := _identity(op)) is None else identity, value.type), self.width)
+            splat(b, b.value(0 if (identity := identity_of(op.region)) is None else identity, value.type), self.width)
             for op in self.accumulations
             for value in op.values
         ]
@@ -124,7 +108,7 @@ class _Lowering:
             if has_beyond:
                 totals = self._emit_part(b, BEYOND, general_end, self.length, last, totals)
         for op, vectors in zip(self.accumulations, self._by_accumulation(totals)):
-            vectors = vectors if _is_scan(op) else _fold(b.located_at(op), op, vectors, 1)
+            vectors = vectors if op.is_scan else _fold(b.located_at(op), op, vectors, 1)
             for cell, vector in zip(op.cells, vectors):
                 b.store(self.scalars.get(cell, cell), b.extract(vector, [0]))
         self.nest.remark(f"vectorised: {wide} elements at a time, in registers of {self.target.vector_bytes} bytes")
@@ -141,7 +125,7 @@ class _Lowering:
     def _unrolled_width(self, version: int) -> int:
         ops = self._needed(version)
         divides = any(isinstance(op, DIVISIONS) for op in ops)
-        if self.nest.cold or divides or any(map(_is_scan, self.accumulations)):
+        if self.nest.cold or divides or any(op.is_scan for op in self.accumulations):
             return self.width
         size = sum(map(weight, ops))
         return min(self.length, self.width * next((count for most, count in _UNROLLING if size <= most), 1))
@@ -192,12 +176,12 @@ class _Lowering:
     def _accumulate(self, vectors: Vectoriser, op: ttc.Accumulate, column: Value, totals: list[Value]) -> list[Value]:
         b = vectors.b.located_at(op)
         values = [vectors.vector(value) for value in op.values]
-        values = _scan(b, op, values) if _is_scan(op) else _fold(b, op, values, self.width)
+        values = _scan(b, op, values) if op.is_scan else _fold(b, op, values, self.width)
         if not is_number(column, 0):
             combined = combine(b, op.region, totals, values)
-            is_later = True if _identity(op) is not None else b.compare("ne", column, 0)
+            is_later = True if identity_of(op.region) is not None else b.compare("ne", column, 0)
             values = [b.value(b.select(is_later, new, first)) for new, first in zip(combined, values)]
-        if not _is_scan(op):
+        if not op.is_scan:
             return values
         vectors.lanes.update({result: Lanes(value, (), True) for result, value in zip(op.results, values)})
         return [shuffle(b, [self.width - 1] * self.width, value) for value in values]
@@ -205,10 +189,6 @@ class _Lowering:
 
 def _chosen(op: ttc.Version, version: int) -> Value:
     return op.operands[version] if version < len(op.operands) else op.general
-
-
-def _is_scan(op: ttc.Accumulate) -> bool:
-    return any(result.users for result in op.results)
 
 
 def _fold(b: Scalars, op: ttc.Accumulate, vectors: list[Value], width: int) -> list[Value]:
