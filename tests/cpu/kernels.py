@@ -181,3 +181,12 @@ def two_products(x, out, K, N: tl.constexpr):
         up += tl.dot(left, tl.load(x + 2000 + start * N + square))
         gate += tl.dot(left, tl.load(x + 4000 + start * N + square))
     tl.store(out + square, up * gate)
+
+
+@triton.jit
+def clamped(x, out, start, n, BLOCK: tl.constexpr):
+    j = tl.arange(0, BLOCK)
+    i = start + j
+    tl.store(out + j, tl.load(x + 400 + tl.maximum(tl.minimum(i + 1, n - 1), 0)))
+    tl.store(out + BLOCK + j, tl.load(x + 400 + tl.where(i < n, i, 7), i >= 0, -1))
+    tl.store(out + 2 * BLOCK + j, tl.load(x + 400 + tl.where(i >= n, 5, i), i > -400, -2), tl.minimum(n, i) < 90)

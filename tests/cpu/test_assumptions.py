@@ -77,6 +77,15 @@ def test_rows_cut_where_a_remainder_wraps(constant_period, is_wide):
     agree("flat_indexing", f"*i32,*i32,i32,i32,i32,256,{constant_period},{is_wide}", launches)
 
 
+@pytest.mark.parametrize("type", ["i32", "i64"])
+def test_clamped_indices(type):
+    launches = [
+        (np.arange(2000, dtype=np.int32), lambda m, rest=rest, at=at: [m, m[at:], *rest])
+        for at, *rest in itertools.product((1000, 405), (0, 3, -9, -300, 150, 2**31 - 50), (0, 1, 77, 128, 400))
+    ]
+    agree("clamped", f"*i32,*i32,{type},{type},128", launches)
+
+
 def test_gathered_rows_that_the_store_overlaps():
     launches = [
         (np.array([*rows, *range(2000)], np.int32), lambda m, at=at, n=n: [m[200:], m, m[at:], n])

@@ -61,6 +61,14 @@ def _all(e: Emitter, lanes: int, mask: str) -> str:
     return e.code.call("i1", f"@llvm.vector.reduce.and.v{lanes}i1", (vector_of(lanes, "i1"), mask), pure=True)
 
 
+def _from_one_base(addresses: Value) -> tuple[Value, Value] | None:
+    """A scalar pointer and a vector of offsets, if the addresses are their sum."""
+    sum = addresses.defined_by(tt.AddPtr)
+    if sum and isinstance(sum.ptr.op, tt.Splat) and sum.offset.type.element.bits >= 32:
+        return sum.ptr.op.src, sum.offset
+    return None
+
+
 class _Access:
     """A load, which has `other` as its `contents`, or a store, of a vector."""
 
@@ -110,8 +118,11 @@ class _Access:
         partly = masked if has_instruction else partial(self._lane_by_lane, address)
         return _either(e, is_whole, self.result, lambda: self.whole(pointer), partly)
 
-    def scattered(self, pointers: str) -> str:
-        e, type = self.e, vector_of(self.lanes, "ptr")
+    def scattered(self, addresses: Value) -> str:
+        e, type, pointers = self.e, vector_of(self.lanes, "ptr"), self.e[addresses]
+        has_instruction = e.target.has("avx512f") or (self.is_load and e.target.has("avx2") and not e.target.is_amd)
+        if self.mask is None and not has_instruction and (sum := _from_one_base(addresses)):
+            return self._unrolled(e[sum[0]], sum[1])
         if self.mask is None or (e.target.has("avx512f") and self.type.element_bytes >= 4 and self.lanes >= 8):
             return self._intrinsic("gather" if self.is_load else "scatter", type, pointers)
         slot = e.stack_slot(type)
@@ -120,12 +131,25 @@ class _Access:
             lambda lane: e.code.value(f"load ptr, ptr {e.code.pure(f'getelementptr ptr, ptr {slot}, i64 {lane}')}")
         )
 
+    def _unrolled(self, base: str, offsets: Value) -> str:
+        """LLVM would make a vector of addresses first, and then take it apart."""
+        code, element, result = self.e.code, in_memory(self.type.element), "poison"
+        for lane in range(self.lanes):
+            offset = code.pure(f"extractelement {' '.join(self.e.typed(offsets))}, i32 {lane}")
+            address = code.pure(f"getelementptr {element}, ptr {base}, {spell(offsets.type.element)} {offset}")
+            if self.is_load:
+                value = code.value(f"load {element}, ptr {address}, {self.align}")
+                result = code.pure(f"insertelement {self.vector} {result}, {element} {value}, i32 {lane}")
+            else:
+                value = code.pure(f"extractelement {self.vector} {self.contents}, i32 {lane}")
+                code.do(f"store {element} {value}, ptr {address}, {self.align}")
+        return result if self.is_load else ""
+
     def probably_contiguous(self, addresses: Value) -> str:
-        code, pointers, sum = self.e.code, self.e[addresses], addresses.defined_by(tt.AddPtr)
+        code, pointers, sum = self.e.code, self.e[addresses], _from_one_base(addresses)
         first = code.pure(f"extractelement {vector_of(self.lanes, 'ptr')} {pointers}, i32 0")
         # Offsets from one base are narrower than addresses, and so cheaper to compare.
-        has_one_base = sum and isinstance(sum.ptr.op, tt.Splat) and sum.offset.type.element.bits >= 32
-        type, compared = self.e.typed(sum.offset if sum and has_one_base else addresses)
+        type, compared = self.e.typed(sum[1] if sum else addresses)
         lead = self.e.shuffle(type, compared, "poison", [0] * self.lanes)
         element = "i64" if compared == pointers else type.split()[-1].rstrip(">")
         steps = f"<{', '.join(f'{element} {lane}' for lane in range(self.lanes))}>"
@@ -136,7 +160,7 @@ class _Access:
         else:
             expected = code.pure(f"add {type} {lead}, {steps}")
         is_run = _all(self.e, self.lanes, code.pure(f"icmp eq {type} {compared}, {expected}"))
-        return _either(self.e, is_run, self.result, lambda: self.contiguous(first), lambda: self.scattered(pointers))
+        return _either(self.e, is_run, self.result, lambda: self.contiguous(first), lambda: self.scattered(addresses))
 
     def _lane_by_lane(self, address: Callable[[str], str]) -> str:
         assert self.mask is not None
@@ -168,7 +192,7 @@ def _access_vector(access: _Access, op: Op) -> str:
     pointer = op.operands[0]
     if not pointer.type.is_tensor:
         return access.contiguous(access.e[pointer])
-    return access.probably_contiguous(pointer) if MAYBE_CONTIGUOUS in op.attrs else access.scattered(access.e[pointer])
+    return access.probably_contiguous(pointer) if MAYBE_CONTIGUOUS in op.attrs else access.scattered(pointer)
 
 
 @emits(tt.Load, ttc.Load)

@@ -9,8 +9,10 @@ from tt_opt.ir.types import i32, i64
 from tt_opt.passes.cpu.atomics import update_by_exchange
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.linear import Linearizer
+from tt_opt.passes.cpu.panel_keys import function_of
 from tt_opt.passes.cpu.scalars import Scalars, folded, is_number
 from tt_opt.passes.cpu.target import has_tiles, target_of
+from tt_opt.passes.cpu.work import record_work
 from tt_opt.targets.options import Options
 
 _UPDATES: dict[str, type[Op]] = {
@@ -28,13 +30,15 @@ _SHORTEST_ROW = 16
 
 
 def run(module: Module, options: Options) -> None:
-    if has_tiles(module, options) or not target_of(module, options).has_wide_atomics:
+    target = target_of(module, options)
+    if has_tiles(module, options) or not target.has_wide_atomics:
         return
     for atomic in module.find(tt.AtomicRMW):
         branch = atomic.parent_op if isinstance(atomic.parent_op, scf.If) else None
         loop, type = (branch or atomic).parent_op, atomic.result.type
         is_plain = atomic.kind in _UPDATES and type.bits >= 8 and type.is_float == (atomic.kind == "fadd")
         if is_plain and isinstance(loop, scf.For) and _is_row(loop, branch, atomic):
+            record_work(function_of(loop), target.lanes)  # It cannot be told from the loops that try again.
             _merge(loop, branch.condition if branch else None, atomic)
     erase_dead_ops(module)
 

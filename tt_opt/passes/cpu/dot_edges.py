@@ -72,7 +72,7 @@ def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> I
     for load in nest.find(tt.Load):
         if buffers.base_of(load.ptr) is dot.acc:
             form = whole.form(load.ptr) if is_at_hand(load.ptr) else None
-            if form is None or form.start is not dot.acc or form.slopes != (nest.shape[1], 1):
+            if form is None or form.limits or form.start is not dot.acc or form.slopes != (nest.shape[1], 1):
                 return None
     along, counts = Linearizer(b, nest.body, {index: nest.shape[dim]}), []
     for store in nest.find(tt.Store):

@@ -5,12 +5,13 @@ from functools import reduce
 from typing import NamedTuple
 
 from tt_opt.dialects import arith, tt
-from tt_opt.ir.core import Block, Value, ValueMap
+from tt_opt.ir.core import Block, Op, Value, ValueMap
 from tt_opt.ir.types import IntType, Type, i32, i64, pointee
 from tt_opt.passes.cpu.buffers import only_retypes
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
 
 DIVISIONS = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)
+CLAMPS = (arith.MinSI, arith.MaxSI, arith.Select)
 
 _SAFE_I64 = 1 << 61  # Differences of values below this do not overflow.
 _SIGNED = {"ult": "slt", "ule": "sle", "ugt": "sgt", "uge": "sge"}
@@ -65,7 +66,9 @@ def local_strides(block: Block, index: Value) -> dict[Value, int | None]:
             continue
         known = [move for move in moves if move is not None]
         constant, stride = folded(op.operands[-1]), None
-        if len(known) < len(moves):
+        if isinstance(op, CLAMPS) and 0 in moves[-2:]:
+            stride = moves[-2] or moves[-1] or None
+        elif len(known) < len(moves):
             pass
         elif isinstance(op, arith.AddI | tt.AddPtr | arith.OrI):
             stride = sum(known)
@@ -113,7 +116,7 @@ class Linearizer:
         pending = [value]
         while pending:  # Not by recursion: an unrolled loop makes chains of any length.
             last = pending[-1]
-            is_composite = last in self.varying and (isinstance(last.op, _UNDERSTOOD) or only_retypes(last.op))
+            is_composite = last in self.varying and (isinstance(last.op, _LOOKED_INTO) or only_retypes(last.op))
             if last in self._forms:
                 pending.pop()
             elif is_composite and last.op and (missing := [x for x in last.op.operands if x not in self._forms]):
@@ -128,6 +131,8 @@ class Linearizer:
         op, b, type = value.op, self.b, value.type
         if op and only_retypes(op) and (form := self.form(op.operands[0])):
             return form._replace(start=b.reinterpret(b.value(form.start), pointee(type)))
+        if isinstance(op, CLAMPS):
+            return self._unclamped(op) if self.sees_wraps and type in (i32, i64) else None
         if not isinstance(op, _UNDERSTOOD) or any(operand.type.bits < 32 for operand in (*op.operands, value)):
             return None
         forms = [form for operand in op.operands if (form := self.form(operand))]
@@ -156,6 +161,22 @@ class Linearizer:
         if isinstance(op, arith.MulI | arith.ShLI):
             return Linear(b.mul(x.start, y.start), tuple(b.mul(slope, y.start) for slope in x.slopes)).given(x, y)
         return self._divide(x, y, type, isinstance(op, arith.RemSI | arith.RemUI)) if self.sees_wraps else None
+
+    def _unclamped(self, op: Op) -> Linear | None:
+        """An index that is kept in range by a minimum, a maximum or a choice is itself while it is in range."""
+        first, second = (self.form(value) for value in op.operands[-2:])
+        if first is None or second is None or self._is_flat(first) == self._is_flat(second):
+            return None
+        if isinstance(op, arith.Select):
+            takes_first = self.margin(op.condition)
+        else:
+            takes_first = self._margin("sle" if isinstance(op, arith.MinSI) else "sge", first, second, op.result.type)
+        if takes_first is None:
+            return None
+        start, slopes, b = takes_first.start, takes_first.slopes, self.b
+        if self._is_flat(first):
+            first, start, slopes = second, b.sub(-1, start), tuple(b.sub(0, slope) for slope in slopes)
+        return first.given(takes_first, Linear(0, self.flat, limits=(Linear(start, slopes),)))
 
     def _is_flat(self, form: Linear) -> bool:
         return all(is_number(slope, 0) for slope in form.slopes)
@@ -237,14 +258,15 @@ class Linearizer:
 
     def margin(self, comparison: Value) -> Linear | None:
         """An i64 form that is not negative exactly where the comparison is true."""
-        op, b = comparison.op, self.b
+        op = comparison.op
         if not isinstance(op, arith.CmpI) or op.predicate in ("eq", "ne") or op.lhs.type not in (i32, i64):
             return None
-        lhs, rhs, type = self.form(op.lhs), self.form(op.rhs), op.lhs.type
-        if lhs is None or rhs is None:
-            return None
-        predicate = _SIGNED.get(op.predicate, op.predicate)
-        low, high = (self.widen(side, type, op.predicate in _SIGNED) for side in (lhs, rhs))
+        lhs, rhs = self.form(op.lhs), self.form(op.rhs)
+        return None if lhs is None or rhs is None else self._margin(op.predicate, lhs, rhs, op.lhs.type)
+
+    def _margin(self, predicate: str, lhs: Linear, rhs: Linear, type: Type) -> Linear:
+        low, high = (self.widen(side, type, predicate in _SIGNED) for side in (lhs, rhs))
+        b, predicate = self.b, _SIGNED.get(predicate, predicate)
         low, high = (high, low) if predicate in ("sgt", "sge") else (low, high)
         start = b.sub(b.sub(high.start, low.start), int(predicate in ("slt", "sgt")))
         bounds = [(x, _SAFE_I64) for x in (low.start, high.start)] + [(x, 1 << 40) for x in (*low.slopes, *high.slopes)]
@@ -282,3 +304,4 @@ _UNDERSTOOD = (
     *(arith.AddI, arith.SubI, arith.MulI, arith.ShLI, tt.AddPtr, arith.ExtSI, arith.ExtUI, arith.TruncI),
     *DIVISIONS,
 )
+_LOOKED_INTO = (*_UNDERSTOOD, *CLAMPS, arith.CmpI)

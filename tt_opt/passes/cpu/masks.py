@@ -111,7 +111,7 @@ class _Row:
             self.conditions.append(b.compare("eq", slope, 1))
             self.gains["run-time strides"], slope = None, 1
         if form.limits:
-            self.gains["divisions"] = None
+            self.gains["wraps and clamps"] = None
         self._assume(form)
         assert isinstance(start, Value)
         after = Scalars.behind(pointer.op)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import Type, i32, i64, pointee
-from tt_opt.passes.cpu.linear import DIVISIONS, Linearizer, dependences
+from tt_opt.passes.cpu.linear import CLAMPS, DIVISIONS, Linearizer, dependences
 from tt_opt.passes.cpu.scalars import Int, needed_ops
 
 _LIMITS: dict[Type, int] = {i32: 1 << 31, i64: 1 << 40}  # Sums of such numbers do not overflow an i64.
 _LARGEST_FACTOR = 1 << 31
 _SHORTEST_ROW = 32  # From here on, a look at each row's start costs little beside the row.
 _MOST_OPS = 200
+_BOUNDED = (arith.AddI, arith.SubI, arith.MulI, arith.ExtSI, arith.TruncI, *DIVISIONS, *CLAMPS)
 
 
 class Range(NamedTuple):
@@ -61,9 +62,9 @@ class Ranges:
             return Range(number, number)
         if op is None:
             return Range(0, self.nest.shape[value.index] - 1)
-        if not isinstance(op, (arith.AddI, arith.SubI, arith.MulI, arith.ExtSI, arith.TruncI, *DIVISIONS)):
+        if not isinstance(op, _BOUNDED):
             return None
-        x, y = self._range(op.operands[0]), self._range(op.operands[-1])
+        x, y = self._range(op.operands[isinstance(op, arith.Select)]), self._range(op.operands[-1])
         if x is None or y is None:
             return None
         if isinstance(op, arith.AddI):
@@ -74,6 +75,10 @@ class Ranges:
             x, y = (self._within(factor, _LARGEST_FACTOR) for factor in (x, y))
             products = [b.mul(one, other) for one in x for other in y]
             return Range(reduce(b.min, products), reduce(b.max, products))
+        if isinstance(op, arith.MinSI | arith.MaxSI):
+            return Range(*map(b.min if isinstance(op, arith.MinSI) else b.max, x, y))
+        if isinstance(op, arith.Select):
+            return Range(b.min(x.low, y.low), b.max(x.high, y.high))
         if not isinstance(op, DIVISIONS):
             return x
         self.conditions += [b.compare("sge", x.low, 0), b.compare("sgt", y.low, 0)]

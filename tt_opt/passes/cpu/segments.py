@@ -142,8 +142,8 @@ class _Row:
             if isinstance(op, ttc.Accumulate):
                 neutral = identity_of(op.region)
                 assert neutral is not None
-                value = body.select(is_inside, operands[0], body.value(neutral, op.result.type))
-                operands = [body.value(value), parts[op], step]
+                term = body.select(is_inside, operands[0], body.value(neutral, op.result.type))
+                operands = [body.value(term), parts[op], step]
             mapping.update(zip(op.results, body.copy(op, operands)))
             if isinstance(op, tt.Load | tt.Store) and isinstance(access := body.block.terminator.prev, type(op)):
                 inside = Scalars.ahead_of(access)
