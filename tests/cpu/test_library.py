@@ -169,6 +169,19 @@ def test_threads_follow_the_affinity_and_a_small_launch_starts_none(with_add):
     assert(settles_at(1));""")
 
 
+def test_a_brief_launch_runs_each_program_once_whether_or_not_the_workers_are_awake(with_add):
+    body = """
+    load();
+    static float x[1 << 16], ones[1 << 16];
+    for (int i = 0; i < 1 << 16; i++) ones[i] = 1;
+    for (int round = 0; round < 2000; round++) {
+        if (round % 200 == 0) usleep(20000);
+        assert(kernel(64, 1, 1, x, ones, x, 1 << 16) == 0);
+    }
+    for (int i = 0; i < 1 << 16; i++) assert(x[i] == 2000);"""
+    with_add(body, TT_NUM_THREADS="4")
+
+
 def test_libraries_that_are_linked_together_share_a_pool(tmp_path):
     write_library(tmp_path, compiled("add", ADD))
     write_library(tmp_path, compiled("count_under_lock", "*i32,*i32"))

@@ -2,6 +2,7 @@
 ;
 ; A launch gives each thread a contiguous range of programs, so that repeated launches find their data in the same
 ; core's cache. A thread that finishes its range helps with the others. The caller is thread 0.
+; A brief launch is the exception: there, taking another core's data costs more than waiting for that core.
 ;
 ; The caller offers work to a worker by setting its state, and withdraws an offer that was not taken: a worker that is
 ; slow to wake delays nobody. Workers spin for a fraction of a millisecond after a launch, then sleep.
@@ -9,8 +10,9 @@
 ; run(job, arena, first program, end, whether it is this thread's first call in the launch) returns a status.
 %Job = type { ptr, i64, i64, i32, i32, i32, i32, ptr }
 ; run, programs, arena bytes, most threads, in order, threads, status, rescue
-%Thread = type { i32, i32, i64, i64, i64, ptr, i64, i64, [72 x i8] }
-; state (0 idle, 1 offered, 2 working, 3 told to exit), asleep, next program, end, chunk, arena, its bytes, pthread
+%Thread = type { i32, i32, i64, i64, i64, ptr, i64, i64, i1, [71 x i8] }
+; state (0 idle, 1 offered, 2 working, 3 told to exit), asleep, next program, end, chunk, arena, its bytes, pthread,
+; whether it keeps to its own range
 %Pool = type { [64 x i8], ptr, i32, i32, i32, i32, [128 x i8], ptr }
 ; mutex, job, workers, cores, number of wake-ups, rescuers, affinity mask, threads
 
@@ -66,11 +68,17 @@ share:
   %count32 = phi i32 [1, %choose], [%hired, %hire]
   store i32 %count32, ptr %count.p
   %count = zext i32 %count32 to i64
-  call void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count)
+  %is_brief = call i1 @is_brief(ptr %job, i64 %programs, i32 %most, i32 %count32)
+  call void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count, i1 %is_brief)
   call void @offer(ptr %threads, i64 %count)
   call void @work(ptr %job, ptr %threads, ptr %threads, i64 0)
   call void @collect(ptr %threads, i64 %count)
   call void @join_rescuers(ptr %threads)
+  br i1 %is_brief, label %leftovers, label %done
+leftovers:  ; The ranges of the workers that did not take their offers.
+  %keeps.p = getelementptr %Thread, ptr %threads, i64 0, i32 8
+  store i1 false, ptr %keeps.p
+  call void @work(ptr %job, ptr %threads, ptr %threads, i64 0)
   br label %done
 done:
   call i32 @pthread_mutex_unlock(ptr @pool)
@@ -192,8 +200,26 @@ done:
   ret void
 }
 
+; Whether each thread has only microseconds of work. `most` counts units of work if it is below both the number of
+; programs and the limit on threads.
+define internal i1 @is_brief(ptr %job, i64 %programs, i32 %most32, i32 %count) nounwind {
+  %in_order.p = getelementptr %Job, ptr %job, i64 0, i32 4
+  %in_order = load i32, ptr %in_order.p
+  %any_order = icmp eq i32 %in_order, 0
+  %is_shared = icmp ugt i32 %count, 1
+  %units = shl i32 %count, 3
+  %few_units = call i32 @llvm.umin.i32(i32 %units, i32 $most_threads)
+  %few = zext i32 %few_units to i64
+  %limit = call i64 @llvm.umin.i64(i64 %few, i64 %programs)
+  %most = zext i32 %most32 to i64
+  %is_little = icmp ult i64 %most, %limit
+  %may_be = and i1 %any_order, %is_shared
+  %result = and i1 %may_be, %is_little
+  ret i1 %result
+}
+
 ; Programs that may wait for each other all go into the first range, and are taken one by one, in order.
-define internal void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count) nounwind {
+define internal void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count, i1 %is_brief) nounwind {
 entry:
   %in_order.p = getelementptr %Job, ptr %job, i64 0, i32 4
   %in_order32 = load i32, ptr %in_order.p
@@ -212,7 +238,8 @@ entry:
   %some = call i64 @llvm.umax.i64(i64 %larger, i64 1)
   %shared_chunk = select i1 %in_order, i64 1, i64 %some
   %is_alone = icmp eq i64 %count, 1
-  %chunk = select i1 %is_alone, i64 %programs, i64 %shared_chunk
+  %is_whole = or i1 %is_alone, %is_brief
+  %chunk = select i1 %is_whole, i64 %programs, i64 %shared_chunk
   br label %loop
 loop:
   %i = phi i64 [0, %entry], [%next, %loop]
@@ -228,6 +255,8 @@ loop:
   store i64 %end, ptr %end.p
   %chunk.p = getelementptr %Thread, ptr %threads, i64 %i, i32 4
   store i64 %chunk, ptr %chunk.p
+  %keeps.p = getelementptr %Thread, ptr %threads, i64 %i, i32 8
+  store i1 %is_brief, ptr %keeps.p
   %next = add i64 %i, 1
   %more = icmp ult i64 %next, %count
   br i1 %more, label %loop, label %done
@@ -395,7 +424,10 @@ move:
   %wraps = icmp eq i64 %following, %count
   %neighbour = select i1 %wraps, i64 0, i64 %following
   %is_round = icmp eq i64 %neighbour, %index
-  br i1 %is_round, label %done, label %look
+  %keeps.p = getelementptr %Thread, ptr %self, i64 0, i32 8
+  %keeps = load i1, ptr %keeps.p
+  %is_over = or i1 %is_round, %keeps
+  br i1 %is_over, label %done, label %look
 failed:
   %failure = phi i32 [$out_of_memory, %entry], [%outcome, %start]
   store atomic i32 %failure, ptr %status.p monotonic, align 4
