@@ -42,16 +42,16 @@ def after_a_signal(x, flag, out, rows, BLOCK: tl.constexpr, STAGES: tl.constexpr
 def test_sums_at_every_trip_count(arch):
     built = Build(ttir(column_sums, "*fp32:16 *fp32:16 i32 i32:16", BM=8, BN=64), arch)
     assert "async_copy_global_to_local" in built.fast_text
-    for rows in (1, 8, 33, 40, 41, 48, 99):
+    for rows in (1, 24, 25, 33, 40, 41, 48, 99):
         x = integers(rows, 80, dtype=np.float32)
         built.check((2,), [x, poisoned(80, dtype=np.float32), rows, 80], 1, x.sum(0))
-        assert not built.ran_plain
+        assert built.ran_plain == (rows <= 24)
 
 
 def test_a_large_grid_runs_the_plain_kernel():
     built = Build(ttir(column_sums, "*fp32:16 *fp32:16 i32 i32:16", BM=32, BN=16), warps=16)
     for programs, is_large in ((132, False), (133, True)):
-        x = integers(2, 16 * programs, dtype=np.float32)
+        x = integers(100, 16 * programs, dtype=np.float32)
         built.check((programs,), [x, poisoned(x.shape[1], dtype=np.float32), *x.shape], 1, x.sum(0), simulate=False)
         assert built.ran_plain == is_large
 

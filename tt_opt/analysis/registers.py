@@ -4,14 +4,27 @@ from tt_opt.analysis.layouts import layout_of
 from tt_opt.dialects import scf, tt, ttng
 from tt_opt.ir.types import Type
 
-MOST_REGISTERS = 248
+REGISTERS_PER_MULTIPROCESSOR = 1 << 16
+REGISTERS_PER_THREAD = 255
+MOST_REGISTERS = 248  # For a warp group that takes some from another.
 
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
+_STREAMING_OVERHEAD_REGISTERS = 24
+_FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
 
 
 def registers_of(type: Type) -> int:
     """How many 32-bit registers of each thread a tensor takes, if narrow elements are packed."""
     return max(1, (type.element_bytes << len(layout_of(type).register)) // 4)
+
+
+def registers_to_stream(loop: scf.For) -> int:
+    """With all loads of a trip in flight at once. 0 if they are so few or so many that ptxas is best left to judge."""
+    loaded = sum(registers_of(op.result.type) for op in loop.body if isinstance(op, tt.Load) and op.ptr.type.is_tensor)
+    if not _FEW_LOADED_REGISTERS < loaded <= _MANY_LOADED_REGISTERS:
+        return 0
+    sums = [value.type for value in loop.carried if value.type.is_tensor and value.type.element.is_float]
+    return _STREAMING_OVERHEAD_REGISTERS + loaded + sum(map(registers_of, sums))
 
 
 def registers_needed(loop: scf.For) -> int:

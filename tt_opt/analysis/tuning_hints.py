@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_THREAD
 from tt_opt.ir.attributes import Number
 from tt_opt.ir.core import Op
 
-_REGISTERS_PER_MULTIPROCESSOR = 1 << 16
-_MOST_REGISTERS = 255
 _POWERS = (1, 2, 4, 8, 16)
 
 ALLOWED: dict[str, Any] = {
@@ -40,5 +39,5 @@ def widest_vector(access: Op, otherwise: int) -> int:
 
 def registers_for_occupancy(kernel: Op, threads: int) -> int:
     """The most registers for a thread that let the hinted number of CTAs share a multiprocessor; 0 for no limit."""
-    registers = _REGISTERS_PER_MULTIPROCESSOR // (threads * (hint(kernel, "occupancy") or 1)) // 8 * 8
-    return max(registers, 24) if hint(kernel, "occupancy") and registers < _MOST_REGISTERS else 0
+    registers = REGISTERS_PER_MULTIPROCESSOR // (threads * (hint(kernel, "occupancy") or 1)) // 8 * 8
+    return max(registers, 24) if hint(kernel, "occupancy") and registers < REGISTERS_PER_THREAD else 0

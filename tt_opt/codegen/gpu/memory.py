@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from tt_opt.analysis.exchange import is_plain
 from tt_opt.analysis.scratch import SIZE, copy_bits
 from tt_opt.analysis.shared_access import VECTOR_BYTES
 from tt_opt.analysis.tuning_hints import widest_vector
@@ -9,13 +10,14 @@ from tt_opt.codegen.gpu.conversion import exchange
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shared import View, load_tensor, register_groups, store_tensor
 from tt_opt.codegen.gpu.words import bytes_of
-from tt_opt.dialects import tt
+from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import pointee
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import independent, log2
 
 Groups = list[list[int]]
+_MANY_MASKS = 8
 
 
 def vector_bases(e: Emitter, pointer: Value, mask: Value | None, most: int) -> list[int]:
@@ -37,18 +39,36 @@ def masks_of(e: Emitter, pointer: Value, mask: Value | None) -> Values:
     return ["true"] * count if mask is None else e[mask] * (count // len(e[mask]))
 
 
+def _falls_with_each_index(e: Emitter, mask: Value) -> bool:
+    """Whether the mask is true at all lower indices wherever it is true, as `start + arange(n) < bound` is."""
+    op, shape = mask.op, mask.type.shape
+    if e.axis[mask].constancy == shape or not shape:
+        return True
+    if isinstance(op, arith.AndI | tt.Broadcast | tt.ExpandDims):
+        return all(_falls_with_each_index(e, operand) for operand in op.operands)
+    if not isinstance(op, arith.CmpI) or op.predicate not in ("slt", "sle") or e.axis[op.rhs].constancy != shape:
+        return False
+    index = e.axis[op.lhs]
+    varying = [dim for dim, size in enumerate(shape) if index.constancy[dim] < size]
+    # A run that starts at a multiple of its length cannot wrap.
+    return len(varying) == 1 and min(index.contiguity[varying[0]], index.divisibility[varying[0]]) >= shape[varying[0]]
+
+
 def _with_whole_vectors(
     e: Emitter, op: tt.Load | tt.Store, types: Sequence[str], emit: Callable[[Groups, Values], Values]
 ) -> Values:
-    """Where only the mask stands in the way of vectors, a thread whose elements are all enabled still uses them."""
+    """A thread whose elements are all enabled uses the vectors that only the mask rules out, or at least no masks."""
     if pointee(op.ptr.type).is_tensor:
         raise op.error("a block pointer must be rewritten before layouts are chosen (--rewrite-tensor-pointer)")
     most = widest_vector(op, VECTOR_BYTES // pointee(op.ptr.type).element_bytes)
     masks, narrow, wide = masks_of(e, op.ptr, op.mask), *(_groups(e, op.ptr, mask, most) for mask in (op.mask, None))
-    if len(wide) == len(narrow):
+    deciding = list(dict.fromkeys(masks))
+    is_long_row = len(deciding) >= _MANY_MASKS and op.enclosing(scf.For) is not None
+    has_one_edge = op.mask is not None and _falls_with_each_index(e, op.mask) and is_plain(e.layout(op.ptr.type))
+    if len(wide) == len(narrow) and not (is_long_row and has_one_edge):
         return emit(narrow, masks)
     all_enabled = "true"
-    for mask in dict.fromkeys(masks):
+    for mask in masks[-1:] if has_one_edge else deciding:
         all_enabled = e.both(all_enabled, mask)
     arms, after = [e.label(), e.label()], e.label(types)
     e.branch(all_enabled, *map(e.edge, arms))

@@ -1,17 +1,19 @@
 """Reductions: inside each thread, then across lanes, then across warps."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tt_opt.analysis.collectives import handover_of
 from tt_opt.codegen.gpu.conversion import exchange
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shared import register_groups
-from tt_opt.dialects import tt
+from tt_opt.dialects import arith, tt
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import COMMUTATIVE
 from tt_opt.layout import LinearLayout
 
 Item = tuple[str, ...]  # One element of each source.
+_MOST_CHAINS, _SHORTEST_CHAIN = 4, 8
 
 
 class Combiner:
@@ -80,6 +82,10 @@ def _within_warps(combine: Combiner, layout: LinearLayout, mask: int, items: lis
 
 
 def _tree(combine: Combiner, items: list[Item]) -> Item:
+    if isinstance(combine.single, arith.AddF) and combine.types == ["float"]:
+        # In a chain every product can join its sum as an FMA, and in a tree only half. A few keep the pipeline full.
+        chains = min(_MOST_CHAINS, max(1, len(items) // _SHORTEST_CHAIN))
+        items = [reduce(combine, items[first::chains]) for first in range(chains)]
     while len(items) > 1:
         items = list(map(combine, items[::2], items[1::2]))
     return items[0]

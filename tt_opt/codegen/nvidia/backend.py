@@ -14,12 +14,11 @@ from tt_opt.codegen.llvm.lines import LineTable
 from tt_opt.codegen.nvidia import libdevice, toolkit
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter
 from tt_opt.codegen.nvidia.kernel import Entry
+from tt_opt.codegen.nvidia.register_budget import with_more_registers
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
-
-_MOST_REGISTERS = 255
 
 
 def translate(module: Module, options: Options, until: str = "cubin") -> Artifacts:
@@ -74,7 +73,8 @@ def _emit(module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Opt
 def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[dict]) -> tuple[str, bytes]:
     try:
         result = toolkit.assemble(ptx, _target_name(gpu))
-        if (roomy := _with_all_registers(ptx, result)) != ptx:
+        kernels = {entry["symbol"]: function for entry, function in zip(entries, functions)}
+        if (roomy := with_more_registers(ptx, result, kernels)) != ptx:
             ptx, result = roomy, toolkit.assemble(roomy, _target_name(gpu))
     except toolkit.Rejected as failure:
         own_asm = functions[0].find(tt.ElementwiseInlineAsm)
@@ -85,16 +85,6 @@ def _assemble(ptx: str, gpu: GpuTarget, functions: list[tt.Func], entries: list[
     if spilled := entries[0]["spills"]:
         functions[0].warn(f"each thread spills {spilled} bytes of registers; use smaller blocks or more warps")
     for warning in result.warnings:
-        functions[0].warn(f"ptxas: {warning}")
+        if not any(f"'{fallback['symbol']}'" in warning for fallback in entries[1:]):
+            functions[0].warn(f"ptxas: {warning}")
     return ptx, result.cubin
-
-
-def _with_all_registers(ptx: str, result: toolkit.Assembled) -> str:
-    """Left to itself, ptxas spills to fit more CTAs, and may give a kernel that wants 300 registers only 32."""
-
-    def relax(heading: re.Match[str]) -> str:
-        symbol = heading[1]
-        is_squeezed = result.spilled_bytes[symbol] and result.registers[symbol] < _MOST_REGISTERS
-        return heading[0] + ".minnctapersm 1\n" * bool(is_squeezed and ".maxnreg" not in heading[0])
-
-    return re.sub(r"\.entry (\w+)\([^{]*", relax, ptx)

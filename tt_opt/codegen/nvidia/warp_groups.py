@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tt_opt.analysis.launch_values import CLUSTER
+from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR
 from tt_opt.analysis.scratch import CAPTURE_BYTES, passed_captures, round_up, runs_once
 from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.codegen.gpu.control import carrier_types, from_carriers, to_carriers
@@ -13,7 +14,6 @@ from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir.core import Op, Value
 
-_REGISTERS_PER_MULTIPROCESSOR = 65536
 _FEWEST_REGISTERS, _MOST_REGISTERS = 24, 256
 _EVERYONE = 1  # The named barrier of all warps. Partitions have those above.
 _MOST_PARTITIONS = 12
@@ -47,7 +47,7 @@ def registers_at_launch(module: Module, kernel: tt.Func) -> int | None:
     if not ops or module.num_warps % WARPS_PER_GROUP:
         return None
     warps = total_warps(module, kernel)
-    most = min(module.maxnreg or _MOST_REGISTERS, _REGISTERS_PER_MULTIPROCESSOR // (32 * warps) // 8 * 8)
+    most = min(module.maxnreg or _MOST_REGISTERS, REGISTERS_PER_MULTIPROCESSOR // (32 * warps) // 8 * 8)
     if all(op.actual_registers for op in ops):
         used = [op.actual_registers[0] * module.num_warps + sum(_groups(op, warps)) * WARPS_PER_GROUP for op in ops]
         return min(most, round_up(-(-max(used) // warps), 8))

@@ -16,10 +16,6 @@ class Unsuitable(Exception):
     """Says why no guard can make a rewrite safe."""
 
 
-class _UnknownRange(Unsuitable):
-    pass
-
-
 class Range(NamedTuple):
     """Both ends belong to it, and are polynomials over values of the prelude."""
 
@@ -74,7 +70,7 @@ class LaunchBounds:
         """Whether its range is known at launch. Asking adds no condition."""
         try:
             LaunchBounds(self.prelude, self.access, self.axis).of(poly)
-        except _UnknownRange:
+        except Unsuitable:
             return False
         return True
 
@@ -117,7 +113,7 @@ class LaunchBounds:
             is_remainder = isinstance(op, arith.RemSI | arith.RemUI)
             return Range(ZERO, divisor.high - 1 if is_remainder else self._quotient(dividend.high, divisor.low))
         source = op.name if op else "a carried value"
-        raise _UnknownRange(f"its position comes from {source}, whose range is not known at launch")
+        raise Unsuitable(f"its position comes from {source}, whose range is not known at launch")
 
     def extreme(self, kind: type[Op], lhs: Poly, rhs: Poly) -> Poly:
         if (excess := (lhs - rhs).constant) is not None:

@@ -90,6 +90,10 @@ def _pipeline(kernel: tt.Func, loops: list[scf.For], warps: int) -> None:
     if stages:
         most = min(_MOST_PROGRAMS, _MOST_WARPS // warps)
         programs = prod(map(prelude.grid, tt.AXES), start=Poly.of(1))
+        bounds = LaunchBounds(prelude, access, axis)
+        last_trips = [Poly.of(Trip(loop)) for loop in stages]
+        if all(map(bounds.covers, last_trips)):  # Only a guess at the speed, so the range need not be proved.
+            conditions.append(NotNegative(tuple(bounds.of(last).high + 1 - _FEWEST_TRIPS for last in last_trips)))
         prelude.require([NotNegative((most - programs,)), *conditions])
         for loop, count in stages.items():
             loop.attrs[NUM_STAGES] = count

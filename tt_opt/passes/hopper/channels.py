@@ -85,13 +85,6 @@ def main_loops(kernel: tt.Func) -> list[scf.For]:
     return [loop for loop in loops if any(isinstance(op, _READ_SHARED) for op in loop.walk())]
 
 
-def plan_if_possible(kernel: tt.Func, options: Options) -> Plan | None:
-    try:
-        return plan_specialization(kernel, options) if main_loops(kernel) else None
-    except Declined:
-        return None
-
-
 def plan_specialization(kernel: tt.Func, options: Options) -> Plan:
     module, loops, ops = module_of(kernel), main_loops(kernel), kernel.walk()
     stages = min(stages_of(loop, options) for loop in loops)

@@ -5,10 +5,13 @@ from typing import NamedTuple
 from tt_opt.analysis.registers import MOST_REGISTERS, registers_needed, registers_of
 from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttng
-from tt_opt.passes.hopper.channels import Plan
+from tt_opt.dialects.builtin import module_of
+from tt_opt.passes.hopper.channels import Declined, Plan, main_loops, plan_specialization
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
 from tt_opt.passes.loops.transport import target_of
+from tt_opt.targets.options import Options
 
+WARP_GROUP = 4
 TEAMS = "tt_opt.teams"  # On `ttg.warp_specialize`: the registers of consumers and producer once there are two teams.
 
 _REGISTERS_PER_LANE = 512  # 64K registers, over the 128 threads of a warp group.
@@ -40,6 +43,27 @@ def most_registers(groups: int, ctas: int = 1, producer: int = _FEWEST_REGISTERS
     return min((_at_launch(groups, ctas) * (groups + 1) - producer) // groups // _STEP * _STEP, MOST_REGISTERS)
 
 
+def plan_if_possible(kernel: tt.Func, options: Options) -> Plan | None:
+    try:
+        return plan_that_pays(kernel, options) if main_loops(kernel) else None
+    except Declined:
+        return None
+
+
+def plan_that_pays(kernel: tt.Func, options: Options) -> Plan:
+    """One warp group alone on a multiprocessor leaves the tensor cores idle while it does anything else."""
+    plan = plan_specialization(kernel, options)
+    if module_of(kernel).num_warps > WARP_GROUP or _only_sums(plan) or hint(kernel, "occupancy"):
+        return plan
+    for depth in range(max(channel.depth for channel in plan.channels), 1, -1):
+        leaner = plan._replace(channels=[ring._replace(depth=min(ring.depth, depth)) for ring in plan.channels])
+        if share_out(leaner, 1, allow_teams=False).ctas > 1:
+            return leaner
+    if 2 * (sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES) <= target_of(kernel).shared_bytes:
+        raise Declined("its registers would leave no room for a second CTA, which hides more than a producer does")
+    return plan
+
+
 def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     """A plain product gets the multiprocessor and one deep ring. Else CTAs share it, and fill each other's pauses."""
     dots = [dot for loop in plan.loops for dot in loop.find(ttng.WarpGroupDot)]
@@ -47,7 +71,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     masks = max(sum(test.result.type.is_tensor for test in loop.find(arith.CmpI)) for loop in plan.loops)
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
-    is_sum = all(map(_only_sums, dots))
+    is_sum = _only_sums(plan)
     epilogue = _epilogue_size(plan.loops[0])
     is_product = is_sum and not any(dot.a.type.is_tensor for dot in dots) and epilogue < _HUGE_EPILOGUE
     choices = [(ctas, 1) for ctas in range(1 if is_product else _MOST_CTAS, 0, -1)]
@@ -75,8 +99,9 @@ def _instruction_registers(dot: ttng.WarpGroupDot) -> int:
     return columns * dot.result.type.element_bytes // 8
 
 
-def _only_sums(dot: ttng.WarpGroupDot) -> bool:
-    return all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for user in dot.result.users)
+def _only_sums(plan: Plan) -> bool:
+    dots = [op for loop in plan.loops for op in loop.walk() if isinstance(op, tt.Dot | ttng.WarpGroupDot)]
+    return all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for dot in dots for user in dot.result.users)
 
 
 def _epilogue_size(loop: scf.For) -> int:

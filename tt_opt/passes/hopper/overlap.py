@@ -16,8 +16,8 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, ELEMENTWISE, READ, VIEW
 from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
-from tt_opt.passes.hopper.channels import Plan, main_loops, plan_if_possible
-from tt_opt.passes.hopper.occupancy import most_registers, share_out
+from tt_opt.passes.hopper.channels import Plan, main_loops
+from tt_opt.passes.hopper.occupancy import WARP_GROUP, most_registers, plan_if_possible, share_out
 from tt_opt.passes.loops.dependences import in_order, innermost_loops, producers
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.predication import skip_if_empty
@@ -39,7 +39,7 @@ def run(module: Module, options: Options) -> None:
         descriptor_encoding.run(module, options)
         if not (plan := plan_if_possible(kernel, options)):
             continue
-        for loop, reason in [(loop, _obstacle(loop, plan, module.num_warps // 4)) for loop in chained]:
+        for loop, reason in [(loop, _obstacle(loop, plan, module.num_warps // WARP_GROUP)) for loop in chained]:
             if reason:
                 loop.remark(f"the dots of this loop are not overlapped: {reason}")
             else:

@@ -10,8 +10,9 @@ from tt_opt.ir.traits import CONSTANT, PURE
 from tt_opt.ir.types import FunctionType, i32
 from tt_opt.passes.guarded.guards import keep_plain_copy, tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
-from tt_opt.passes.hopper.channels import main_loops, plan_if_possible
+from tt_opt.passes.hopper.channels import main_loops
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
+from tt_opt.passes.hopper.occupancy import plan_if_possible
 from tt_opt.passes.hopper.tile_order import ancestors, choose_order, program_axes
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP
 from tt_opt.targets.options import Options

@@ -18,9 +18,9 @@ from tt_opt.ir.types import i32
 from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
-from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops, plan_specialization
+from tt_opt.passes.hopper.channels import Channel, Declined, Plan, Transfer, main_loops
 from tt_opt.passes.hopper.host_descriptors import ON_HOST
-from tt_opt.passes.hopper.occupancy import TEAMS, Share, share_out
+from tt_opt.passes.hopper.occupancy import TEAMS, WARP_GROUP, Share, plan_that_pays, share_out
 from tt_opt.passes.hopper.store_pieces import STAGING_BYTES
 from tt_opt.passes.loops import rings
 from tt_opt.passes.loops.async_dots import RELEASE
@@ -29,7 +29,6 @@ from tt_opt.passes.loops.rings import Cursor
 from tt_opt.passes.loops.transport import in_place_buffers
 from tt_opt.targets.options import Options
 
-_WARP_GROUP = 4
 _MOST_SLOTS = 12
 _SMALL_PIECE_BYTES = 16384
 
@@ -51,7 +50,7 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
             continue
         descriptor_encoding.run(module, options)
         try:
-            plan = plan_specialization(kernel, options)
+            plan = plan_that_pays(kernel, options)
         except Declined as reason:
             loops[0].remark(f"this loop is not warp-specialised: {reason}")
         else:
@@ -59,7 +58,7 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
 
 
 def _specialize(kernel: tt.Func, plan: Plan, warps: int, options: Options) -> None:
-    share = share_out(plan, warps // _WARP_GROUP, "alternate-tiles" not in options.disable)
+    share = share_out(plan, warps // WARP_GROUP, "alternate-tiles" not in options.disable)
     channels = _deepened(plan, share)
     plan.loops[0].remark(
         f"a producer warp loads this loop's tiles into {max(channel.depth for channel in channels)} slots; "

@@ -1,0 +1,111 @@
+"""Shortcuts of the layout passes and the NVIDIA back end: each shows in the code, and leaves the result as it was."""
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from gpu_running import DEVICES, compiled, launcher
+from loop_builds import Build, integers, poisoned
+from loop_kernels import ttir
+
+from tt_opt import ptxsim
+from tt_opt.codegen.nvidia.register_budget import with_more_registers
+from tt_opt.codegen.nvidia.toolkit import Assembled
+from tt_opt.dialects import scf, tt, ttg
+from tt_opt.passes.gpu.blocked import order_of
+from tt_opt.syntax import parse
+
+
+@triton.jit
+def sigmoid_and_power(x, sigmoids, powers):
+    i = tl.arange(0, 128)
+    tl.store(sigmoids + i, tl.sigmoid(tl.load(x + i)))
+    tl.store(powers + i, tl.exp(tl.load(x + i)))
+
+
+@triton.jit
+def row_sums(x, out, n, BLOCK: tl.constexpr, SKIP: tl.constexpr):
+    total = tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, n, BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        total += tl.load(x + tl.program_id(0) * n + i, (i < n) & (i >= SKIP) if SKIP else i < n, 0.0)
+    tl.store(out + tl.program_id(0), tl.sum(total))
+
+
+@triton.jit
+def dropout(x, out, kept, seed):
+    i = tl.arange(0, 4096)
+    keep = tl.rand(seed, i) > 0.5
+    tl.store(kept + i, keep)
+    tl.store(out + i, tl.where(keep, tl.load(x + i), 0.0))
+
+
+@triton.jit
+def wrapped_rows(x, out, n):
+    i, j = (tl.program_id(0) * 64 + tl.arange(0, 64))[:, None], tl.arange(0, 64)[None, :]
+    tl.store(out + i % n + j * n, tl.load(x + i % n + j * n))
+
+
+@triton.jit
+def two_stretches(q, k, out, middle, end):
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    queries, total = tl.load(q + tile), tl.zeros((64, 64), tl.float32)
+    for step in range(middle):
+        total += tl.dot(queries, tl.load(k + step * 4096 + tile))
+    for step in range(middle, end):
+        total -= tl.dot(queries, tl.load(k + step * 4096 + tile))
+    tl.store(out + tile, total)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_only_a_power_that_is_added_to_one_drops_its_denormals(device):
+    text = ttir(sigmoid_and_power, "*fp32:16 *fp32:16 *fp32:16")
+    ptx = compiled(text).asm["ptx"]
+    assert ptx.count("ex2.approx.ftz.f32") == ptx.count("ex2.approx.f32") == 1
+    x = np.concatenate([[0.0, -0.0, np.inf, -np.inf], np.linspace(-95, 80, 124)]).astype(np.float32)
+    sigmoids, powers = np.empty_like(x), np.empty_like(x)
+    launcher(text, device, "sm_90")((1, 1, 1), [x, sigmoids, powers])
+    wide = x.astype(np.float64)
+    np.testing.assert_allclose(sigmoids, 1 / (1 + np.exp(-wide)), rtol=2e-5, atol=1e-38)
+    np.testing.assert_allclose(powers, np.exp(wide), rtol=2e-5, atol=3e-45)
+
+
+@pytest.mark.parametrize("skip", [0, 3])
+def test_unaligned_rows_are_read_without_masks_up_to_their_edge(skip):
+    text = ttir(row_sums, "*fp16:16 *fp32:16 i32", BLOCK=1024, SKIP=skip)
+    built = Build(text, disable=["pipeline-small-grids"])
+    unmasked = [line for line in built.translate("ptx").asm["ptx"].splitlines() if line.strip().startswith("ld.global")]
+    assert bool(unmasked) == (not skip)
+    for n in (5, 1023, 1025, 2945):
+        x = integers(3, n)
+        built.check((3,), [x, poisoned(3, dtype=np.float32), n], 1, x[:, skip:].astype(np.float32).sum(1))
+
+
+def test_random_numbers_are_computed_once_for_two_layouts():
+    text = ttir(dropout, "*fp32:16 *fp32:16 *i8:16 i32")
+    assert 0 < len(Build(text).module.find(tt.MulHiUI)) <= len(parse(text, "dropout.ttir").find(tt.MulHiUI))
+
+
+def test_lanes_follow_the_index_that_is_not_scaled():
+    (load,) = Build(ttir(wrapped_rows, "*fp32:16 *fp32:16 i32")).module.find(tt.Load)
+    assert order_of(load.result.type)[0] == 0
+
+
+def test_a_large_operand_of_two_loops_is_read_again_in_both():
+    built = Build(ttir(two_stretches, "*fp16:16 *fp16:16 *fp32:16 i32 i32"), "sm_80", warps=1, disable=["prefetch"])
+    assert all(load.enclosing(scf.For) for load in built.module.find(ttg.LocalLoad))
+    q, k = integers(64, 64), integers(3, 64, 64)
+    want = q.astype(np.float32) @ (k[0] - k[1] - k[2])
+    built.check((1,), [q, k, poisoned(64, 64, dtype=np.float32), 1, 3], 2, want)
+
+
+@pytest.mark.parametrize(("registers", "spilled", "ctas"), [(32, 0, None), (80, 16, 5), (32, 9000, 2), (255, 64, None)])
+def test_a_kernel_that_spilled_gets_the_registers_that_it_lacked(registers, spilled, ctas):
+    text = ttir(sigmoid_and_power, "*fp32:16 *fp32:16 *fp32:16")
+    ptx, name = compiled(text).asm["ptx"], "sigmoid_and_power"
+    assembled = Assembled(b"", {name: registers}, {name: spilled}, [])
+    roomy = with_more_registers(ptx, assembled, {name: parse(text, "kernel.ttir").kernel()})
+    assert roomy.replace(f".minnctapersm {ctas}\n", "") == ptx
+    assert (roomy != ptx) == bool(ctas)
+    assert ptxsim.Kernel(roomy, name, "kernel.ptx").required_block[0] == 128

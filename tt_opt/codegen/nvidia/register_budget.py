@@ -1,0 +1,33 @@
+"""Second-guessing ptxas, which saves registers so that more CTAs fit.
+
+To that end it spills, may give a kernel that wants 300 registers only 32, and issues a loop's loads one at a time.
+Told to fit just one CTA it errs the other way, so it is told the number that leaves a kernel what it lacked.
+"""
+
+import re
+
+from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_THREAD, registers_to_stream
+from tt_opt.codegen.nvidia.toolkit import Assembled
+from tt_opt.dialects import scf, tt
+
+_STEP = 8  # Registers are handed out in multiples of this.
+
+
+def with_more_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Func]) -> str:
+    """The PTX to assemble instead, which is the same if each entry point had enough."""
+
+    def relax(heading: re.Match[str]) -> str:
+        symbol, threads = heading[1], int(heading[2])
+        had, spilled = assembled.registers[symbol], assembled.spilled_bytes[symbol]
+        wanted = max(map(registers_to_stream, kernels[symbol].find(scf.For)), default=0)
+        wanted = max(wanted, had + _STEP + spilled // 4) if spilled else wanted
+        ctas, ctas_before = (_ctas_that_fit(threads, registers) for registers in (wanted, had))
+        is_squeezed = wanted > had and ctas < ctas_before and ".maxnreg" not in heading[0]
+        return heading[0] + f".minnctapersm {ctas}\n" * is_squeezed
+
+    return re.sub(r"\.entry (\w+)\([^{]*\.reqntid (\d+)[^{]*", relax, ptx)
+
+
+def _ctas_that_fit(threads: int, registers: int) -> int:
+    rounded = max(1, -(-min(registers, REGISTERS_PER_THREAD) // _STEP)) * _STEP
+    return max(1, REGISTERS_PER_MULTIPROCESSOR // (threads * rounded))
