@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -14,7 +15,7 @@ def rows():
     return {name: row for row, cell in enumerate(cells) for name in re.findall(r"`(\w+)`", cell)}
 
 
-def imported_packages(path):
+def imported_packages(path, depth=1):
     for node in ast.walk(ast.parse(path.read_text())):
         names = []
         if isinstance(node, ast.Import):
@@ -22,7 +23,9 @@ def imported_packages(path):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path}:{node.lineno} has a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-        yield from ((name.split(".")[1], node.lineno) for name in names if name.startswith("tt_opt."))
+        yield from (
+            (".".join(name.split(".")[1 : depth + 1]), node.lineno) for name in names if name.startswith("tt_opt.")
+        )
 
 
 def test_every_package_has_a_row():
@@ -39,3 +42,12 @@ def test_imports_run_one_way():
         if other != package and row_of.get(other, -1) >= row
     ]
     assert not wrong, "\n".join(wrong)
+
+
+def test_the_folders_of_passes_and_of_emitters_form_no_cycle():
+    needs = {}
+    for folder in [*PACKAGE.glob("passes/[a-z]*/"), *PACKAGE.glob("codegen/[a-z]*/")]:
+        name = f"{folder.parent.name}.{folder.name}"
+        needs[name] = {other for path in folder.glob("*.py") for other, _ in imported_packages(path, 2)} - {name}
+    order = list(TopologicalSorter(needs).static_order())
+    assert order.index("passes.gpu") < order.index("passes.loops") < order.index("passes.hopper")

@@ -16,8 +16,8 @@ from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.runtime import cuda_driver as driver
 from tt_opt.runtime.arguments import LaunchError, Signature
 from tt_opt.runtime.launch_plan import Dim3, EntryPoint, LaunchPlan, Scratch, TensorMap
+from tt_opt.targets.cuda_driver import MAX_DYNAMIC_SHARED_SIZE_BYTES, MULTIPROCESSOR_COUNT
 
-_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _NO_BINARY_FOR_GPU = 209
 _CONFIG = "=7I4xQQI4x"  # CUlaunchConfig: grid, block, shared bytes, stream, attributes and their number.
 _MAY_OVERLAP = ctypes.create_string_buffer(struct.pack("=I4xi60x", 6, 1))  # PROGRAMMATIC_STREAM_SERIALIZATION.
@@ -31,7 +31,7 @@ class _LoadedEntry:
         self.entry, self.device = entry, device
         self.kernel = c_void_p(driver.query(c_void_p, "cuLibraryGetKernel", c_void_p(library), entry.symbol.encode()))
         status = driver.library().cuKernelSetAttribute(
-            _MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes, self.kernel, device
+            MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes, self.kernel, device
         )
         if status == _NO_BINARY_FOR_GPU:
             raise LaunchError(f"{entry.symbol} was compiled for another architecture than this GPU's")
@@ -73,7 +73,7 @@ class _LoadedEntry:
             else:
                 name = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
                 each = driver.query(c_int, name, function, entry.threads, c_size_t(entry.shared_bytes))
-                count = driver.query(c_int, "cuDeviceGetAttribute", driver.MULTIPROCESSOR_COUNT, self.device)
+                count = driver.query(c_int, "cuDeviceGetAttribute", MULTIPROCESSOR_COUNT, self.device)
                 self._resident_ctas = each * count
         return self._resident_ctas
 

@@ -14,6 +14,7 @@ from tt_opt.runtime import dlpack
 from tt_opt.runtime.arguments import ArgumentError, parameters_of
 from tt_opt.runtime.cuda import Launcher, copied_to_gpu
 from tt_opt.runtime.launch_plan import Dim3
+from tt_opt.targets.cuda_driver import MULTIPROCESSOR_COUNT
 
 _COMPUTE_CAPABILITY = (75, 76)
 _CACHE_FLUSH_BYTES = 128 << 20
@@ -77,7 +78,7 @@ class _GpuBench:
     def __init__(self, grid: Dim3, args: list[Any], buffers: list[_Buffer], spare: int, events: list[c_void_p]) -> None:
         self.grid, self.args, self.buffers, self.spare, self.events = grid, args, buffers, spare, events
         sizes = {buffer.position: buffer.size_bytes for buffer in buffers}
-        count = driver.query(c_int, "cuDeviceGetAttribute", driver.MULTIPROCESSOR_COUNT, driver.current_device())
+        count = driver.query(c_int, "cuDeviceGetAttribute", MULTIPROCESSOR_COUNT, driver.current_device())
         self.identity = [count, grid, [sizes[at] if at in sizes else str(arg) for at, arg in enumerate(args)]]
 
     def restore(self) -> None:

@@ -9,11 +9,10 @@ from typing import Any
 from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.runtime.arguments import LaunchError
 from tt_opt.runtime.launch_plan import TensorMap
+from tt_opt.targets.cuda_driver import L2_PROMOTION_128_BYTES
 
 INVALID_CONTEXT = 201
-MULTIPROCESSOR_COUNT = 16
 _MAP_ALIGNMENT = 64
-_L2_PROMOTION_128_BYTES = 2
 
 
 @cache
@@ -78,7 +77,7 @@ def encode(tensor_map: TensorMap) -> bytes:
         (c_uint32 * rank)(*[1] * rank),
         0,
         tensor_map.swizzle,
-        _L2_PROMOTION_128_BYTES,
+        L2_PROMOTION_128_BYTES,
         int(tensor_map.nan_fill),
     )
     return space.raw[start : start + TENSOR_MAP_BYTES]

@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.runtime.arguments import ArgumentError, parameters_of
 from tt_opt.runtime.expressions import evaluator
+from tt_opt.targets.cuda_driver import LARGEST_GRID, SWIZZLES
 from tt_opt.targets.gpu import PADDED_FP4
 
 Dim3 = tuple[int, int, int]
-
-_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
 class TensorMap(NamedTuple):
@@ -63,8 +61,8 @@ class EntryPoint:
             clusters = -(-grid[0] * grid[1] * grid[2] * self._ctas_per_program // self.cluster)
             return min(clusters, max(1, resident_ctas // self.cluster)) * self.cluster, 1, 1
         ctas = grid[0] * self._ctas_per_program, grid[1], grid[2]
-        if any(count > most for count, most in zip(ctas, _LARGEST_GRID)):
-            raise ArgumentError(f"the grid {grid} is too large: a GPU takes at most {_LARGEST_GRID}")
+        if any(count > most for count, most in zip(ctas, LARGEST_GRID)):
+            raise ArgumentError(f"the grid {grid} is too large: a GPU takes at most {LARGEST_GRID}")
         return ctas
 
     def parameters(self, grid: Dim3, ctas: Dim3, numbers: Sequence[Any], signed: Sequence[Any]) -> list[Any]:
@@ -115,7 +113,7 @@ def _tensor_map(description: Mapping[str, Any], values: Sequence[int]) -> Tensor
     box = list(description["box"])
     if description["data_type"] == PADDED_FP4:  # The map counts halves of bytes.
         shape[-1], box[-1] = 2 * shape[-1], 2 * box[-1]
-    swizzle, nan_fill = _SWIZZLES[description["swizzle_bytes"]], description["padding"] == "nan"
+    swizzle, nan_fill = SWIZZLES[description["swizzle_bytes"]], description["padding"] == "nan"
     return TensorMap(
         address, (*shape[::-1],), strides_bytes, (*box[::-1],), description["data_type"], swizzle, nan_fill
     )

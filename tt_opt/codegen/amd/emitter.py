@@ -7,7 +7,7 @@ from tt_opt.codegen.amd import printing
 from tt_opt.codegen.gpu.emitter import Emitter, Rules, Values, lowers
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bits_of, bytes_of
 from tt_opt.codegen.llvm.function import Typed
-from tt_opt.codegen.llvm.spelling import constant
+from tt_opt.codegen.llvm.spelling import ORDERINGS, constant
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects import math as math_ops
 from tt_opt.ir.core import Op, Value
@@ -19,7 +19,6 @@ LDS, LDS_POINTER = "@tt$shared", "ptr addrspace(3)"
 _ZEROS = "@tt$zeros"
 SCOPES = {"cta": 'syncscope("workgroup") ', "gpu": 'syncscope("agent") ', "sys": ""}
 _NANOSECONDS_PER_TICK = 10
-_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 # The DPP controls that XOR a lane's number: permutations of four lanes, and a rotation by half a row of 16.
 _DPP_FOR_XOR = {1: 0b10_11_00_01, 2: 0b01_00_11_10, 3: 0b00_01_10_11, 7: 0x141, 8: 0x128, 15: 0x140}
 _TRANSCENDENTAL: dict[type[Op], str] = {
@@ -137,7 +136,7 @@ class AmdEmitter(Emitter):
 
     def atomic(self, op: tt.Atomic, pointer: str, operands: Sequence[Values], condition: str) -> Values:
         element, count = self.spell(op.result.type), len(operands[0])
-        size, ordering = bytes_of(element) * count, SCOPES[op.scope] + _ORDERINGS[op.sem]
+        size, ordering = bytes_of(element) * count, SCOPES[op.scope] + ORDERINGS[op.sem]
         kind = op.kind if isinstance(op, tt.AtomicRMW) else "cas"
         is_arithmetic = op.result.type.element.is_float and kind in ("fadd", "max", "min")
         if is_arithmetic and element == "i8":

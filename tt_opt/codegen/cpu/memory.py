@@ -9,13 +9,11 @@ from functools import partial
 
 from tt_opt.codegen.cpu.arena import bytes_of
 from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
-from tt_opt.codegen.llvm.spelling import overload
+from tt_opt.codegen.llvm.spelling import ORDERINGS, overload
 from tt_opt.dialects import tt, ttc
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import Type, pointee
 from tt_opt.passes.cpu.lanes import MAYBE_CONTIGUOUS
-
-_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 
 
 @emits(ttc.Alloc)
@@ -238,7 +236,7 @@ def _atomic(e: Emitter, op: tt.AtomicRMW) -> str:
     type, value = e.typed(op.value)
     used = type if op.kind in ("fadd", "exch") else f"i{op.value.type.bits}"
     operands = f"ptr {e[op.ptr]}, {used} {e.bitcast(type, value, used)}"
-    found = e.code.value(f"atomicrmw {op.kind.replace('exch', 'xchg')} {operands} {_ORDERINGS[op.sem]}")
+    found = e.code.value(f"atomicrmw {op.kind.replace('exch', 'xchg')} {operands} {ORDERINGS[op.sem]}")
     return e.bitcast(used, found, type)
 
 
@@ -261,7 +259,7 @@ def _compare_and_swap(e: Emitter, op: tt.AtomicCAS) -> str:
     _check_atomic(op)
     word = "ptr" if op.value.type.is_pointer else f"i{op.value.type.bits}"
     expected, new = (e.bitcast(*e.typed(value), word) for value in (op.expected, op.value))
-    orderings = f"{_ORDERINGS[op.sem]} {'acquire' if op.sem.startswith('acq') else 'monotonic'}"
+    orderings = f"{ORDERINGS[op.sem]} {'acquire' if op.sem.startswith('acq') else 'monotonic'}"
     pair = e.code.value(f"cmpxchg ptr {e[op.ptr]}, {word} {expected}, {word} {new} {orderings}")
     return e.bitcast(word, e.code.pure(f"extractvalue {{{word}, i1}} {pair}, 0"), spell(op.result.type))
 

@@ -9,6 +9,8 @@ from tt_opt.ir.types import FloatType, Type
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _FLOATS = {types.f16: "half", types.bf16: "bfloat", types.f32: "float", types.f64: "double"}
 
+ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
+
 
 def scalar_type(type: Type) -> str:
     """For the elements of `type`. LLVM has no fp8, so those are bytes."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bytes_of
+from tt_opt.codegen.llvm.spelling import ORDERINGS
 from tt_opt.codegen.nvidia.ptx import Statement, braced
 from tt_opt.dialects import tt
 from tt_opt.ir import types
@@ -22,7 +23,6 @@ _KINDS = {
     "exch": ("exch.b", "xchg"),
     "fadd": ("add.f", "fadd"),
 }
-_LLVM_ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 _LLVM_SCOPES = {"cta": 'syncscope("block")', "gpu": 'syncscope("device")', "sys": ""}
 
 
@@ -72,7 +72,7 @@ def emit(e: Emitter, op: tt.Atomic, pointer: str, operands: Sequence[Values], co
 def _by_llvm(e: Emitter, op: tt.Atomic, pointer: str, operands: Values, condition: str) -> str:
     """LLVM makes a compare-and-swap loop over the word."""
     type = e.spell(op.result.type)
-    order = f"{_LLVM_SCOPES[op.scope]} {_LLVM_ORDERINGS[op.sem]}"
+    order = f"{_LLVM_SCOPES[op.scope]} {ORDERINGS[op.sem]}"
     acting, after = e.label(), e.label([type])
     e.branch(condition, e.edge(acting), e.edge(after, ["zeroinitializer"]))
     e.start(acting)

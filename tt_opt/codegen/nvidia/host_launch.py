@@ -7,17 +7,20 @@ from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.llvm.function import Typed
 from tt_opt.codegen.nvidia.host_code import INVALID_DEVICE, INVALID_VALUE, Expressions, HostFunction, HostModule
+from tt_opt.targets.cuda_driver import (
+    L2_PROMOTION_128_BYTES,
+    LARGEST_GRID,
+    MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    MULTIPROCESSOR_COUNT,
+    SWIZZLES,
+)
 from tt_opt.targets.gpu import PADDED_FP4
 
 MOST_DEVICES = 64
 STREAM, GRID = ("ptr", "%stream"), [("i32", f"%grid.{axis}") for axis in "xyz"]
 
 _DEVICE = ("i32", "%device")
-_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
-_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
-_L2_PROMOTION_128_BYTES = 2
-_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _CONFIG = "{i32, i32, i32, i32, i32, i32, i32, ptr, ptr, i32}"  # CUlaunchConfig
 _LOADED = "{ptr, i32}"  # An entry on one device: its handle, and how many of its CTAs can run at once.
 _NULL = ("ptr", "null")
@@ -96,7 +99,7 @@ def _define_loader(module: HostModule, entry: Entry, cubin: str, library: str) -
     name = ("ptr", module.string(entry["symbol"]))
     handle = ("ptr", f.query("ptr", "cuLibraryGetKernel", ("ptr", f.value(f"load ptr, ptr {library}")), name))
     f.check(
-        f.driver("cuKernelSetAttribute", _i32(_MAX_DYNAMIC_SHARED_SIZE_BYTES), _i32(entry["shared"]), handle, _DEVICE)
+        f.driver("cuKernelSetAttribute", _i32(MAX_DYNAMIC_SHARED_SIZE_BYTES), _i32(entry["shared"]), handle, _DEVICE)
     )
     if entry["persistent"]:
         function = ("ptr", f.query("ptr", "cuKernelGetFunction", handle))
@@ -104,7 +107,7 @@ def _define_loader(module: HostModule, entry: Entry, cubin: str, library: str) -
             config = _config(f, entry, (cluster, 1, 1), _NULL)
             count, each = f.query("i32", "cuOccupancyMaxActiveClusters", function, config), cluster
         else:
-            count = f.query("i32", "cuDeviceGetAttribute", _i32(_MULTIPROCESSOR_COUNT), _DEVICE)
+            count = f.query("i32", "cuDeviceGetAttribute", _i32(MULTIPROCESSOR_COUNT), _DEVICE)
             shape = _i32(entry["threads"]), ("i64", str(entry["shared"]))
             each = f.query("i32", "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *shape)
         place = f.value(f"getelementptr {_LOADED}, ptr %state, i32 0, i32 1")
@@ -118,12 +121,12 @@ def _ctas(f: HostFunction, entry: Entry, ctas_per_program: int, grid: Sequence[s
     evaluate, cluster = Expressions(f, [resident_ctas], grid), entry["cluster"][0]
     x, y, z = ["mul", 64, ["grid", 0], ctas_per_program], ["grid", 1], ["grid", 2]
     if entry["persistent"]:
-        plane = ["min", 64, ["mul", 64, y, z], _LARGEST_GRID[0]]  # Keeps the product within 64 bits.
-        wanted = ["ceildiv", 64, ["mul", 64, ["min", 64, x, _LARGEST_GRID[0]], plane], cluster]
+        plane = ["min", 64, ["mul", 64, y, z], LARGEST_GRID[0]]  # Keeps the product within 64 bits.
+        wanted = ["ceildiv", 64, ["mul", 64, ["min", 64, x, LARGEST_GRID[0]], plane], cluster]
         room = ["max", 64, ["div", 64, ["parameter", 0], cluster], 1]
         return [evaluate(["mul", 64, ["min", 64, wanted, room], cluster]), "1", "1"]
     ctas = [evaluate(count) for count in (x, y, z)]
-    f.return_if(f.any_of([f.pure(f"icmp ugt i64 {n}, {most}") for n, most in zip(ctas, _LARGEST_GRID)]), INVALID_VALUE)
+    f.return_if(f.any_of([f.pure(f"icmp ugt i64 {n}, {most}") for n, most in zip(ctas, LARGEST_GRID)]), INVALID_VALUE)
     return ctas
 
 
@@ -150,7 +153,7 @@ def _tensor_map(f: HostFunction, description: Mapping[str, Any], evaluate: Expre
     tensor_map = f.slot(f"[{TENSOR_MAP_BYTES} x i8]")
     head = ("ptr", tensor_map), _i32(description["data_type"]), _i32(len(box)), ("i64", address), dimensions, pitches
     boxes = f.array("i32", [box[0] * halves, *box[1:]]), f.array("i32", [1] * len(box))
-    modes = 0, _SWIZZLES[description["swizzle_bytes"]], _L2_PROMOTION_128_BYTES, int(description["padding"] == "nan")
+    modes = 0, SWIZZLES[description["swizzle_bytes"]], L2_PROMOTION_128_BYTES, int(description["padding"] == "nan")
     f.check(f.driver("cuTensorMapEncodeTiled", *head, *boxes, *map(_i32, modes)))
     return tensor_map
 

@@ -4,9 +4,9 @@ from tt_opt.dialects import arith, scf, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Value
 from tt_opt.ir.types import i1
-from tt_opt.passes.blackwell.buffers import Mma, mmas_in
 from tt_opt.passes.common.dead_values import erase_dead_values
 from tt_opt.passes.gpu.conversions import convert, unconverted
+from tt_opt.passes.gpu.tmem_buffers import Mma, mmas_in
 from tt_opt.targets.options import Options
 
 

@@ -16,11 +16,11 @@ from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.diagnostics import OutOfChipMemory
-from tt_opt.passes.blackwell.async_mma import make_mma_async
-from tt_opt.passes.blackwell.buffers import mmas_in, tensor_for
 from tt_opt.passes.gpu.blocked import threads_of
 from tt_opt.passes.gpu.conversions import convert, retype
+from tt_opt.passes.gpu.tmem_buffers import mmas_in, tensor_for
 from tt_opt.passes.gpu.to_ttgpuir import target_of
+from tt_opt.passes.loops.async_mma import make_mma_async
 from tt_opt.passes.lowering.buffers import Interval, Lifetimes
 from tt_opt.targets.options import Options
 

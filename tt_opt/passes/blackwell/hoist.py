@@ -13,9 +13,9 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import i1
-from tt_opt.passes.blackwell.buffers import Mma, touches
 from tt_opt.passes.blackwell.tokens import remove_tokens
 from tt_opt.passes.gpu.conversions import convert, unconverted
+from tt_opt.passes.gpu.tmem_buffers import Mma, touches
 from tt_opt.passes.loops.dependences import in_order, readers_of, users_in
 from tt_opt.targets.options import Options
 

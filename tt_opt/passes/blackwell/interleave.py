@@ -8,7 +8,7 @@ from tt_opt.dialects import scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
-from tt_opt.passes.blackwell.buffers import Mma, touches
+from tt_opt.passes.gpu.tmem_buffers import Mma, touches
 from tt_opt.passes.loops.dependences import in_order, users_in
 from tt_opt.targets.options import Options
 

@@ -7,10 +7,10 @@ from tt_opt.analysis.tensor_memory import COLUMNS, columns_of, tmem_layout
 from tt_opt.dialects import scf, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder
-from tt_opt.passes.blackwell.buffers import in_tensor_memory, matrix_buffer
 from tt_opt.passes.gpu.blocked import threads_of
 from tt_opt.passes.gpu.conversions import unconverted
 from tt_opt.passes.gpu.dots import Loaded, behind_views
+from tt_opt.passes.gpu.tmem_buffers import in_tensor_memory, matrix_buffer
 from tt_opt.targets.options import Options
 
 

@@ -12,13 +12,13 @@ from tt_opt.dialects.encodings import TensorMemory
 from tt_opt.ir import Builder, Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Encoding
-from tt_opt.passes.blackwell.buffers import tensor_for
 from tt_opt.passes.gpu.blocked import threads_of
 from tt_opt.passes.gpu.conversions import convert, unconverted
 from tt_opt.passes.gpu.layout_graph import LayoutGraph
 from tt_opt.passes.gpu.layout_search import Search
 from tt_opt.passes.gpu.propagation import Label, Rule
 from tt_opt.passes.gpu.remove_conversions import apply_labels
+from tt_opt.passes.gpu.tmem_buffers import tensor_for
 from tt_opt.targets.options import Options
 
 _ALTERNATIVES = (("32x32b", True), ("16x256b", False))

@@ -7,8 +7,8 @@ from tt_opt.dialects import ttng, ub
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op
 from tt_opt.ir.types import TOKEN
-from tt_opt.passes.blackwell.buffers import Mma
 from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.gpu.tmem_buffers import Mma
 from tt_opt.targets.options import Options
 
 

@@ -14,16 +14,17 @@ from tt_opt.dialects import arith, scf, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Block, Builder, Op, Region, Value
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.passes.blackwell.async_mma import make_mmas_async
-from tt_opt.passes.blackwell.buffers import Mma, mmas_in, operand_buffers
 from tt_opt.passes.blackwell.tokens import remove_tokens
 from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.gpu.shared_layouts import buffer_of
+from tt_opt.passes.gpu.tmem_buffers import Mma, mmas_in, operand_buffers
 from tt_opt.passes.guarded.guards import tma_kernels
 from tt_opt.passes.hopper import descriptor_encoding
 from tt_opt.passes.hopper import warp_specialize as hopper
 from tt_opt.passes.hopper.channels import Declined, main_loops, plan_specialization, slice_for
 from tt_opt.passes.loops import rings
-from tt_opt.passes.loops.dependences import buffer_of, innermost_loops, may_precede, readers_of
+from tt_opt.passes.loops.async_mma import make_mmas_async
+from tt_opt.passes.loops.dependences import innermost_loops, may_precede, readers_of
 from tt_opt.passes.loops.rings import Cursor
 from tt_opt.targets.options import Options
 

@@ -7,7 +7,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked, DotOperand, NvidiaMma
 from tt_opt.ir import Builder
 from tt_opt.ir.types import FloatType, Type, bf16, f8e4m3, f8e5m2, f16, f32, f64, i8, i32
-from tt_opt.passes.blackwell import accelerate as blackwell
+from tt_opt.passes.gpu import tcgen05_dots
 from tt_opt.passes.gpu.blocked import row_major, threads_of
 from tt_opt.passes.gpu.conversions import convert, erase_unused_conversions, unconverted
 from tt_opt.passes.gpu.dots import (
@@ -54,16 +54,16 @@ def run(module: Module, options: Options) -> None:
             _use_fma(dot)
         elif target.has_wgmma and not (obstacle := wgmma_obstacle(dot)):
             _use_wgmma(dot, bool(feeds[dot]))
-        elif target.has_tcgen05 and not (obstacle := blackwell.tcgen05_obstacle(dot)):
-            blackwell.use_tcgen05(dot)
+        elif target.has_tcgen05 and not (obstacle := tcgen05_dots.tcgen05_obstacle(dot)):
+            tcgen05_dots.use_tcgen05(dot)
         else:
             faster = "wgmma" if target.has_wgmma else "tcgen05.mma"
             dot.remark("on tensor cores, by mma.sync" + (f"; the faster {faster} {obstacle}" if obstacle else ""))
             _use_mma(dot, target, bool(feeds[dot]), dot in fed)
     scaled = module.find(tt.DotScaled) if target.has_tcgen05 else []
     for other in scaled:
-        if not blackwell.block_scaling_obstacle(other):
-            blackwell.use_block_scaling(other)
+        if not tcgen05_dots.block_scaling_obstacle(other):
+            tcgen05_dots.use_block_scaling(other)
     if dots or scaled:
         erase_unused_conversions(module)
 

@@ -1,4 +1,4 @@
-"""The passes that choose layouts and matrix instructions, and the stage `--make-ttgir`."""
+"""The passes that choose layouts and matrix instructions."""
 
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
 from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
@@ -12,7 +12,7 @@ _CHOSEN = (*ACCELERATED, "remove-layout-conversions")
 STAGED = PassOption("staged", bool, "keep the layouts of the loads that --pipeline will take over")
 
 
-def _layout_steps(options: Options) -> list[str | Step]:
+def layout_steps(options: Options) -> list[str | Step]:
     target = gpu_named(options.arch or "") or DEFAULT_GPU
     stages = DEFAULT_NUM_STAGES if options.num_stages is None else options.num_stages
     staged = "=staged" if stages > 1 else ""
@@ -30,17 +30,9 @@ def _layout_steps(options: Options) -> list[str | Step]:
     return [*steps, f"optimize-thread-locality{staged}", "cse", "reduce-data-duplication"]
 
 
-def _ttgir_steps(options: Options) -> list[str | Step]:
-    from tt_opt.passes.loops.catalog import last_steps, loop_steps  # That catalog reads this one's names.
-
-    tidying = ["remove-layout-conversions", "reduce-data-duplication", "cse", "reorder-instructions"]
-    return [*_layout_steps(options), *loop_steps(options), *tidying, *last_steps(options), "lower-mma"]
-
-
 STAGES = (
-    Stage("make-ttgir", _ttgir_steps, "TTIR to TTGIR: layouts, tensor cores and pipelining.", ("make-ttir",), "gpu"),
     Stage(
-        "assign-layouts", _layout_steps, "The first half of --make-ttgir: up to the loop passes.", ("make-ttir",), "gpu"
+        "assign-layouts", layout_steps, "The first half of --make-ttgir: up to the loop passes.", ("make-ttir",), "gpu"
     ),
 )
 
@@ -163,13 +155,5 @@ PASSES = (
         "Widen and scale the operands of a microscaled dot, where no instruction does that.",
         needs=_LAID_OUT,
         target="gpu",
-    ),
-    PassInfo(
-        "lower-mma",
-        "gpu.lower_mma:run",
-        "Make the remaining tensor-core dots asynchronous, and wait for each as late as possible.",
-        aliases=("triton-nvidia-mma-lowering",),
-        needs=LAYOUT_STEPS,
-        target="nvidia",
     ),
 )

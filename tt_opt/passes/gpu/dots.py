@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tt_opt.dialects import scf, tt, ttg
+from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.encodings import Blocked, DotOperand, Ints
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE
@@ -12,6 +12,7 @@ from tt_opt.passes.gpu.blocked import order_of, row_major, threads_of
 from tt_opt.passes.gpu.conversions import convert, retype, unconverted
 from tt_opt.passes.gpu.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 
+DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 
 Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather

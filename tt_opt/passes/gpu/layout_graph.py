@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tt_opt.dialects import arith, cf, math, scf, tt, ttg, ttng
+from tt_opt.dialects import arith, cf, math, scf, tt, ttg
 from tt_opt.ir import Block, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.passes.gpu.accesses import Access, updated_in_place
 from tt_opt.passes.gpu.blocked import threads_of
 from tt_opt.passes.gpu.conversions import unconverted
+from tt_opt.passes.gpu.dots import DOTS
 from tt_opt.passes.gpu.propagation import SAME, Label, Rule, rule_of
-
-DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 
 Port = tuple[Op, int]  # An op and the index of one of its operands.
 

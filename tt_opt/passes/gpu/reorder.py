@@ -59,7 +59,7 @@ def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
     if not loops or len(loops) < len(users):
         return [load]
     load.remark("this operand stays in shared memory during the loop, to save registers")
-    copies = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
+    copies: list[Op] = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
     for loop, copy in zip(loops, copies):
         load.result.replace_uses(copy.result, users[loop])
     load.erase()

@@ -6,8 +6,8 @@ from tt_opt.dialects import arith, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Value
 from tt_opt.ir.types import FloatType, bf16, f8e4m3, f8e5m2, f16, f32, i16
-from tt_opt.passes.blackwell.accelerate import block_scaling_obstacle
 from tt_opt.passes.gpu.plain_ops import repeat_elements, replacing
+from tt_opt.passes.gpu.tcgen05_dots import block_scaling_obstacle
 from tt_opt.passes.gpu.to_ttgpuir import target_of
 from tt_opt.targets.options import Options
 

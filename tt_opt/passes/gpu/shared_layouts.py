@@ -8,6 +8,7 @@ from tt_opt.analysis.shared_access import BANK_ROW_BYTES, VECTOR_BYTES
 from tt_opt.dialects import ttg
 from tt_opt.dialects.encodings import Bases, DotOperand, Ints, NvidiaMma, NvmmaShared, SwizzledShared
 from tt_opt.ir import Builder, Value
+from tt_opt.ir.traits import VIEW
 from tt_opt.ir.types import Encoding, MemDescType, Type
 from tt_opt.layout.tiling import shape_per_cta
 from tt_opt.passes.gpu.blocked import order_of, threads_of
@@ -80,6 +81,13 @@ def prefer_shared_layout(tile: Value, encoding: Encoding) -> None:
         if all(isinstance(op, ttg.LocalLoad) or (op.results and op.result in views) for v in views for op in v.users):
             for view, layout in views.items():
                 view.type = view.type.with_encoding(layout)
+
+
+def buffer_of(view: Value) -> Value:
+    """The allocation, or the argument, that a view of on-chip memory comes from."""
+    while view.op and view.op.traits & VIEW:
+        view = view.op.operands[0]
+    return view
 
 
 def in_shared_memory(value: Value, encoding: Encoding) -> Value:

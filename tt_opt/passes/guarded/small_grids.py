@@ -20,9 +20,10 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import pointee
 from tt_opt.passes.gpu.accesses import Access, pattern_of
+from tt_opt.passes.gpu.dots import DOTS
 from tt_opt.passes.guarded.guards import NotNegative, Prelude, can_guard
 from tt_opt.passes.guarded.launch_bounds import LaunchBounds, Unsuitable, invariant_part
-from tt_opt.passes.loops.dependences import DOTS, innermost_loops
+from tt_opt.passes.loops.dependences import innermost_loops
 from tt_opt.passes.loops.fuse_nests import FLATTEN
 from tt_opt.passes.loops.latencies import NUM_STAGES, obstacle
 from tt_opt.targets.options import Options

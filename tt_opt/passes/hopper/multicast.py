@@ -14,9 +14,10 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, ValueMap
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import i1
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 from tt_opt.passes.guarded.guards import Multiple, Prelude, can_guard, tma_kernels
 from tt_opt.passes.hopper.tile_order import ancestors, program_axes
-from tt_opt.passes.loops.dependences import PROGRAM_LOOP, buffer_of, in_order, readers_of
+from tt_opt.passes.loops.dependences import PROGRAM_LOOP, in_order, readers_of
 from tt_opt.targets.options import Options
 
 

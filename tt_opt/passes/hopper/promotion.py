@@ -33,7 +33,7 @@ from tt_opt.passes.loops.latencies import stages_of
 from tt_opt.passes.loops.transport import fits_in_registers, target_of
 from tt_opt.targets.options import Options
 
-Plans = dict[Op, TensorMapAccess]
+Plans = dict[Access, TensorMapAccess]
 _SWAP = (1, 0)
 _LEAST_SLOT_BYTES = 128  # TMA writes to multiples of this.
 
@@ -148,7 +148,8 @@ def _separations(prelude: Prelude, plans: Plans) -> list[NotNegative]:
     conditions = []
     for op, plan in plans.items():
         for other, pointer in _rivals(op, prelude.kernel):
-            one, two = plan.bytes_reached, plans[other].bytes_reached if other in plans else None
+            one = plan.bytes_reached
+            two = plans[other].bytes_reached if isinstance(other, Access) and other in plans else None
             if one and two:
                 conditions.append(NotNegative((two.low - one.high, one.low - two.high)))
                 continue

@@ -13,8 +13,9 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ANYWHERE, FREE, SHARED, WRITE
 from tt_opt.ir.types import MemDescType, i1
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 from tt_opt.passes.loops import rings
-from tt_opt.passes.loops.dependences import allocation_of, buffer_of, producers, users_in
+from tt_opt.passes.loops.dependences import allocation_of, producers, users_in
 from tt_opt.passes.loops.predication import skip_if_empty
 
 # On an arrival that hands a slot back once the dots before it are done: how many further slots the ring has.

@@ -1,6 +1,6 @@
-"""The passes on GPU loops, and their part of `--make-ttgir`."""
+"""The passes on GPU loops, and the stage `--make-ttgir`."""
 
-from tt_opt.passes.gpu.catalog import LAYOUT_STEPS
+from tt_opt.passes.gpu.catalog import LAYOUT_STEPS, layout_steps
 from tt_opt.passes.info import PassInfo, PassOption, Stage, Step
 from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.targets.options import Options
@@ -10,7 +10,7 @@ _PREPARED = (*LAYOUT_STEPS, "optimize-descriptor-encoding")
 _PIPELINED = (*_PREPARED, "assign-latencies", "schedule-loops", "pipeline")
 
 
-def loop_steps(options: Options) -> list[str | Step]:
+def _loop_steps(options: Options) -> list[str | Step]:
     gpu = gpu_named(options.arch or "") or DEFAULT_GPU
     steps: list[str | Step] = ["licm"]
     if gpu.has_tma:
@@ -29,11 +29,15 @@ def loop_steps(options: Options) -> list[str | Step]:
     return [*steps, *["tma-lowering"] * gpu.has_tma, "canonicalize"]
 
 
-def last_steps(options: Options) -> list[str | Step]:
-    return ["fence-insertion"] if (gpu_named(options.arch or "") or DEFAULT_GPU).has_tma else []
+def _ttgir_steps(options: Options) -> list[str | Step]:
+    tidying = ["remove-layout-conversions", "reduce-data-duplication", "cse", "reorder-instructions"]
+    fences = ["fence-insertion"] * (gpu_named(options.arch or "") or DEFAULT_GPU).has_tma
+    return [*layout_steps(options), *_loop_steps(options), *tidying, *fences, "lower-mma"]
 
 
-STAGES: tuple[Stage, ...] = ()
+STAGES = (
+    Stage("make-ttgir", _ttgir_steps, "TTIR to TTGIR: layouts, tensor cores and pipelining.", ("make-ttir",), "gpu"),
+)
 PASSES = (
     PassInfo(
         "fuse-nested-loops",
@@ -106,6 +110,14 @@ PASSES = (
         "Lay out each asynchronous copy for the width that its buffer allows.",
         aliases=("tritongpu-coalesce-async-copy",),
         needs=_PIPELINED,
+        target="nvidia",
+    ),
+    PassInfo(
+        "lower-mma",
+        "loops.lower_mma:run",
+        "Make the remaining tensor-core dots asynchronous, and wait for each as late as possible.",
+        aliases=("triton-nvidia-mma-lowering",),
+        needs=LAYOUT_STEPS,
         target="nvidia",
     ),
 )

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from tt_opt.dialects import arith, scf, tt, ttg, ttng, ub
+from tt_opt.dialects import arith, scf, tt, ttg, ub
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.traits import ANYWHERE, GLOBAL, VIEW, WRITE
 from tt_opt.ir.types import TensorDescType
+from tt_opt.passes.gpu.dots import DOTS
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 
-DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 LOOPS = (scf.For, scf.While)
 PROGRAM_LOOP = "tt_opt.programs"  # On a loop whose trips are different programs, and so in no order.
 
@@ -59,13 +60,6 @@ def first_dot_after(op: Op) -> Op | None:
 def in_order(block: Block, ops: Iterable[Op]) -> list[Op]:
     wanted = set(ops)
     return [op for op in block if op in wanted]
-
-
-def buffer_of(view: Value) -> Value:
-    """The allocation, or the argument, that a view of on-chip memory comes from."""
-    while view.op and view.op.traits & VIEW:
-        view = view.op.operands[0]
-    return view
 
 
 def allocation_of(view: Value) -> Value | None:

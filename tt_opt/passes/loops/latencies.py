@@ -4,7 +4,8 @@ from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
-from tt_opt.passes.loops.dependences import DOTS, innermost_loops, may_overwrite, producers
+from tt_opt.passes.gpu.dots import DOTS
+from tt_opt.passes.loops.dependences import innermost_loops, may_overwrite, producers
 from tt_opt.passes.loops.transport import (
     LOADS,
     Transport,

@@ -4,9 +4,9 @@ from tt_opt.dialects import scf, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.passes.blackwell.async_mma import make_mmas_async
 from tt_opt.passes.loops.async_dots import make_dots_async
 from tt_opt.passes.loops.async_loads import count_pending_groups, make_loads_async
+from tt_opt.passes.loops.async_mma import make_mmas_async
 from tt_opt.passes.loops.dependences import LOOPS, PROGRAM_LOOP, innermost_loops
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.latencies import assign_latencies, stages_of

@@ -15,8 +15,10 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE, PURE
+from tt_opt.passes.gpu.dots import DOTS
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 from tt_opt.passes.loops.async_loads import count_pending_groups
-from tt_opt.passes.loops.dependences import DOTS, buffer_of, innermost_loops, producers, readers_of
+from tt_opt.passes.loops.dependences import innermost_loops, producers, readers_of
 from tt_opt.passes.loops.expander import expand
 from tt_opt.passes.loops.schedule import LAST_STAGE, Place, place_of, put
 from tt_opt.passes.loops.slices import buffer_slice, narrowed

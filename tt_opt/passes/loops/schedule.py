@@ -6,7 +6,8 @@ from tt_opt.dialects import scf
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, OpT
-from tt_opt.passes.loops.dependences import DOTS, innermost_loops, producers
+from tt_opt.passes.gpu.dots import DOTS
+from tt_opt.passes.loops.dependences import innermost_loops, producers
 from tt_opt.passes.loops.latencies import LATENCY, obstacle
 from tt_opt.passes.loops.transport import COPY_WIDTH, LOADS, Transport, measure_copies, transport_of
 from tt_opt.targets.options import Options

@@ -21,7 +21,8 @@ from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import f32
-from tt_opt.passes.loops.dependences import DOTS, consumers, in_order, innermost_loops, producers
+from tt_opt.passes.gpu.dots import DOTS
+from tt_opt.passes.loops.dependences import consumers, in_order, innermost_loops, producers
 from tt_opt.passes.loops.transport import fits_in_registers
 from tt_opt.targets.options import Options
 

@@ -6,12 +6,13 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ALLOCATE, READ
+from tt_opt.passes.gpu.dots import INSTRUCTION_K_BITS
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 from tt_opt.passes.loops.async_dots import SIGNAL, finish_after, may_delay
-from tt_opt.passes.loops.dependences import buffer_of, consumers
+from tt_opt.passes.loops.dependences import consumers
 from tt_opt.passes.loops.slices import ColumnSlices, buffer_slice, narrowest_in_registers, pointwise_recipe
 from tt_opt.targets.options import Options
 
-_INSTRUCTION_K_BITS = 256
 _MOST_SLICES = 4
 
 
@@ -25,7 +26,7 @@ def run(module: Module, options: Options) -> None:
         if not (dot.is_async and operand.is_tensor and isinstance(dot.parent_op, scf.For)):
             continue
         depth = operand.shape[-1]
-        width = max(_INSTRUCTION_K_BITS // operand.element.bits, narrowest_in_registers(operand), depth // _MOST_SLICES)
+        width = max(INSTRUCTION_K_BITS // operand.element.bits, narrowest_in_registers(operand), depth // _MOST_SLICES)
         recipe = pointwise_recipe(dot.a, dot, width)
         if width < depth and any(isinstance(op, ttg.LocalLoad) for op in recipe):
             dot.remark(f"this dot runs in slices of {width}, each while the next is loaded and converted")

@@ -12,7 +12,7 @@ from tt_opt.ir.types import TENSOR_MEMORY, MemDescType, Type
 from tt_opt.layout.tiling import shape_per_cta
 from tt_opt.passes.gpu.blocked import Threads
 from tt_opt.passes.gpu.conversions import convert
-from tt_opt.passes.loops.dependences import buffer_of
+from tt_opt.passes.gpu.shared_layouts import buffer_of
 
 Mma = ttng.TcGen5Mma | ttng.TcGen5MmaScaled
 

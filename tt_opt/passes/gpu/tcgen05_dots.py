@@ -14,17 +14,17 @@ from tt_opt.analysis.tensor_memory import COLUMNS, WARPS_PER_GROUP
 from tt_opt.dialects import arith, tt, ttng
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.types import TOKEN, f8e4m3, f32, f64, i1
-from tt_opt.passes.blackwell.buffers import (
+from tt_opt.passes.gpu.blocked import threads_of
+from tt_opt.passes.gpu.conversions import convert, unconverted
+from tt_opt.passes.gpu.dots import INSTRUCTION_K_BITS, behind_views, share_of, shared_operand
+from tt_opt.passes.gpu.shared_layouts import in_shared_memory, nvmma_layout
+from tt_opt.passes.gpu.tmem_buffers import (
     MOST_COLUMNS_PER_MMA,
     in_tensor_memory,
     matrix_buffer,
     scales_buffer,
     tensor_for,
 )
-from tt_opt.passes.gpu.blocked import threads_of
-from tt_opt.passes.gpu.conversions import convert, unconverted
-from tt_opt.passes.gpu.dots import INSTRUCTION_K_BITS, behind_views, share_of, shared_operand
-from tt_opt.passes.gpu.shared_layouts import in_shared_memory, nvmma_layout
 
 _NATIVE_FORMATS = ("e4m3", "e5m2", "e2m1")
 _PADDED_ROW_BYTES = 64  # With its padding, a row of fp4 must fill the widest swizzle.

@@ -10,9 +10,9 @@ from tt_opt.dialects import arith, scf, ttg, ttng
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import TERMINATOR
 from tt_opt.ir.types import i1
-from tt_opt.passes.blackwell.buffers import Mma, mmas_in, operand_buffers, touches
+from tt_opt.passes.gpu.shared_layouts import buffer_of
+from tt_opt.passes.gpu.tmem_buffers import Mma, mmas_in, operand_buffers, touches
 from tt_opt.passes.loops import rings
-from tt_opt.passes.loops.dependences import buffer_of
 
 Wait = Callable[[Builder], object]
 

@@ -5,8 +5,8 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Block, Builder, Op, Value
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.ir.types import MemDescType
-from tt_opt.passes.blackwell.async_mma import make_mma_async
-from tt_opt.passes.blackwell.buffers import mmas_in
+from tt_opt.passes.gpu.tmem_buffers import mmas_in
+from tt_opt.passes.loops.async_mma import make_mma_async
 from tt_opt.targets.options import Options
 
 
