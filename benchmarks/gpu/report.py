@@ -17,8 +17,20 @@ def row_text(name: str, result: dict[str, Any]) -> str:
         return f"{result['work'] / result['ms'][key] / 1e9:.4g}" if key in result["ms"] else ""
 
     ratios = [f"{speedup(result, key):.2f}" if key in result["ms"] else "" for key in ("", "same options")]
-    variants = [f"{key}: {rate(key)}" for key in result["ms"] if key not in _COLUMNS]
-    return f"| {' | '.join([name, result['unit'], *map(rate, _COLUMNS[:3]), *ratios, *variants])} |"
+    return f"| {' | '.join([name, result['unit'], *map(rate, _COLUMNS[:3]), *ratios])} |"
+
+
+def variant_rows(workloads: dict[str, Any]) -> list[str]:
+    """For each variant: how many times as fast the default is, on the kernels whose code the variant changes."""
+    gains: dict[str, dict[str, float]] = {}
+    for name, result in workloads.items():
+        for key in [key for key in result["ms"] if key not in _COLUMNS]:
+            gains.setdefault(key, {})[name] = result["ms"][key] / result["ms"][""]
+    rows = ["| variant | kernels changed | the default's speed-up | most | least |", "| --- " * 5 + "|"]
+    for key, found in gains.items():
+        ends = [f"{found[name]:.2f} ({name})" for name in (max(found, key=found.get), min(found, key=found.get))]
+        rows.append(f"| {key} | {len(found)} | {geometric_mean(found.values()):.2f} | {' | '.join(ends)} |")
+    return ["", *rows] if gains else []
 
 
 def print_summary(results: dict[str, Any]) -> str:
@@ -31,6 +43,7 @@ def print_summary(results: dict[str, Any]) -> str:
         "A launch takes " + ", ".join(f"{us:.1f} µs in {key}" for key, us in results["launch_us"].items()) + "."
     )
     lines.append(f"{results['gpu']}, Triton {results['triton']}.")
+    lines += variant_rows(workloads)
     print("\n".join(lines))
     return "\n".join([HEADING, *(row_text(name, result) for name, result in workloads.items()), "", *lines, ""])
 

@@ -157,9 +157,7 @@ def measure_all(builds: dict[str, list[Build]], output: Path) -> list[str]:
 
 @click.command(help=__doc__)
 @click.argument("patterns", nargs=-1)
-@click.option(
-    "--variant", "variants", multiple=True, help="Also time the dots with passes switched: =-overlap-dots,+x."
-)
+@click.option("--variant", "variants", multiple=True, help="Also time with passes switched: =-overlap-dots,+x.")
 @click.option("--output", type=click.Path(path_type=Path), default="gpu-results", help="Where to write table and plot.")
 @click.option("--compile-only", is_flag=True, help="Stop before the GPU is needed.")
 def main(patterns: tuple[str, ...], variants: tuple[str, ...], output: Path, compile_only: bool) -> None:
@@ -169,7 +167,7 @@ def main(patterns: tuple[str, ...], variants: tuple[str, ...], output: Path, com
     jobs = [
         (name, Build(compiler, *setting))
         for name, workload in workloads.items()
-        for compiler in (TRITON, "", *(variants if workload.flops else ()))
+        for compiler in (TRITON, "", *variants)
         for setting in workload.settings
     ]
     with multiprocessing.get_context("fork").Pool() as pool:
