@@ -105,6 +105,10 @@ class Window:
             pitch += -pitch % 16 if self.is_tidy else rng.choice([0, 0, 1, 4, 16])
         count = 1 + sum((extent - 1) * stride for extent, stride in zip(self.extents, self.strides))
         self.base = k.buffer(contents, count, element, self.is_tidy or k.chance(0.5))
+        self.shifts = {}  # Rows to skip, which are loaded, as the start of a packed sequence is.
+        if self.rank > 1 and k.chance(0.12):
+            with k.inserting(Builder.at_start(k.function.body)):
+                self.shifts[self.order[-1]] = k.load(k.buffer("index5", 1, types.i32, True))
 
     def _shortfall(self, size):
         if size == 1 or self.k.chance(0.55):
@@ -113,7 +117,7 @@ class Window:
 
     @property
     def ragged(self):
-        return [dim for dim in range(self.rank) if self.extents[dim] < self.spans[dim]]
+        return [dim for dim in range(self.rank) if self.extents[dim] < self.spans[dim] or dim in self.shifts]
 
     @property
     def suits_descriptor(self):
@@ -122,7 +126,7 @@ class Window:
 
     def start(self, dim, without=None):
         """The first index along `dim`, and how far the counter `without` would move it each time."""
-        terms, size, step = [], self.sizes[dim], 0
+        terms, size, step = [self.shifts[dim]] if dim in self.shifts else [], self.sizes[dim], 0
         for counter in self.moves[dim]:
             terms += [] if counter is without else [counter.times(size)]
             step, size = size if counter is without else step, size * counter.count
