@@ -3,8 +3,8 @@
 
 // CHECK:      tt_opt.overlaps_launch
 // CHECK:      tt.addptr
-// CHECK:      scf.if
 // CHECK-NEXT: tt.grid_dependency_wait
+// CHECK:      scf.if
 // CHECK-NEXT: tt.grid_dependency_launch_dependents
 // CHECK-NEXT: }
 // CHECK-NEXT: tt.load

@@ -233,7 +233,8 @@ class Window:
     def update(self, kind, value):
         """Returns what was there before, if it can."""
         ends_on_chunk = self.extents[-1] * self.element.bits % 128 == 0
-        if kind in ("add", "fadd") and self.suits_descriptor and ends_on_chunk and self.k.chance(0.3):
+        tma_adds = self.element in (types.i32, types.f16, types.bf16, types.f32)
+        if kind in ("add", "fadd") and tma_adds and self.suits_descriptor and ends_on_chunk and self.k.chance(0.3):
             return self.k.make(tt.DescriptorReduce, self.descriptor(), value, self._starts(), kind="add")
         mask = self._with(None, range(self.rank))
         return self.k.op(tt.AtomicRMW, self.pointers(), value, mask, sem="relaxed", scope="gpu", kind=kind)

@@ -36,6 +36,13 @@ def test_too_much_shared_memory_lists_the_buffers_and_what_would_fit():
     assert compiled(k.text, until="ptx", num_warps=8, num_stages=3).metadata["shared"] <= 232448
 
 
+@pytest.mark.parametrize(("kind", "element"), [("add", "i64"), ("add", "f64"), ("max", "f32")])
+def test_a_reduction_that_tma_lacks_is_an_error(kind, element):
+    text = case("descriptor_atomic_add").ttir.read_text().replace("f32", element).replace(" add,", f" {kind},")
+    with pytest.raises(CompileError, match=f"descriptors.py:.* TMA has '{kind}' for .* but not for {element}"):
+        compiled(text, until="ptx")
+
+
 def test_a_kernel_that_fits_only_with_the_plain_pipeline_gets_that(monkeypatch):
     recorded, size_of = case("matmul_f16_large_tile"), allocation.buffer_bytes
     assert compiled(recorded.ttir.read_text(), until="ptx", **recorded.options).metadata["tensor_maps"]

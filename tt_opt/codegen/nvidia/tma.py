@@ -22,6 +22,14 @@ LOAD = "shared::cluster.global.mbarrier::complete_tx::bytes"
 _GATHERED_ROWS = 4
 _BOTH_CTAS = "3"
 
+_INTEGERS = ("i32", "ui32", "i64", "ui64")
+_REDUCED_TYPES = {
+    "add": ("i32", "ui32", "ui64", "f16", "bf16", "f32"),
+    **dict.fromkeys(("min", "max"), (*_INTEGERS, "f16", "bf16")),
+    **dict.fromkeys(("inc", "dec"), ("ui32",)),
+    **dict.fromkeys(("and", "or", "xor"), _INTEGERS),
+}
+
 
 def box_of(op: Op, block: Type) -> Shape:
     """What one instruction moves of a descriptor's block, or of a buffer."""
@@ -68,12 +76,21 @@ def _load(e: NvidiaEmitter, op: ttng.AsyncTmaCopyGlobalToLocal) -> None:
         asm.emit(f"{asm.guard(acts)}cp.async.bulk.tensor.{len(coords)}d.{LOAD}{hint} {operands}{policy};")
 
 
+def _check_reduction(op: ttng.AsyncTmaReduce) -> None:
+    """The type is in the tensor map, so ptxas cannot object, and the GPU would stop at an illegal instruction."""
+    element, allowed = str(op.desc.type.element).replace("si", "i"), _REDUCED_TYPES[op.kind]
+    if element not in allowed:
+        raise op.error(f"TMA has '{op.kind}' for {', '.join(allowed)}, but not for {element}; use a pointer's atomic")
+
+
 @nvidia_lowers(ttng.AsyncTmaCopyLocalToGlobal, ttng.AsyncTmaReduce)
 def _store(e: NvidiaEmitter, op: ttng.AsyncTmaCopyLocalToGlobal | ttng.AsyncTmaReduce) -> None:
     layout = layout_of(op.src.type)
     copies = redundant_mask(layout.block)
     acts = e.leader(e.has_no_bits(e.cta_rank(), copies) if copies else "true")
     name, kind = ("cp.reduce", f".{op.kind}") if isinstance(op, ttng.AsyncTmaReduce) else ("cp", "")
+    if isinstance(op, ttng.AsyncTmaReduce):
+        _check_reduction(op)
     for address, offset, coords in boxes(e, op, op.src, op.coords):
         asm = Statement(e)
         operands = f"{_tensor(e, asm, op.desc, coords)}, {asm.at(address, offset)}"

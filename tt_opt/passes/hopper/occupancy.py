@@ -7,6 +7,7 @@ from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.passes.hopper.channels import Declined, Plan, main_loops, plan_specialization
+from tt_opt.passes.hopper.tile_order import ancestors
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
 from tt_opt.passes.loops.transport import target_of
 from tt_opt.targets.options import Options
@@ -59,7 +60,9 @@ def plan_that_pays(kernel: tt.Func, options: Options) -> Plan:
         leaner = plan._replace(channels=[ring._replace(depth=min(ring.depth, depth)) for ring in plan.channels])
         if share_out(leaner, 1, allow_teams=False).ctas > 1:
             return leaner
-    if 2 * (sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES) <= target_of(kernel).shared_bytes:
+    plain_bytes = sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES
+    is_persistent = not any(isinstance(op, tt.Load) for loop in plan.loops for op in ancestors(loop.operands[:3]))
+    if not is_persistent and 2 * plain_bytes <= target_of(kernel).shared_bytes:
         raise Declined("its registers would leave no room for a second CTA, which hides more than a producer does")
     return plan
 

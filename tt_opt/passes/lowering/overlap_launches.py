@@ -4,8 +4,9 @@ Such a kernel must not touch global memory until `tt.grid_dependency_wait`, whic
 ended. So the order of all effects stays as it was, and only the launch latency and the set-up are hidden. Every CTA
 waits, so that a kernel's end still implies the end of all before it.
 
-That costs each CTA a little, which adds up when there are many short ones. So a large grid is launched the plain way.
-So is a kernel with a loop, unless one CTA fills a multiprocessor: its CTAs would pile up on those that are free first.
+Letting the next kernel in costs each CTA a little, which adds up when there are many short ones. So a large grid is
+launched the plain way. So is a kernel with a loop, unless one CTA fills a multiprocessor: its CTAs would pile up on
+those that are free first.
 """
 
 from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, fallback_of
@@ -29,12 +30,13 @@ def run(module: Module, options: Options) -> None:
     for kernel in kernels + [plain for kernel in kernels if (plain := fallback_of(kernel))]:
         if OVERLAPS_LAUNCH not in kernel.attrs:
             b = Builder.before(next(op for op in kernel.body if op is kernel.body.last or not _stays_on_chip(op)))
+            b.create(tt.GridDependencyWait)
             x, y, z = (b(tt.GetNumPrograms, axis=axis) for axis in "xyz")
             programs = b(arith.MulI, b(arith.MulI, x, y), z)
             is_small = b(arith.CmpI, programs, arith.constant(b, _MOST_CTAS), predicate="ule")
             b = Builder.at_end(b.create(scf.If, is_small).then_region.add_block())
-            for kind in (tt.GridDependencyWait, tt.GridDependencyLaunchDependents, scf.Yield):
-                b.create(kind)
+            b.create(tt.GridDependencyLaunchDependents)
+            b.create(scf.Yield)
             is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
             may_overlap = is_short or kernel.attrs.get(SIZE, 0) > gpu.shared_bytes // 2
             kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS if may_overlap else 0

@@ -202,6 +202,8 @@ def _tensor_copy(op: Modifiers, instruction: Instruction) -> Action:
         corners = [[at[0], row] for row in at[1:]] if by_rows else [at]
         if {len(tensor.sizes), len(corners[0])} != {rank}:
             raise Fault("invalid", f"a copy of rank {rank} is given a tensor map of rank {len(tensor.sizes)}")
+        if reduction == "add" and tensor.element == "s64":  # An H200 stops at an illegal instruction.
+            raise Fault("invalid", "a tensor copy cannot add signed 64-bit integers; give its map the unsigned type")
         shape, is_padded = (len(corners), *tensor.box[::-1]), tensor.element == "b4_p64"
         issuer.check_aligned(issuer(start), _BOX_ALIGNMENT, "shared")
         chunks = issuer(start) + np.arange(0, prod(shape) << is_padded, CHUNK_BYTES)
