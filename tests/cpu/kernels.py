@@ -190,3 +190,12 @@ def clamped(x, out, start, n, BLOCK: tl.constexpr):
     tl.store(out + j, tl.load(x + 400 + tl.maximum(tl.minimum(i + 1, n - 1), 0)))
     tl.store(out + BLOCK + j, tl.load(x + 400 + tl.where(i < n, i, 7), i >= 0, -1))
     tl.store(out + 2 * BLOCK + j, tl.load(x + 400 + tl.where(i >= n, 5, i), i > -400, -2), tl.minimum(n, i) < 90)
+
+
+@triton.jit
+def running_maximum(x, out, rows, N: tl.constexpr):
+    i = tl.arange(0, N)
+    peak = tl.load(x + i)
+    for row in range(1, rows):
+        peak = tl.maximum(tl.load(x + row * N + i), peak)
+    tl.store(out + i, peak)

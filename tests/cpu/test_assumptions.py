@@ -10,6 +10,7 @@ from cpu_running import KERNELS, build
 
 import tt_opt
 from tt_opt import interp
+from tt_opt.compiler.translation import translate
 from tt_opt.frontend import load_kernel
 from tt_opt.syntax import read_source
 
@@ -218,6 +219,12 @@ def test_an_output_too_large_for_the_caches(offset):
     x, out = np.arange(n, dtype=np.float32), aligned(np.zeros(n + 32, np.float32))
     build(ttir("add", "*fp32,*fp32,*fp32,i32,1024"))[-(-n // 1024)](x, x, out[offset:], n)
     assert np.array_equal(out[offset : offset + n], 2 * x) and not out[offset + n :].any() and not out[:offset].any()
+
+
+def test_a_running_maximum_takes_no_masked_store_on_amd():
+    module = tt_opt.parse(ttir("running_maximum", "*fp32,*fp32,i32,256"), "kernel")
+    assembly = translate(module, tt_opt.Options(arch="znver3"), "asm").asm["asm"]
+    assert "vmaxps" in assembly and "maskmov" not in assembly
 
 
 def test_code_does_not_grow_with_the_block():

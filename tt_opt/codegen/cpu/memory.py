@@ -10,10 +10,14 @@ from functools import partial
 from tt_opt.codegen.cpu.arena import bytes_of
 from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
 from tt_opt.codegen.llvm.spelling import ORDERINGS, overload
-from tt_opt.dialects import tt, ttc
+from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import Type, pointee
+from tt_opt.passes.cpu.buffers import base_of
 from tt_opt.passes.cpu.lanes import MAYBE_CONTIGUOUS
+
+_COMPILER_FENCE = 'fence syncscope("singlethread") seq_cst'  # No instruction, but LLVM does not look across it.
+_CHOICES = (arith.Select, arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF)
 
 
 @emits(ttc.Alloc)
@@ -83,12 +87,9 @@ class _Access:
 
     def streamed(self, pointer: str) -> str:
         """The fences keep LLVM from merging this with the plain store on the other side of the branch."""
-        hint, fence = self.e.unit.lines.node("!{i32 1}"), 'fence syncscope("singlethread") seq_cst'
-        for line in (
-            fence,
-            f"store {self.vector} {self.contents}, ptr {pointer}, align 16, !nontemporal {hint}",
-            fence,
-        ):
+        hint = self.e.unit.lines.node("!{i32 1}")
+        store = f"store {self.vector} {self.contents}, ptr {pointer}, align 16, !nontemporal {hint}"
+        for line in (_COMPILER_FENCE, store, _COMPILER_FENCE):
             self.e.code.do(line)
         return ""
 
@@ -209,10 +210,19 @@ def _load(e: Emitter, op: tt.Load | ttc.Load) -> str:
     return e.code.pure(f"icmp ne {in_memory(type)} {value}, zeroinitializer") if type.element.bits == 1 else value
 
 
+def _may_store_what_is_there(op: ttc.Store) -> bool:
+    """LLVM makes a masked store of that, as in a running maximum, even where those are slow."""
+    choice = op.value.op
+    loads = [value.op for value in choice.operands] if isinstance(choice, _CHOICES) else []
+    return any(isinstance(load, ttc.Load) and base_of(load.ptr) is base_of(op.ptr) for load in loads)
+
+
 @emits(tt.Store, ttc.Store)
 def _store(e: Emitter, op: tt.Store | ttc.Store) -> None:
     type, mask = op.value.type, e[op.mask] if op.mask else None
     value = _stored(e, type, e[op.value])
+    if e.target.has_slow_masked_stores and isinstance(op, ttc.Store) and _may_store_what_is_there(op):
+        e.code.do(_COMPILER_FENCE)
     if isinstance(op, ttc.Store) and op.streams and e.target.is_x86:
         access = _Access(e, type, value, None, is_load=False)
         _either(e, e[op.streams], "", lambda: access.streamed(e[op.ptr]), lambda: access.whole(e[op.ptr]))

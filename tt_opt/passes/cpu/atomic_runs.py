@@ -74,6 +74,7 @@ def _merge(loop: scf.For, mask: Value | None, atomic: tt.AtomicRMW) -> None:
     values, body = b.alloc(type, length), b.nest([length])
     (value,) = body.inline(loop.body, {loop.induction: body.args[0]}, [atomic.value])
     body.store(body.offset(values, body.args[0]), value)
+    body.create(ttc.Prefetch, body.offset(start, body.args[0]), level=1)  # Locked instructions miss one at a time.
     each, vector = b.loop(first, end, lanes), type.with_shape((lanes,))
     cell, operand = each.offset(start, each.args[0]), each(ttc.Load, each.offset(values, each.args[0]), type=vector)
     update_by_exchange(each, cell, _UPDATES[atomic.kind], operand, atomic)

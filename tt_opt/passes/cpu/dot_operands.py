@@ -20,7 +20,7 @@ PREFETCHED = "ttc.prefetched"  # On a nest whose loads need no further prefetchi
 BANDED = "ttc.banded"  # On a kernel whose programs share one operand along x and the other along y.
 MAY_FLUSH = "ttc.may_flush"  # On a cast whose user takes subnormal numbers for zero anyway.
 
-UNROLLED_WORDS = 4  # A chunk that is cut short still holds a multiple of so many groups.
+UNROLLED_WORDS = 2  # A chunk that is cut short still holds a multiple of so many groups.
 
 _CACHE_LINE = 64
 

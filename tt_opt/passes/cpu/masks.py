@@ -12,8 +12,8 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import f32, i1, i32, i64
 from tt_opt.passes.cpu.buffers import memory_of
-from tt_opt.passes.cpu.linear import Linear, Linearizer, conjuncts, dependences, local_strides
-from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
+from tt_opt.passes.cpu.linear import DIVISIONS, Linear, Linearizer, conjuncts, dependences, local_strides
+from tt_opt.passes.cpu.scalars import Int, Scalars, is_number, needed_ops
 from tt_opt.passes.cpu.segments import IN_SEGMENTS
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.targets.options import Options
@@ -74,9 +74,10 @@ class _Row:
         self.margins += form.limits
 
     def _is_likely(self, condition: Value) -> bool:
-        """In a segment, one that guards only loads may choose among sources, as in a concatenation."""
-        masks = [store.mask for store in self.nest.find(tt.Store) if store.mask]
-        return IN_SEGMENTS not in self.nest.attrs or not masks or any(condition in conjuncts(mask) for mask in masks)
+        """One that changes from segment to segment chooses among sources, as in a concatenation."""
+        if IN_SEGMENTS not in self.nest.attrs:
+            return True
+        return not any(isinstance(op, DIVISIONS) for op in needed_ops(self.nest.block, [condition]))
 
     def _assume_true(self, mask: Value, gain: str, only_bounds: bool) -> None:
         b, parts = self.b, conjuncts(mask)

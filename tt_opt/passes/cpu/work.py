@@ -21,7 +21,7 @@ def weight(op: Op) -> int:
     if isinstance(op, _MOSTLY_SCALAR):
         return 0
     if not op.results or op.regions:
-        return len(op.walk())
+        return len(op.walk()) * max(len(op.results), 1)  # Each value of a reduction also takes registers.
     type = op.result.type
     return 0 if type.is_pointer else 2 if type.is_float and type.bits == 64 else 1
 
