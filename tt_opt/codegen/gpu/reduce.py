@@ -13,7 +13,7 @@ from tt_opt.ir.traits import COMMUTATIVE
 from tt_opt.layout import LinearLayout
 
 Item = tuple[str, ...]  # One element of each source.
-_MOST_CHAINS, _SHORTEST_CHAIN = 4, 8
+_CHAIN = 8
 
 
 class Combiner:
@@ -25,6 +25,8 @@ class Combiner:
         self.e, self.block = e, op.combiner
         self.types = [e.spell(source.type) for source in op.sources]
         self.single = self._single_op()
+        is_sum = isinstance(self.single, arith.AddF) and self.types == ["float"]
+        self.sums_products = is_sum and isinstance(op.sources[0].op, arith.MulF)
 
     def _single_op(self) -> Op | None:
         """The op that is all there is to the region, if the order of its operands does not matter."""
@@ -82,9 +84,8 @@ def _within_warps(combine: Combiner, layout: LinearLayout, mask: int, items: lis
 
 
 def _tree(combine: Combiner, items: list[Item]) -> Item:
-    if isinstance(combine.single, arith.AddF) and combine.types == ["float"]:
-        # In a chain every product can join its sum as an FMA, and in a tree only half. A few keep the pipeline full.
-        chains = min(_MOST_CHAINS, max(1, len(items) // _SHORTEST_CHAIN))
+    if combine.sums_products:  # In a chain every product can join its sum as an FMA, and in a tree only half.
+        chains = max(1, len(items) // _CHAIN)
         items = [reduce(combine, items[first::chains]) for first in range(chains)]
     while len(items) > 1:
         items = list(map(combine, items[::2], items[1::2]))
