@@ -79,7 +79,7 @@ class _Row:
         return x if isinstance(op, arith.RemSI | arith.RemUI | arith.ExtSI) else 0
 
     def _leaves_long_parts(self, op: arith.CmpI) -> bool:
-        """A bound on the flat index is passed once. One on a remainder, as in a concatenation, is passed in each period."""
+        """A bound on the flat index is passed once; one on a remainder, as in a concatenation, in each period."""
         if op.lhs not in self.periodic:
             return True
         remainder = (op.lhs.op.src if isinstance(op.lhs.op, arith.ExtSI) else op.lhs).defined_by(arith.RemSI)
