@@ -199,3 +199,9 @@ def running_maximum(x, out, rows, N: tl.constexpr):
     for row in range(1, rows):
         peak = tl.maximum(tl.load(x + row * N + i), peak)
     tl.store(out + i, peak)
+
+
+@triton.jit
+def widened(out, start, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, (start + i).to(tl.int64) * 2 + 1)

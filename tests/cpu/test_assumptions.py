@@ -87,6 +87,11 @@ def test_clamped_indices(type):
     agree("clamped", f"*i32,*i32,{type},{type},128", launches)
 
 
+def test_an_index_that_wraps_before_it_is_widened():
+    launches = [(np.zeros(64, np.int64), lambda m, start=start: [m, start]) for start in (3, 2**31 - 21)]
+    agree("widened", "*i64,i32,64", launches)
+
+
 def test_gathered_rows_that_the_store_overlaps():
     launches = [
         (np.array([*rows, *range(2000)], np.int32), lambda m, at=at, n=n: [m[200:], m, m[at:], n])

@@ -28,6 +28,7 @@ class Lanes(NamedTuple):
     value: Value
     offsets: tuple[int, ...] = ()
     is_loaded: bool = False
+    exact: Value | None = None  # The vector, if the offsets hold only where no i32 wraps: good enough for addresses.
 
     @property
     def is_vector(self) -> bool:
@@ -99,8 +100,8 @@ class Vectoriser:
 
     def vector(self, value: Value) -> Value:
         lanes, b = self[value], self.b
-        if lanes.is_vector:
-            return lanes.value
+        if lanes.is_vector or lanes.exact:
+            return lanes.exact or lanes.value
         vector = splat(b, lanes.value, self.width)
         if not lanes.offsets:
             return vector
@@ -129,12 +130,16 @@ class Vectoriser:
         is_loaded = any(lanes.is_loaded for lanes in operands)
         if all(lanes.is_uniform for lanes in operands):
             return Lanes(self.b.copy(op, [lanes.value for lanes in operands])[0])
-        if not any(lanes.is_vector for lanes in operands) and (lanes := self._keep_pattern(op, operands)):
-            return lanes
+        pattern = None if any(lanes.is_vector for lanes in operands) else self._keep_pattern(op, operands)
+        may_wrap = isinstance(op, arith.ExtSI) and operands[0].offsets and not self._span(operands[0])
+        is_doubtful = op.result.type.is_int and (may_wrap or any(lanes.exact for lanes in operands))
+        if pattern and not is_doubtful:
+            return pattern
         vectors = [self.vector(value) for value in op.operands]
         if isinstance(op, arith.Select) and operands[0].is_uniform:
             vectors[0] = operands[0].value
-        return Lanes(self.b.rebuild(op, vectors, [self._type(op.result)]).result, (), is_loaded)
+        vector = self.b.rebuild(op, vectors, [self._type(op.result)]).result
+        return pattern._replace(exact=vector) if pattern and pattern.offsets else Lanes(vector, (), is_loaded)
 
     def _keep_pattern(self, op: Op, operands: list[Lanes]) -> Lanes | None:
         type = op.result.type
