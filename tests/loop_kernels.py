@@ -36,7 +36,7 @@ def matmul(a, b, c, M, N, K, lda, ldb, BM: tl.constexpr, BN: tl.constexpr, BK: t
     for start in range(0, K, BK):
         x = tl.load(a_tile, (m[:, None] < M) & (k[None, :] < K - start), 0.0)
         y = tl.load(b_tile, (k[:, None] < K - start) & (n[None, :] < N), 0.0)
-        total = tl.dot(x.to(y.dtype), y, total)
+        total = tl.dot(x.to(tl.float16), y.to(tl.float16), total) if x.dtype != y.dtype else tl.dot(x, y, total)
         a_tile += BK
         b_tile += BK if TB else BK * ldb
     tl.store(c + m[:, None] * N + n[None, :], total.to(c.dtype.element_ty), (m[:, None] < M) & (n[None, :] < N))

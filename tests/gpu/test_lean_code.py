@@ -12,7 +12,9 @@ from tt_opt import ptxsim
 from tt_opt.codegen.nvidia.register_budget import with_more_registers
 from tt_opt.codegen.nvidia.toolkit import Assembled
 from tt_opt.dialects import scf, tt, ttg
+from tt_opt.ir import types
 from tt_opt.passes.gpu.blocked import order_of
+from tt_opt.runtime.arguments import DTYPES
 from tt_opt.syntax import parse
 
 
@@ -30,6 +32,12 @@ def row_sums(x, out, n, BLOCK: tl.constexpr, SKIP: tl.constexpr):
         i = start + tl.arange(0, BLOCK)
         total += tl.load(x + tl.program_id(0) * n + i, (i < n) & (i >= SKIP) if SKIP else i < n, 0.0)
     tl.store(out + tl.program_id(0), tl.sum(total))
+
+
+@triton.jit
+def convert(x, out, SHIFT: tl.constexpr):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, (tl.load(x + i) >> SHIFT).to(out.dtype.element_ty))
 
 
 @triton.jit
@@ -80,6 +88,19 @@ def test_unaligned_rows_are_read_without_masks_up_to_their_edge(skip):
     for n in (5, 1023, 1025, 2945):
         x = integers(3, n)
         built.check((3,), [x, poisoned(3, dtype=np.float32), n], 1, x[:, skip:].astype(np.float32).sum(1))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("target", ["fp16", "bf16", "fp32"])
+@pytest.mark.parametrize("source", ["i8", "u8", "i16", "u16", "i32", "u32", "i32 >> 8"])
+def test_integers_become_floats_with_one_rounding(source, target, device):
+    name, _, shift = source.partition(" >> ")
+    x = np.random.default_rng(0).integers(0, 1 << 32, 1024) >> np.arange(1024) % 24
+    x[:256], x[256:259] = np.arange(256), (65519, 65520, (1 << 30) + (1 << 22) + 1)  # The last is just above a tie.
+    x, out = x.astype(DTYPES[name]), np.empty(1024, DTYPES[target])
+    launcher(ttir(convert, f"*{name}:16 *{target}:16", SHIFT=int(shift or 0)), device)((1, 1, 1), [x, out])
+    rounded = {"fp16": types.f16, "bf16": types.bf16, "fp32": types.f32}[target].round
+    assert out.astype(np.float64).tolist() == [rounded(float(number >> int(shift or 0))) for number in x.tolist()]
 
 
 def test_random_numbers_are_computed_once_for_two_layouts():

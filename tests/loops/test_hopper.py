@@ -189,6 +189,13 @@ def test_pointers_that_move_by_loaded_steps_go_through_tma():
     assert not built.ran_plain
 
 
+def test_two_ctas_are_preferred_where_one_would_idle():
+    quantised = matmul(128, 128, 64, signature="*fp16:16 *i8:16 *fp16:16" + " i32:16" * 5)
+    assert "warp_specialize" not in Build(quantised, warps=8).fast_text
+    assert "warp_specialize" in Build(matmul(128, 128, 64), warps=8).fast_text
+    assert 2 * Build(attention("full", 128, 64, 64)).translate("ptx").metadata["shared"] < 232448
+
+
 def test_overlap_and_turns_change_no_bit():
     q, k, v = (integers(1, 448, 64, seed=seed) / 3 for seed in range(3))
     args = [q, k, v, poisoned(448, 64), 448, 0.3]

@@ -9,6 +9,7 @@ from loop_kernels import ttir
 from triton_oracle import compile_case
 
 from tt_opt import interp
+from tt_opt.dialects import ttng
 
 PLAIN = ("promote-to-tma", "hopper-warpspec")
 # The target, the passes left out, and what shows that the loop is pipelined in that way.
@@ -65,6 +66,17 @@ def test_indirect_loads_read_no_page_past_the_last(way):
         a, b, pages = integers(trips, 64, 64), integers(6, 64, 64), np.arange(trips, dtype=np.int32)[::-1] * 5 % 6
         want = sum((product(a[i], b[page]) for i, page in enumerate(pages)), np.zeros((64, 64)))
         built.check((1,), [a, b, pages, poisoned(64, 64, dtype=np.float32), trips], 3, want)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("way", ["cp.async", "producer"])
+def test_quantised_weights_reach_wgmma_through_registers(way, transposed):
+    text = ttir(kernels.matmul, "*fp16:16 *i8:16 *fp16:16" + " i32:16" * 5, BM=64, BN=64, BK=64, TB=transposed)
+    built = build(text, way, 3)
+    assert all(dot.a.type.is_tensor for dot in built.module.kernel().find(ttng.WarpGroupDot))
+    a, b = integers(48, 208), integers(208, 80, dtype=np.int8)
+    stored = np.ascontiguousarray(b.T) if transposed else b
+    built.check((1, 2), [a, stored, poisoned(48, 80), 48, 80, 208, 208, stored.shape[1]], 2, product(a, b))
 
 
 @pytest.mark.parametrize("way", ["mma.sync", "cp.async", "producer"])

@@ -33,6 +33,8 @@ _LOG2_E = constant(types.f32.round(constants.log2(constants.e)), types.f32)
 def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Values | None:
     if isinstance(op, tt.FpToFp | arith.ExtF | arith.TruncF):
         return _convert(e, op, operands[0])
+    if isinstance(op, arith.SIToFP | arith.UIToFP):
+        return _from_small_integers(e, op, operands[0])
     if isinstance(op, arith.SubF) and _negates_an_exponent(op):
         return [e.pure(f"fneg {e.spell(op.result.type)} {value}") for value in operands[1]]
     if isinstance(op, tt.ExternElementwise):
@@ -112,6 +114,36 @@ def _convert(e: Emitter, op: arith.Cast, values: Values) -> Values:
         return _narrow_in_pairs(e, e.spell(target), values)
     name = "fpext" if source.bits < target.bits else "fptrunc"
     return [e.cast(name, e.spell(source), value, e.spell(target)) for value in values]
+
+
+def _from_small_integers(e: Emitter, op: arith.Cast, values: Values) -> Values | None:
+    """Only a conversion from 32 bits to f32 runs at full speed. Quantised weights need one for each element."""
+    source, target, is_signed = op.src.type.element, op.result.type.element, isinstance(op, arith.SIToFP)
+    if source.bits == 8 and target is types.f16 and len(values) >= 4:
+        return _bytes_to_halves(e, values, is_signed)
+    if not (8 <= source.bits <= 32 and min(source.bits, target.bits) <= 16 and target.bits <= 32 and len(values) > 1):
+        return None
+    bounds = e.axis[op.src].bounds
+    # Through f32 nothing is rounded twice: what f32 cannot hold exactly is infinite as f16.
+    if source.bits > 16 and target is not types.f16 and not (is_signed and max(-bounds.low, bounds.high) <= 1 << 24):
+        return None
+    floats = []
+    for value in values:
+        asm, wide = Statement(e), e.resize(e.spell(source), value, "i32", is_signed)
+        floats += asm.emit(f"cvt.rn.f32.{'us'[is_signed]}32 {asm.result('float')}, {asm.use('i32', wide)};", pure=True)
+    return floats if target is types.f32 else _narrow_in_pairs(e, e.spell(target), floats)
+
+
+def _bytes_to_halves(e: Emitter, values: Values, is_signed: bool) -> Values:
+    """An unsigned byte under the high byte 0x64 is the half 1024 + byte. A signed one is first raised by 128."""
+    offset, words = f"splat (half {1024 + 128 * is_signed}.0)", []
+    for word in e.pack("i8", values):
+        raised = e.binary("xor", word, 0x80808080) if is_signed else word
+        for selector in (0x4140, 0x4342):
+            operands = (("i32", str(number)) for number in (raised, 0x64, selector))
+            pair = e.cast("bitcast", "i32", e.call("i32", "@llvm.nvvm.prmt", *operands, pure=True), "<2 x half>")
+            words.append(e.cast("bitcast", "<2 x half>", e.pure(f"fsub <2 x half> {pair}, {offset}"), "i32"))
+    return e.unpack("half", words, len(values))
 
 
 def _widen_bf16(e: Emitter, pair: Values) -> Values:

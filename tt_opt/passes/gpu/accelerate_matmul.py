@@ -16,6 +16,7 @@ from tt_opt.passes.gpu.dots import (
     behind_views,
     can_transpose,
     chains,
+    is_decoded,
     is_unassigned,
     loads_behind,
     memory_order,
@@ -132,7 +133,8 @@ def _wants_registers(dot: tt.Dot) -> bool:
     if not can_transpose(dot.a.type) and memory_order(dot.a)[0] != 1:
         return True
     is_invariant = loop is not None and not loop.contains(source)
-    return not (isinstance(source.op, Loaded) or isinstance(unconverted(dot.a).op, tt.Trans) or is_invariant)
+    is_transposed = isinstance(unconverted(dot.a).op, tt.Trans) and not is_decoded(dot.a)
+    return not (isinstance(source.op, Loaded) or is_transposed or is_invariant)
 
 
 def _use_mma(dot: tt.Dot, target: GpuTarget, feeds_dot: bool, is_fed: bool) -> None:

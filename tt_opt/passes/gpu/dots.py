@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tt_opt.dialects import scf, tt, ttg, ttng
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.encodings import Blocked, DotOperand, Ints
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE
@@ -13,6 +13,8 @@ from tt_opt.passes.gpu.conversions import convert, retype, unconverted
 from tt_opt.passes.gpu.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 
 DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
+DEQUANTISING = (arith.SIToFP, arith.UIToFP, tt.FpToFp)
+_MOVES_ELEMENTS = (tt.Rearrangement, tt.Join, tt.MakeRange, arith.Constant, ttg.ConvertLayout)
 INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 
 Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather
@@ -103,6 +105,20 @@ def loads_behind(value: Value) -> list[tuple[Value, Ints]]:
             queue += [(source, dims) for source in sources if source not in seen]
             seen.update(sources)
     return found
+
+
+def is_decoded(value: Value) -> bool:
+    """Whether it is computed element by element from loads of its own block, one of them quantised."""
+    queue, is_quantised = [behind_views(value)], False
+    for at in queue:
+        op = at.op
+        if op is None or at.block is not value.block or isinstance(op, Loaded):
+            continue
+        if not (op.traits & ELEMENTWISE or isinstance(op, _MOVES_ELEMENTS)):
+            return False
+        is_quantised |= isinstance(op, DEQUANTISING) and at.type.size == value.type.size
+        queue += [source for source in op.operands if source.type.is_tensor and source not in queue]
+    return is_quantised
 
 
 def unpacking_factor(value: Value, dim: int) -> int:

@@ -3,16 +3,26 @@
 `wgmma` reads 8-bit and 32-bit operands from shared memory only if they are contiguous along K, and only its first
 operand may come from registers. A row-major B would have to be transposed on its way into shared memory, in every
 trip. As the first operand it is copied there as it is, asynchronously, and transposed by the read into registers.
+Likewise a B that is dequantised in every trip need not go back to shared memory.
 """
 
 from tt_opt.dialects import scf, tt
-from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.dialects.encodings import DotOperand
 from tt_opt.ir import Builder, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.gpu.accelerate_matmul import WGMMA_ROWS, tensor_core_obstacle, wgmma_obstacle
 from tt_opt.passes.gpu.conversions import convert, sole_source, unconverted
-from tt_opt.passes.gpu.dots import Loaded, behind_views, can_transpose, chains, is_unassigned, memory_order, share_of
+from tt_opt.passes.gpu.dots import (
+    Loaded,
+    behind_views,
+    can_transpose,
+    chains,
+    is_decoded,
+    is_unassigned,
+    memory_order,
+    share_of,
+)
 from tt_opt.passes.gpu.propagation import transposed
 from tt_opt.passes.gpu.to_ttgpuir import target_of
 from tt_opt.targets.options import Options
@@ -25,17 +35,20 @@ def run(module: Module, options: Options) -> None:
     dots = [dot for dot in module.find(tt.Dot) if target.has_wgmma and is_unassigned(dot)]
     dots = [dot for dot in dots if not (tensor_core_obstacle(dot, target) or wgmma_obstacle(dot)) and _gains(dot)]
     for dot in dots:
-        dot.remark("computed transposed, because wgmma reads this type from shared memory only along K")
+        dot.remark("computed transposed, so that the second operand reaches wgmma through registers")
         _transpose(dot)
     if dots:
         erase_dead_ops(module)
 
 
 def _gains(dot: tt.Dot) -> bool:
-    if can_transpose(dot.a.type) or share_of(dot.result)[1] < WGMMA_ROWS:
+    if share_of(dot.result)[1] < WGMMA_ROWS or not isinstance(behind_views(dot.a).op, Loaded) or chains([dot])[dot]:
         return False
-    is_a_ready = isinstance(behind_views(dot.a).op, Loaded) and memory_order(dot.a)[0] == 1
-    return is_a_ready and memory_order(dot.b)[0] == 1 and not chains([dot])[dot]
+    if not can_transpose(dot.a.type):
+        return memory_order(dot.a)[0] == memory_order(dot.b)[0] == 1
+    # With fewer columns, several warp groups would decode the same ones.
+    has_room = share_of(dot.result)[1] >= WGMMA_ROWS * module_of(dot).num_warps // 4
+    return has_room and isinstance(dot.parent_op, scf.For) and is_decoded(dot.b)
 
 
 def _swapped(b: Builder, value: Value) -> Value:

@@ -6,10 +6,11 @@ from tt_opt.analysis.registers import MOST_REGISTERS, registers_needed, register
 from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import module_of
+from tt_opt.passes.gpu.dots import DEQUANTISING
 from tt_opt.passes.hopper.channels import Declined, Plan, main_loops, plan_specialization
 from tt_opt.passes.hopper.tile_order import ancestors
 from tt_opt.passes.loops.dependences import PROGRAM_LOOP, consumers, innermost_loops
-from tt_opt.passes.loops.transport import target_of
+from tt_opt.passes.loops.transport import fits_in_registers, target_of
 from tt_opt.targets.options import Options
 
 WARP_GROUP = 4
@@ -52,19 +53,30 @@ def plan_if_possible(kernel: tt.Func, options: Options) -> Plan | None:
 
 
 def plan_that_pays(kernel: tt.Func, options: Options) -> Plan:
-    """One warp group alone on a multiprocessor leaves the tensor cores idle while it does anything else."""
-    plan = plan_specialization(kernel, options)
-    if module_of(kernel).num_warps > WARP_GROUP or _only_sums(plan) or hint(kernel, "occupancy"):
+    """A CTA alone on a multiprocessor leaves the tensor cores idle while its warps do other work."""
+    plan, groups = plan_specialization(kernel, options), module_of(kernel).num_warps // WARP_GROUP
+    if hint(kernel, "occupancy"):
         return plan
-    for depth in range(max(channel.depth for channel in plan.channels), 1, -1):
-        leaner = plan._replace(channels=[ring._replace(depth=min(ring.depth, depth)) for ring in plan.channels])
-        if share_out(leaner, 1, allow_teams=False).ctas > 1:
-            return leaner
+    if groups == 1 and not _only_sums(plan):
+        for depth in range(max(channel.depth for channel in plan.channels), 1, -1):
+            leaner = plan._replace(channels=[ring._replace(depth=min(ring.depth, depth)) for ring in plan.channels])
+            if share_out(leaner, groups, allow_teams=False).ctas > 1:
+                return leaner
+        # With loaded trip counts there will be no persistence to make up for it.
+        wants_company = any(isinstance(op, tt.Load) for loop in plan.loops for op in ancestors(loop.operands[:3]))
+    else:
+        wants_company = groups == 2 and _only_sums(plan) and all(map(_dequantises_a_small_tile, plan.loops))
     plain_bytes = sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES
-    is_persistent = not any(isinstance(op, tt.Load) for loop in plan.loops for op in ancestors(loop.operands[:3]))
-    if not is_persistent and 2 * plain_bytes <= target_of(kernel).shared_bytes:
+    if wants_company and 2 * plain_bytes <= target_of(kernel).shared_bytes:
         raise Declined("its registers would leave no room for a second CTA, which hides more than a producer does")
     return plan
+
+
+def _dequantises_a_small_tile(loop: scf.For) -> bool:
+    """Small enough for two CTAs of two warp groups, if there is no producer."""
+    casts = [op.result.type for op in loop.body if isinstance(op, DEQUANTISING)]
+    sums = sum(registers_of(dot.result.type) for dot in loop.find(ttng.WarpGroupDot))
+    return sums <= _REGISTERS_PER_LANE // 8 and not all(map(fits_in_registers, casts))
 
 
 def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
