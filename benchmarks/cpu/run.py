@@ -1,6 +1,6 @@
 """Times tt-opt's CPU code beside the fastest of PyTorch, NumPy and oneDNN, with the same threads, in one run.
 
-python benchmarks/cpu/run.py [WORD …] [--threads N] [--seconds S] [--output DIR]
+python benchmarks/cpu/run.py [WORD …] [--threads N] [--arch CPU] [--seconds S] [--output DIR]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -34,12 +35,12 @@ def signature(args: list[Any], constants: tuple[int, ...]) -> str:
     return ",".join([*map(spell, args), *map(str, constants)])
 
 
-def build(kernel: str, spelling: str) -> Any:
-    return tt_opt.compile(KERNELS, kernel=kernel, signature=spelling, arch="native")
+def build(kernel: str, spelling: str, arch: str = "native") -> Any:
+    return tt_opt.compile(KERNELS, kernel=kernel, signature=spelling, arch=arch)
 
 
-def fill_cache(kernel: str, spelling: str) -> None:
-    build(kernel, spelling)
+def fill_cache(arch: str, kernel: str, spelling: str) -> None:
+    build(kernel, spelling, arch)
 
 
 def is_right(result: Any, expected: Any) -> bool:
@@ -69,13 +70,13 @@ def seconds_of(contestants: dict[str, Callable[[], Any]], budget: float) -> dict
     return best
 
 
-def measure(workload: Any, budget: float, compilers: ProcessPoolExecutor) -> dict[str, Any]:
+def measure(workload: Any, budget: float, arch: str, compilers: ProcessPoolExecutor) -> dict[str, Any]:
     spellings = [signature(workload.args, variant.constants) for variant in workload.variants]
-    list(compilers.map(fill_cache, [variant.kernel for variant in workload.variants], spellings))
+    list(compilers.map(partial(fill_cache, arch), [variant.kernel for variant in workload.variants], spellings))
     args = [arg for arg in workload.args if not (isinstance(arg, int) and arg == 1)]
     ours = {}
     for variant, spelling in zip(workload.variants, spellings):
-        launch = build(variant.kernel, spelling)[variant.grid]
+        launch = build(variant.kernel, spelling, arch)[variant.grid]
         workload.out.fill_(77)
         launch(*args)
         if not is_right(workload.out, workload.expected):
@@ -118,6 +119,7 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="run only the workloads whose names hold one of these")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=0.3, help="for each contestant on each workload")
+    parser.add_argument("--arch", default="native", help="for tt-opt; ONEDNN_MAX_CPU_ISA limits the libraries")
     parser.add_argument("--all", action="store_true", help="also show every block size and every peer")
     parser.add_argument("--output", type=Path, help="a folder for the table, the plot and the figures")
     flags = parser.parse_args()
@@ -134,12 +136,12 @@ def main() -> None:
     with ProcessPoolExecutor(min(flags.threads, 4), get_context("spawn")) as compilers:
         for name, make in WORKLOADS.items():
             if not flags.words or any(word in name for word in flags.words):
-                results[name] = result = measure(make(), flags.seconds, compilers)
+                results[name] = result = measure(make(), flags.seconds, flags.arch, compilers)
                 lines.append(row(name, result))
                 details = [f"{key} {rate:.4g}" for key, rate in result["rates"].items() if flags.all]
                 print(lines[-1], ", ".join(details), flush=True)
     ratios = [result["ratio"] for result in results.values()]
-    title = f"{cpu_named('native').tune}, {flags.threads} threads, PyTorch {torch.__version__}"
+    title = f"{cpu_named(flags.arch).tune}, {flags.threads} threads, PyTorch {torch.__version__}"
     summary = [
         f"Geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}. {title}.",
         f"The FMA peak is {peak.fma_gflops(flags.threads):.0f} GFLOP/s.",

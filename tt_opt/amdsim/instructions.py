@@ -161,7 +161,9 @@ def _call(reader: Reader) -> Compiled | None:
     if not callee.startswith("@llvm."):
         return lambda group, *arguments: group.call(callee, arguments), [GROUP, *operands]
     run: Callable[..., Any] | None = waves.INTRINSICS.get(own) or waves.matrix_instruction(callee[13:])
-    if own == "make.buffer.rsrc":
+    if own in waves.INTRINSICS and result.kind == "vector":
+        run = waves.for_each_element(waves.INTRINSICS[own], result.length)
+    elif own == "make.buffer.rsrc":
         run = accesses.make_resource
     elif own in ("raw.ptr.buffer.load", "raw.ptr.buffer.store"):
         run = accesses.resource_load(result) if own.endswith("load") else accesses.resource_store(operands[0].type)

@@ -129,6 +129,15 @@ INTRINSICS: dict[str, Callable[..., Array]] = {
 }
 
 
+def for_each_element(move: Callable[..., Array], length: int) -> Callable[..., list[Array]]:
+    """LLVM takes the casts off a word that moves between lanes, and so moves vectors."""
+
+    def run(group: "Workgroup", *operands: Any) -> list[Array]:
+        return [move(group, *(x[index] if isinstance(x, list) else x for x in operands)) for index in range(length)]
+
+    return run
+
+
 def matrix_instruction(name: str) -> Callable[..., list[Array]] | None:
     """D = A * B + C. Lane l holds row l % size of A, and that column of B and of D.
 
