@@ -94,7 +94,9 @@ def launch_microseconds() -> dict[str, float]:
     x, y, out = torch.randn(128), torch.randn(128), torch.empty(128)
     kernel = build("add", signature([x, y, out, 128], (1024,)))
     calls = {"tt-opt": lambda: kernel[(1,)](x, y, out, 128), "torch.add": lambda: torch.add(x, y)}
-    return {name: 1e4 * min(timeit.repeat(call, number=100, repeat=100)) for name, call in calls.items()}
+    time.sleep(_SETTLE_SECONDS)
+    turns = [{name: 1e4 * timeit.timeit(call, number=100) for name, call in calls.items()} for _ in range(300)]
+    return {name: min(turn[name] for turn in turns) for name in calls}
 
 
 def row(name: str, result: dict[str, Any]) -> str:

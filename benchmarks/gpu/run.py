@@ -78,20 +78,17 @@ def results_of(workload: Workload, run: Callable[[], None], before: list[torch.T
     return [output.double() for output in workload.outputs]
 
 
-def changes_the_code(workload: Workload, variant: str, builds: list[Build]) -> bool:
-    def code(compiler: str) -> list[str]:
-        return [with_tt_opt(workload, build).asm["ptx"] for build in builds if build.compiler == compiler]
-
-    return code(variant) != code("")
+def without_idle_variants(workload: Workload, builds: list[Build]) -> list[Build]:
+    """Only the variants that change the code are timed."""
+    code: dict[str, list[str]] = {}
+    for build in [build for build in builds if build.compiler != TRITON]:
+        code.setdefault(build.compiler, []).append(with_tt_opt(workload, build).asm["ptx"])
+    return [build for build in builds if build.compiler in (TRITON, "") or code[build.compiler] != code[""]]
 
 
 def measure(name: str, builds: list[Build]) -> dict[str, Any]:
     workload = WORKLOADS[name]()
-    builds = [
-        build
-        for build in builds
-        if build.compiler in (TRITON, "") or changes_the_code(workload, build.compiler, builds)
-    ]
+    builds = without_idle_variants(workload, builds)
     runs, before = {build: launcher(workload, build) for build in builds}, [x.clone() for x in workload.outputs]
     wanted = results_of(workload, runs[builds[0]], before)
     for build, run in runs.items():

@@ -48,6 +48,14 @@ def test_sums_at_every_trip_count(arch):
         assert built.ran_plain == (rows <= 24)
 
 
+@pytest.mark.parametrize(("size", "is_by_ldmatrix"), [("i32:16", False), ("i32", True)])
+def test_copies_need_barriers_only_if_lanes_read_for_each_other(size, is_by_ldmatrix):
+    built = Build(ttir(successors, f"*fp32:16 *fp32:16 i32 i32:16 {size}", BLOCK=512))
+    ptx = built.translate("ptx").asm["ptx"].partition("successors_plain")[0]
+    assert "cp.async" in ptx
+    assert ("ldmatrix" in ptx) == ("bar.sync" in ptx) == is_by_ldmatrix
+
+
 def test_a_large_grid_runs_the_plain_kernel():
     built = Build(ttir(column_sums, "*fp32:16 *fp32:16 i32 i32:16", BM=32, BN=16), warps=16)
     for programs, is_large in ((132, False), (133, True)):

@@ -125,6 +125,8 @@ class Signature:
 
 def grid_xyz(grid: Any) -> tuple[int, int, int]:
     """A grid of one to three sizes as three."""
+    if type(grid) is tuple and len(grid) == 1 and type(x := grid[0]) is int and not x >> 31:
+        return x, 1, 1
     sizes: Sequence[Any] = grid if isinstance(grid, (tuple, list)) else (grid,)
     try:
         x, y, z = tuple(sizes) + _MISSING_SIZES[len(sizes)]
@@ -193,7 +195,7 @@ def _buffer_converter(parameter: Parameter, device: str) -> Converter:
     alignment = max(parameter.divisibility, _DESCRIPTOR_ALIGNMENT if is_descriptor else parameter.dtype.itemsize)
     numpy_dtypes: set[Any] = set()  # Those already found acceptable.
     torch_dtypes: set[Any] = set()
-    on_gpu = device == "cuda"
+    on_gpu, ndarray = device == "cuda", np.ndarray
 
     def check(dtype: str, where: str) -> None:
         if where != device:
@@ -220,7 +222,7 @@ def _buffer_converter(parameter: Parameter, device: str) -> Converter:
         raise parameter.error(f"must be an array or a tensor, not {_describe(arg)}")
 
     def convert(arg: Any) -> int:
-        if type(arg) is np.ndarray:
+        if type(arg) is ndarray:
             address = _word_at(id(arg) + _DATA_OFFSET).value if arg.dtype in numpy_dtypes else first_address(arg)
         elif getattr(arg, "dtype", None) in torch_dtypes and (arg.is_cuda if on_gpu else arg.is_cpu):
             address = arg.data_ptr()

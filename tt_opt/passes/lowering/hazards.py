@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits, layout_at, warps_at
+from tt_opt.analysis.shared_access import plan_access
 from tt_opt.analysis.tensor_memory import COLUMN_OFFSET, WARPS_PER_GROUP, columns_of, is_tmem
 from tt_opt.dialects import arith, tt, ttg, ttng
 from tt_opt.ir import traits
@@ -162,6 +163,8 @@ class Hazards:
         if copy_bits(layout) or layout.shape != shared.shape or any(layout.block):
             return None
         offset_of = shared.offset_span.solve
+        if plan_access(layout, offset_of, buffer.type.element_bytes, matrices=True).kind != "vector":
+            return None  # With ldmatrix and stmatrix, lanes touch each other's bytes.
         registers, threads = frozenset(map(offset_of, layout.register)), tuple(map(offset_of, layout.thread))
         return tuple(self._roots[buffer]), registers, threads, tensor.type.size, buffer.type.element_bytes
 
