@@ -43,12 +43,14 @@ def milliseconds(contenders: dict[str, Forward], device: str) -> Times:
     """They take turns, so that a change in the machine's speed touches all alike. On a CPU, noise only ever adds."""
     rounds, repeats, pick = (7, 5, statistics.median) if device == "cuda" else (5, 1, min)
     finish = torch.cuda.synchronize if device == "cuda" else lambda: None
+    # A pool's threads spin for a while after its work, on the cores that the next contender needs.
+    settle = finish if device == "cuda" else partial(time.sleep, 0.1)
     # One thread's CPU time does not count what else the machine is doing.
     clock = time.process_time if device == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, forward in contenders.items():
-            finish()
+            settle()
             start = clock()
             for _ in range(repeats):
                 forward()

@@ -1,5 +1,6 @@
 """The forward pass of GPT-2, with every kernel written in Tile IR (see kernels/) and compiled by tt-opt."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ KERNELS = Path(__file__).parent / "kernels"
 HEAD_WIDTH = 64
 VOCABULARY_MULTIPLE = 256  # Rows of zeros fill the embedding up to this, so that every row of logits is aligned.
 MULTIPROCESSORS = 132
+CPU_THREADS = int(os.environ.get("TT_NUM_THREADS") or len(os.sched_getaffinity(0)))
 
 Array = Any  # A NumPy array, or on a GPU a torch tensor.
 Weights = Mapping[str, np.ndarray]  # Named as in the checkpoint openai-community/gpt2.
@@ -133,9 +135,12 @@ class GPT2:
         return partial(kernel[blocks(len(x), rows)], x, gain, bias, out, len(x))
 
     def _product_tile(self, rows: int, columns: int, has_epilogue: bool) -> Tile:
-        """On a GPU, the one that keeps the multiprocessors busy for the shortest time."""
+        """The widest that leaves each CPU thread a few, or the one that a GPU finishes soonest."""
         if self.device == "cpu":
-            return CPU_PRODUCT._replace(rows=min(CPU_PRODUCT.rows, max(16, 1 << (rows - 1).bit_length())))
+            tile = CPU_PRODUCT._replace(rows=min(CPU_PRODUCT.rows, max(16, 1 << (rows - 1).bit_length())))
+            while tile.columns > 16 and blocks(rows, tile.rows) * columns // tile.columns < 3 * CPU_THREADS:
+                tile = tile._replace(columns=tile.columns // 2)
+            return tile
 
         def cost(tile: Tile) -> float:
             waves = blocks(blocks(rows, tile.rows) * columns // tile.columns, MULTIPROCESSORS)
