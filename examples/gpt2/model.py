@@ -15,7 +15,7 @@ KERNELS = Path(__file__).parent / "kernels"
 HEAD_WIDTH = 64
 VOCABULARY_MULTIPLE = 256  # Rows of zeros fill the embedding up to this, so that every row of logits is aligned.
 MULTIPROCESSORS = 132
-CPU_THREADS = int(os.environ.get("TT_NUM_THREADS") or len(os.sched_getaffinity(0)))
+CPU_THREADS = len(os.sched_getaffinity(0))
 
 Array = Any  # A NumPy array, or on a GPU a torch tensor.
 Weights = Mapping[str, np.ndarray]  # Named as in the checkpoint openai-community/gpt2.

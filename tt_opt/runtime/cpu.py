@@ -10,10 +10,9 @@ from functools import cache
 from typing import Any
 
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.codegen.cpu.statuses import MEANINGS
+from tt_opt.codegen.cpu.statuses import MEANINGS, POOL_POINTER
 from tt_opt.runtime.arguments import LaunchError, Signature
 
-_POOL_POINTER = "tt_opt_pool_v1"
 _CLOSE_ON_EXEC = 1
 _pool: list[int | None] = []  # The first library's, which all share.
 
@@ -39,7 +38,7 @@ def _load(code: bytes, arch: str) -> ctypes.CDLL:
         library = _open(code)
     except OSError as error:
         raise LaunchError(f"the code for {arch} cannot be loaded on this machine: {error}") from None
-    pointer = ctypes.c_void_p.in_dll(library, _POOL_POINTER)
+    pointer = ctypes.c_void_p.in_dll(library, POOL_POINTER)
     _pool[:] = _pool or [pointer.value]
     pointer.value = _pool[0]
     return library

@@ -9,7 +9,7 @@ from tt_opt.codegen import c_interface
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.codegen.cpu import arena, functions, panels, runtime
 from tt_opt.codegen.cpu.emitter import Unit
-from tt_opt.codegen.cpu.statuses import MEANINGS
+from tt_opt.codegen.cpu.statuses import MEANINGS, POOL_POINTER
 from tt_opt.codegen.llvm import machine
 from tt_opt.dialects import tt, ttc
 from tt_opt.dialects.builtin import Module
@@ -101,7 +101,7 @@ def _emit(unit: Unit, module: Module, kernels: list[tt.Func]) -> list[str]:
 
 def _declarations(unit: Unit) -> list[str]:
     return [
-        f"@{runtime.POOL_POINTER} = external global ptr",
+        f"@{POOL_POINTER} = external global ptr",
         *(f"{name} = {definition}" for definition, name in unit.globals.items()),
         *unit.imports.values(),
         f"attributes #0 = {{ nounwind {_target_attributes(unit.target)} }}",
@@ -118,7 +118,7 @@ def _target_attributes(target: CpuTarget) -> str:
 def _exported(unit: Unit, described: list[dict[str, Any]], prefix: str | None) -> dict[str, dict[str, Any]]:
     """The kernels by their names in C. Without a prefix the library is for Python, which can do without those."""
     pool = re.findall(r"^declare \S+ @(\w+)", runtime.source("pool.ll").template, re.MULTILINE)
-    taken, exported = [*unit.imports, *_CALLED_BY_LLVM, *pool, runtime.POOL_POINTER], {}
+    taken, exported = [*unit.imports, *_CALLED_BY_LLVM, *pool, POOL_POINTER], {}
     for kernel in described:
         with suppress(*[CompileError] * (prefix is None)):
             exported[c_interface.exported_name(kernel, prefix or "", taken)] = kernel

@@ -5,7 +5,7 @@ from tt_opt.codegen.cpu import amx, arithmetic, memory, panels, statuses  # noqa
 from tt_opt.codegen.cpu.arena import Frame
 from tt_opt.codegen.cpu.control import FAILED_FIELD, emit_region, function_symbol, result_type
 from tt_opt.codegen.cpu.emitter import Emitter, Unit, in_memory, spell
-from tt_opt.codegen.cpu.runtime import CHECK, MOST_THREADS, POOL_POINTER, return_unless
+from tt_opt.codegen.cpu.runtime import CHECK, MOST_THREADS, return_unless
 from tt_opt.codegen.llvm.function import FunctionBody, Typed
 from tt_opt.codegen.llvm.spelling import quoted
 from tt_opt.dialects import tt, ttc
@@ -172,7 +172,7 @@ def launch_function(unit: Unit, kernel: tt.Func, arena_bytes: int, caches: list[
     ]
     for index, value in enumerate(fields):
         code.do(f"store {value}, ptr {code.pure(f'getelementptr {_JOB}, ptr %job, i32 0, i32 {index}')}")
-    status = code.call("i32", code.value(f"load ptr, ptr @{POOL_POINTER}"), ("ptr", "%job"))
+    status = code.call("i32", code.value(f"load ptr, ptr @{statuses.POOL_POINTER}"), ("ptr", "%job"))
     if any(isinstance(op, ttc.Print) for op in ops):
         code.call("i32", unit.c_function("fflush", "i32", "ptr"), ("ptr", "null"))
     code.do(f"ret i32 {status}")

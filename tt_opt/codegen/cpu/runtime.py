@@ -11,7 +11,6 @@ from tt_opt.codegen.llvm.function import FunctionBody
 from tt_opt.targets.cpu import AARCH64, X86_64, CpuTarget
 
 MOST_THREADS = 256
-POOL_POINTER = "tt_opt_pool_v1"
 CHECK = "@.check_cpu"
 
 _MOST_RESCUERS, _THREAD_BYTES = 1024, 128

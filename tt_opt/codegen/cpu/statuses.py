@@ -1,5 +1,6 @@
-"""What a library's functions return."""
+"""What a library's functions return, and the symbol through which libraries share a pool."""
 
+POOL_POINTER = "tt_opt_pool_v1"
 OK, ASSERTION_FAILED, CPU_UNSUPPORTED, OUT_OF_MEMORY, AMX_REFUSED, GRID_TOO_LARGE = range(6)
 
 MEANINGS = {

@@ -54,6 +54,10 @@ class FpToFp(arith.Cast):
             raise self.error("tt.fp_to_fp to a narrower type needs `rounding = rtne` or `rounding = rtz`")
 
 
+# The conversions from a float, to a float, or both.
+FLOAT_CASTS = (arith.ExtF, arith.TruncF, FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
+
+
 class ClampF(Op):
     name = "tt.clampf"
     syntax = "$src, $min, $max, propagateNan = $propagate_nan {attrs} : type($result)"

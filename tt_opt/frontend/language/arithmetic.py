@@ -14,6 +14,7 @@ from tt_opt.frontend.language.values import (
     OPERATORS,
     Tensor,
     builtin,
+    builtin_named,
     constant,
     create,
     emission,
@@ -171,8 +172,7 @@ def _extremum(name: str, propagating: type[Op]) -> Callable[..., Tensor]:
             return emit(propagating, a, b, dtype=a.dtype)
         return _binary(name, a, b)
 
-    extremum.__name__ = extremum.__qualname__ = name
-    return builtin(extremum)
+    return builtin_named(name, extremum)
 
 
 minimum, maximum = _extremum("minimum", arith.MinimumF), _extremum("maximum", arith.MaximumF)

@@ -9,7 +9,7 @@ from tt_opt.frontend.language.casts import cast
 from tt_opt.frontend.language.dtypes import LanguageError, PointerType, get_int_dtype, int1, int64
 from tt_opt.frontend.language.memory import addressable, as_mask, pointee_of
 from tt_opt.frontend.language.shapes import broadcast_all, broadcast_to
-from tt_opt.frontend.language.values import Tensor, builtin, choice, create, emit
+from tt_opt.frontend.language.values import Tensor, builtin, builtin_named, choice, create, emit
 
 
 def _ordering(sem: str | None, scope: str | None) -> dict[str, Any]:
@@ -53,8 +53,7 @@ def _atomic(name: str, kind: str) -> Callable[..., Tensor]:
         )
         return _update(kind, pointer, value, enabled, _ordering(sem, scope))
 
-    atomic.__name__ = atomic.__qualname__ = name
-    return builtin(atomic)
+    return builtin_named(name, atomic)
 
 
 for _kind in ("add", "max", "min", "and", "or", "xor"):

@@ -18,7 +18,17 @@ from tt_opt.frontend.language.shapes import (
     ravel,
     wrap_axis,
 )
-from tt_opt.frontend.language.values import BUILTINS, Tensor, builtin, create, describe, emit, inside, to_tensor
+from tt_opt.frontend.language.values import (
+    BUILTINS,
+    Tensor,
+    builtin,
+    builtin_named,
+    create,
+    describe,
+    emit,
+    inside,
+    to_tensor,
+)
 from tt_opt.ir.core import Block, Op
 
 Combiner = Callable[..., Any]
@@ -137,10 +147,8 @@ def _extremum(name: str, pick: Combiner, beats: Combiner) -> Callable[..., Any]:
     def position(input: Tensor, axis: Any, tie_break_left: bool = True, keep_dims: bool = False) -> Tensor:
         return extremum(input, axis, True, tie_break_left, keep_dims)[1]
 
-    extremum.__name__ = extremum.__qualname__ = name
-    position.__name__ = position.__qualname__ = f"arg{name}"
-    builtin(position)
-    return builtin(extremum)
+    builtin_named(f"arg{name}", position)
+    return builtin_named(name, extremum)
 
 
 min_, max_ = _extremum("min", minimum, operator.lt), _extremum("max", maximum, operator.gt)
@@ -149,7 +157,7 @@ min_, max_ = _extremum("min", minimum, operator.lt), _extremum("max", maximum, o
 @builtin
 def softmax(x: Tensor, dim: Any = None, keep_dims: bool = False, ieee_rounding: bool = False) -> Tensor:
     powers = BUILTINS["exp"](x - max_(x, dim or 0, keep_dims=True))
-    return powers / sum_(powers, dim or 0, keep_dims=True)
+    return BUILTINS["fdiv"](powers, sum_(powers, dim or 0, keep_dims=True), ieee_rounding)
 
 
 @builtin

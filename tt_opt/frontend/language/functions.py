@@ -19,7 +19,7 @@ from tt_opt.frontend.language.dtypes import (
     uint64,
 )
 from tt_opt.frontend.language.shapes import broadcast_all
-from tt_opt.frontend.language.values import Tensor, builtin, create, emit, is_number, to_tensor
+from tt_opt.frontend.language.values import Tensor, builtin, builtin_named, create, emit, is_number, to_tensor
 from tt_opt.ir.core import Op
 
 _DTYPES = {"i": int32, "u": uint32, "l": int64, "w": uint64, "f": float32, "d": float64}
@@ -37,8 +37,7 @@ def _unary(name: str, kind: type[Op], *dtypes: DType) -> Callable[[Any], Tensor]
         x = _require(name, to_tensor(x), *dtypes)
         return emit(kind, x, dtype=x.dtype)
 
-    function.__name__ = function.__qualname__ = name
-    return builtin(function)
+    return builtin_named(name, function)
 
 
 for _kind in (

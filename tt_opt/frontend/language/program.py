@@ -9,7 +9,17 @@ from tt_opt.dialects import gpu, llvm, tt
 from tt_opt.frontend.language.casts import cast
 from tt_opt.frontend.language.dtypes import LanguageError, int1, int32
 from tt_opt.frontend.language.shapes import integers, item
-from tt_opt.frontend.language.values import Tensor, builtin, choice, create, emission, emit, static_int, to_tensor
+from tt_opt.frontend.language.values import (
+    Tensor,
+    builtin,
+    builtin_named,
+    choice,
+    create,
+    emission,
+    emit,
+    static_int,
+    to_tensor,
+)
 from tt_opt.ir.attributes import UNIT, Dense
 
 
@@ -85,8 +95,7 @@ def _hint(name: str, attribute: str) -> Callable[..., Any]:
                 op.attrs[attribute] = Dense(patterns, int32.ir.with_shape((len(promised),)))
         return input
 
-    hint.__name__ = hint.__qualname__ = name
-    return builtin(hint)
+    return builtin_named(name, hint)
 
 
 _hint("multiple_of", "tt.divisibility")

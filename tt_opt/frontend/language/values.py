@@ -72,6 +72,12 @@ def builtin(function: FunctionT) -> FunctionT:
     return function
 
 
+def builtin_named(name: str, function: FunctionT) -> FunctionT:
+    """For one of a family that a single function makes."""
+    function.__name__ = function.__qualname__ = name
+    return builtin(function)
+
+
 OPERATORS: dict[str, Callable[..., Tensor]] = {}
 
 

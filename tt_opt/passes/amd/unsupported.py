@@ -8,7 +8,6 @@ from tt_opt.ir.types import bf16, f16, f32
 from tt_opt.passes.numerics import expand_conversion, expand_function, operation_of
 from tt_opt.targets.options import Options
 
-_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
 _APPROXIMATED = (math.Exp, math.Exp2, math.Log, math.Log2, math.Rsqrt)  # In f32, by the transcendental unit.
 _POINTER_FORMS: dict[type[Op], type[Op]] = {
     amdg.BufferLoad: tt.Load,
@@ -23,7 +22,7 @@ def run(module: Module, options: Options) -> None:
         element = op.operands[0].type.element if op.operands else f32
         if isinstance(op, amdg.BufferAccess):
             _use_pointers(op)
-        elif isinstance(op, _CASTS):
+        elif isinstance(op, tt.FLOAT_CASTS):
             if not _has_conversion(op):
                 op.replace_with(expand_conversion(Builder.before(op), op, op.src))
         elif isinstance(op, arith.Unary | arith.Binary | arith.CmpF) and element.is_float and element.bits < 16:

@@ -14,14 +14,13 @@ from tt_opt.passes.cpu.dot_operands import Chunk, Packing
 from tt_opt.passes.cpu.lanes import splat
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.cpu.target import target_of
-from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
 # Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
 # should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 _CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
-_LINE_BYTES = 64
 _BIAS_WORD = 0x80808080
 
 
@@ -127,7 +126,7 @@ def _fetch(chunk: Chunk, part: _Part, b: Scalars, k: Int, steps: int) -> None:
         first = b.div(b.dot((row, k), (chunk.depth, group * rows)), m)
         for line in range(-(-steps * group * rows // m)):
             source = b.offset(b.offset(start, column), b.mul(b.resize(b.add(first, line), i64), stride))
-            for offset in range(0, columns, _LINE_BYTES // pointee(start.type).element_bytes):
+            for offset in range(0, columns, CACHE_LINE_BYTES // pointee(start.type).element_bytes):
                 b.create(ttc.Prefetch, b.offset(source, offset), level=2)
 
 

@@ -13,12 +13,12 @@ from tt_opt.ir.core import Op, Region, Value, ValueMap
 from tt_opt.ir.types import IntType, Type, i32, pointee
 from tt_opt.passes.cpu.buffers import only_retypes
 from tt_opt.passes.cpu.scalars import Scalars, folded, is_number
+from tt_opt.targets.cpu import CACHE_LINE_BYTES
 
 MAYBE_CONTIGUOUS = "ttc.maybe_contiguous"  # On a gather or scatter: worth a test at run time.
 
 _FARTHEST_LANE = 1 << 20  # Lanes further apart may wrap differently, so they are computed one by one.
 _SHORTEST_RUN = 4
-_LINE_BYTES = 64
 _ANY_ALIGNMENT = 1 << 30
 
 
@@ -249,7 +249,7 @@ class Vectoriser:
 
     def _prefetch(self, op: ttc.Prefetch) -> None:
         pointer = self[op.ptr]
-        for offset in pointer.offsets[:: _LINE_BYTES // pointee(op.ptr.type).element_bytes]:
+        for offset in pointer.offsets[:: CACHE_LINE_BYTES // pointee(op.ptr.type).element_bytes]:
             self.b.create(ttc.Prefetch, self.b.offset(pointer.value, offset), level=op.level)
 
     def _store(self, op: tt.Store) -> None:

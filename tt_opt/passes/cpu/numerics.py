@@ -15,7 +15,6 @@ from tt_opt.passes.numerics.lanes import Abilities
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
 
-_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
 _LIBRARY_FUNCTIONS = """sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 log log2
     log10 log1p pow erf erfc cbrt hypot fmod tgamma"""
 _SLEEF_ACCURACY = {"erfc": "_u15", "hypot": "_u05", "fmod": ""}
@@ -44,7 +43,7 @@ def decompose_conversions(module: Module, options: Options) -> None:
     target = target_of(module, options)
     abilities = _abilities(target)
     for op in module.walk():
-        if isinstance(op, _CASTS) and not _is_an_instruction(op, target, abilities):
+        if isinstance(op, tt.FLOAT_CASTS) and not _is_an_instruction(op, target, abilities):
             op.replace_with(expand_conversion(Builder.before(op), op, op.src, abilities))
 
 

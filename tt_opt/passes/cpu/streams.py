@@ -19,13 +19,12 @@ from tt_opt.passes.cpu.linear import local_strides
 from tt_opt.passes.cpu.scalars import Scalars
 from tt_opt.passes.cpu.target import target_of
 from tt_opt.passes.cpu.work import weight
-from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
 STREAMS_FROM = "ttc.streams_from"  # On a store: the number of programs from which the output is too large to cache.
 _DONE = "ttc.streams"
 
-_LINE_BYTES = 64
 _LOOKAHEAD_BYTES = 4096
 _LARGEST_PREFETCHED_TILE = 256 << 10
 _LIGHT = 16  # Instructions in a nest.
@@ -53,7 +52,7 @@ def _stream(function: tt.Func, target: CpuTarget) -> None:
             size = pointee(op.ptr.type).element_bytes
             row_bytes, tile_bytes = nest.shape[-1] * size, prod(nest.shape) * size
             stream = nest.block, buffers.base_of(op.ptr), nest.shape
-            if row_bytes < _LINE_BYTES:
+            if row_bytes < CACHE_LINE_BYTES:
                 continue
             if isinstance(op, tt.Store) and may_bypass and _destination(op.ptr) not in read:
                 op.attrs[STREAMS_FROM] = max(_streamed_bytes(row_bytes, target) // tile_bytes, 1)

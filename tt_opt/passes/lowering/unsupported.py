@@ -10,8 +10,6 @@ from tt_opt.ir.types import Type
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
-_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
-
 
 def run(module: Module, options: Options) -> None:
     gpu = gpu_named(options.arch or module.target)
@@ -19,7 +17,7 @@ def run(module: Module, options: Options) -> None:
     for dot in module.find(tt.Dot):
         _widen_for_fma(dot)
     for op in module.walk():
-        if isinstance(op, _CASTS) and not _has_instruction(gpu, op):
+        if isinstance(op, tt.FLOAT_CASTS) and not _has_instruction(gpu, op):
             from tt_opt.passes.numerics.expand import expand_conversion  # Few kernels need it, and it is large.
 
             op.replace_with(expand_conversion(Builder.before(op), op, op.src))

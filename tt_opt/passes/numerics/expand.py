@@ -21,8 +21,6 @@ _OPERATIONS: dict[type[Op], str] = {
     arith.RemF: "fmod",
 }
 _BY_OPERATION = {(f.operation, libdevice.TYPES[f.result]): f for f in reversed(libdevice.FUNCTIONS.values())}
-_FLOAT_CASTS = (arith.ExtF, arith.TruncF, tt.FpToFp)
-_INTEGER_CASTS = (arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI)
 
 
 def _function_of(op: Op, abilities: Abilities) -> libdevice.Function | None:
@@ -119,5 +117,5 @@ def expand_casts(module: Module, options: Options, types: str = "") -> None:
     chosen = {FLOAT_TYPES[name] for name in _names(types)} or {t for t in FLOAT_TYPES.values() if t.bits < 32}
     abilities = Abilities(has_f16_casts=f16 not in chosen)
     for op in module.walk():
-        if isinstance(op, _FLOAT_CASTS + _INTEGER_CASTS) and chosen & {op.src.type.element, op.result.type.element}:
+        if isinstance(op, tt.FLOAT_CASTS) and chosen & {op.src.type.element, op.result.type.element}:
             op.replace_with(expand_conversion(Builder.before(op), op, op.src, abilities))

@@ -151,15 +151,10 @@ class _Decoder:
                 item.name in kind.flags and item.name not in present and item.kind != "flags"
             )
             if item.kind[0] == "$":
-                count = (
-                    0
-                    if is_absent
-                    else 1
-                    if item.kind == "$"
-                    else data.count()
-                    if item.kind == "$*"
-                    else total - sum(map(len, groups))
-                )
+                if is_absent or item.kind == "$":
+                    count = 0 if is_absent else 1
+                else:
+                    count = data.count() if item.kind == "$*" else total - sum(map(len, groups))
                 groups.append([data.choose(self._values, "value") for _ in range(count)])
             elif is_absent or item.kind == "{}":
                 continue

@@ -270,17 +270,15 @@ class _Fields:
         if rule != "setting" or word != name:
             return None
         value = term.parts[1]
-        if isinstance(value, str):
-            return (
-                read_integer(value)
-                if kind == "int"
-                else {"true": True, "false": False}.get(value)
-                if kind == "bool"
-                else None
-            )
-        readers: dict[str, Any] = {"hints": terms.read_hints, "array": terms.read_identities}
-        return (
-            tuple(part == "true" for part in value.parts)
-            if kind == "bools"
-            else readers.get(kind, lambda _: None)(value)
-        )
+        match kind, isinstance(value, str):
+            case "int", True:
+                return read_integer(value)
+            case "bool", True:
+                return {"true": True, "false": False}.get(value)
+            case "bools", False:
+                return tuple(part == "true" for part in value.parts)
+            case "hints", False:
+                return terms.read_hints(value)
+            case "array", False:
+                return terms.read_identities(value)
+        return None

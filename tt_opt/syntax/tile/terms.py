@@ -136,14 +136,11 @@ def read_hints(term: Any) -> Dictionary:
             return value(part.parts[0])
         if not isinstance(part, str):
             return read_hints(part)
-        words = {"true": True, "false": False}
-        return (
-            read_string(part)
-            if part[0] == '"'
-            else read_integer(part)
-            if part[-1].isdigit() and not part[0].isalpha()
-            else words.get(part, part)
-        )
+        if part[0] == '"':
+            return read_string(part)
+        if part[-1].isdigit() and not part[0].isalpha():
+            return read_integer(part)
+        return {"true": True, "false": False}.get(part, part)
 
     if not isinstance(term, Term) or term.others():
         raise LiteralError("expected hints such as <default = {occupancy = 2}>")

@@ -55,15 +55,12 @@ class _Writer:
         head, _, types = op.text.partition(": ")
         before, _, after = (self._fill(op, part).strip(", ") for part in types.partition("->"))
         text = " ".join(filter(None, [op.mnemonic, self._fill(op, head).strip()]))
-        text += (
-            f" : {before} -> {after}"
-            if before and after
-            else f" -> {after}"
-            if after and op.mnemonic == "print_tko"
-            else f" : {before or after}"
-            if before or after
-            else ""
-        )
+        if before and after:
+            text += f" : {before} -> {after}"
+        elif after and op.mnemonic == "print_tko":
+            text += f" -> {after}"
+        elif before or after:
+            text += f" : {before or after}"
         return (
             named + text + "".join(f"\n{indent}{self._arguments(block)} {body}" for block, body in zip(blocks, bodies))
         )
