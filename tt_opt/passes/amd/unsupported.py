@@ -5,6 +5,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import bf16, f16, f32
+from tt_opt.passes.lowering.unsupported import widen_fp8_for_fma
 from tt_opt.passes.numerics import expand_conversion, expand_function, operation_of
 from tt_opt.targets.options import Options
 
@@ -18,6 +19,7 @@ _POINTER_FORMS: dict[type[Op], type[Op]] = {
 
 
 def run(module: Module, options: Options) -> None:
+    widen_fp8_for_fma(module)
     for op in module.walk():
         element = op.operands[0].type.element if op.operands else f32
         if isinstance(op, amdg.BufferAccess):

@@ -14,8 +14,7 @@ from tt_opt.targets.options import Options
 def run(module: Module, options: Options) -> None:
     gpu = gpu_named(options.arch or module.target)
     assert gpu is not None
-    for dot in module.find(tt.Dot):
-        _widen_for_fma(dot)
+    widen_fp8_for_fma(module)
     for op in module.walk():
         if isinstance(op, tt.FLOAT_CASTS) and not _has_instruction(gpu, op):
             from tt_opt.passes.numerics.expand import expand_conversion  # Few kernels need it, and it is large.
@@ -25,11 +24,12 @@ def run(module: Module, options: Options) -> None:
             raise op.error(f"{op.name} does not work on {op.operands[0].type.element}; convert to a wider float first")
 
 
-def _widen_for_fma(dot: tt.Dot) -> None:
-    for index, operand in enumerate((dot.a, dot.b)):
-        if _is_fp8(operand.type) and not uses_matrix_unit(dot):
-            wide = operand.type.with_element(dot.c.type.element)
-            dot.set_operand(index, Builder.before(dot)(tt.FpToFp, operand, type=wide))
+def widen_fp8_for_fma(module: Module) -> None:
+    for dot in module.find(tt.Dot):
+        for index, operand in enumerate((dot.a, dot.b)):
+            if _is_fp8(operand.type) and not uses_matrix_unit(dot):
+                wide = operand.type.with_element(dot.c.type.element)
+                dot.set_operand(index, Builder.before(dot)(tt.FpToFp, operand, type=wide))
 
 
 def _is_fp8(type: Type) -> bool:
