@@ -194,6 +194,19 @@ def unsigned_loop_past_i32(k, lower, upper, step, source, out, unroll):
     return gives(np.full(512, 4 + 0 + 1 + 2 - 1), "i4", 0, 31 * 10**8 - 2**32, 10**9, filled(2048, 1, "i4"))
 
 
+@pitfall("i64 i64 i64 *i32:16 *i32:16", {"unroll": 1}, {"unroll": 3})
+def unsigned_loop_past_i64(k, lower, upper, step, source, out, unroll):
+    def body(i, total, pointers):
+        return total + k.load(pointers) + (i // 10**18).cast(arith.TruncI, "i32"), pointers + 512
+
+    inits = [k.constant(0, "i32", (512,)), source + k.arange(512)]
+    total = k.loop(lower, upper, step, inits, body, {"unsignedCmp": UNIT, UNROLL: unroll, STAGES: 3})[0]
+    k.store(out + k.arange(512), total)
+    # Read as signed, the last of the four indices is -8.4e18.
+    bounds = 10**18, 11 * 10**18 - 2**64, 3 * 10**18
+    return gives(np.full(512, 4 + 1 + 4 + 7 - 8), "i4", *bounds, filled(2048, 1, "i4"))
+
+
 @pitfall("i32 *i32")
 def simultaneous_yield(k, trips, out):
     inits = [k.constant(1), k.constant(2), k.constant(0)]

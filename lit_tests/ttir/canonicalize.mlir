@@ -114,3 +114,24 @@ tt.func @blocks_merge(%x: i32, %y: i32) -> i32 {
 ^done(%result: i32):
   tt.return %result : i32
 }
+
+// CHECK-LABEL: @unsigned_loops_become_signed
+// CHECK:       %[[END:.+]] = arith.extui %n : i32 to i64
+// CHECK:       scf.for %[[I:.+]] = %{{.+}} to %[[END]] step %{{.+}} : i64
+// CHECK-NEXT:  arith.trunci %[[I]] : i64 to i32
+// CHECK:       %[[TRIPS:.+]] = arith.ceildivui
+// CHECK:       scf.for %[[J:.+]] = %{{.+}} to %[[TRIPS]] step %{{.+}} : i64
+// CHECK-NEXT:  arith.muli %[[J]],
+tt.func @unsigned_loops_become_signed(%p: !tt.ptr<i32>, %q: !tt.ptr<i64>, %n: i32, %m: i64) {
+  %first = arith.constant 1 : i32
+  %step = arith.constant 2 : i32
+  scf.for unsigned %i = %first to %n step %step : i32 {
+    tt.store %p, %i : !tt.ptr<i32>
+  }
+  %wide_first = arith.constant 5 : i64
+  %wide_step = arith.constant 3 : i64
+  scf.for unsigned %j = %wide_first to %m step %wide_step : i64 {
+    tt.store %q, %j : !tt.ptr<i64>
+  }
+  tt.return
+}

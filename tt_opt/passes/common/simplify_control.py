@@ -52,6 +52,21 @@ def widen_unsigned_loop(loop: scf.For, rw: Rewriter) -> Outcome:
 
 
 @pattern(scf.For)
+def count_unsigned_trips(loop: scf.For, rw: Rewriter) -> Outcome:
+    """A loop of 64 bits cannot be widened, but the number of its trips fits a signed one."""
+    index, (lower, upper, step) = loop.induction, loop.operands[:3]
+    if not loop.is_unsigned or index.type.bits < 64:
+        return None
+    del loop.attrs["unsignedCmp"]
+    span = rw(arith.SubI, rw(arith.MaxUI, upper, lower), lower)
+    loop.lower, loop.upper = arith.constant(rw, 0, index.type), rw(arith.CeilDivUI, span, step)
+    loop.step = arith.constant(rw, 1, index.type)
+    users, b = list(index.users), Builder.at_start(loop.body)
+    index.replace_uses(b(arith.AddI, lower, b(arith.MulI, index, step)), users)
+    return True
+
+
+@pattern(scf.For)
 def drop_redundant_carry(loop: scf.For, rw: Rewriter) -> Outcome:
     """A carried value that never changes, or that always equals another."""
     seen: dict[tuple[Value, Value], int] = {}
@@ -177,6 +192,7 @@ def _absorb(block: Block, branch: cf.Branch) -> None:
 PATTERNS = [
     drop_short_loop,
     widen_unsigned_loop,
+    count_unsigned_trips,
     drop_redundant_carry,
     take_known_branch,
     tidy_branches,
