@@ -19,7 +19,7 @@ def run(case, arch):
     return arguments
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
+@pytest.mark.parametrize("arch", ["sm_90", *(pytest.param(f"sm_{n}", marks=pytest.mark.sweep) for n in (80, 100))])
 @pytest.mark.parametrize("case", corpus_cases.cases(), ids=str)
 def test_tritons_ptx_gives_the_recorded_results(case, arch):
     try:

@@ -77,6 +77,7 @@ def test_triton_reads_our_samples(path):
 
 
 @pytest.mark.parametrize("case", cases(), ids=str)
+@pytest.mark.sweep
 def test_triton_reads_every_stage_for_every_target(case):
     pytest.importorskip("triton")
     texts = set()
