@@ -285,3 +285,18 @@ def test_neither_triton_nor_torch_is_imported(write):
         print(out[0])
     """
     assert subprocess.check_output([sys.executable, "-c", dedent(program)], text=True) == "1016.5\n"
+
+
+@pytest.mark.parametrize("ieee_rounding", [False, True])
+def test_softmax_divides_precisely_on_request(write, ieee_rounding):
+    path = write(
+        "kernels.py",
+        f"""
+        @triton.jit
+        def kernel(out):
+            tl.store(out, tl.max(tl.softmax(tl.zeros([4], tl.float32), ieee_rounding={ieee_rounding})))
+        """,
+    )
+    module = load_kernel(read_source(path), None, "*fp32")
+    assert any(isinstance(op, tt.PreciseDivF) for op in module.walk()) == ieee_rounding
+    assert stored(path) == 0.25
