@@ -402,6 +402,13 @@ def one_load_for_two_dots(k, a, b, trips, out):
     return gives((left @ right @ right).sum(0), "f4", array(left, "f2"), array(right, "f2"), 5)
 
 
+@pitfall("*i8:16 *i32:16", {"rows": 16}, {"rows": 64})
+def integer_dots_wrap(k, source, out, rows):
+    left, right = k.load(source + k.tile(rows, 64)), k.load(source + k.tile(64, 64))
+    k.store(out + k.tile(rows, 64), k.dot(left, right, k.constant(2**31 - 1, "i32", (rows, 64))))
+    return gives(np.full(rows * 64, 63 - 2**31), "i4", filled(4096, 1, "i1"))
+
+
 @pitfall("*i32 *i32:16")
 def replicated_atomics(k, cells, out):
     old = k.atomic("add", cells + k.arange(1), 1)

@@ -85,9 +85,8 @@ def _dot(e: NvidiaEmitter, op: tt.Dot) -> Values:
     rows, halves, shape = [0, 8], 2, f"m16n8k{8 * a.in_word}"
     if element is types.f64:
         rows, halves, shape = ([0, 8], 2, "m16n8k8") if e.gpu.has_wgmma else ([0], 1, "m8n8k4")
-    name = (
-        f"mma.sync.aligned.{shape}.row.col{'.satfinite' * element.is_int}.{result_name}.{a_name}.{b_name}.{result_name}"
-    )
+    # Without Triton's .satfinite: integer sums wrap on every target, and --combine moves additions into them.
+    name = f"mma.sync.aligned.{shape}.row.col.{result_name}.{a_name}.{b_name}.{result_name}"
     batch = [0] * (op.result.type.rank - 2)
     inside = [layout.element([*batch, row, column]) for row in rows for column in (0, 1)]
     tiles = [corner for _, corner in register_groups(layout, [base for base in layout.register if base in inside])]
