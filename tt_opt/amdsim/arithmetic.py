@@ -57,6 +57,21 @@ def _exact(function: Callable[..., Array], is_signed: bool = False) -> Callable[
     return make
 
 
+def _with_overflow(function: Scalar, is_signed: bool) -> Callable[[Type], Scalar]:
+    def make(type: Type) -> Scalar:
+        def exact(x: Array) -> Array:
+            return (signed(x, type) if is_signed else x).astype(object)
+
+        def run(a: Array, b: Array) -> list[Array]:
+            whole = function(exact(a), exact(b))
+            result = wrap(whole, type)
+            return [result, exact(result) != whole]
+
+        return run
+
+    return make
+
+
 def _saturated(bits: int, x: Array) -> Array:
     return np.clip(x, -(1 << bits - 1), (1 << bits - 1) - 1)
 
@@ -152,6 +167,11 @@ INTRINSICS: dict[str, Callable[[Type], Scalar]] = {
     "uadd.sat": _exact(lambda bits, a, b: np.minimum(a + b, (1 << bits) - 1)),
     "sadd.sat": _exact(lambda bits, a, b: _saturated(bits, a + b), True),
     "ssub.sat": _exact(lambda bits, a, b: _saturated(bits, a - b), True),
+    **{
+        f"{sign}{function.__name__}.with.overflow": _with_overflow(function, sign == "s")
+        for sign in "su"
+        for function in (operator.add, operator.sub, operator.mul)
+    },
     "fabs": _same(np.abs),
     "copysign": _same(np.copysign),
     "canonicalize": _same(lambda x: x),
