@@ -19,6 +19,8 @@ def address_of(e: NvidiaEmitter, buffer: Value) -> str:
 def _initialise(e: NvidiaEmitter, op: ttng.InitBarrier) -> None:
     asm, count = Statement(e), op.count * (2 if ttng.PAIRED in op.attrs else 1)
     asm.emit(f"{asm.guard(e.leader())}mbarrier.init.shared::cta.b64 {asm.at(address_of(e, op.barrier))}, {count};")
+    # ptxas has the whole warp do it, and without this racecheck warns of the leader's next use.
+    e.warp_barrier()
 
 
 @nvidia_lowers(ttng.InvalBarrier)

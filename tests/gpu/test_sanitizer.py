@@ -1,0 +1,42 @@
+"""NVIDIA's compute-sanitizer has nothing to say about the recorded kernels, not even a warning."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from corpus_cases import cases
+from gpu_running import compiled
+
+PARTS = 4
+LAUNCH = f"""
+import sys
+from corpus_cases import cases
+from gpu_running import check_case
+
+for case in cases()[int(sys.argv[1]) :: {PARTS}]:
+    print(case, flush=True)
+    check_case(case, "cuda")
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs the CUDA toolkit's compute-sanitizer")
+@pytest.mark.parametrize("part", range(PARTS))
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
+def test_no_report(tool, part):
+    command = ["compute-sanitizer", "--tool", tool, sys.executable, "-c", LAUNCH, str(part)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", run.stdout), run.stdout
+
+
+@pytest.mark.parametrize("case", cases(tag="descriptors"), ids=str)
+def test_the_warp_meets_between_making_an_mbarrier_and_arriving_at_it(case):
+    ptx = compiled(case.ttir.read_text(), until="ptx", **case.options).asm["ptx"]
+    steps = " ".join(re.findall(r"mbarrier\.init|mbarrier\.arrive|\bbar\.(?:warp\.)?sync", ptx))
+    assert "mbarrier.init" in steps
+    assert "mbarrier.init mbarrier.arrive" not in steps
