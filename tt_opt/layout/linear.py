@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from tt_opt.layout.gf2 import Span, all_combinations, combine, log2
+from tt_opt.layout.gf2 import Span, all_combinations, combine, log2, union
 
 Ints = tuple[int, ...]
 
@@ -99,6 +99,11 @@ class LinearLayout:
         return length
 
     # Other layouts.
+
+    def registers_within(self, runs: Sequence[int]) -> int:
+        """The bits of a register's number that stay inside an aligned box with these sides."""
+        box = union(min(run, size) - 1 << shift for run, size, shift in zip(runs, self.shape, self.shifts))
+        return sum(1 << bit for bit, base in enumerate(self.register) if not base & ~box)
 
     def with_inputs(self, **changed: Iterable[int]) -> LinearLayout:
         return LinearLayout(self.shape, **{**self.inputs, **changed})

@@ -9,7 +9,6 @@ from tt_opt.codegen.llvm.spelling import constant
 from tt_opt.dialects import arith, math, tt, ub
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import TOKEN, MemDescType, pointee
-from tt_opt.layout.gf2 import union
 
 _PAIRED = (arith.AddF, arith.SubF, arith.MulF, math.Fma, arith.MinNumF, arith.MaxNumF, arith.NegF, math.AbsF)
 
@@ -66,9 +65,7 @@ def _repeating_registers(e: Emitter, op: Op) -> int:
     type = op.result.type
     if not type.shape or type.element.is_float:
         return 0
-    layout, runs = e.layout(type), e.axis[op.result].constancy
-    same = union(min(run, size) - 1 << shift for run, size, shift in zip(runs, layout.shape, layout.shifts))
-    return sum(1 << bit for bit, base in enumerate(layout.register) if not base & ~same)
+    return e.layout(type).registers_within(e.axis[op.result].constancy)
 
 
 def _in_pairs(e: Emitter, op: Op, type: str, operands: Sequence[Values]) -> Values:

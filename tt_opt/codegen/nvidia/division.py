@@ -1,0 +1,103 @@
+"""Dividing several of a thread's integers by one number that is not a constant, as unravelling an index does.
+
+The GPU has no instruction for it. So the divisor's reciprocal is worked out once, exactly enough that a
+multiplication and a shift give every quotient (Granlund and Montgomery, 1994).
+"""
+
+from math import inf
+from typing import NamedTuple
+
+from tt_opt.codegen.gpu.emitter import Emitter, Values
+from tt_opt.codegen.nvidia.ptx import Statement
+from tt_opt.dialects import arith
+
+Division = arith.DivSI | arith.RemSI
+Pair = tuple[str, str]  # A dividend and its divisor, or their quotient and remainder.
+
+_FEWEST_DIVIDENDS = {32: 3, 64: 2}  # By their bits: with fewer, the reciprocal costs more than it saves.
+_MANTISSA_BITS = 23
+_SPARE_ULPS = 4  # Keep the first estimate below 2^32.
+_ROUNDER, _ROUNDER_BITS = "12582912.0", 0x4B400000  # Added to a small float, it leaves the nearest integer in the bits.
+
+
+class _Reciprocal(NamedTuple):
+    size: str  # The divisor without its sign.
+    shift: str  # The largest number for which 2^shift is below `size`, or else 0.
+    factor: str  # The low 32 bits of 2^(32 + shift) // size + 1.
+
+
+def divide(e: Emitter, op: Division, dividends: Values, divisors: Values) -> Values | None:
+    """None leaves the op to LLVM, which is better with constants."""
+    pairs, bits = list(dict.fromkeys(zip(dividends, divisors))), op.result.type.element.bits
+    # Of remainders that count up, a vector access needs only the first.
+    counting = e.layout(op.result.type).registers_within(e.axis[op.result].contiguity)
+    if len(pairs) >> counting.bit_count() < _FEWEST_DIVIDENDS.get(bits, inf) * len(set(divisors)):
+        return None
+    if not all(divisor.startswith("%") for divisor in divisors):
+        return None
+    if bits == 32:
+        results = [_signed(e, *pair, e.axis[op.lhs].bounds.low < 0) for pair in pairs]
+    else:
+        key = ("divided", *pairs)  # One branch serves both `/` and `%`.
+        results = e.known[key] = e.known.get(key) or _wide(e, pairs)
+    found = dict(zip(pairs, results))
+    return [found[pair][isinstance(op, arith.RemSI)] for pair in zip(dividends, divisors)]
+
+
+def _signed(e: Emitter, dividend: str, divisor: str, may_be_negative: bool) -> Pair:
+    reciprocal = _reciprocal(e, divisor)
+    factors = (e.resize("i32", value, "i64", signed=True) for value in (reciprocal.factor, dividend))
+    product = e.pure(f"mul i64 {', '.join(factors)}")
+    high = e.add(e.resize("i64", e.pure(f"lshr i64 {product}, 32"), "i32"), dividend)
+    quotient = e.binary("ashr", high, reciprocal.shift)
+    if may_be_negative:
+        quotient = e.add(quotient, e.binary("lshr", dividend, 31))
+    remainder = e.binary("sub", dividend, e.binary("mul", quotient, reciprocal.size))
+    return e.binary("mul", quotient, e.binary("or", e.binary("ashr", divisor, 31), 1)), remainder
+
+
+def _wide(e: Emitter, pairs: list[Pair]) -> list[Pair]:
+    """Most 64-bit indices are small. A thread whose numbers all fit 31 bits divides them as 32-bit ones."""
+
+    def narrow(dividend: str, divisor: str) -> Pair:
+        quotient, remainder = _signed(e, e.resize("i64", dividend, "i32"), e.resize("i64", divisor, "i32"), False)
+        return e.resize("i32", quotient, "i64"), e.resize("i32", remainder, "i64")
+
+    def whole(dividend: str, divisor: str) -> Pair:
+        quotient = e.pure(f"sdiv i64 {dividend}, {divisor}")
+        return quotient, e.pure(f"sub i64 {dividend}, {e.pure(f'mul i64 {quotient}, {divisor}')}")
+
+    all_bits = "0"
+    for number in dict.fromkeys(number for pair in pairs for number in pair):
+        all_bits = e.pure(f"or i64 {all_bits}, {number}")
+    arms, after = [e.label(), e.label()], e.label(["i64"] * 2 * len(pairs))
+    e.branch(e.pure(f"icmp ult i64 {all_bits}, {1 << 31}"), *map(e.edge, arms))
+    for arm, function in zip(arms, (narrow, whole)):
+        e.start(arm)
+        with e.scope():
+            e.jump(after, [number for pair in pairs for number in function(*pair)])
+    results = e.start(after)
+    return list(zip(results[::2], results[1::2]))
+
+
+def _reciprocal(e: Emitter, divisor: str) -> _Reciprocal:
+    """A float estimate is right to 20 bits, one correction to within a half, and the sign of what is left decides."""
+    size = e.call("i32", "@llvm.abs.i32", ("i32", divisor), ("i1", "false"), pure=True)
+    asm, below = Statement(e), e.binary("or", e.binary("sub", size, 1), 1)
+    (shift,) = asm.emit(f"bfind.u32 {asm.result('i32')}, {asm.use('i32', below)};", pure=True)
+    rounded = _of_floats(e, "fabs.f32", e.cast("sitofp", "i32", divisor, "float"))
+    inverse = _of_floats(e, "nvvm.rcp.approx.ftz.f", rounded)
+    raised = e.add(e.to_integer("float", inverse), e.binary("shl", shift, _MANTISSA_BITS))
+    raised = e.add(raised, (32 << _MANTISSA_BITS) - _SPARE_ULPS)
+    estimate = e.cast("fptoui", "float", e.from_integer("float", raised), "i32")
+    reached = e.pure(f"mul i64 {e.resize('i32', estimate, 'i64')}, {e.resize('i32', size, 'i64')}")
+    (power,) = e.unpack("i64", ["0", e.binary("shl", 1, shift)], 1)
+    missing = e.cast("sitofp", "i64", e.pure(f"sub i64 {power}, {reached}"), "float")
+    step = _of_floats(e, "fma.f32", missing, inverse, _ROUNDER)
+    nearest = e.add(estimate, e.binary("sub", e.to_integer("float", step), _ROUNDER_BITS))
+    is_rounded_down = e.compare("sle", e.binary("mul", nearest, size), 0)
+    return _Reciprocal(size, shift, e.add(nearest, e.resize("i1", is_rounded_down, "i32")))
+
+
+def _of_floats(e: Emitter, intrinsic: str, *values: str) -> str:
+    return e.call("float", f"@llvm.{intrinsic}", *(("float", value) for value in values), pure=True)
