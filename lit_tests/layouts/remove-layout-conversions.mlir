@@ -1,4 +1,5 @@
 // RUN: tt-opt %s --remove-layout-conversions --check-by-execution | FileCheck %s
+// RUN: tt-opt %s --remove-layout-conversions | FileCheck %s --check-prefix=SHARING
 
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [2, 16], warpsPerCTA = [4, 1], order = [1, 0]}>
 #columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [16, 2], warpsPerCTA = [1, 4], order = [0, 1]}>
@@ -93,6 +94,31 @@ tt.func @transposition_keeps_its_conversion(%x: tensor<64x64xf32, #columns>, %y:
   %qs = tt.addptr %q, %offsets : tensor<64x64x!tt.ptr<f32>, #rows>, tensor<64x64xi32, #rows>
   %0 = ttg.convert_layout %x : tensor<64x64xf32, #columns> -> tensor<64x64xf32, #rows>
   tt.store %qs, %0 : tensor<64x64x!tt.ptr<f32>, #rows>
+  tt.return
+}
+
+// A thread that holds four neighbours divides once for all of them, which outweighs the wider gather.
+// CHECK-LABEL: @neighbours_share_their_quotients
+// CHECK-NOT:   ttg.convert_layout
+// CHECK:       tt.return
+// SHARING:     [[FOUR:#.*]] = #ttg.blocked<{sizePerThread = [4], threadsPerWarp
+// SHARING:     @neighbours_share_their_quotients
+// SHARING:     tt.load {{.*}}, [[FOUR]]>
+tt.func @neighbours_share_their_quotients(%x: !tt.ptr<f32>, %y: !tt.ptr<f32> {tt.divisibility = 16 : i32}) {
+  %width = arith.constant dense<48> : tensor<1024xi32, #one>
+  %height = arith.constant dense<5> : tensor<1024xi32, #one>
+  %i = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32, #one>
+  %line = arith.divsi %i, %width : tensor<1024xi32, #one>
+  %row = arith.remsi %line, %height : tensor<1024xi32, #one>
+  %offsets = arith.muli %i, %row : tensor<1024xi32, #one>
+  %p = tt.splat %x : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>, #one>
+  %ps = tt.addptr %p, %offsets : tensor<1024x!tt.ptr<f32>, #one>, tensor<1024xi32, #one>
+  %0 = tt.load %ps : tensor<1024x!tt.ptr<f32>, #one>
+  %1 = ttg.convert_layout %0 : tensor<1024xf32, #one> -> tensor<1024xf32, #four>
+  %j = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32, #four>
+  %q = tt.splat %y : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>, #four>
+  %qs = tt.addptr %q, %j : tensor<1024x!tt.ptr<f32>, #four>, tensor<1024xi32, #four>
+  tt.store %qs, %1 : tensor<1024x!tt.ptr<f32>, #four>
   tt.return
 }
 }

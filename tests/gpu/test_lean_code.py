@@ -9,6 +9,7 @@ from loop_builds import Build, integers, poisoned
 from loop_kernels import ttir
 
 from tt_opt import ptxsim
+from tt_opt.analysis.layouts import layout_of
 from tt_opt.codegen.nvidia.register_budget import with_more_registers
 from tt_opt.codegen.nvidia.toolkit import Assembled
 from tt_opt.dialects import scf, tt, ttg
@@ -130,3 +131,42 @@ def test_a_kernel_that_spilled_gets_the_registers_that_it_lacked(registers, spil
     assert roomy.replace(f".minnctapersm {ctas}\n", "") == ptx
     assert (roomy != ptx) == bool(ctas)
     assert ptxsim.Kernel(roomy, name, "kernel.ptx").required_block[0] == 128
+
+
+@triton.jit
+def enlarge(x, out, height, width, wide):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    plane, row, column = i // (wide * height), i // wide % height, i % wide
+    tl.store(out + i, tl.load(x + (plane * height + height - 1 - row) * width + column * width // wide))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_thread_holds_the_neighbours_that_share_their_quotients(device):
+    text = ttir(enlarge, "*fp16:16 *fp16:16 i32 i32 i32:16")
+    (load,) = Build(text).module.find(tt.Load)
+    assert layout_of(load.result.type).run_length(0) == 8
+    x, out = integers(4, 16, 7), poisoned(4, 16, 48, dtype=np.float16)
+    launcher(text, device)((3,), [x, out, 16, 7, 48])
+    np.testing.assert_array_equal(out, x[:, ::-1, np.arange(48) * 7 // 48])
+
+
+@triton.jit
+def gathered_keys_and_values(q, k, v, table, out, length):
+    i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    queries = tl.load(q + i[:, None] * 64 + i[None, :])
+    for start in range(0, length, 64):
+        rows = tl.load(table + start + i) * 64
+        scores = tl.dot(queries, tl.load(k + rows[None, :] + i[:, None]))
+        total += tl.dot((scores > 0).to(tl.float16), tl.load(v + rows[:, None] + i[None, :]))
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_row_numbers_are_loaded_once_for_transposed_keys_and_for_values(arch):
+    built = Build(ttir(gathered_keys_and_values, "*fp16:16 *fp16:16 *fp16:16 *i32:16 *fp32:16 i32"), arch)
+    (loop,) = built.module.find(scf.For)
+    assert len(loop.find(tt.Load)) == 1
+    assert len(loop.find(ttg.AsyncCopyGlobalToLocal)) == 2
+    q, (k, v), table = integers(64, 64), integers(2, 300, 64), np.arange(256, dtype=np.int32) * 7 % 300
+    want = (q.astype(np.float32) @ k[table].T > 0).astype(np.float32) @ v[table]
+    built.check((1,), [q, k, v, table, poisoned(64, 64, dtype=np.float32), 256], 4, want)

@@ -3,6 +3,7 @@
 The figures are rough rates of issue. They only have to rank layouts.
 """
 
+from collections import Counter
 from functools import cache, cached_property
 
 from tt_opt.analysis import conversion
@@ -11,7 +12,8 @@ from tt_opt.analysis.layouts import layout_of, to_linear
 from tt_opt.analysis.shared_access import WORD_BYTES, plan_access
 from tt_opt.dialects import arith, math, tt, ttg
 from tt_opt.ir import Op, Value
-from tt_opt.ir.types import Encoding, Shape, Type
+from tt_opt.ir.traits import ELEMENTWISE
+from tt_opt.ir.types import Encoding, Shape, Type, i64
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import Span, log2
 from tt_opt.passes.gpu.accesses import Access, Pattern, pattern_of
@@ -20,6 +22,7 @@ from tt_opt.passes.gpu.propagation import Label
 
 RENAMING = 0.01  # Free, but the IR is easier to read without it.
 ARITHMETIC = 0.25
+INDEX_ARITHMETIC = 0.375  # Many integer instructions run at half the rate.
 SLOW_ARITHMETIC = 2.0
 SHUFFLE = 1.5
 SHARED_WORD = 1.0  # Four bytes per thread, to or from shared memory.
@@ -31,7 +34,8 @@ LINE_BYTES, SECTOR_BYTES = 128, 32
 READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 0.5, 2.0  # Only reads can be served by L1.
 
 _ROOMY_WORDS = 144
-_SLOW = (arith.DivF, arith.RemF, arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, tt.ForeignElementwise)
+_DIVISIONS = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)
+_SLOW = (arith.DivF, arith.RemF, *_DIVISIONS, tt.ForeignElementwise)
 _THROUGH_SHARED = (ttg.LocalLoad, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
 
 
@@ -49,7 +53,34 @@ class Costs:
         """Of all the node's runs."""
         cost = self._of_node.get((node, label))
         if cost is None:
-            cost = self._of_node[node, label] = node.weight * (self._of_run(node, label) + _spills(node, label))
+            cost = self._of_node[node, label] = node.weight * (
+                self._of_run(node, label) + _spills(node, label)
+            ) + self._of_unravelling(node, label)
+        return cost
+
+    @cached_property
+    def _unravelling(self) -> dict[Node, dict[Node, float]]:
+        """For a node of the search: the index arithmetic on quotients that it needs, and its share of each op."""
+        needs: dict[Node, dict[Node, None]] = {}
+        for node in self.graph.nodes:
+            if isinstance(node.op, Access) or node.op.traits & ELEMENTWISE:
+                makers = [maker for value in node.inputs if (maker := self.graph.maker[value]).is_cheap]
+                needs[node] = {step: None for maker in makers for step in needs.get(maker, ())}
+                if node.is_cheap and (needs[node] or isinstance(node.op, _DIVISIONS)):
+                    needs[node][node] = None
+        needs = {node: steps for node, steps in needs.items() if steps and not node.is_cheap}
+        takers = Counter(step for steps in needs.values() for step in steps)
+        return {node: {step: 1 / takers[step] for step in steps} for node, steps in needs.items()}
+
+    def _of_unravelling(self, node: Node, label: Label) -> float:
+        """Neighbours share a quotient, so a thread that holds a run of them does that arithmetic only once."""
+        cost = 0.0
+        for step, share in self._unravelling.get(node, {}).items():
+            value = step.outputs[0]
+            layout = to_linear(label.operands, value.type.shape)
+            distinct = _registers(layout) >> layout.registers_within(self.axes[value].constancy).bit_count()
+            each = SLOW_ARITHMETIC if isinstance(step.op, _DIVISIONS) else INDEX_ARITHMETIC
+            cost += share * step.weight * distinct * each * (2 if value.type.element is i64 else 1)
         return cost
 
     def _of_run(self, node: Node, label: Label) -> float:

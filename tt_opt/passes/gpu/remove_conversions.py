@@ -3,6 +3,7 @@
 from math import inf
 
 from tt_opt.analysis import conversion
+from tt_opt.analysis.layouts import layout_of, to_linear
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
@@ -123,7 +124,9 @@ class _Rewrite:
     def _connect(self, port: Port, value: Value, encoding: Encoding) -> None:
         node = self.graph.maker[value]
         versions = self.versions[node]
-        if encoding not in versions and (node.is_cheap or (value, encoding) in self.recomputed):
+        if encoding not in versions and (twin := self._loaded_alike(node, encoding)):
+            value = twin
+        elif encoding not in versions and (node.is_cheap or (value, encoding) in self.recomputed):
             label = node.rule and node.rule.from_results(node.op, encoding)
             assert label, f"{node.op.name} has no rule for its own result"
             (self._repeat if versions else self._reuse)(node, label)
@@ -131,6 +134,13 @@ class _Rewrite:
             port[0].set_operand(port[1], versions[encoding][node.outputs.index(value)])
         else:
             self.converted.setdefault((value, encoding), []).append(port)
+
+    def _loaded_alike(self, node: Node, encoding: Encoding) -> Value | None:
+        """A load's result in another spelling of a layout, as the rows of V are the columns of a transposed K."""
+        if not isinstance(node.op, tt.Load):
+            return None
+        wanted = to_linear(encoding, node.outputs[0].type.shape)
+        return next((value for (value,) in self.versions[node].values() if layout_of(value.type) == wanted), None)
 
 
 def _insert_conversion(value: Value, encoding: Encoding, ports: list[Port]) -> None:
