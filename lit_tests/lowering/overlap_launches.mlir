@@ -4,9 +4,7 @@
 // CHECK:      tt_opt.overlaps_launch
 // CHECK:      tt.addptr
 // CHECK-NEXT: tt.grid_dependency_wait
-// CHECK:      scf.if
-// CHECK-NEXT: tt.grid_dependency_launch_dependents
-// CHECK-NEXT: }
+// CHECK-NEXT: tt.grid_dependency_launch_dependents {tt_opt.up_to_ctas = 2048
 // CHECK-NEXT: tt.load
 // AMPERE-NOT: grid_dependency
 tt.func public @copy(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {

@@ -48,8 +48,8 @@ def truncated(dividend, divisor):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("bits", [32, 64])
-def test_quotients_and_remainders(bits, device):
+@pytest.mark.parametrize(("bits", "warps"), [(32, 1), (64, 1), (64, 4)])
+def test_quotients_and_remainders(bits, warps, device):
     divisors = hard_divisors(bits)
     rows = [hard_dividends(divisor, bits) for divisor in divisors]
     # A thread holds parts of both halves of a row, so the second copy is the one whose numbers are all small.
@@ -57,7 +57,7 @@ def test_quotients_and_remainders(bits, device):
     dividends = np.array(rows, f"i{bits // 8}")
     quotients, remainders = np.zeros((2, *dividends.shape), dividends.dtype)
     args = [dividends, np.array(divisors, dividends.dtype), quotients, remainders]
-    launcher(rows_kernel(bits), device, num_warps=1)((len(divisors),), args)
+    launcher(rows_kernel(bits), device, num_warps=warps)((len(divisors),), args)
     for row, divisor, got, left in zip(rows, divisors, quotients.tolist(), remainders.tolist()):
         assert got == [truncated(n, divisor) for n in row], divisor
         assert left == [n - divisor * truncated(n, divisor) for n in row], divisor
@@ -72,7 +72,7 @@ def test_dividends_that_cannot_be_negative(device):
     assert quotients.tolist() == [[truncated(0x7FFFFF00 + i, d) for i in range(DIVIDENDS)] for d in divisors]
 
 
-@pytest.mark.parametrize(("bits", "count", "reciprocals"), [(32, 256, 1), (32, 64, 0), (64, 64, 1), (64, 32, 0)])
+@pytest.mark.parametrize(("bits", "count", "reciprocals"), [(32, 256, 1), (32, 64, 0), (64, 128, 1), (64, 64, 0)])
 def test_one_reciprocal_serves_a_thread_that_divides_often(bits, count, reciprocals):
     ptx = compiled(rows_kernel(bits, count), until="ptx", num_warps=1).asm["ptx"]
     assert ptx.count("rcp.approx") == reciprocals

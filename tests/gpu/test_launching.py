@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import loop_kernels
 import numpy as np
 import pytest
 from corpus_cases import case
@@ -72,3 +73,18 @@ def test_code_for_another_gpu_is_refused(torch):
     recorded = case("vector_add")
     with pytest.raises(tt_opt.LaunchError, match="another architecture|no kernel image"):
         tt_opt.compile(recorded.ttir, arch="sm_100")[recorded.grid](*on_gpu(torch, recorded))
+
+
+@pytest.mark.parametrize("side", [128, 1024])
+def test_a_chain_of_specialised_products(torch, side):
+    """The small grid takes more shared memory and overlaps; the large one is launched the plain way."""
+    text = loop_kernels.ttir(loop_kernels.matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=64, BN=64, BK=32, TB=False)
+    multiply, graph = tt_opt.compile(text, arch="sm_90"), torch.cuda.CUDAGraph()
+    assert multiply.metadata["shared"] < multiply.metadata["shared_to_overlap"]
+    start, shift = torch.randn(side, side).half().cuda(), torch.eye(side).roll(1, 1).half().cuda()
+    both = torch.stack([start, start])
+    with torch.cuda.graph(graph):
+        for step in range(100):
+            multiply[side // 64, side // 64](both[step % 2], shift, both[1 - step % 2], *[side] * 5)
+    graph.replay()
+    assert both[0].equal(start.roll(100, 1))

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from gpu_running import DEVICES, compiled, launcher
 from loop_builds import Build, integers, poisoned
-from loop_kernels import ttir
+from loop_kernels import matmul, ttir
 
 from tt_opt import ptxsim
 from tt_opt.analysis.layouts import layout_of
@@ -170,3 +170,13 @@ def test_row_numbers_are_loaded_once_for_transposed_keys_and_for_values(arch):
     q, (k, v), table = integers(64, 64), integers(2, 300, 64), np.arange(256, dtype=np.int32) * 7 % 300
     want = (q.astype(np.float32) @ k[table].T > 0).astype(np.float32) @ v[table]
     built.check((1,), [q, k, v, table, poisoned(64, 64, dtype=np.float32), 256], 4, want)
+
+
+@pytest.mark.parametrize(("size", "overlaps", "padded"), [(64, False, True), (128, True, False)])
+def test_a_specialised_kernel_overlaps_only_where_it_fills_a_multiprocessor(size, overlaps, padded):
+    text = ttir(matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=size, BN=size, BK=32, TB=False)
+    metadata = compiled(text, until="ptx").metadata
+    assert bool(metadata["overlaps_up_to_ctas"]) == overlaps
+    assert bool(metadata["shared_to_overlap"]) == padded
+    assert 2 * max(metadata["shared"], metadata["shared_to_overlap"]) > 227 * 1024
+    assert not metadata["fallback"]["shared_to_overlap"]

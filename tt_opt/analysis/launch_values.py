@@ -18,6 +18,8 @@ FALLBACK = "tt_opt.fallback"  # On a kernel: the function to launch instead if a
 PERSISTENT = "tt_opt.persistent"
 GRID_SIZE = "tt_opt.grid_size"  # On the last three parameters of a persistent kernel, which get the user's grid.
 OVERLAPS_LAUNCH = "tt_opt.overlaps_launch"  # On a kernel: up to so many CTAs, it may start before the last has ended.
+UP_TO_CTAS = "tt_opt.up_to_ctas"  # On the op that lets the next kernel start: a larger grid may skip it.
+SHARED_TO_OVERLAP = "tt_opt.shared_to_overlap"  # On a kernel: with so many bytes each, one wave of CTAs may too.
 CLUSTER = "tt_opt.cluster"  # On a kernel: so many of its programs run as one cluster.
 
 _OPERATIONS = {

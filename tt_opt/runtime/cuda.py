@@ -30,12 +30,12 @@ class _LoadedEntry:
     def __init__(self, library: int, entry: EntryPoint, device: int) -> None:
         self.entry, self.device = entry, device
         self.kernel = c_void_p(driver.query(c_void_p, "cuLibraryGetKernel", c_void_p(library), entry.symbol.encode()))
-        status = driver.library().cuKernelSetAttribute(
-            MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes, self.kernel, device
-        )
+        self._multiprocessors = driver.query(c_int, "cuDeviceGetAttribute", MULTIPROCESSOR_COUNT, device)
+        most_bytes = max(entry.shared_bytes, entry.shared_to_overlap)
+        status = driver.library().cuKernelSetAttribute(MAX_DYNAMIC_SHARED_SIZE_BYTES, most_bytes, self.kernel, device)
         if status == _NO_BINARY_FOR_GPU:
             raise LaunchError(f"{entry.symbol} was compiled for another architecture than this GPU's")
-        driver.check(status, f"reserving {entry.shared_bytes} bytes of shared memory for {entry.symbol}")
+        driver.check(status, f"reserving {most_bytes} bytes of shared memory for {entry.symbol}")
         slots = [f"{code}{-struct.calcsize(code) % 8}x" for code in entry.codes]
         layout = struct.Struct(_CONFIG + "".join(slots))
         buffer = ctypes.create_string_buffer(layout.size)
@@ -46,13 +46,15 @@ class _LoadedEntry:
 
     def _starter(self, pack: Any, buffer: Any, pointers: Any) -> Callable[[Dim3, int, Sequence[Any]], None]:
         launch, lock, kernel = driver.library().cuLaunchKernelEx, threading.Lock(), self.kernel
-        threads, shared_bytes = self.entry.threads, self.entry.shared_bytes
+        threads, shared_bytes, padded_bytes = self.entry.threads, self.entry.shared_bytes, self.entry.shared_to_overlap
         attributes, most = ctypes.addressof(_MAY_OVERLAP), self.entry.overlaps_up_to_ctas
+        most_padded = self._multiprocessors if padded_bytes else 0
 
         def start(ctas: Dim3, stream: int, values: Sequence[Any]) -> None:
             x, y, z = ctas
+            size, overlaps = (padded_bytes, True) if x * y * z <= most_padded else (shared_bytes, x * y * z <= most)
             with lock:
-                pack(buffer, 0, x, y, z, threads, 1, 1, shared_bytes, stream, attributes, x * y * z <= most, *values)
+                pack(buffer, 0, x, y, z, threads, 1, 1, size, stream, attributes, overlaps, *values)
                 status = launch(buffer, kernel, pointers, None)
                 if status == driver.INVALID_CONTEXT:  # The first call of a new thread.
                     driver.current_device(self.device)
@@ -73,8 +75,7 @@ class _LoadedEntry:
             else:
                 name = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
                 each = driver.query(c_int, name, function, entry.threads, c_size_t(entry.shared_bytes))
-                count = driver.query(c_int, "cuDeviceGetAttribute", MULTIPROCESSOR_COUNT, self.device)
-                self._resident_ctas = each * count
+                self._resident_ctas = each * self._multiprocessors
         return self._resident_ctas
 
 

@@ -40,6 +40,7 @@ class EntryPoint:
         self.cluster: int = entry["cluster"][0]
         self.is_persistent: bool = entry["persistent"]
         self.overlaps_up_to_ctas: int = entry["overlaps_up_to_ctas"]
+        self.shared_to_overlap: int = entry.get("shared_to_overlap", 0)
         self._ctas_per_program: int = metadata["num_ctas"]
         self._scratch_bytes: int = entry["global_scratch_size"]
         self._maps = [(m, [*map(evaluator, [m["base"], *m["shape"], *m["strides"]])]) for m in entry["tensor_maps"]]

@@ -84,9 +84,10 @@ def _load(e: Emitter, op: tt.Load) -> None:
     type, pointers = e.spell(op.result.type), e[op.ptr]
     count = len(pointers)
     others = e[op.other] * (count // len(e[op.other])) if op.other else None
+    values = [""] * count
 
     def emit(groups: Groups, masks: Values) -> Values:
-        values, loaded = [""] * count, dict[tuple[str, ...], Values]()
+        loaded = dict[tuple[str, ...], Values]()
         for group in groups:
             size = len(group) * bytes_of(type)
             otherwise = e.pack(type, [others[index] for index in group]) if others else ["0"] * max(1, size // 4)
@@ -103,7 +104,7 @@ def _load(e: Emitter, op: tt.Load) -> None:
     block = e.block
     words = _with_whole_vectors(e, op, ["i32"] * max(1, count * bytes_of(type) // 4), emit)
     if e.block == block:
-        finish()
+        e.values[op.result] = values
     else:
         e.postponed[op.result] = finish
 

@@ -14,7 +14,7 @@ from tt_opt.dialects import arith
 Division = arith.DivSI | arith.RemSI
 Pair = tuple[str, str]  # A dividend and its divisor, or their quotient and remainder.
 
-_FEWEST_DIVIDENDS = {32: 3, 64: 2}  # By their bits: with fewer, the reciprocal costs more than it saves.
+_FEWEST_DIVIDENDS = {32: 3, 64: 2}  # By their bits: from so many on, a reciprocal, or a test of their size, pays.
 _MANTISSA_BITS = 23
 _SPARE_ULPS = 4  # Keep the first estimate below 2^32.
 _ROUNDER, _ROUNDER_BITS = "12582912.0", 0x4B400000  # Added to a small float, it leaves the nearest integer in the bits.
@@ -31,15 +31,14 @@ def divide(e: Emitter, op: Division, dividends: Values, divisors: Values) -> Val
     pairs, bits = list(dict.fromkeys(zip(dividends, divisors))), op.result.type.element.bits
     # Of remainders that count up, a vector access needs only the first.
     counting = e.layout(op.result.type).registers_within(e.axis[op.result].contiguity)
-    if len(pairs) >> counting.bit_count() < _FEWEST_DIVIDENDS.get(bits, inf) * len(set(divisors)):
-        return None
-    if not all(divisor.startswith("%") for divisor in divisors):
+    each = (len(pairs) >> counting.bit_count()) // len(set(divisors))
+    if each < _FEWEST_DIVIDENDS.get(bits, inf) or not all(divisor.startswith("%") for divisor in divisors):
         return None
     if bits == 32:
         results = [_signed(e, *pair, e.axis[op.lhs].bounds.low < 0) for pair in pairs]
     else:
         key = ("divided", *pairs)  # One branch serves both `/` and `%`.
-        results = e.known[key] = e.known.get(key) or _wide(e, pairs)
+        results = e.known[key] = e.known.get(key) or _wide(e, pairs, each >= _FEWEST_DIVIDENDS[32])
     found = dict(zip(pairs, results))
     return [found[pair][isinstance(op, arith.RemSI)] for pair in zip(dividends, divisors)]
 
@@ -56,26 +55,29 @@ def _signed(e: Emitter, dividend: str, divisor: str, may_be_negative: bool) -> P
     return e.binary("mul", quotient, e.binary("or", e.binary("ashr", divisor, 31), 1)), remainder
 
 
-def _wide(e: Emitter, pairs: list[Pair]) -> list[Pair]:
+def _plain(e: Emitter, name: str, type: str, dividend: str, divisor: str) -> Pair:
+    quotient = e.pure(f"{name} {type} {dividend}, {divisor}")
+    return quotient, e.pure(f"sub {type} {dividend}, {e.pure(f'mul {type} {quotient}, {divisor}')}")
+
+
+def _wide(e: Emitter, pairs: list[Pair], by_reciprocal: bool) -> list[Pair]:
     """Most 64-bit indices are small. A thread whose numbers all fit 31 bits divides them as 32-bit ones."""
 
     def narrow(dividend: str, divisor: str) -> Pair:
-        quotient, remainder = _signed(e, e.resize("i64", dividend, "i32"), e.resize("i64", divisor, "i32"), False)
+        pair = e.resize("i64", dividend, "i32"), e.resize("i64", divisor, "i32")
+        quotient, remainder = _signed(e, *pair, False) if by_reciprocal else _plain(e, "udiv", "i32", *pair)
         return e.resize("i32", quotient, "i64"), e.resize("i32", remainder, "i64")
-
-    def whole(dividend: str, divisor: str) -> Pair:
-        quotient = e.pure(f"sdiv i64 {dividend}, {divisor}")
-        return quotient, e.pure(f"sub i64 {dividend}, {e.pure(f'mul i64 {quotient}, {divisor}')}")
 
     all_bits = "0"
     for number in dict.fromkeys(number for pair in pairs for number in pair):
         all_bits = e.pure(f"or i64 {all_bits}, {number}")
     arms, after = [e.label(), e.label()], e.label(["i64"] * 2 * len(pairs))
     e.branch(e.pure(f"icmp ult i64 {all_bits}, {1 << 31}"), *map(e.edge, arms))
-    for arm, function in zip(arms, (narrow, whole)):
+    for arm in arms:
         e.start(arm)
         with e.scope():
-            e.jump(after, [number for pair in pairs for number in function(*pair)])
+            found = [narrow(*pair) if arm is arms[0] else _plain(e, "sdiv", "i64", *pair) for pair in pairs]
+            e.jump(after, [number for pair in found for number in pair])
     results = e.start(after)
     return list(zip(results[::2], results[1::2]))
 

@@ -113,6 +113,7 @@ class Entry:
             "cluster": [self.cluster, 1, 1],
             "persistent": launch_values.PERSISTENT in self.kernel.attrs,
             "overlaps_up_to_ctas": self.kernel.attrs.get(launch_values.OVERLAPS_LAUNCH, 0),
+            "shared_to_overlap": self.kernel.attrs.get(launch_values.SHARED_TO_OVERLAP, 0),
             "global_scratch_size": self.scratch_bytes,
             "tensor_maps": maps,
             "guards": launch_values.guards_of(self.kernel),

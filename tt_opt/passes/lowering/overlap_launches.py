@@ -6,12 +6,13 @@ waits, so that a kernel's end still implies the end of all before it.
 
 Letting the next kernel in costs each CTA a little, which adds up when there are many short ones. So a large grid is
 launched the plain way. So is a kernel with a loop, unless one CTA fills a multiprocessor: its CTAs would pile up on
-those that are free first.
+those that are free first. A specialised kernel starts slowly, and has no use for L1, so for a single wave its launcher
+is told to ask for enough shared memory to fill one.
 """
 
-from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, fallback_of
+from tt_opt.analysis.launch_values import OVERLAPS_LAUNCH, SHARED_TO_OVERLAP, UP_TO_CTAS, fallback_of
 from tt_opt.analysis.scratch import SIZE
-from tt_opt.dialects import arith, llvm, scf, tt, ttng
+from tt_opt.dialects import llvm, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op
@@ -31,17 +32,14 @@ def run(module: Module, options: Options) -> None:
         if OVERLAPS_LAUNCH not in kernel.attrs:
             b = Builder.before(next(op for op in kernel.body if op is kernel.body.last or not _stays_on_chip(op)))
             b.create(tt.GridDependencyWait)
-            x, y, z = (b(tt.GetNumPrograms, axis=axis) for axis in "xyz")
-            programs = b(arith.MulI, b(arith.MulI, x, y), z)
-            is_small = b(arith.CmpI, programs, arith.constant(b, _MOST_CTAS), predicate="ule")
-            b = Builder.at_end(b.create(scf.If, is_small).then_region.add_block())
-            b.create(tt.GridDependencyLaunchDependents)
-            b.create(scf.Yield)
+            b.create(tt.GridDependencyLaunchDependents).attrs[UP_TO_CTAS] = _MOST_CTAS
             is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
             may_overlap = is_short or kernel.attrs.get(SIZE, 0) > gpu.shared_bytes // 2
             kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS if may_overlap else 0
             if may_overlap:
                 kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
+            elif kernel.find(ttg.WarpSpecialize):
+                kernel.attrs[SHARED_TO_OVERLAP] = gpu.shared_bytes // 2 + 1
 
 
 def _stays_on_chip(op: Op) -> bool:
