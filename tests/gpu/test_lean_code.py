@@ -180,3 +180,20 @@ def test_a_specialised_kernel_overlaps_only_where_it_fills_a_multiprocessor(size
     assert bool(metadata["shared_to_overlap"]) == padded
     assert 2 * max(metadata["shared"], metadata["shared_to_overlap"]) > 227 * 1024
     assert not metadata["fallback"]["shared_to_overlap"]
+
+
+@triton.jit
+def look_nibbles_up(packed, table, out):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, tl.load(table + (tl.load(packed + i // 2) >> i % 2 * 4 & 15)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_small_table_is_read_in_the_layout_of_the_store(device):
+    text = ttir(look_nibbles_up, "*u8:16 *fp32:16 *fp16:16")
+    module = Build(text).module
+    assert layout_of(module.find(tt.Store)[0].value.type).run_length(0) == 8
+    assert not module.find(ttg.ConvertLayout)
+    packed, table = np.arange(1024).astype(np.uint8), integers(16, dtype=np.float32)
+    launcher(text, device)((2,), [packed, table, out := poisoned(1024, 2)])
+    np.testing.assert_array_equal(out, table[np.stack([packed & 15, packed >> 4], 1)])

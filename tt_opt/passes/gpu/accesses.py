@@ -13,6 +13,7 @@ from tt_opt.ir.types import pointee
 from tt_opt.targets.gpu import gpu_named
 
 Access = tt.Load | tt.Store | tt.Atomic
+_LARGEST_TABLE = 256
 _MAKES_BOUNDS = (
     *(tt.MakeRange, tt.Rearrangement, ttg.ConvertLayout, arith.Constant),
     *(arith.AddI, arith.SubI, arith.MulI, arith.AndI, arith.ExtSI, arith.CmpI),
@@ -31,6 +32,7 @@ class Pattern(NamedTuple):
     constancy: Ints
     is_contiguous: bool  # False if `order` is only a guess.
     element_bytes: int
+    table: int | None  # The most addresses that it can have, if it looks a small table up.
 
 
 def tensor_accesses(ops: list[Op]) -> list[Access]:
@@ -49,7 +51,17 @@ def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
     element_bytes = pointee(op.ptr.type).element_bytes
     legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
     vector = min(widest_vector(op, legal), max(1, _widest_bytes(op) // element_bytes))
-    return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes)
+    return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes, _table(op.ptr, axes))
+
+
+def _table(pointer: Value, axes: AxisAnalysis) -> int | None:
+    op = pointer.op
+    while isinstance(op, ttg.ConvertLayout):
+        op = op.src.op
+    if not isinstance(op, tt.AddPtr) or axes[op.ptr].constancy != op.ptr.type.shape:
+        return None
+    low, high, _ = axes[op.offset].bounds
+    return high - low + 1 if high - low < _LARGEST_TABLE else None
 
 
 def _unit_steps(value: Value, known: dict[Value, frozenset[int]]) -> frozenset[int]:

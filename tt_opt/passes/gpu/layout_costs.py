@@ -181,7 +181,8 @@ def _words(layout: LinearLayout, element_bytes: int) -> float:
 def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float:
     """Each instruction pays for the cache lines and the sectors that its lanes touch.
 
-    Addresses that are not known to be contiguous often are, so they count half as such and half as scattered.
+    Addresses that are not known to be contiguous often are, so they count half as such and half as scattered. Those
+    in a small table are alike in every layout.
     """
     dim = pattern.order[0]
     vector = min(pattern.vector, layout.run_length(dim))
@@ -190,7 +191,12 @@ def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float
     def pieces(piece_bytes: int) -> float:
         inside = sum(layout.steps_along(dim)[: log2(pattern.constancy[dim] * piece_bytes // pattern.element_bytes)])
         count = 1 << Span(base & ~(inside | same_address) for base in layout.lane).rank
-        return count if pattern.is_contiguous else (count + (1 << len(layout.lane)) / 4) / 2
+        if pattern.is_contiguous:
+            return count
+        scattered = (1 << len(layout.lane)) / 4
+        if pattern.table:
+            return min(scattered, max(1, pattern.table * pattern.element_bytes / piece_bytes))
+        return (count + scattered) / 2
 
     instructions = _registers(layout) / vector
     return instructions * (GLOBAL_ACCESS + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))

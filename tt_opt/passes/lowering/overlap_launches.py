@@ -30,16 +30,24 @@ def run(module: Module, options: Options) -> None:
     kernels = [function for function in module.functions if function.is_public and function.region.blocks]
     for kernel in kernels + [plain for kernel in kernels if (plain := fallback_of(kernel))]:
         if OVERLAPS_LAUNCH not in kernel.attrs:
-            b = Builder.before(next(op for op in kernel.body if op is kernel.body.last or not _stays_on_chip(op)))
-            b.create(tt.GridDependencyWait)
-            b.create(tt.GridDependencyLaunchDependents).attrs[UP_TO_CTAS] = _MOST_CTAS
-            is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
-            may_overlap = is_short or kernel.attrs.get(SIZE, 0) > gpu.shared_bytes // 2
-            kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS if may_overlap else 0
-            if may_overlap:
-                kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
-            elif kernel.find(ttg.WarpSpecialize):
-                kernel.attrs[SHARED_TO_OVERLAP] = gpu.shared_bytes // 2 + 1
+            _overlap(kernel, gpu.shared_bytes // 2 + 1)
+
+
+def _overlap(kernel: tt.Func, filling_bytes: int) -> None:
+    is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
+    # ptxas moves little across these two ops, which costs a short kernel more than hiding its index arithmetic saves.
+    has_set_up = not is_short or bool(kernel.find(ttng.InitBarrier))
+    b = Builder.before(
+        next(op for op in kernel.body if op is kernel.body.last or not (has_set_up and _stays_on_chip(op)))
+    )
+    b.create(tt.GridDependencyWait)
+    b.create(tt.GridDependencyLaunchDependents).attrs[UP_TO_CTAS] = _MOST_CTAS
+    may_overlap = is_short or kernel.attrs.get(SIZE, 0) >= filling_bytes
+    kernel.attrs[OVERLAPS_LAUNCH] = _MOST_CTAS if may_overlap else 0
+    if may_overlap:
+        kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
+    elif kernel.find(ttg.WarpSpecialize):
+        kernel.attrs[SHARED_TO_OVERLAP] = filling_bytes
 
 
 def _stays_on_chip(op: Op) -> bool:
