@@ -197,3 +197,51 @@ def test_a_small_table_is_read_in_the_layout_of_the_store(device):
     packed, table = np.arange(1024).astype(np.uint8), integers(16, dtype=np.float32)
     launcher(text, device)((2,), [packed, table, out := poisoned(1024, 2)])
     np.testing.assert_array_equal(out, table[np.stack([packed & 15, packed >> 4], 1)])
+
+
+@triton.jit
+def scale_channels(x, scales, shifts, out):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    scale, shift = tl.load(scales + i // 48 % 20), tl.load(shifts + i // 48 // 10)
+    tl.store(out + i, tl.load(x + i).to(tl.float32) * scale + shift)
+
+
+def test_shared_quotients_do_not_make_stores_fill_half_sectors():
+    built = Build(ttir(scale_channels, "*fp16:16 *fp32:16 *fp32:16 *fp32:16"))
+    assert layout_of(built.module.find(tt.Store)[0].value.type).run_length(0) == 4
+    x, (scales, shifts), rows = integers(64, 48), integers(2, 20, dtype=np.float32), np.arange(64)[:, None]
+    want = x * scales[rows % 20] + shifts[rows // 10]
+    built.check((3,), [x, scales, shifts, poisoned(64, 48, dtype=np.float32)], 3, want)
+
+
+@triton.jit
+def sum_taps(x, places, out, n, planes, TAPS: tl.constexpr):
+    i = tl.arange(0, 512)
+    place, total = tl.load(places + i), tl.zeros((512,), tl.float32)
+    for plane in tl.range(planes, num_stages=1):
+        for tap in tl.static_range(TAPS):
+            total += tl.load(x + plane * n + place + tap, place + tap < n, 0.0)
+    tl.store(out + i, total)
+
+
+@pytest.mark.parametrize(("taps", "is_told"), [(1, False), (4, True)])
+def test_ptxas_is_told_its_budget_for_a_loop_of_many_masked_gathers(taps, is_told):
+    artifacts = compiled(ttir(sum_taps, "*fp32 *i32 *fp32 i32 i32", TAPS=taps))
+    assert (".minnctapersm" in artifacts.asm["ptx"]) == is_told
+    assert not artifacts.metadata["spills"]
+
+
+@triton.jit
+def outer_products(x, y, out, steps):
+    i, total = tl.arange(0, 32), tl.zeros((32, 32), tl.float32)
+    for step in range(steps):
+        total += tl.load(x + step * 32 + i)[:, None] * tl.load(y + step * 32 + i)[None, :]
+    tl.store(out + i[:, None] * 32 + i[None, :], total)
+
+
+@pytest.mark.parametrize("steps", [1, 9])
+def test_short_vectors_that_feed_a_large_state_are_loaded_early(steps):
+    built = Build(ttir(outer_products, "*fp32:16 *fp32:16 *fp32:16 i32"))
+    assert built.module.find(ttg.AsyncCopyGlobalToLocal)
+    x, y = integers(2, steps, 32, dtype=np.float32)
+    built.check((1,), [x, y, poisoned(32, 32, dtype=np.float32), steps], 2, x.T @ y)

@@ -10,6 +10,7 @@ MOST_REGISTERS = 248  # For a warp group that takes some from another.
 
 _OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
 _STREAMING_OVERHEAD_REGISTERS = 24
+_MANY_MASKS = 16
 _FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
 
 
@@ -25,6 +26,13 @@ def registers_to_stream(loop: scf.For) -> int:
         return 0
     sums = [value.type for value in loop.carried if value.type.is_tensor and value.type.element.is_float]
     return _STREAMING_OVERHEAD_REGISTERS + loaded + sum(map(registers_of, sums))
+
+
+def gathers_under_many_masks(loop: scf.For) -> bool:
+    """Whether a trip has far more masked loads of single elements than a thread has predicates."""
+    layouts = [layout_of(op.ptr.type) for op in loop.body if isinstance(op, tt.Load) and op.mask and op.ptr.type.shape]
+    single = [layout for layout in layouts if max(map(layout.run_length, range(len(layout.shape)))) == 1]
+    return _MANY_MASKS <= sum(1 << len(layout.register) for layout in single) <= _MANY_LOADED_REGISTERS
 
 
 def registers_needed(loop: scf.For) -> int:

@@ -2,11 +2,17 @@
 
 To that end it spills, may give a kernel that wants 300 registers only 32, and issues a loop's loads one at a time.
 Told to fit just one CTA it errs the other way, so it is told the number that leaves a kernel what it lacked.
+Being told any number also makes it issue a gather's masked loads together, which it otherwise does a few at a time.
 """
 
 import re
 
-from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_THREAD, registers_to_stream
+from tt_opt.analysis.registers import (
+    REGISTERS_PER_MULTIPROCESSOR,
+    REGISTERS_PER_THREAD,
+    gathers_under_many_masks,
+    registers_to_stream,
+)
 from tt_opt.codegen.nvidia.toolkit import Assembled
 from tt_opt.dialects import scf, tt
 
@@ -19,11 +25,12 @@ def with_more_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Fu
     def relax(heading: re.Match[str]) -> str:
         symbol, threads = heading[1], int(heading[2])
         had, spilled = assembled.registers[symbol], assembled.spilled_bytes[symbol]
-        wanted = max(map(registers_to_stream, kernels[symbol].find(scf.For)), default=0)
+        loops = kernels[symbol].find(scf.For)
+        wanted = max([had, *map(registers_to_stream, loops)])
         wanted = max(wanted, had + _STEP + spilled // 4) if spilled else wanted
         ctas, ctas_before = (_ctas_that_fit(threads, registers) for registers in (wanted, had))
-        is_squeezed = wanted > had and ctas < ctas_before and ".maxnreg" not in heading[0]
-        return heading[0] + f".minnctapersm {ctas}\n" * is_squeezed
+        is_squeezed = ctas < ctas_before or any(map(gathers_under_many_masks, loops))
+        return heading[0] + f".minnctapersm {ctas}\n" * (is_squeezed and ".maxnreg" not in heading[0])
 
     return re.sub(r"\.entry (\w+)\([^{]*\.reqntid (\d+)[^{]*", relax, ptx)
 

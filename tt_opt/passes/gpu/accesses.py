@@ -30,6 +30,7 @@ class Pattern(NamedTuple):
     order: Ints  # The dimensions, from the most contiguous.
     vector: int  # The most that one instruction can move along `order[0]`.
     constancy: Ints
+    repeats: Ints  # The runs that a thread loads only once.
     is_contiguous: bool  # False if `order` is only a guess.
     element_bytes: int
     table: int | None  # The most addresses that it can have, if it looks a small table up.
@@ -51,7 +52,22 @@ def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
     element_bytes = pointee(op.ptr.type).element_bytes
     legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
     vector = min(widest_vector(op, legal), max(1, _widest_bytes(op) // element_bytes))
-    return Pattern(order, vector, info.constancy, info.contiguity[order[0]] > 1, element_bytes, _table(op.ptr, axes))
+    return Pattern(
+        order,
+        vector,
+        info.constancy,
+        repeated_runs(op, axes),
+        info.contiguity[order[0]] > 1,
+        element_bytes,
+        _table(op.ptr, axes),
+    )
+
+
+def repeated_runs(op: Access, axes: AxisAnalysis) -> Ints:
+    """Along each dimension, how many neighbours are one and the same load."""
+    if not isinstance(op, tt.Load) or op.is_volatile:
+        return (1,) * op.ptr.type.rank
+    return tuple(map(min, zip(*(axes[value].constancy for value in op.operands if value.type.is_tensor))))
 
 
 def _table(pointer: Value, axes: AxisAnalysis) -> int | None:

@@ -31,7 +31,7 @@ BARRIERS = 12.0
 ACROSS_CTAS = 1e6
 GLOBAL_ACCESS = 2.0  # With its address and its mask, whose ops take no part in the search.
 LINE_BYTES, SECTOR_BYTES = 128, 32
-READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 0.5, 2.0  # Only reads can be served by L1.
+READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 1.5, 2.0  # Only reads can be served by L1.
 
 _ROOMY_WORDS = 144
 _DIVISIONS = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)
@@ -78,7 +78,7 @@ class Costs:
         for step, share in self._unravelling.get(node, {}).items():
             value = step.outputs[0]
             layout = to_linear(label.operands, value.type.shape)
-            distinct = _registers(layout) >> layout.registers_within(self.axes[value].constancy).bit_count()
+            distinct = _distinct(layout, self.axes[value].constancy)
             each = SLOW_ARITHMETIC if isinstance(step.op, _DIVISIONS) else INDEX_ARITHMETIC
             cost += share * step.weight * distinct * each * (2 if value.type.element is i64 else 1)
         return cost
@@ -172,6 +172,10 @@ def _registers(layout: LinearLayout) -> int:
     return 1 << len(layout.register)
 
 
+def _distinct(layout: LinearLayout, equal_runs: Shape) -> int:
+    return _registers(layout) >> layout.registers_within(equal_runs).bit_count()
+
+
 def _words(layout: LinearLayout, element_bytes: int) -> float:
     """Narrow elements share a word, at the price of packing them."""
     return max(1, _registers(layout) * (element_bytes / 4 + ARITHMETIC / 2))
@@ -198,7 +202,7 @@ def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float
             return min(scattered, max(1, pattern.table * pattern.element_bytes / piece_bytes))
         return (count + scattered) / 2
 
-    instructions = _registers(layout) / vector
+    instructions = _distinct(layout, pattern.repeats) / vector
     return instructions * (GLOBAL_ACCESS + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))
 
 

@@ -6,6 +6,8 @@ becomes a load of 8 x 64 whose rows are repeated in registers. That is an eighth
 shared memory if the load is pipelined. It is legal where axis analysis finds pointer, mask and `other` all constant.
 """
 
+from collections.abc import Sequence
+
 from tt_opt.analysis.axis import AxisAnalysis, has_hints
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
@@ -13,6 +15,7 @@ from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.ir.types import Type
 from tt_opt.passes.common.dead_values import erase_dead_values
+from tt_opt.passes.gpu.accesses import repeated_runs
 from tt_opt.passes.gpu.plain_ops import repeat_elements
 from tt_opt.targets.options import Options
 
@@ -26,16 +29,18 @@ def run(module: Module, options: Options) -> None:
     loads = [
         load for load in loads if not load.ptr.type.encoding and (divides or isinstance(load.ptr.op, tt.Broadcast))
     ]
+    # The back end does as much for a plain vector, without a second copy of its index arithmetic.
+    loads = [load for load in loads if load.ptr.type.rank > 1 or load.enclosing(scf.For)]
     if not loads:
         return
     axes = AxisAnalysis(module)
-    runs = {load: [min(run) for run in zip(*(axes[value].constancy for value in load.operands))] for load in loads}
+    runs = {load: repeated_runs(load, axes) for load in loads}
     shrunk = [_shrink(load, run) for load, run in runs.items() if max(run) > 1]
     if any(shrunk):
         erase_dead_values(module)
 
 
-def _shrink(load: tt.Load, runs: list[int]) -> bool:
+def _shrink(load: tt.Load, runs: Sequence[int]) -> bool:
     dim = runs.index(max(runs))
     sampler = _Sampler(runs[dim])
     if has_hints(load) or not all(sampler.can_sample(value, dim) for value in load.operands):

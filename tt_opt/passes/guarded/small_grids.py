@@ -78,7 +78,7 @@ def _pipeline(kernel: tt.Func, loops: list[scf.For], warps: int) -> None:
     for loop in loops:
         bounds = LaunchBounds(prelude, access, axis)
         try:
-            count = _stages_for(loop, 32 * warps, axis)
+            count = _stages_for(loop, axis)
             writers = [op for op in loop.walk() if isinstance(op, tt.Store | tt.Atomic)]
             reads = loop.find(tt.Load)
             lead = count + len(reads)  # A load that another depends on runs one more trip ahead.
@@ -102,10 +102,9 @@ def _pipeline(kernel: tt.Func, loops: list[scf.For], warps: int) -> None:
     erase_dead_ops(kernel)
 
 
-def _stages_for(loop: scf.For, threads: int, axis: AxisAnalysis) -> int:
+def _stages_for(loop: scf.For, axis: AxisAnalysis) -> int:
     tiles = [op for op in loop.body if isinstance(op, tt.Load) and op.result.type.is_tensor and not obstacle(loop, op)]
-    largest = max(value.type.size for op in loop.walk() for value in op.results)
-    if all(load.result.type.size < min(threads, largest) for load in tiles):
+    if not tiles:
         raise Unsuitable("it has no tile that could be loaded early")
     for load in tiles:
         pattern = pattern_of(load, axis)
