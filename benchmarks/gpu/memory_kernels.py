@@ -83,3 +83,18 @@ def transpose(x, out, rows, n, BLOCK: tl.constexpr):
     column = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[None, :]
     inside = (row < rows) & (column < n)
     tl.store(out + column * rows + row, tl.load(x + row * n + column, inside), inside)
+
+
+@triton.jit
+def upsample(x, out, height, width, tall, wide, n, step_down, step_across, BLOCK: tl.constexpr):
+    """Bilinear, from a flat index, as most kernels for images are written."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    plane, inside = x + i // (tall * wide) * height * width, i < n
+    down = tl.maximum((i // wide % tall + 0.5) * step_down - 0.5, 0.0)
+    across = tl.maximum((i % wide + 0.5) * step_across - 0.5, 0.0)
+    top, left = down.to(tl.int32), across.to(tl.int32)
+    right, share = tl.minimum(left + 1, width - 1), across - left
+    upper, lower = plane + top * width, plane + tl.minimum(top + 1, height - 1) * width
+    above = tl.load(upper + left, inside) * (1 - share) + tl.load(upper + right, inside) * share
+    below = tl.load(lower + left, inside) * (1 - share) + tl.load(lower + right, inside) * share
+    tl.store(out + i, above + (below - above) * (down - top), inside)

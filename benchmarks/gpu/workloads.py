@@ -70,6 +70,12 @@ def transpose(n: int) -> Workload:
     return Workload(memory_kernels.transpose, (n // 64, n // 64), [x, out, n, n, 64], [out], [(2, 1), (4, 1), (8, 1)])
 
 
+def upsample(planes: int, side: int) -> Workload:
+    x, out = random(F16, planes, side, side), random(F16, planes, 2 * side, 2 * side)
+    args = [x, out, side, side, 2 * side, 2 * side, out.numel(), 0.5, 0.5, 1024]
+    return Workload(memory_kernels.upsample, (cdiv(out.numel(), 1024),), args, [out], [(2, 1), (4, 1), (8, 1)])
+
+
 def _library_matmul(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, ieee: bool) -> Callable[[], Any]:
     if a.dtype is FP8:
         one = torch.ones(())
@@ -165,6 +171,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "scan 8192x4096": partial(by_rows, memory_kernels.running_sum, F32, 8192, 4096),
     "column sums 8192x16384": partial(column_sums, 8192, 16384),
     "transpose 8192": partial(transpose, 8192),
+    "upsample 1024x128x128": partial(upsample, 1024, 128),
     "matmul f16 1024": partial(matmul, F16, 1024, (128, 64, 64)),
     "matmul f16 2048": partial(matmul, F16, 2048, (128, 256, 64)),
     "matmul f16 4096": partial(matmul, F16, 4096, (128, 256, 64)),

@@ -238,7 +238,17 @@ class Generator:
             if self.chance(0.3):
                 kind = rng.choice([arith.DivSI, arith.RemSI, arith.SubI, arith.AndI, arith.XOrI, arith.MulI])
                 total = k.op(kind, total, rng.choice([1, 2, 3, 4, 8, 15, 16]))
+            if self.chance(0.2):
+                total = self.unravelled(total)
         return total.spread(shape)
+
+    def unravelled(self, index):
+        """Split by a size that is a parameter, and put together with another; sometimes in 64 bits."""
+        size, pitch = (self.k.number(self.rng.choice([2, 3, 7, 16, 20, 48])) for _ in range(2))
+        if is_wide := self.chance(0.3):
+            index, size, pitch = (value.cast(arith.ExtSI, "i64") for value in (index, size, pitch))
+        joined = index // size * pitch + index % size
+        return joined.cast(arith.TruncI, "i32") if is_wide else joined
 
     def indexed(self, shape, element, bound):
         """A load at computed offsets."""
@@ -258,6 +268,9 @@ class Generator:
                 return k.op(rng.choice([arith.AndI, arith.OrI, arith.XOrI]), a, b)
             if self.chance(0.12):
                 return k.op(rng.choice([arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI]), a, (b & 63) + 1)
+            if self.chance(0.1):  # By one even number of any size, which is neither 0 nor -1.
+                divisor = k.op(arith.OrI, self.value((), element) & -2, 2)
+                return k.op(rng.choice([arith.DivSI, arith.RemSI]), a, divisor)
             if self.chance(0.12):
                 return k.op(rng.choice([arith.ShLI, arith.ShRSI, arith.ShRUI]), a, b & element.bits - 1)
             if element.bits >= 32 and self.chance(0.04):

@@ -70,7 +70,8 @@ def _wide(e: Emitter, pairs: list[Pair], by_reciprocal: bool) -> list[Pair]:
 
     all_bits = "0"
     for number in dict.fromkeys(number for pair in pairs for number in pair):
-        all_bits = e.pure(f"or i64 {all_bits}, {number}")
+        frozen = e.pure(f"freeze i64 {number}")  # An element that nothing uses may be poison.
+        all_bits = e.pure(f"or i64 {all_bits}, {frozen}")
     arms, after = [e.label(), e.label()], e.label(["i64"] * 2 * len(pairs))
     e.branch(e.pure(f"icmp ult i64 {all_bits}, {1 << 31}"), *map(e.edge, arms))
     for arm in arms:
