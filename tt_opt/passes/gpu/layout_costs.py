@@ -53,9 +53,8 @@ class Costs:
         """Of all the node's runs."""
         cost = self._of_node.get((node, label))
         if cost is None:
-            cost = self._of_node[node, label] = node.weight * (
-                self._of_run(node, label) + _spills(node, label)
-            ) + self._of_unravelling(node, label)
+            own = node.weight * (self._of_run(node, label) + _spills(node, label))
+            cost = self._of_node[node, label] = own + self._of_unravelling(node, label)
         return cost
 
     @cached_property
