@@ -409,6 +409,17 @@ def integer_dots_wrap(k, source, out, rows):
     return gives(np.full(rows * 64, 63 - 2**31), "i4", filled(4096, 1, "i1"))
 
 
+@pitfall("*i32:16 *{type}:16", *({"type": type, "size": size} for type in ("bf16", "f16") for size in (64, 512)))
+def a_signed_true_is_minus_one(k, source, out, type, size):
+    values = k.load(source + k.arange(size))
+    first, second = (((values >= bound) & (values % 3 < 2)).cast(arith.ExtSI, "i32") for bound in (5, 9))
+    k.store(out + k.arange(size), first.cast(arith.SIToFP, type))
+    k.store(out + size + k.arange(size), second.cast(arith.SIToFP, "f32").cast(arith.TruncF, type))
+    numbers = np.arange(size)
+    want = [-1.0 * ((numbers >= bound) & (numbers % 3 < 2)) for bound in (5, 9)]
+    return gives(want, ml_dtypes.bfloat16 if type == "bf16" else "f2", array(numbers, "i4"))
+
+
 @pitfall("*i32 *i32:16")
 def replicated_atomics(k, cells, out):
     old = k.atomic("add", cells + k.arange(1), 1)

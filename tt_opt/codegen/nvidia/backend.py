@@ -20,6 +20,9 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
+# From sm_90 on, LLVM's back end makes +1 of a true here. Its optimiser forms this cast from many others.
+_SIGNED_BIT_TO_BF16 = re.compile(r"sitofp ((?:i1|<\d+ x i1>) %\S+) to (bfloat|<\d+ x bfloat>)")
+
 
 def translate(module: Module, options: Options, until: str = "cubin") -> Artifacts:
     gpu = gpu_named(options.arch or module.target)
@@ -38,11 +41,19 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
     code = machine.parse(text, target_machine)
     machine.optimise(code, target_machine, unroll=True)
     asm: dict[str, Any] = {"llir": str(code)}
+    if _SIGNED_BIT_TO_BF16.search(asm["llir"]):
+        asm["llir"] = _SIGNED_BIT_TO_BF16.sub(_as_select, asm["llir"])
+        code = llvm.parse_assembly(asm["llir"], llvm.create_context())
     if until != "llir":
         asm["ptx"] = target_machine.emit_assembly(code)
     if until not in ("llir", "ptx"):
         asm["ptx"], asm["cubin"] = _assemble(asm["ptx"], gpu, functions, entries)
     return Artifacts(asm, metadata)
+
+
+def _as_select(cast: re.Match[str]) -> str:
+    bit, type = cast.groups()
+    return f"select {bit}, {type} {'-1.0' if type == 'bfloat' else 'splat (bfloat -1.0)'}, {type} zeroinitializer"
 
 
 def _target_name(gpu: GpuTarget) -> str:
