@@ -420,6 +420,14 @@ def a_signed_true_is_minus_one(k, source, out, type, size):
     return gives(want, ml_dtypes.bfloat16 if type == "bf16" else "f2", array(numbers, "i4"))
 
 
+@pitfall("*{type}:16 *i32:16", {"type": "f16"}, {"type": "f32"})
+def floats_truncate_to_one_bit(k, source, out, type):
+    values = k.load(source + k.arange(4))
+    k.store(out + k.arange(4), values.cast(arith.FPToUI, "i1").cast(arith.ExtUI, "i32"))
+    k.store(out + 4 + k.arange(4), k.op(arith.NegF, values).cast(arith.FPToSI, "i1").cast(arith.ExtSI, "i32"))
+    return gives([0, 0, 1, 1, 0, 0, -1, -1], "i4", array([0, 0.5, 1, 1.5], "f2" if type == "f16" else "f4"))
+
+
 @pitfall("*i32 *i32:16")
 def replicated_atomics(k, cells, out):
     old = k.atomic("add", cells + k.arange(1), 1)

@@ -84,6 +84,8 @@ def _scalar_function(e: Emitter, op: Op) -> Callable[..., str]:
     if isinstance(op, tt.AddPtr):
         index = e.spell(op.offset.type)
         template = f"getelementptr i{8 * pointee(op.ptr.type).element_bytes}, {type} {{}}, {index} {{}}"
+    elif isinstance(op, arith.FPToUI | arith.FPToSI) and type == "i1":  # LLVM's GPU back ends get this cast wrong.
+        template = f"fcmp oge {source} {{}}, 1.0" if isinstance(op, arith.FPToUI) else f"fcmp ole {source} {{}}, -1.0"
     elif not (template := instruction(op, e.spell) or ""):
         return _composite(e, op, source, type)
     return lambda *values: e.pure(template.format(*values))
