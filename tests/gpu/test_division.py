@@ -7,6 +7,8 @@ import triton.language as tl
 from gpu_running import DEVICES, compiled, launcher
 from loop_kernels import ttir
 
+from tt_opt.dialects.arith import truncating_divide
+
 DIVIDENDS = 256
 
 
@@ -43,10 +45,6 @@ def hard_dividends(divisor, bits):
     return [*small, *ends, *(-n for n in small[:64]), *rng.integers(1 - top, top, 64).tolist()]
 
 
-def truncated(dividend, divisor):
-    return abs(dividend) // abs(divisor) * (1 if (dividend < 0) == (divisor < 0) else -1)
-
-
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("bits", "warps"), [(32, 1), (64, 1), (64, 4)])
 def test_quotients_and_remainders(bits, warps, device):
@@ -59,8 +57,8 @@ def test_quotients_and_remainders(bits, warps, device):
     args = [dividends, np.array(divisors, dividends.dtype), quotients, remainders]
     launcher(rows_kernel(bits), device, num_warps=warps)((len(divisors),), args)
     for row, divisor, got, left in zip(rows, divisors, quotients.tolist(), remainders.tolist()):
-        assert got == [truncated(n, divisor) for n in row], divisor
-        assert left == [n - divisor * truncated(n, divisor) for n in row], divisor
+        assert got == [truncating_divide(n, divisor) for n in row], divisor
+        assert left == [n - divisor * truncating_divide(n, divisor) for n in row], divisor
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -69,7 +67,7 @@ def test_dividends_that_cannot_be_negative(device):
     quotients = np.zeros((len(divisors), DIVIDENDS), np.int32)
     launch = launcher(ttir(divide_range, "*i32:16 *i32:16", N=DIVIDENDS), device, num_warps=1)
     launch((len(divisors),), [np.array(divisors, np.int32), quotients])
-    assert quotients.tolist() == [[truncated(0x7FFFFF00 + i, d) for i in range(DIVIDENDS)] for d in divisors]
+    assert quotients.tolist() == [[truncating_divide(0x7FFFFF00 + i, d) for i in range(DIVIDENDS)] for d in divisors]
 
 
 @pytest.mark.parametrize(("bits", "count", "reciprocals"), [(32, 256, 1), (32, 64, 0), (64, 128, 1), (64, 64, 0)])

@@ -98,12 +98,12 @@ class LinearLayout:
             length *= 2
         return length
 
-    # Other layouts.
-
     def registers_within(self, runs: Sequence[int]) -> int:
         """The bits of a register's number that stay inside an aligned box with these sides."""
         box = union(min(run, size) - 1 << shift for run, size, shift in zip(runs, self.shape, self.shifts))
         return sum(1 << bit for bit, base in enumerate(self.register) if not base & ~box)
+
+    # Other layouts.
 
     def with_inputs(self, **changed: Iterable[int]) -> LinearLayout:
         return LinearLayout(self.shape, **{**self.inputs, **changed})

@@ -40,10 +40,10 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
     target_machine = _target_machine(_target_name(gpu))
     code = machine.parse(text, target_machine)
     machine.optimise(code, target_machine, unroll=True)
-    asm: dict[str, Any] = {"llir": str(code)}
-    if _SIGNED_BIT_TO_BF16.search(asm["llir"]):
-        asm["llir"] = _SIGNED_BIT_TO_BF16.sub(_as_select, asm["llir"])
-        code = llvm.parse_assembly(asm["llir"], llvm.create_context())
+    optimised, repairs = _SIGNED_BIT_TO_BF16.subn(_as_select, str(code))
+    if repairs:
+        code = llvm.parse_assembly(optimised, llvm.create_context())
+    asm: dict[str, Any] = {"llir": optimised}
     if until != "llir":
         asm["ptx"] = target_machine.emit_assembly(code)
     if until not in ("llir", "ptx"):

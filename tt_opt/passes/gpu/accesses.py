@@ -10,6 +10,7 @@ from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import Ints
 from tt_opt.ir import Op, Value
 from tt_opt.ir.types import pointee
+from tt_opt.passes.gpu.conversions import unconverted
 from tt_opt.targets.gpu import gpu_named
 
 Access = tt.Load | tt.Store | tt.Atomic
@@ -71,9 +72,7 @@ def repeated_runs(op: Access, axes: AxisAnalysis) -> Ints:
 
 
 def _table(pointer: Value, axes: AxisAnalysis) -> int | None:
-    op = pointer.op
-    while isinstance(op, ttg.ConvertLayout):
-        op = op.src.op
+    op = unconverted(pointer).op
     if not isinstance(op, tt.AddPtr) or axes[op.ptr].constancy != op.ptr.type.shape:
         return None
     low, high, _ = axes[op.offset].bounds
