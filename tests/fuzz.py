@@ -7,6 +7,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -24,10 +25,11 @@ DEFAULT_TARGETS = "cpu," + "/".join(f"sim:{arch}" for arch in GPUS)
 @click.option("--on", metavar="TARGET,…", help="cpu[:ARCH], or sim, cuda, cubin, hsaco, interp or triton with :ARCH.")
 @click.option("--seed", default=0, help="The first kernel's seed; the others follow.")
 @click.option("--count", default=100, help="How many kernels.")
+@click.option("--dots", is_flag=True, help="Only kernels around dots, in the styles of libraries.")
 @click.option("--jobs", "-j", default=1, help="How many processes.")
 @click.option("--reduce", "seconds", default=0.0, metavar="SECONDS", help="Reduce a failure of each kind for so long.")
 @click.option("--output-dir", "-o", default="fuzz-failures", type=click.Path(file_okay=False, path_type=Path))
-def main(files, on, seed, count, jobs, seconds, output_dir):
+def main(files, on, seed, count, dots, jobs, seconds, output_dir):
     """Fuzz, or run the saved failures FILES again. Without --on: the CPU, and the simulated GPUs in turn.
 
     Targets joined by / take turns, one for each kernel. Ctrl-C or SIGTERM ends the run with its tally.
@@ -36,6 +38,7 @@ def main(files, on, seed, count, jobs, seconds, output_dir):
     Examples:
       python tests/fuzz.py --count 8000 -j 8
       python tests/fuzz.py --on cpu,sim:sm_80/sim:sm_90 --reduce 60
+      python tests/fuzz.py --dots --on sim:sm_90
       python tests/fuzz.py --count 2000 -j 16 --on cuda:sm_90
       python tests/fuzz.py fuzz-failures/17-sim-sm_90.mlir --on interp:sm_90
     """
@@ -44,16 +47,18 @@ def main(files, on, seed, count, jobs, seconds, output_dir):
     workers = [Worker() for _ in range(jobs)]
     if files:
         sys.exit(max(_replay(workers[0], path, on, seconds) for path in files))
-    sys.exit(_fuzz(workers, (on or DEFAULT_TARGETS).split(","), range(seed, seed + count), seconds, output_dir))
+    on = on or DEFAULT_TARGETS
+    generate = partial(trials.generate, only_dots=dots, large_grids="cuda:" in on)
+    sys.exit(_fuzz(workers, generate, on.split(","), range(seed, seed + count), seconds, output_dir))
 
 
-def _fuzz(workers, targets, seeds, seconds, folder):
+def _fuzz(workers, generate, targets, seeds, seconds, folder):
     """The exit status: 1 after a failure, and else 130 if the run was stopped."""
     tally, turns = Tally(), [target.split("/") for target in targets]
-    tasks = ((seed, trials.generate(seed), [choices[seed % len(choices)] for choices in turns]) for seed in seeds)
+    tasks = ((seed, generate(seed), [choices[seed % len(choices)] for choices in turns]) for seed in seeds)
     with suppress(KeyboardInterrupt):
-        for seed, trial, outcomes, times in check_all(workers, tasks):
-            for finding in tally.add(seed, trial, outcomes, times):
+        for seed, trial, checks in check_all(workers, tasks):
+            for finding in tally.add(seed, trial, checks):
                 _save(folder / finding.file_name, trial, finding.target, finding.failure)
     click.echo("\n".join(tally.lines()))
     if len(tally.seeds) < len(seeds):

@@ -33,7 +33,7 @@ class Window:
             is_placed = any(counter.value is other.value for others in self.moves for other in others)
             if not is_placed and (is_store or (room and not moves and k.chance(0.9 if counter.loop else 0.6))):
                 rng.choice(self.moves).append(counter)
-        self.reads_ctaid = k.chance(0.1 if is_store else 0.01)
+        self.reads_ctaid = k.is_odd(0.1 if is_store else 0.01)
         self.is_tidy = not k.is_odd(0.3)  # Aligned as real programs mostly are.
         self.is_aligned = self.is_tidy or k.chance(0.5)
         self.spans = [size * prod(counter.count for counter in moves) for size, moves in zip(sizes, self.moves)]
@@ -87,6 +87,7 @@ class Window:
         for counter in self.moves[dim]:
             if without and counter.value is without.value:
                 step = size
+                terms += [without.origin * size] if without.origin else []
             else:
                 terms.append((self.k.id_from_ptx(counter) if self.reads_ctaid else counter).times(size))
             size *= counter.count
@@ -123,7 +124,7 @@ class Window:
                 index = index % k.number(self.extents[dim])
             if is_wide:
                 index, stride = index.cast(arith.ExtSI, "i64"), stride.cast(arith.ExtSI, "i64")
-            elif k.chance(0.04):
+            elif k.is_odd(0.04):
                 index = self._overflowing(index, self.strides[dim])
             offsets.append(index if self.strides[dim] == 1 else index * stride)
         if not is_wide and not without and k.is_odd(0.02 if self.starts_early is None else 0.5):
@@ -153,6 +154,7 @@ class Window:
             first = self.pointers(wrapped, without=counter)
             distance = k.number(self.strides[dim]) * self.start(dim, counter)[1]
         now = Expr(k, loop.add_carried(first.value))
+        distance = counter.jump * distance if counter.jump else distance
         loop.set_yielded(now.value.index - 1, (now + distance).value)
         return now
 
@@ -199,7 +201,9 @@ class Window:
             starts, steps = zip(*(self.start(dim, k.counters[-1]) for dim in range(self.rank)))
             first = k.make(tt.MakeTensorPtr, self.base, *geometry(), list(starts), type=type, order=order)
         now = Expr(k, loop.add_carried(first.value))
-        loop.set_yielded(now.value.index - 1, k.make(tt.Advance, now, [k.constant(step) for step in steps]).value)
+        jump = k.counters[-1].jump
+        steps = [jump * step if jump and step else k.constant(step) for step in steps]
+        loop.set_yielded(now.value.index - 1, k.make(tt.Advance, now, steps).value)
         return now
 
     # The accesses.
@@ -218,7 +222,7 @@ class Window:
         if not condition and self.shape and k.chance(0.08):
             return k.make(tt.Load, self.block_pointer(), boundary_check=(*self.ragged,), padding="zero", type=type)
         may_stray = self.shape and not self.is_store and self.starts_early is None  # Into the tiles of others.
-        wrapped = [dim for dim in self.ragged if may_stray and k.chance(0.25)]
+        wrapped = [dim for dim in self.ragged if may_stray and k.is_odd(0.25)]
         indirect = k.rng.randrange(self.rank) if may_stray and other != 0 and k.is_odd(0.1) else None
         counter = k.counters[-1] if k.counters else None
         moved = [dim for dim in range(self.rank) if counter and any(c.value is counter.value for c in self.moves[dim])]

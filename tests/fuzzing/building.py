@@ -1,7 +1,9 @@
 """A kernel under construction that gains parameters as they are needed, and the types that it works with."""
 
 from contextlib import contextmanager
+from functools import reduce
 from math import inf
+from operator import and_
 from typing import NamedTuple
 
 from support.kernel_builder import Expr, Kernel
@@ -26,6 +28,11 @@ def computes(element):
     return element is not i1 and element not in FP8
 
 
+def all_of(*masks):
+    given = [mask for mask in masks if mask]
+    return reduce(and_, given) if given else None
+
+
 class Counter(NamedTuple):
     """A program id or a loop's variable. It goes through `count` values, `step` apart, from `first`."""
 
@@ -34,6 +41,8 @@ class Counter(NamedTuple):
     first: int = 0
     step: int = 1
     loop: scf.For | None = None
+    origin: Expr | None = None  # The steps from `first` at which the loop starts, if any.
+    jump: Expr | None = None  # The steps to the next trip's value, if not one.
 
     def times(self, size):
         offset = self.value - self.first if self.first else self.value

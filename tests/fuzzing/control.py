@@ -16,10 +16,10 @@ MOST_REPEATS = 48
 MOST_TRIPS = 6
 
 
-def return_early(g):
+def return_early(g, condition=None):
     k = g.k
     leave, stay = k.function.region.add_block(), k.function.region.add_block()
-    k.b.create(cf.CondBranch, g.value((), i1).value).successors = [leave, stay]
+    k.b.create(cf.CondBranch, (condition or g.value((), i1)).value).successors = [leave, stay]
     k.b.anchor.erase()
     Builder.at_end(leave).create(tt.Return)
     k.b = Builder.before(Builder.at_end(stay).create(tt.Return))

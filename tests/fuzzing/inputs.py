@@ -83,6 +83,8 @@ def _values(array, count):
             return rng.integers(-bound, bound + 1, count)
         case "index":  # From 0 to bound.
             return rng.integers(0, bound + 1, count)
+        case "shuffled":  # Each number below the bound once, and the bound in all other places.
+            return np.minimum(rng.permutation(count), bound)
         case "just" | "near" | "sum":  # The last two are for results that `comparing` allows an error.
             return np.full(count, bound)
         case "real" | "positive":  # Sizes from 2^-bound to 2^bound.

@@ -33,11 +33,11 @@ GRIDS = [*[(1, 1, 1)] * 3, *[(2, 1, 1)] * 3, *[(3, 1, 1)] * 4, (5, 1, 1), (1, 2,
 
 
 class Generator:
-    def __init__(self, rng):
+    def __init__(self, rng, grid=None):
         self.rng, self.k, self.chance = rng, RandomKernel(rng), lambda probability: rng.random() < probability
         self.fuel, self.scopes, self.largest = rng.choice([2, 2, 3, 3, 4, 4, 5, 6, 8, 10, 16]), [[]], 1
         self.sizes = [rng.choice([1, 2, 4, 8, 16, 16, 32, 32, 32, 64, 64, 128]) for _ in range(3)]
-        self.grid = rng.choice(GRIDS)
+        self.grid = grid or rng.choice(GRIDS)
         self.largest_tile = rng.choice([512, 1024, 1024, 2048, 2048, 4096, LARGEST_TILE])
         self.warps, self.stages = rng.choice([1, 2, 4, 4, 4, 4, 8, 8, 16]), rng.randint(1, 4)
         self.elements_per_thread = rng.choice([8, 16, 16, 32, 64])  # At most, if 16 warps are enough.

@@ -102,9 +102,9 @@ class Products:
         first, *others = self.carried(firsts, step, self.depth)
         return first - others[0] if others else first
 
-    def attention(self):
+    def attention(self, keys=None):
         """The shape of a softmax between two dots, in whole numbers."""
-        g, k, keys = self.g, self.k, self.rng.choice([16, 32, 32, 64, 64, 128])
+        g, k, keys = self.g, self.k, keys or self.rng.choice([16, 32, 32, 64, 64, 128])
         query = self.tile((self.rows, self.depth), [self.x, []])
 
         def larger(a, b):
@@ -112,9 +112,7 @@ class Products:
 
         def step(along, total, highest, sums):
             key = k.make(tt.Trans, self.tile((keys, self.depth), [along, []]), order=(1, 0))
-            scores = dot_of(g, query, key, self.zeros((self.rows, keys)))
-            if self.chance(0.3):
-                scores = k.op(arith.Select, k.arange(self.rows)[:, None] >= k.arange(keys)[None, :], scores, scores * 0)
+            scores = self.modified(dot_of(g, query, key, self.zeros((self.rows, keys))), along)
             new_highest = larger(highest, k.reduce(scores, larger, 1))
             weights = bounded(g, scores - new_highest[:, None] + 20, 3)
             factor = bounded(g, highest - new_highest + 1, 1)
@@ -125,6 +123,13 @@ class Products:
         firsts = [self.zeros(self.shape), k.constant(-9, f32, (self.rows,)), self.zeros((self.rows,))]
         total, highest, sums = self.carried(firsts, step, keys)
         return total + (sums - highest)[:, None]
+
+    def modified(self, scores, along):
+        return self.lower(scores) if self.chance(0.3) else scores
+
+    def lower(self, tile):
+        rows, columns = (self.k.arange(size) for size in tile.type.shape)
+        return self.k.op(arith.Select, rows[:, None] >= columns[None, :], tile, tile * 0)
 
     def scaled(self):
         k, depth = self.k, self.rng.choice([64, 128])

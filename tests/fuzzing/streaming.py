@@ -2,19 +2,14 @@
 
 from functools import reduce
 from math import prod
-from operator import add, and_
+from operator import add
 
 from fuzzing import flattened
-from fuzzing.building import Counter, RandomKernel
+from fuzzing.building import Counter, RandomKernel, all_of
 from fuzzing.kernels import Generator
 from fuzzing.slabs import Slabs, converted, small
 from tt_opt.dialects import arith, tt
 from tt_opt.ir.types import bf16, f16, f32, f64, i1, i8, i32, i64
-
-
-def all_of(*masks):
-    given = [mask for mask in masks if mask]
-    return reduce(and_, given) if given else None
 
 
 class Streaming:

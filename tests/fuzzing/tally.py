@@ -12,6 +12,8 @@ from fuzzing.trials import Trial
 # What to look for in a kernel's text. Those that all failures of a kind share are the first suspects.
 FEATURES = {
     "dots": r"tt\.dot",
+    "routed rows": r"%shuffled\d",
+    "while loops": r"scf\.while",
     "calls": r"tt\.call",
     "noinline": r"noinline = true",
     "early returns": r"cf\.cond_br",
@@ -58,17 +60,18 @@ class Finding(NamedTuple):
 class Tally:
     def __init__(self):
         self.started, self.seeds, self.features = time.monotonic(), [], Counter()
-        self.outcomes, self.kinds = defaultdict(Counter), defaultdict(list)
+        self.outcomes, self.reached, self.kinds = defaultdict(Counter), defaultdict(Counter), defaultdict(list)
         self.seconds = Counter()  # CPU time, by seed and target.
 
-    def add(self, seed, trial, outcomes, times):
+    def add(self, seed, trial, checks):
         """Returns the findings among the outcomes."""
-        findings = [Finding(seed, target, trial, o) for target, o in outcomes.items() if isinstance(o, Failure)]
+        findings = [Finding(seed, target, trial, o) for target, (o, *_) in checks.items() if isinstance(o, Failure)]
         for finding in findings:
             self.kinds[finding.kind].append(finding)
-        for target, outcome in outcomes.items():
+        for target, (outcome, seconds, reached) in checks.items():
             self.outcomes[target]["FAIL" if isinstance(outcome, Failure) else str(outcome or "agree")] += 1
-            self.seconds[seed, target] = times[target]
+            self.seconds[seed, target] = seconds
+            self.reached[target].update(reached)
         self.features.update(features(trial))
         self.seeds.append(seed)
         return findings
@@ -89,6 +92,8 @@ class Tally:
         yield "slowest: " + ", ".join(f"{seed} on {target} {seconds:.1f} s" for (seed, target), seconds in slowest)
         for target, counts in sorted(self.outcomes.items()):
             yield f"{target}: " + ", ".join(f"{number} {name}" for name, number in counts.most_common())
+            if reached := self.reached[target]:
+                yield "    ran with: " + ", ".join(f"{name} {number}" for name, number in reached.most_common())
         elapsed = time.monotonic() - self.started
         yield f"{len(self.seeds)} kernels in {elapsed:.0f} s, {self.seconds.total():.0f} s of CPU time"
         yield f"seeds done: {self._ranges()}"

@@ -28,6 +28,16 @@ def test_random_kernel(worker, seed):
         assert outcome is None or str(outcome) == "too large", f"{target}: {getattr(outcome, 'details', outcome)}"
 
 
+def test_kernels_with_dots_reach_the_fast_paths(worker):
+    reached = set()
+    for seed in range(48, 64):
+        outcome = worker.check(trials.generate(seed, only_dots=True), "sim:sm_90")
+        assert outcome is None or str(outcome) == "too large", getattr(outcome, "details", outcome)
+        if len(reached := reached | set(worker.reached)) == 3:
+            break
+    assert reached == {"promotion to TMA", "a producer", "persistence"}
+
+
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
 def test_a_fault_that_was_found_stays_fixed(worker, path):
     outcome = worker.check(*trials.from_file(path.read_text()))

@@ -17,15 +17,18 @@ from fuzzing.collectives import drop_implied_extensions
 from fuzzing.comparing import Failure, compare
 from fuzzing.inputs import Inputs, NotAFuzzedKernel
 from fuzzing.kernels import Generator
+from fuzzing.layers import Layers
 from fuzzing.layouts import shake
 from fuzzing.streaming import Streaming
 from tt_opt import interp
 from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.translation import translate
 from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
 from tt_opt.runtime import cpu, sim
-from tt_opt.runtime.arguments import LaunchError
+from tt_opt.runtime.arguments import LaunchError, Signature
+from tt_opt.runtime.launches import Device, Resolver
 from tt_opt.syntax import parse, print_module, verify
 from tt_opt.targets.options import Options
 
@@ -41,6 +44,8 @@ OPTIONAL_PASSES = [
 ]
 TOO_LARGE = re.compile(r"needs \d+ (bytes of shared|columns of tensor) memory")
 STREAMING_SHARE = 1 / 6
+LAYERS_SHARE = 1 / 8
+LARGE_ONE_IN = 5
 LIGHT_ELEMENTS = 32
 MOST_STEPS = 3_000_000
 MOST_ITERATIONS = 50_000
@@ -74,9 +79,22 @@ def from_file(text):
     return Trial(text, **{key: tuple(x) if isinstance(x, list) else x for key, x in settings.items()}), target
 
 
-def generate(seed):
+def generate(seed, only_dots=False, large_grids=False):
+    rng = random.Random(f"layers {seed}")
+    if rng.random() < LAYERS_SHARE or only_dots:
+        return _layers(rng, large_grids and seed % LARGE_ONE_IN == 0)
     rng = random.Random(f"streaming {seed}")
     return _streaming(rng) if rng.random() < STREAMING_SHARE else _general(seed)
+
+
+def _layers(rng, is_large):
+    """Mostly with the default settings, too."""
+    made = Layers(rng, is_large)
+    text, g = made.kernel(), made.g
+    optional = [name for name in OPTIONAL_PASSES if name != "accelerate-matmul"]
+    disabled = (rng.choice(optional),) if rng.random() < 0.15 else ()
+    enabled = ("multicast-loads",) if rng.random() < 0.08 else ()
+    return Trial(text, tuple(g.grid), g.warps, g.stages, disabled=disabled, enabled=enabled)
 
 
 def _streaming(rng):
@@ -134,8 +152,8 @@ def _reference(text, grid):
     return module, inputs, expected
 
 
-def check(trial, target):
-    """Returns None or a `Failure`. docs/fuzzing.md lists the targets."""
+def check(trial, target, reached):
+    """Returns None or a `Failure`, and adds to the list `reached` the fast paths that the launch has taken."""
     device, _, arch = target.partition(":")
     try:
         reference = _reference(trial.text, trial.grid)
@@ -144,7 +162,7 @@ def check(trial, target):
         module, inputs, expected = reference
         memory, arguments = inputs.fresh(runs_in_order=arch.startswith("gfx"))
         with handle_diagnostics(lambda diagnostic: None):
-            _run(module.clone(), trial, device, arch, memory, arguments)
+            _run(module.clone(), trial, device, arch, memory, arguments, reached)
     except Unfit:
         raise
     except (CompileError, LaunchError) as error:
@@ -167,7 +185,7 @@ def _without_specifics(error):
     return " ".join(re.sub(r"<.*>|%\w+|0x\w+|\d+|\(.*?\)|-", "", message).split())[:100]
 
 
-def _run(module, trial, device, arch, memory, arguments):
+def _run(module, trial, device, arch, memory, arguments, reached):
     options = Options(arch or "native")
     if device != "cpu":
         options = Options(
@@ -196,11 +214,25 @@ def _run(module, trial, device, arch, memory, arguments):
     stops_early = arch.startswith("gfx") and zlib.crc32(trial.text.encode()) % ASSEMBLED_ONE_IN
     artifacts = translate(module, options, "llir" if stops_early else None, device=device)
     verify(module)
+    if arch.startswith("sm_"):
+        reached += _fast_paths(artifacts, trial, arguments)
     if device == "sim":
         return _simulate(artifacts, trial, arguments)
     if device == "cuda":
         return _run_on_gpu(artifacts, trial, memory, arguments)
     return cpu.Launcher(artifacts)(trial.grid, arguments)
+
+
+def _fast_paths(artifacts, trial, arguments):
+    """Those of the version that the guards choose."""
+    plan, numbers = LaunchPlan.from_metadata(artifacts.metadata), Signature(artifacts.metadata).convert(arguments)
+    version = plan.versions[Resolver(plan).resolve(trial.grid, numbers, lambda index: Device(0, 1))[0]]
+    paths = {
+        "promotion to TMA": version.tensor_maps and "make_tensor_descriptor" not in trial.text,
+        "a producer": version.threads > 32 * plan.num_warps and "mbarrier" in artifacts.asm["ptx"],
+        "persistence": version.persistent,
+    }
+    return [name for name, is_taken in paths.items() if is_taken]
 
 
 def _run_on_gpu(artifacts, trial, memory, arguments):

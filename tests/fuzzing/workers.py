@@ -8,6 +8,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from multiprocessing.connection import wait
+from typing import NamedTuple
 
 from fuzzing import trials
 from fuzzing.comparing import Failure
@@ -17,6 +18,12 @@ from tt_opt.tools.reducer import reduce_module
 PATIENCE_SECONDS = 60  # Of CPU time. A kernel that sleeps for ever gets ten times as long on the clock.
 CHECKS_PER_PROCESS = 1000  # Loaded kernels are never unloaded, and only young garbage is collected.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Check(NamedTuple):
+    outcome: Failure | trials.Unfit | None
+    seconds: float
+    reached: list[str]
 
 
 def _serve(connection, parents_end):
@@ -30,20 +37,20 @@ def _serve(connection, parents_end):
             trial, target = connection.recv()
             signal.setitimer(signal.ITIMER_PROF, PATIENCE_SECONDS)
             signal.alarm(10 * PATIENCE_SECONDS)
-            started = time.process_time()
+            started, reached = time.process_time(), []
             try:
-                outcome = trials.check(trial, target)
+                outcome = trials.check(trial, target, reached)
             except trials.Unfit as reason:
                 outcome = reason
             signal.alarm(0)
-            connection.send((outcome, time.process_time() - started))
+            connection.send((outcome, time.process_time() - started, reached))
             gc.collect(generation=0)
 
 
 class Worker:
     def __init__(self):
         self.process, self.connection, self.checks = None, None, 0
-        self.seconds = 0  # The CPU time of the last check.
+        self.seconds, self.reached = 0, []  # The CPU time of the last check, and the fast paths that it took.
         atexit.register(self.close)
 
     def start(self, trial, target):
@@ -54,12 +61,12 @@ class Worker:
             self.process.start()
             theirs.close()
         self.connection.send((trial, target))
-        self.checks, self.seconds = self.checks + 1, 0
+        self.checks, self.seconds, self.reached = self.checks + 1, 0, []
 
     def outcome(self):
         """Returns None, a `Failure` or an `Unfit`."""
         try:
-            outcome, self.seconds = self.connection.recv()
+            outcome, self.seconds, self.reached = self.connection.recv()
         except EOFError:
             self.process.join()
             code = self.process.exitcode
@@ -115,7 +122,7 @@ class Worker:
 
 
 def check_all(workers, tasks):
-    """`tasks` gives a key, a trial and its targets. Yields the key, the trial, and each target's outcome and CPU time.
+    """`tasks` gives a key, a trial and its targets. Yields the key, the trial, and a `Check` for each target.
 
     One worker checks all targets of a trial, so the interpreter runs it once.
     """
@@ -124,7 +131,7 @@ def check_all(workers, tasks):
     def give_work(worker):
         if task := next(tasks, None):
             key, trial, targets = task
-            busy[worker] = key, trial, deque(targets), {}, {}
+            busy[worker] = key, trial, deque(targets), {}
             worker.start(trial, targets[0])
 
     for worker in workers:
@@ -132,12 +139,12 @@ def check_all(workers, tasks):
     while busy:
         ready = wait([worker.connection for worker in busy])
         for worker in [worker for worker in busy if worker.connection in ready]:
-            key, trial, targets, outcomes, seconds = busy[worker]
+            key, trial, targets, checks = busy[worker]
             target = targets.popleft()
-            outcomes[target], seconds[target] = worker.outcome(), worker.seconds
+            checks[target] = Check(worker.outcome(), worker.seconds, worker.reached)
             if targets:
                 worker.start(trial, targets[0])
                 continue
             del busy[worker]
             give_work(worker)
-            yield key, trial, outcomes, seconds
+            yield key, trial, checks
