@@ -1,6 +1,9 @@
 """Which tiles a producer warp can load, through which circular buffers, and what it has to compute for that."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from tt_opt.analysis.registers import registers_of
@@ -62,8 +65,18 @@ class Channel(NamedTuple):
     depth: int
 
     @property
+    def slots(self) -> list[MemDescType]:
+        """Room for the tiles of any one transfer."""
+        return list(reduce(or_, (Counter(transfer.slots) for transfer in self.transfers)).elements())
+
+    def places(self, transfer: Transfer) -> list[int]:
+        """Which of the `slots` each of a transfer's tiles takes."""
+        slots = self.slots
+        return [slots.index(slot) + transfer.slots[:index].count(slot) for index, slot in enumerate(transfer.slots)]
+
+    @property
     def bytes(self) -> int:
-        return self.depth * sum(map(circular_buffers.tile_bytes, self.transfers[0].slots))
+        return self.depth * sum(map(circular_buffers.tile_bytes, self.slots))
 
 
 class Plan(NamedTuple):
@@ -208,15 +221,20 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
     """Transfers of like tiles share a channel if they are in different blocks and never hold a slot together."""
     position = {op: index for index, op in enumerate(ops)}
 
+    def large_tiles(transfer: Transfer) -> list[MemDescType]:
+        return [slot for slot in transfer.slots if circular_buffers.tile_bytes(slot) > _SMALL_TILE_BYTES]
+
+    def repeats(transfer: Transfer) -> bool:
+        return any(loop.contains(transfer.loads[0]) for loop in loops)
+
     def can_follow(earlier: Transfer, later: Transfer) -> bool:
-        is_alike = [load.operands[0] for load in earlier.loads] == [load.operands[0] for load in later.loads]
+        if [load.operands[0] for load in earlier.loads] == [load.operands[0] for load in later.loads]:
+            is_alike = earlier.slots == later.slots
+        else:
+            # As in the arms of an `if`. Not on sm_100, where the dots themselves release some circular buffers.
+            is_alike = large_tiles(earlier) == large_tiles(later) and target_of(ops[0]).has_wgmma
         is_done = position[earlier.last_use.walk()[-1]] < position[later.loads[0]]
-        return (
-            is_alike
-            and earlier.slots == later.slots
-            and is_done
-            and earlier.first_use.block is not later.first_use.block
-        )
+        return is_alike and is_done and earlier.first_use.block is not later.first_use.block
 
     shared: list[list[Transfer]] = []
     for transfer in transfers:
@@ -225,8 +243,7 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
             shared.append([transfer])
         else:
             group.append(transfer)
-    in_loop = [any(loop.contains(transfer.loads[0]) for transfer in group for loop in loops) for group in shared]
-    return [Channel(group, stages if repeats else 1) for group, repeats in zip(shared, in_loop)]
+    return [Channel(group, stages if any(map(repeats, group)) else 1) for group in shared]
 
 
 def _other_bytes(ops: list[Op], options: Options) -> int:

@@ -43,6 +43,9 @@ class CircularBuffer(NamedTuple):
     def depth(self) -> int:
         return self.full.type.shape[0]
 
+    def part(self, places: list[int]) -> "CircularBuffer":
+        return self._replace(buffers=[self.buffers[place] for place in places])
+
 
 @register_pass("hopper-warpspec", target="nvidia", aliases=("nvgpu-warp-specialization",), num_stages=int)
 def run(module: Module, options: Options, **_shared_with_options: int) -> None:
@@ -93,11 +96,10 @@ def split_off_loads(
     Builder.at_end(consumer).create(ttg.WarpYield)
 
     for channel, circular in zip(channels, allocated):
-        starts = {
-            copies[t.loads[-1]]: _producing(t, circular, [copies[op] for op in t.loads]) for t in channel.transfers
-        }
+        parts = [(transfer, circular.part(channel.places(transfer))) for transfer in channel.transfers]
+        starts = {copies[t.loads[-1]]: _producing(t, part, [copies[op] for op in t.loads]) for t, part in parts}
         thread_cursor(producer, first_cursor(producer, phase=1), circular.depth, starts)
-        uses = {t.loads[0]: _consuming(t, circular, warps) for t in channel.transfers}
+        uses = {t.loads[0]: _consuming(t, part, warps) for t, part in parts}
         thread_cursor(consumer, first_cursor(consumer, phase=0), circular.depth, uses)
     for load in loads:
         load.erase()
@@ -119,10 +121,10 @@ def _gather_work(kernel: tt.Func) -> list[Op]:
 
 
 def _allocate(b: Builder, channel: Channel, warps: int) -> CircularBuffer:
-    first = channel.transfers[0]
+    loads = {place: op for t in reversed(channel.transfers) for place, op in zip(channel.places(t), t.loads)}
     buffers = [
-        circular_buffers.allocate_slots(b.located_at(op), slot, channel.depth)
-        for op, slot in zip(first.loads, first.slots)
+        circular_buffers.allocate_slots(b.located_at(loads[place]), slot, channel.depth)
+        for place, slot in enumerate(channel.slots)
     ]
     return CircularBuffer(
         buffers,
@@ -240,7 +242,10 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
         is_yielded = transfer.last_use.traits & TERMINATOR
         end = Builder.before(transfer.last_use) if is_yielded else Builder.after(transfer.last_use)
         for load, type, slot in zip(transfer.loads, transfer.slots, slots):
-            circular_buffers.deliver(start.located_at(load), load, in_place_buffers(load, type), slot)
+            # Threads read a tile only when they need it. A release between that and its dot would take a fence.
+            in_place = in_place_buffers(load, type)
+            reader = Builder.before(next(iter(circular_buffers.first_uses(load, in_place)), transfer.first_use))
+            circular_buffers.deliver(reader.located_at(load), load, in_place, slot)
         fence = end.create(ttng.FenceAsyncShared, cluster=False)
         release = end.create(
             ttng.ArriveBarrier, circular_buffers.slot_at(end, circular.empty, cursor.slot), count=warps
