@@ -67,7 +67,11 @@ def measure(triton: Call, builds: dict[str, Call], values: Sequence[Any]) -> tup
 
     try:
         errors = {name: error_of(call) for name, call in builds.items()}
-        source, target = torch.empty(2, sum(map(len, buffers)) // 32 * 4, device="cuda")
+        # A buffer that a second launch changes again is both read and written.
+        torch._foreach_copy_(buffers, wanted)
+        triton()
+        moved = sum(len(buffer) * (1 if torch.equal(want, buffer) else 2) for want, buffer in zip(wanted, buffers))
+        source, target = torch.empty(2, moved // 32 * 4, device="cuda")
         return errors, microseconds({"triton": triton, **builds, "copy": partial(target.copy_, source)})
     finally:
         torch._foreach_copy_(buffers, wanted)

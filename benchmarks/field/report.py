@@ -37,7 +37,12 @@ def summary(rows: list[Row]) -> str:
     groups["without a dot"] = plain = [row for row in rows if not row["dot"]]
     groups["without a dot, tuning jobs"] = [row for row in plain if not row["set_aside"]]
     groups["without a dot, jobs set aside"] = [row for row in plain if row["set_aside"]]
-    groups["with a dot"] = [row for row in rows if row["dot"]]
+    groups["with a dot"] = dots = [row for row in rows if row["dot"]]
+    groups["with a dot, tuning jobs"] = [row for row in dots if not row["set_aside"]]
+    groups["with a dot, jobs set aside"] = [row for row in dots if row["set_aside"]]
+    attention = [row for row in dots if row["origin"] == "flex"]
+    groups["FlexAttention, forward"] = [row for row in attention if "backward" not in row["kernel"]]
+    groups["FlexAttention, backward"] = [row for row in attention if "backward" in row["kernel"]]
     groups["all"] = rows
     header = "| | launches | geometric mean | least | most | against the faster Triton | of a copy's speed |"
     lines = [header, "| --- " + "| ---: " * 6 + "|", *(_line(label, group) for label, group in groups.items() if group)]

@@ -4,7 +4,7 @@ They need transformers, timm, torchvision, liger-kernel 0.8.5 and fla-core 0.4.2
 Python files of its kernels: unpack its wheel, and name the folder `vllm` in VLLM_DIR.
 """
 
-from jobs import fla, inductor, liger, models, operators, vllm
+from jobs import fla, flex, inductor, liger, models, operators, vllm, vllm_products
 from jobs.common import JOBS
 
-__all__ = ["JOBS", "fla", "inductor", "liger", "models", "operators", "vllm"]
+__all__ = ["JOBS", "fla", "flex", "inductor", "liger", "models", "operators", "vllm", "vllm_products"]

@@ -1,8 +1,10 @@
 """The operators of flash-linear-attention, forward and backward."""
 
+from collections.abc import Callable
+
 import torch
 
-from jobs.common import FP32, Steps, both_ways, ids, job, leaf, rand
+from jobs.common import FP32, Step, Steps, both_ways, ids, job, leaf, rand
 
 
 def qkv(T: int = 4096, H: int = 16, D: int = 128) -> list[torch.Tensor]:
@@ -11,6 +13,10 @@ def qkv(T: int = 4096, H: int = 16, D: int = 128) -> list[torch.Tensor]:
 
 def gate(*shape: int) -> torch.Tensor:
     return (-rand(*shape, dtype=FP32).abs() / 16).requires_grad_()
+
+
+def strength(*shape: int) -> torch.Tensor:
+    return rand(*shape).sigmoid().requires_grad_()
 
 
 @job("fla")
@@ -29,7 +35,7 @@ def gated_delta() -> Steps:
             chunk_gated_delta_rule,
             *qkv(),
             gate(2, 4096, 16),
-            rand(2, 4096, 16).sigmoid().requires_grad_(),
+            strength(2, 4096, 16),
             use_qk_l2norm_in_kernel=True,
         )
     }
@@ -77,4 +83,59 @@ def fla_other_layers() -> Steps:
         "fla-hgrn": lambda: both_ways(hgrn.chunk_hgrn, leaf(*shape), gate(*shape)),
         "fla-mean-pool": lambda: both_ways(utils.mean_pooling, qkv()[0], 64),
         "fla-cumsum": lambda: both_ways(utils.chunk_global_cumsum, rand(4, 2048, 16, 128)),
+    }
+
+
+@job("fla")
+def delta_rule() -> Steps:
+    from fla.ops import chunk_delta_rule
+
+    return {
+        "fla-delta": lambda: both_ways(
+            chunk_delta_rule, *qkv(H=32, D=64), strength(2, 4096, 32), use_qk_l2norm_in_kernel=True
+        )
+    }
+
+
+@job("fla")
+def fla_ragged() -> Steps:
+    from fla import ops
+
+    def packed(function: Callable[..., object]) -> Step:
+        starts = torch.tensor([0, 700, 1931, 2000, 5555, 8192], device="cuda")
+        tensors = [leaf(1, 8192, 16, 128, scale=0.3) for _ in "qkv"]
+        return both_ways(function, *tensors, gate(1, 8192, 16), cu_seqlens=starts)
+
+    return {
+        "fla-simple-gla-ragged": lambda: packed(ops.chunk_simple_gla),
+        "fla-forgetting-ragged": lambda: packed(ops.parallel_forgetting_attn),
+    }
+
+
+@job("fla", set_aside=True)
+def rwkv() -> Steps:
+    from fla.ops import chunk_rwkv6
+
+    return {"fla-rwkv6": lambda: both_ways(chunk_rwkv6, *qkv(H=32, D=64), gate(2, 4096, 32, 64), leaf(32, 64))}
+
+
+@job("fla", set_aside=True)
+def comba() -> Steps:
+    from fla.ops import chunk_comba
+
+    def step() -> Step:
+        q, k, v = qkv(2048)
+        rest = leaf(*k.shape, scale=0.3), gate(2, 2048, 16), strength(2, 2048, 16)
+        return both_ways(chunk_comba, q, k, v, *rest, use_qk_l2norm_in_kernel=True)
+
+    return {"fla-comba": step}
+
+
+@job("fla", set_aside=True)
+def fla_other_dots() -> Steps:
+    from fla import ops
+
+    return {
+        "fla-parallel-gla": lambda: both_ways(ops.parallel_simple_gla, *qkv(2048, D=64), gate(2, 2048, 16)),
+        "fla-linear": lambda: both_ways(ops.chunk_linear_attn, *qkv(H=8, D=256), normalize=False),
     }

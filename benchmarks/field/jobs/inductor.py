@@ -1,4 +1,4 @@
-"""What `torch.compile` writes for whole models, for products, and for FlexAttention."""
+"""What `torch.compile` writes for whole models and for products."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from jobs.common import BF16, Step, Steps, both_ways, ids, job, rand
+from jobs.common import BF16, FP8, FP32, Step, Steps, both_ways, ids, job, rand
 
 
 def train(model: torch.nn.Module, batch: int, length: int) -> Step:
@@ -80,15 +80,16 @@ def vision() -> Steps:
     }
 
 
-@job("inductor")
-def templates() -> Steps:
+def tuned(function: Callable[..., Any], *args: torch.Tensor) -> Step:
+    """With the best of Inductor's own templates in the place of each library call."""
     config = torch._inductor.config
     config.max_autotune_gemm_backends = config.max_autotune_conv_backends = "TRITON"
     config.test_configs.max_mm_configs = 8
+    return both_ways(torch.compile(function, mode="max-autotune-no-cudagraphs", dynamic=False), *args)
 
-    def tuned(fn: Callable[..., Any], *args: torch.Tensor) -> Step:
-        return both_ways(torch.compile(fn, mode="max-autotune-no-cudagraphs", dynamic=False), *args)
 
+@job("inductor")
+def templates() -> Steps:
     return {
         "linear-gelu": lambda: tuned(
             lambda x, w, b: F.gelu(F.linear(x, w, b)), rand(8192, 1024), rand(4096, 1024, scale=0.03), rand(4096)
@@ -101,47 +102,24 @@ def templates() -> Steps:
     }
 
 
-def flex(
-    heads: int,
-    groups: int,
-    queries: int,
-    keys: int,
-    width: int,
-    mask_mod: Any = None,
-    score_mod: Any = None,
-    batch: int = 4,
-) -> Step:
-    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+@job("inductor", set_aside=True)
+def other_templates() -> Steps:
+    def scaled(a: torch.Tensor, b: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
+        return torch._scaled_mm(a, b.T, rows, columns, out_dtype=BF16)
 
-    mask = mask_mod and create_block_mask(mask_mod, None, None, queries, keys)
-    q, k, v = (
-        rand(batch, h, n, width, grad=queries > 1) for h, n in ((heads, queries), (groups, keys), (groups, keys))
-    )
-    return both_ways(torch.compile(flex_attention, dynamic=False), q, k, v, score_mod, mask, enable_gqa=heads > groups)
-
-
-@job("flex")
-def flex_causal() -> Steps:
     return {
-        "flex-causal": lambda: flex(16, 16, 4096, 4096, 128, lambda b, h, q, k: q >= k),
-        "flex-decode": lambda: flex(32, 8, 1, 8192, 128, batch=16),
-    }
-
-
-@job("flex")
-def flex_varied() -> Steps:
-    document = torch.arange(4096, device="cuda") // 700
-    return {
-        "flex-documents": lambda: flex(
-            16, 4, 4096, 4096, 64, lambda b, h, q, k: (document[q] == document[k]) & (q >= k)
+        "ragged-mm": lambda: tuned(lambda a, b: (a @ b).relu(), rand(5000, 1000), rand(1000, 3000, scale=0.03)),
+        "fp8-mm": lambda: tuned(
+            scaled,
+            rand(4096, 4096, dtype=FP8),
+            rand(2048, 4096, dtype=FP8),
+            rand(4096, 1, dtype=FP32),
+            rand(1, 2048, dtype=FP32),
         ),
-        "flex-window": lambda: flex(
-            16,
-            8,
-            4096,
-            4096,
-            128,
-            lambda b, h, q, k: (q >= k) & (q - k < 1024),
-            lambda s, b, h, q, k: 30 * torch.tanh(s / 30),
+        "int8-weights": lambda: tuned(
+            lambda x, w, s: (x @ w.to(BF16)) * s, rand(32, 4096), (ids(99, 4096, 8192) - 49).char(), rand(8192)
+        ),
+        "strided-conv": lambda: tuned(
+            lambda x, w: F.conv2d(x, w, stride=2, padding=1), rand(32, 256, 28, 28), rand(512, 256, 3, 3, scale=0.03)
         ),
     }

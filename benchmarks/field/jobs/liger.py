@@ -2,7 +2,7 @@
 
 import torch
 
-from jobs.common import FP32, Steps, both_ways, ids, job, leaf, rand
+from jobs.common import FP32, Step, Steps, both_ways, ids, job, leaf, rand
 
 
 @job("liger")
@@ -55,3 +55,17 @@ def liger_others() -> Steps:
         "liger-relu-squared": lambda: both_ways(L.liger_relu_squared, leaf(M, N)),
         "liger-head-rms": lambda: both_ways(L.liger_rms_norm, leaf(131072, 128), leaf(128), 1e-6),
     }
+
+
+@job("liger")
+def liger_experts() -> Steps:
+    from liger_kernel.ops.fused_moe import LigerFusedMoEFunction
+
+    def step() -> Step:
+        weights, experts = rand(4096, 32).softmax(-1).topk(4)
+        up, down = leaf(32, 2048, 2048, scale=0.02), leaf(32, 2048, 1024, scale=0.02)
+        return both_ways(
+            LigerFusedMoEFunction.apply, leaf(4096, 2048), up, down, experts.int(), weights.requires_grad_()
+        )
+
+    return {"liger-experts": step}

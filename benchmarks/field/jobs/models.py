@@ -55,7 +55,7 @@ def mobile() -> Steps:
     return {"efficientnet": lambda: compiled(block(), 128, 40, 28, 28)}
 
 
-@job("inductor", set_aside=True)
+@job("inductor")
 def gemma() -> Steps:
     from transformers import Gemma2Config, Gemma2ForCausalLM
 
@@ -83,7 +83,7 @@ def transformers_for_images() -> Steps:
     }
 
 
-@job("inductor", set_aside=True)
+@job("inductor")
 def other_convnets() -> Steps:
     from torchvision.models.densenet import _DenseBlock
     from torchvision.models.shufflenetv2 import InvertedResidual
@@ -91,4 +91,23 @@ def other_convnets() -> Steps:
     return {
         "densenet": lambda: compiled(_DenseBlock(2, 128, 4, 32, 0.0), 64, 128, 28, 28),
         "shufflenet": lambda: compiled(InvertedResidual(116, 116, 1), 128, 116, 28, 28, channels_last=True),
+    }
+
+
+@job("inductor", set_aside=True)
+def qwen() -> Steps:
+    from transformers import Qwen3Config, Qwen3ForCausalLM
+
+    sizes = {"vocab_size": 48000, "hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16}
+    config = Qwen3Config(num_hidden_layers=1, num_key_value_heads=8, use_cache=False, **sizes)
+    return {"qwen3": lambda: train(Qwen3ForCausalLM(config), 8, 1024)}
+
+
+@job("inductor", set_aside=True)
+def small_convnets() -> Steps:
+    from timm.models import ghostnet, regnet
+
+    return {
+        "regnet": lambda: compiled(regnet.Bottleneck(104, 208, 2, group_size=8), 64, 104, 56, 56, channels_last=True),
+        "ghostnet": lambda: compiled(ghostnet.GhostBottleneck(24, 72, 24), 64, 24, 56, 56),
     }

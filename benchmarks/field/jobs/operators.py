@@ -19,6 +19,7 @@ def long_rows() -> Steps:
         "softmax-32000": lambda: compiled(lambda x: x.softmax(-1), leaf(2048, 32000)),
         "softmax-65536": lambda: compiled(lambda x: x.softmax(-1), leaf(512, 65536, dtype=FP32)),
         "softmax-128000": lambda: compiled(lambda x: x.softmax(-1), leaf(1024, 128000)),
+        "log-softmax-100277": lambda: compiled(lambda x: x.log_softmax(-1), leaf(1024, 100277)),
         "cross-entropy-50257": lambda: compiled(
             lambda x, y: F.cross_entropy(x, y), leaf(2048, 50257), ids(50257, 2048)
         ),
@@ -50,6 +51,5 @@ def other_operators() -> Steps:
         "avg-pool": lambda: compiled(lambda x: F.avg_pool2d(x, 3, 1, 1), leaf(64, 192, 35, 35)),
         "instance-norm": lambda: compiled(lambda x: F.leaky_relu(F.instance_norm(x)), leaf(16, 64, 128, 128)),
         "glu": lambda: compiled(lambda x: F.glu(x).cumsum(-1), leaf(8192, 2048)),
-        "log-softmax-100277": lambda: compiled(lambda x: x.log_softmax(-1), leaf(1024, 100277)),
         "normalize": lambda: compiled(lambda x: F.normalize(x, dim=-1), leaf(262144, 96)),
     }

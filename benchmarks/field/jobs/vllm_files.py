@@ -15,11 +15,12 @@ from jobs.common import FP8
 
 _KERNEL_FILES = (
     "attention/ops/triton_*.py",
+    "attention/ops/prefix_prefill.py",
     "model_executor/layers/fused_moe/fused_moe.py",
     "model_executor/layers/mamba/ops/*.py",
     "model_executor/layers/quantization/awq_triton.py",
     "model_executor/layers/quantization/compressed_tensors/triton_scaled_mm.py",
-    "model_executor/layers/quantization/utils/fp8_utils.py",
+    "model_executor/layers/quantization/utils/*8_utils.py",
 )
 _PLATFORM = {"is_rocm.return_value": False, "fp8_dtype.return_value": FP8, "get_device_name.return_value": "gpu"}
 _KNOWN = {
