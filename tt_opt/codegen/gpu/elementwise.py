@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from tt_opt.codegen.gpu.distances import keeps_distances, with_distances
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.integers import counted_addresses
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
@@ -61,6 +62,8 @@ def _elementwise(e: Emitter, op: Op) -> Values:
         special = counted_addresses(e, op, operands, _scalar_function(e, op))
     if special is not None:
         return special
+    if keeps_distances(op):
+        return with_distances(e, op, operands, _scalar_function(e, op))
     spelling = e.spell(op.result.type)
     if isinstance(op, _PAIRED) and spelling in ("half", "bfloat") and count > 1:
         return in_pairs(e, op, spelling, operands)

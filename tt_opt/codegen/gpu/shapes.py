@@ -1,6 +1,7 @@
 """Ops that make, repeat or rearrange elements. With the layouts that they ask for, that only renames registers."""
 
 from tt_opt.analysis.operand_layouts import needed_layouts
+from tt_opt.codegen.gpu.distances import note_range
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.llvm.spelling import constant
 from tt_opt.dialects import tt, ttg
@@ -33,7 +34,10 @@ def _has_bit(e: Emitter, layout: LinearLayout, dim: int, bit: int) -> Values:
 
 @lowers(tt.MakeRange)
 def _range(e: Emitter, op: tt.MakeRange) -> Values:
-    return [e.add(index, op.start) for index in e.coordinates(e.layout(op.result.type), 0)]
+    layout = e.layout(op.result.type)
+    values = [e.add(index, op.start) for index in e.coordinates(layout, 0)]
+    note_range(e, values, layout)
+    return values
 
 
 @lowers(tt.Splat)
