@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tt_opt.runtime.kernel import Kernel, compile, tune
     from tt_opt.syntax import parse, print_module, verify
     from tt_opt.targets.options import Options
+    from tt_opt.triton_plugin.activation import activate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Kernel",
     "LaunchError",
     "Options",
+    "activate",
     "compile",
     "parse",
     "print_module",
@@ -34,6 +36,7 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "LaunchError": "runtime.arguments",
     "Options": "targets.options",
+    "activate": "triton_plugin.activation",
     "compile": "runtime.kernel",
     "parse": "syntax",
     "print_module": "syntax",

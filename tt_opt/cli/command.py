@@ -23,7 +23,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 INPUT_AT_FAULT = 1
 FILE = click.Path(allow_dash=True, readable=False)  # Only completes names: reading gives the better messages.
-_MAY_BE_EMPTY = ("prefix", "signature", "enable", "disable", "pattern", "ptx_options")
+_MAY_BE_EMPTY = ("command", "prefix", "signature", "enable", "disable", "pattern", "ptx_options")
 
 
 class Command(click.Command):

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
-from tt_opt.triton_plugin import host, selected_device
+from tt_opt.targets.gpu import gpu_named
+from tt_opt.triton_plugin import host, on_import, selected_device
 from tt_opt.triton_plugin.launching import Launch
+from tt_opt.triton_plugin.selection import selection
 
 if TYPE_CHECKING:
     import torch
@@ -20,12 +22,37 @@ _BENCHMARK_FLUSH_BYTES = 256 << 20
 _NO_LIMIT = 1 << 30
 
 
-class Driver(DriverBase):
-    launcher_cls = Launch
+def _target(arch: str) -> GPUTarget:
+    gpu = gpu_named(arch)
+    return GPUTarget("cuda", gpu.capability, 32) if gpu else GPUTarget("cpu", arch, 32)
 
+
+def compiled_for(asked: GPUTarget) -> GPUTarget | None:
+    """The target that we compile for when Triton asks for this one, if we do.
+
+    Inductor names the CPU for all tensors in host memory, and a program names the GPU that it was told of.
+    """
+    chosen = selection()
+    if asked.backend == "cuda" and chosen.traits.runs_gpu_code:
+        return asked
+    is_ours = chosen.traits.has_host_memory if asked.backend == "cpu" else asked.backend == "cuda" and chosen.stand_in
+    return _target(chosen.arch) if is_ours else None
+
+
+class _CapturableLaunch(Launch):
+    def __call__(self, *args: object) -> None:
+        if note := host.capture.note_launch:
+            note(partial(Launch.__call__, self, *args), args)
+        Launch.__call__(self, *args)
+
+
+class Driver(DriverBase):
     def __init__(self) -> None:
-        self.device, self.utils = selected_device(), self
-        if self.device == "cuda":
+        self.selection, self.utils = selection(), self
+        self.has_gpu = not self.selection.traits.has_host_memory
+        self.seems_to_have_gpu = self.has_gpu or bool(self.selection.stand_in)
+        self.launcher_cls = _CapturableLaunch if self.selection.stand_in else Launch
+        if self.has_gpu:
             import torch
 
             self.get_current_device, self.set_current_device = torch.cuda.current_device, torch.cuda.set_device
@@ -39,25 +66,24 @@ class Driver(DriverBase):
         return selected_device() is not None
 
     def get_current_target(self) -> GPUTarget:
-        if self.device == "cpu":
-            return GPUTarget("cpu", os.environ.get("TT_TRITON_ARCH", "native"), 32)
-        if self.device == "sim":
-            return GPUTarget("cuda", int(os.environ.get("TT_TRITON_ARCH", "sm_90").removeprefix("sm_")), 32)
+        """What the program is told. Programs choose their kernels by it, and few know a CPU."""
+        if not self.has_gpu:
+            return _target(self.selection.stand_in or self.selection.arch)
         major, minor = self.get_device_capability(self.get_current_device())
         return GPUTarget("cuda", 10 * major + minor, 32)
 
     def get_active_torch_device(self) -> "torch.device":
         import torch
 
-        return torch.device("cuda", self.get_current_device()) if self.device == "cuda" else torch.device("cpu")
+        return torch.device("cuda", self.get_current_device()) if self.seems_to_have_gpu else torch.device("cpu")
 
     def get_device_interface(self) -> ModuleType:
-        return import_module("torch.cuda") if self.device == "cuda" else host
+        return import_module("torch.cuda") if self.seems_to_have_gpu else host
 
     def get_device_properties(self, device: int) -> dict[str, int]:
         cores, shared = len(os.sched_getaffinity(0)), _NO_LIMIT
         clocks = {"sm_clock_rate": 0, "mem_clock_rate": 0, "mem_bus_width": 0}
-        if self.device == "cuda":
+        if self.seems_to_have_gpu:
             gpu = self.get_device_interface().get_device_properties(device)
             cores, shared = gpu.multi_processor_count, gpu.shared_memory_per_block_optin
             spelled = zip(clocks, ("clock_rate", "memory_clock_rate", "memory_bus_width"))
@@ -91,7 +117,7 @@ class Driver(DriverBase):
 
     def get_empty_cache_for_benchmark(self) -> "torch.Tensor | None":
         """On a CPU the caches stay warm: flushing them takes far longer than most kernels."""
-        if self.device != "cuda":
+        if not self.has_gpu:
             return None
         import torch
 
@@ -102,14 +128,4 @@ class Driver(DriverBase):
             cache.zero_()
 
 
-def _displace_tritons_own() -> None:
-    """Triton 3.6 wants just one active driver, and every release just one compiler for a target."""
-    for vendor, driver in (("nvidia", "CudaDriver"), ("amd", "HIPDriver")):
-        if find_spec(f"triton.backends.{vendor}"):
-            getattr(import_module(f"triton.backends.{vendor}.driver"), driver).is_active = staticmethod(lambda: False)
-    if selected_device() != "cpu":
-        import_module("triton.backends.nvidia.compiler").CUDABackend.supports_target = staticmethod(lambda _: False)
-
-
-if selected_device():
-    _displace_tritons_own()
+on_import()

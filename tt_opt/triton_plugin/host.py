@@ -1,6 +1,17 @@
-"""The part of `torch.cuda` that Triton's benchmarks use, for launches that have finished when they return."""
+"""The part of `torch.cuda` that Triton uses, for launches that have finished when they return."""
 
+import threading
 import time
+from collections.abc import Callable, Sequence
+
+
+class _Capture(threading.local):
+    """While a thread captures a CUDA graph in host memory, this gets each launch, and its arguments, before it runs."""
+
+    note_launch: Callable[[Callable[[], object], Sequence[object]], None] | None = None
+
+
+capture = _Capture()
 
 
 class Event:

@@ -1,0 +1,136 @@
+"""`torch.compile`, against PyTorch's eager mode."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+import triton
+from kernels import blocks_of, scale, scale_kernel
+from torch import nn
+from torch.testing import assert_close
+
+from tt_opt.triton_plugin.launching import Launch
+
+
+@pytest.fixture(autouse=True)
+def launched(monkeypatch):
+    """The names of the kernels that tt-opt has launched."""
+    names, launch = [], Launch.__call__
+
+    def noting(self, *args):
+        names.append(args[4].metadata["name"])
+        launch(self, *args)
+
+    monkeypatch.setattr(Launch, "__call__", noting)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    yield names
+    assert any(name.startswith("triton_") for name in names), "none of Inductor's kernels went through tt-opt"
+    assert type(triton.runtime.driver.active).__module__.startswith("tt_opt")
+
+
+def compare_training_steps(model, loss_of):
+    def step(model):
+        loss = loss_of(model)
+        loss.backward()
+        return loss, [parameter.grad for parameter in model.parameters()], list(model.buffers())
+
+    model = model.cuda()
+    assert_close(step(torch.compile(copy.deepcopy(model))), step(model), rtol=1e-3, atol=2e-5)
+
+
+def compare_language_models(model):
+    tokens = torch.randint(96, (2, 24), device="cuda")
+    compare_training_steps(model, lambda model: model(input_ids=tokens, labels=tokens, use_cache=False).loss)
+
+
+def test_llama():
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 32, "intermediate_size": 72, "num_attention_heads": 4, "num_key_value_heads": 2}
+    compare_language_models(LlamaForCausalLM(LlamaConfig(vocab_size=96, num_hidden_layers=2, **sizes)))
+
+
+def test_gpt2():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    sizes = {"vocab_size": 96, "n_positions": 32, "n_embd": 32, "n_layer": 2, "n_head": 4}
+    compare_language_models(GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)).eval())
+
+
+def test_a_convolutional_network():
+    layers = [nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)]
+    layers += [nn.Conv2d(8, 12, 3), nn.SiLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(12, 5)]
+    images, labels = torch.randn(4, 3, 12, 12, device="cuda"), torch.randint(5, (4,), device="cuda")
+    compare_training_steps(nn.Sequential(*layers), lambda model: F.cross_entropy(model(images), labels))
+
+
+def test_a_users_kernel(launched):
+    @torch.compile(fullgraph=True)
+    def function(x):
+        return scale(x.sin() + torch.arange(x.shape[1], device="cuda"), 3.0).softmax(-1)
+
+    x = torch.randn(5, 70, device="cuda")
+    assert_close(function(x), ((x.sin() + torch.arange(70).cuda()) * 3).softmax(-1), rtol=1e-4, atol=1e-5)
+    assert any(name.startswith("scale_kernel") for name in launched)
+
+
+def test_a_triton_op_with_dynamic_shapes(launched):
+    @torch.library.triton_op("drop_in::doubled", mutates_args=())
+    def doubled(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        out = torch.empty(x.shape, device=x.device)
+        torch.library.wrap_triton(scale_kernel)[blocks_of(x.numel())](x.contiguous(), out, 2.0, x.numel(), 64)
+        return out
+
+    doubled.register_autograd(lambda context, grad: doubled(grad))
+    function = torch.compile(lambda x: doubled(x.cos()).sum(), fullgraph=True, dynamic=True)
+    for size in (100, 37):
+        x = torch.randn(size, device="cuda", requires_grad=True)
+        function(x).backward()
+        assert_close(x.grad, -2 * x.sin())
+    assert any(name.startswith("scale_kernel") for name in launched)
+
+
+def test_cuda_graphs():
+    function = torch.compile(lambda x: scale(x.relu(), 2.0).sum(-1), mode="reduce-overhead")
+    for _ in range(4):
+        x = torch.randn(6, 50, device="cuda")
+        assert_close(function(x), 2 * x.relu().sum(-1))
+
+
+def test_a_compiled_function_in_a_graph_of_the_programs_own():
+    function, x = torch.compile(lambda x: (x * x).sum(-1)), torch.zeros(6, 50, device="cuda")
+    function(x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = function(x)
+    x.fill_(2)
+    graph.replay()
+    assert y.tolist() == [200] * 6
+
+
+def test_autocast():
+    layer, x = nn.Linear(16, 16).cuda(), torch.randn(8, 16, device="cuda")
+
+    def function(x):
+        with torch.autocast("cuda", torch.bfloat16):
+            return layer(x).relu()
+
+    assert_close(torch.compile(function, fullgraph=True)(x), function(x), rtol=2**-6, atol=2**-7)
+
+
+def test_compile_workers():
+    from torch._inductor.async_compile import AsyncCompile, shutdown_compile_workers
+    from torch._inductor.utils import fresh_cache
+
+    x, counters = torch.randn(6, 50, device="cuda"), torch._dynamo.utils.counters["inductor"]
+    with fresh_cache(), torch._inductor.config.patch(compile_threads=2):
+        AsyncCompile.wakeup()
+        AsyncCompile.wait_pool_ready()
+        assert AsyncCompile.use_process_pool()
+        before = counters["async_compile_cache_miss"]
+        assert_close(torch.compile(lambda x: x.tanh().amax(0))(x), x.tanh().amax(0))
+        assert counters["async_compile_cache_miss"] > before
+    shutdown_compile_workers()

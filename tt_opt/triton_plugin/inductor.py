@@ -1,0 +1,109 @@
+"""What `torch.compile` needs: PyTorch's Inductor writes Triton kernels, but assumes Triton's own back ends."""
+
+import hashlib
+import sys
+import warnings
+from functools import cache, partial
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from tt_opt.triton_plugin.import_hooks import after_import
+from tt_opt.triton_plugin.selection import selection
+
+if TYPE_CHECKING:
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+_OLDEST_TORCH, _NEWEST_TORCH = (2, 11), (2, 13)
+
+
+def watch_imports() -> None:
+    after_import("torch._inductor.config", _write_triton_for_host_memory)
+    after_import("torch._inductor.codecache", _separate_caches)
+    after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
+    after_import("torch._inductor.runtime.triton_heuristics", _adapt_autotuner)
+
+
+def restart() -> None:
+    """Drop what PyTorch has compiled for, or learnt about, the device that it had."""
+    if "torch._inductor.config" in sys.modules:
+        _write_triton_for_host_memory(sys.modules["torch._inductor.config"])
+    if "torch._dynamo" in sys.modules:
+        import torch
+        from torch._inductor import async_compile, utils
+
+        torch.compiler.reset()
+        utils.clear_caches()
+        async_compile.shutdown_compile_workers()  # They have the old variables.
+    for answer in vars(sys.modules.get("torch.utils._triton", ModuleType(""))).values():
+        if hasattr(answer, "cache_clear"):
+            answer.cache_clear()
+
+
+def _write_triton_for_host_memory(config: ModuleType) -> None:
+    """For tensors in host memory, Inductor would write C++."""
+    if selection().stand_in:
+        config._config["cpu_backend"].default = "triton"  # An assignment would hold only in this thread.
+
+
+def _separate_caches(codecache: ModuleType) -> None:
+    """Inductor's description of the system is in the key of each graph, and names the file of its timings."""
+    describe = codecache.CacheBase.get_system
+
+    def get_system() -> dict[str, object]:
+        from torch.utils._triton import triton_hash_with_backend
+
+        system = describe()
+        return system | {"hash": hashlib.sha256(f"{system['hash']} {triton_hash_with_backend()}".encode()).hexdigest()}
+
+    get_system.cache_clear = describe.cache_clear  # type: ignore[attr-defined]
+    codecache.CacheBase.get_system = staticmethod(get_system)
+
+
+def _keep_our_driver(helpers: ModuleType) -> None:
+    """Before each kernel, Inductor would activate the first driver that claims the tensors' device."""
+    vars(helpers).update(set_driver_to_cpu=lambda: None, set_driver_to_gpu=lambda: None)
+
+
+@cache
+def _is_supported() -> bool:
+    import torch
+
+    release = tuple(map(int, torch.__version__.split(".")[:2]))
+    if not _OLDEST_TORCH <= release <= _NEWEST_TORCH:
+        tested = "{}.{} to {}.{}".format(*_OLDEST_TORCH, *_NEWEST_TORCH)
+        warnings.warn(
+            f"tt-opt is tested with the torch.compile of PyTorch {tested}, not {torch.__version__}", stacklevel=1
+        )
+    return release >= _OLDEST_TORCH
+
+
+def _adapt_autotuner(heuristics: ModuleType) -> None:
+    if not _is_supported():
+        return
+    tuner_class = heuristics.CachingAutotuner
+    compile_all, choose_fastest = tuner_class._precompile_worker, tuner_class.autotune_to_one_config
+
+    def precompile(tuner: "CachingAutotuner") -> None:
+        from tt_opt.triton_plugin.autotuning import first_that_fits
+
+        mode = selection().autotune
+        if mode != "full":  # These searches go by timings.
+            tuner.inductor_meta.update(coordinate_descent_tuning=False, combo_tuning_groups=None)
+        if mode == "first" and len(tuner.configs or ()) > 1:
+            tuner.configs = [first_that_fits(tuner.configs, tuner._precompile_config)]
+        compile_all(tuner)
+
+    def choose(tuner: "CachingAutotuner", *args: object, **keywords: object) -> None:
+        from tt_opt.triton_plugin.autotuning import check_each
+
+        if selection().autotune == "full":
+            choose_fastest(tuner, *args, **keywords)
+            return
+        if selection().autotune == "each":
+            device = tuner.get_device_interface()
+            stream = device.get_raw_stream(device.current_device())
+            runs = {str(each.config): partial(each, *args, **keywords, stream=stream) for each in tuner.launchers}
+            check_each(tuner.fn.__name__, runs, {f"argument {index}": arg for index, arg in enumerate(args)})
+        tuner.launchers = tuner.launchers[:1]
+
+    tuner_class._precompile_worker, tuner_class.autotune_to_one_config = precompile, choose
