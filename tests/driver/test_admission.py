@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 BLOCKED = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>"
-PADDED = "!ttg.memdesc<64xf32, #ttg.padded_shared<[32:+4] {order = [0], shape = [64]}>, #ttg.shared_memory, mutable>"
+PARTS = "#ttg.partitioned_shared<{numPartitions = 2, numGroups = 1, partitionDim = 0, partitionLayout = #PLAIN}>"
+PLAIN = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
+IN_PARTS = f"!ttg.memdesc<64xf32, {PARTS.replace('#PLAIN', PLAIN)}, #ttg.shared_memory, mutable>"
 HOPPER = '"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"'
 KERNEL = "import triton\nimport triton.language as tl\n\n@triton.jit\ndef one(out):\n    tl.store(out, 1)\n"
 
@@ -31,7 +33,7 @@ def test_tensor_parameter(tt, format):
         (module(HOPPER.replace("4", "64")), 1, "sm_90 allows 32 warps, not 64"),
         (module(HOPPER, f"%x: tensor<128xf32, {BLOCKED}>"), 2, "which a launch cannot pass"),
         (module(HOPPER, body="%x = arith.constant dense<0> : tensor<128xi32>"), 3, "has no layout"),
-        (module(HOPPER, body=f"%x = ttg.local_alloc : () -> {PADDED}"), 3, "padded_shared is not supported"),
+        (module(HOPPER, body=f"%x = ttg.local_alloc : () -> {IN_PARTS}"), 3, "partitioned_shared is not supported"),
     ],
 )
 def test_ttgir(tt, text, line, message):
@@ -43,7 +45,7 @@ def test_layouts_for_an_unknown_gpu_serve_a_known_one(tt):
 
 
 def test_a_pass_that_needs_an_unsupported_layout(tt):
-    text = module(HOPPER, body=f"%x = ttg.local_alloc : () -> {PADDED}")
+    text = module(HOPPER, body=f"%x = ttg.local_alloc : () -> {IN_PARTS}")
     assert "<stdin>:3:6: error: the layout" in tt("opt - --allocate-shared-memory", input=text, status=1).output
 
 

@@ -1,6 +1,7 @@
 """What each encoding means, as a linear layout."""
 
 from functools import cache, singledispatch
+from math import prod
 
 from tt_opt.analysis import amd_layouts
 from tt_opt.dialects import encodings as enc
@@ -11,6 +12,8 @@ from tt_opt.layout.tiling import Tiling, shape_per_cta
 
 TMA_BOX_LIMIT = 256  # Elements along one dimension.
 SWIZZLE_ROWS = 8
+
+Padding = tuple[tuple[int, int], ...]  # After every so many bytes, so many unused ones. A linear layout leaves it out.
 
 
 class UnsupportedEncoding(ValueError):
@@ -54,10 +57,30 @@ def encoding_rank(encoding: Encoding) -> int | None:
     """The rank of the tensors that a shared encoding is for, if it says."""
     if isinstance(encoding, enc.SwizzledShared | enc.AmdRotatingShared):
         return len(encoding.order)
+    if isinstance(encoding, enc.PaddedShared) and encoding.order:
+        return len(encoding.order)
     if isinstance(encoding, enc.NvmmaShared) and encoding.transposed:
         return encoding.rank
     bases = (*getattr(encoding, "offset", ()), *getattr(encoding, "cga", ()))
     return len(bases[0]) if bases else None
+
+
+def padding_of(type: Type) -> Padding:
+    encoding, size = type.encoding, type.element_bytes
+    if not isinstance(encoding, enc.PaddedShared):
+        return ()
+    return tuple((interval * size, gap * size) for interval, gap in zip(encoding.intervals, encoding.paddings))
+
+
+def with_padding(offset_bytes: int, padding: Padding) -> int:
+    return offset_bytes + sum(offset_bytes // interval * gap for interval, gap in padding)
+
+
+def buffer_bytes(type: Type) -> int:
+    """What a buffer in shared memory takes, or a circular buffer of them."""
+    layout = layout_of(type)
+    slots = prod(type.shape[: type.rank - len(layout.shape)])
+    return slots * with_padding(type.element_bytes << len(layout.offset), padding_of(type))
 
 
 def tma_box(encoding: enc.NvmmaShared, shape: Shape) -> Shape:
@@ -212,6 +235,8 @@ def _(encoding: enc.NvmmaShared, shape: Shape) -> LinearLayout:
 
 
 @_meaning.register
-def _(encoding: enc.SharedLinear, shape: Shape) -> LinearLayout:
+def _(encoding: enc.SharedLinear | enc.PaddedShared, shape: Shape) -> LinearLayout:
+    if isinstance(encoding, enc.PaddedShared) and encoding.order:
+        return _meaning(enc.SwizzledShared(1, 1, 1, encoding.order, encoding.cga), shape)
     whole = LinearLayout(shape)
     return whole.with_inputs(offset=map(whole.element, encoding.offset), block=map(whole.element, encoding.block))

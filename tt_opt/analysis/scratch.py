@@ -100,11 +100,11 @@ def _(op: tt.Combining, gpu: GpuTarget, most: int = UNLIMITED) -> int:
 
 
 @scratch_bytes.register
-def _(op: tt.Atomic | tt.Load, gpu: GpuTarget, most: int = UNLIMITED) -> int:
+def _(op: tt.Atomic | tt.Load | ttg.LocalAtomicScatterRMW, gpu: GpuTarget, most: int = UNLIMITED) -> int:
     """Where memory may change meanwhile, one thread passes the value that it found to the warps that hold a copy."""
     if isinstance(op, tt.Load) and not op.is_volatile:
         return 0
-    layout = layout_at(op, op.ptr.type)
+    layout = layout_at(op, op.indices.type if isinstance(op, ttg.LocalAtomicScatterRMW) else op.ptr.type)
     if not any(result.users for result in op.results) or not copy_bits(layout) >> len(layout.lane):
         return 0
     return part_offsets(layout, layout, [op.result.type], gpu)[-1]

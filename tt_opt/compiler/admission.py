@@ -9,6 +9,7 @@ from tt_opt.codegen.artifacts import describe_kernel
 from tt_opt.compiler.stages import Level
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.encodings import Open
 from tt_opt.ir.types import TENSOR_MEMORY, MemDescType, Type
 from tt_opt.targets.gpu import GPU_TARGETS, MAX_THREADS, gpu_named
 from tt_opt.targets.options import Settings
@@ -49,6 +50,8 @@ def require_layouts(module: Module) -> None:
 def _layout_fault(type: Type) -> str | None:
     is_shared = isinstance(type, MemDescType) and type.space is not TENSOR_MEMORY
     if not ((type.is_tensor or is_shared) and type.shape):
+        return None
+    if isinstance(type.encoding, Open):
         return None
     if type.encoding is None:
         return f"{type} has no layout, but the module is TTGIR"

@@ -12,6 +12,7 @@ from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import settle
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.gluon import has_open_layouts
 from tt_opt.ir.collector import collector_paused
 from tt_opt.passes.registry import PipelineError
 from tt_opt.pipelines import PIPELINES
@@ -107,6 +108,7 @@ def _missing_stages(module: Module, level: Level, settings: Settings) -> list[tu
         stages += [("ttcir", [Step("make-ttcir")]), ("tttcir", [Step("make-target-ttcir")])]
         return [*stages, ("", BEFORE_EMITTING)]
     ttgir = [Step("make-ttgir")] if level <= Level.TTIR else _required_steps(module, settings)
+    stages += [("", [Step("import-gluon")])] if has_open_layouts(module) else []
     return [*stages, ("ttgir", ttgir), ("", [Step("make-lowerable")])]
 
 

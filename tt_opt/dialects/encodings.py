@@ -18,6 +18,22 @@ class Shared(Encoding):
     """Lays a tensor out in shared memory."""
 
 
+class Open(Distributed):
+    """A Gluon kernel leaves the layout to `--resolve-auto-layouts`."""
+
+
+class Auto(Open):
+    """That of the values which this one is computed with."""
+
+    name = "gluon.auto_encoding"
+
+
+class Coalesced(Open):
+    """That which suits the load or the store that this value takes part in."""
+
+    name = "gluon.coalesced_encoding"
+
+
 class Blocked(Distributed):
     name = "ttg.blocked"
     size_per_thread: Ints

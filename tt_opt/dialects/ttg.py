@@ -486,7 +486,7 @@ def partition_of(op: Op) -> Region | None:
 def _require_indexed(op: Op, memory: Value, indices: Value, data: Value, axis: int) -> None:
     require_axis(op, axis, memory.type.rank)
     require_alike(op, "rank element", memory.type, data.type)
-    require_alike(op, "shape", indices.type, data.type)
+    require_alike(op, "shape encoding", indices.type, data.type)
 
 
 def require_allocation(op: Op, source: Value | None) -> None:

@@ -15,6 +15,7 @@ from tt_opt.dialects.tt import (
     require_product,
 )
 from tt_opt.dialects.ttg import require_allocation
+from tt_opt.ir.attributes import Opaque
 from tt_opt.ir.constraints import (
     A_TOKEN,
     ANY_DESCRIPTOR,
@@ -64,7 +65,7 @@ from tt_opt.ir.traits import (
     TMEM,
     VIEW,
 )
-from tt_opt.ir.types import TOKEN, Type, bf16, f32
+from tt_opt.ir.types import TOKEN, Im2colDescType, Type, bf16, f32
 
 
 class WarpGroupDot(Op):
@@ -223,6 +224,8 @@ class AsyncTmaCopyGlobalToLocal(Op):
 
     def verify(self) -> None:
         require_block_access(self, self.desc, self.coords, self.dst.type)
+        spatial_dims = len(self.coords) - 2 if isinstance(self.desc.type, Im2colDescType) else 0
+        require_count(self, "offsets", self.im2col_offsets, spatial_dims)
         require_mutable(self, self.dst)
 
 
@@ -386,9 +389,17 @@ class TmemLoad(Op):
     src = Operand(IN_TMEM, reads=TMEM)
     dep = OptionalOperand(A_TOKEN)
 
+    @property
+    def reduction(self) -> str | None:
+        """`min` or `max`, of each row."""
+        written = self.attrs.get("redOp")
+        return written.text.rstrip(">").rpartition("<")[2] if isinstance(written, Opaque) else None
+
     def verify(self) -> None:
         if not self.results or not self.result.type.is_tensor:
             raise self.error("ttng.tmem_load must give a tensor")
+        if self.reduction and (self.reduction not in ("min", "max") or self.results[-1].type.rank != 1):
+            raise self.error("the reduction of ttng.tmem_load is min or max, and gives a number for each row")
         require_alike(self, "shape element", self.src.type, self.result.type)
 
 
@@ -413,6 +424,7 @@ class TmemSubslice(Op):
     traits = PURE | VIEW
     src = Operand(IN_TMEM)
     offset = IntAttr("N")
+    dim = IntAttr(default=1)  # 0 for rows, 1 for columns.
     gives = (IN_TMEM,)
 
     def verify(self) -> None:

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of
+from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of, padding_of
 from tt_opt.dialects.encodings import Shared
 from tt_opt.interp.machine import Frame
 from tt_opt.interp.numbers import Array, dtype_of
@@ -25,6 +25,8 @@ from tt_opt.layout.gf2 import all_combinations
 def gpu_cells(type: Type) -> np.ndarray | None:
     """Where each element of a whole buffer lies in a GPU's shared memory, if it is dense there and in one CTA."""
     if not isinstance(type.encoding, Shared) or getattr(type, "alloc_shape", None) not in (None, (), type.shape):
+        return None
+    if padding_of(type):
         return None
     try:
         layout = layout_of(type)

@@ -110,7 +110,8 @@ def wait_for_tensor_memory(op: Op) -> None:
 
 @evaluates(ttng.TmemSubslice)
 def subslice(op: ttng.TmemSubslice, view: View) -> View:
-    return view.select(view.cells[..., op.offset : op.offset + op.result.type.shape[-1]])
+    axis = op.dim - 2
+    return view.select(view.cells.take(range(op.offset, op.offset + op.result.type.shape[axis]), axis))
 
 
 class TensorCoreWork(Queue):

@@ -55,11 +55,8 @@ FLOAT_TENSOR = _tensor_of("floats", lambda type: type.is_float)
 NUMBER_TENSOR = _tensor_of("numbers", lambda type: type.is_int or type.is_float)
 POINTER_TENSOR = _tensor_of("pointers", lambda type: type.is_pointer)
 DESCRIPTOR = Constraint("a tensor descriptor", lambda type: isinstance(type, TensorDescType))
-# Triton 3.2 and 3.3 pass a descriptor as a pointer, and one for im2col has a type that is kept as text.
-ANY_DESCRIPTOR = Constraint(
-    DESCRIPTOR.description,
-    lambda t: t.is_pointer or isinstance(t, TensorDescType) or str(t).startswith("!ttng.tensordesc"),
-)
+# Triton 3.2 and 3.3 pass a descriptor as a pointer.
+ANY_DESCRIPTOR = Constraint(DESCRIPTOR.description, lambda type: type.is_pointer or isinstance(type, TensorDescType))
 MEMORY = Constraint("a !ttg.memdesc", lambda type: isinstance(type, MemDescType))
 IN_SHARED = Constraint("a !ttg.memdesc in shared memory", _memory(types.SHARED_MEMORY))
 IN_TMEM = Constraint("a !ttg.memdesc in tensor memory", _memory(types.TENSOR_MEMORY))

@@ -46,6 +46,13 @@ REFLECT_FTZ = _declare("tt_opt.enable-reflect-ftz", Kind.BOOL, _MODULE, "Whether
 COOPERATIVE = _declare("tt_opt.launch-cooperative-grid", Kind.BOOL, _MODULE, "All programs must be resident at once.")
 LAUNCH_PDL = _declare("tt_opt.launch-pdl", Kind.BOOL, _MODULE, "The kernel says where it waits for the one before.")
 HOST_PADDING = _declare("tt_opt.padding", Kind.STRING, PARAMETER, "`nan` if the host's descriptor pads with NaN.")
+HOST_TF32 = _declare("tt_opt.tf32", Kind.FLAG, PARAMETER, "TMA rounds what it loads through this descriptor to tf32.")
+PIXEL_BOX = _declare(
+    "tt_opt.pixel_box",
+    Kind.INTS,
+    PARAMETER,
+    "For an im2col descriptor: its lower corner, its upper corner and its element strides, each from the outermost.",
+)
 EXACT = _declare("tt_opt.exact", Kind.FLAG, _ANY, "This float operation must not be fused with another.")
 
 # Shorter arithmetic.

@@ -232,8 +232,16 @@ class TensorType(ShapedType):
 class TensorDescType(ShapedType):
     """A tensor descriptor. Shape and encoding are those of the block that one access moves."""
 
+    name: ClassVar[str] = "tt.tensordesc"
+
     def spell(self, nested: Speller) -> str:
-        return f"!tt.tensordesc<tensor<{self.spell_body(nested)}>>"
+        return f"!{self.name}<tensor<{self.spell_body(nested)}>>"
+
+
+class Im2colDescType(TensorDescType):
+    """Its block is pixels by channels, which a copy collects from a tensor of three to five dimensions."""
+
+    name: ClassVar[str] = "ttng.tensordesc_im2col"
 
 
 class MemorySpace(Interned):

@@ -5,7 +5,7 @@ A pipeline is cut into stages. Each is a flag of `tt-opt`, and leaves IR that ca
 
 from typing import NamedTuple
 
-from tt_opt.pipelines import amd, cpu, nvidia, ttir
+from tt_opt.pipelines import amd, cpu, gluon, nvidia, ttir
 from tt_opt.pipelines.steps import Step
 
 
@@ -22,6 +22,7 @@ STAGES = (
     Stage("make-ttir", "Inline and simplify Triton's unoptimised IR.", "any"),
     Stage("assign-layouts", "The first half of --make-ttgir: up to the loop passes.", "gpu", ("make-ttir",)),
     Stage("make-ttgir", "TTIR to TTGIR: layouts, tensor cores and pipelining.", "gpu", ("make-ttir",)),
+    Stage("import-gluon", "What Gluon's front end writes, to TTGIR.", "gpu"),
     Stage("make-lowerable", "Prepare TTGIR for a GPU back end.", "gpu", ("make-ttgir",)),
     Stage("make-ttcir", "Turn tiles into fused loop nests.", "cpu", ("make-ttir",)),
     Stage("make-target-ttcir", "Turn loop nests and dots into the CPU's own vectors.", "cpu", ("make-ttcir",)),
@@ -29,7 +30,7 @@ STAGES = (
 
 # For each family of targets, the steps of each of its stages.
 PIPELINES: dict[str, dict[str, list[Step]]] = {
-    "nvidia": ttir.PIPELINE | nvidia.PIPELINE,
-    "amd": ttir.PIPELINE | amd.PIPELINE,
+    "nvidia": ttir.PIPELINE | nvidia.PIPELINE | gluon.PIPELINE,
+    "amd": ttir.PIPELINE | amd.PIPELINE | gluon.PIPELINE,
     "cpu": ttir.PIPELINE | cpu.PIPELINE,
 }

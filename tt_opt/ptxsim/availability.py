@@ -26,7 +26,7 @@ _CHIPS: dict[str, Container[int]] = {
     r"^wgmma": {90},
     r"^tcgen05": {100, 101, 103, 110},
     r"^tcgen05.*kind::i8": {100, 101, 110},
-    r"gather4": _since(100),
+    r"gather4|^clusterlaunchcontrol": _since(100),
     r"scatter4": {100, 101, 103, 110},
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -48,6 +49,11 @@ class Launch:
     def clusters(self) -> Dim3:
         x, y, z = (size // part for size, part in zip(self.grid, self.cluster_shape))
         return x, y, z
+
+    @cached_property
+    def unstarted(self) -> Iterator[int]:
+        """The numbers of the clusters that have neither started nor been cancelled."""
+        return iter(range(prod(self.clusters)))
 
     @property
     def ctas_per_cluster(self) -> int:

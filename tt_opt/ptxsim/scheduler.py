@@ -5,7 +5,6 @@ waits. The one furthest behind runs first, which lets them join again.
 """
 
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
@@ -148,7 +147,6 @@ def _exit(cta: Cta, threads: Threads) -> None:
 
 def run(launch: Launch) -> None:
     """Clusters run one after another. The next starts early only if those before it wait for something."""
-    waiting = iter(range(prod(launch.clusters)))
     runners: list[_Runner] = []
     states_seen: set[int] = set()
     idle_rounds = 0
@@ -164,7 +162,7 @@ def run(launch: Launch) -> None:
         if any(moved) and runners and not spins and not idle_rounds:
             continue
         may_start = not runners or (spins and len(runners) < _MAX_RESIDENT_CTAS)
-        if may_start and (index := next(waiting, None)) is not None:
+        if may_start and (index := next(launch.unstarted, None)) is not None:
             runners += [_Runner(cta) for cta in Cluster(launch, index).ctas]
             idle_rounds, states_seen = 0, set()
             continue

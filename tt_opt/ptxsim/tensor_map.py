@@ -11,6 +11,7 @@ from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.types import Array
 
 SIZE_BYTES = 128
+_MAX_PIXELS = 1024
 # By the numbers of `tensormap.replace`. The last two are 4-bit elements: packed, and padded to a byte each.
 ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16", "tf32", "tf32", "b4", "b4_p64")
 _FROM_DRIVER = {8: 9, 9: 10, 10: 8}
@@ -20,8 +21,9 @@ FIELDS = np.dtype(
         "names": [
             *("global_address", "global_stride", "global_dim", "box_dim", "element_stride", "rank", "elemtype"),
             *("interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"),
+            *("pixels", "lower_corner", "upper_corner"),  # For im2col.
         ],
-        "formats": ["u8", "4u8", "5u4", "5u4", "5u4", *["u1"] * 6],
+        "formats": ["u8", "4u8", "5u4", "5u4", "5u4", *["u1"] * 6, "u2", "3i2", "3i2"],
         "itemsize": SIZE_BYTES,
     }
 )
@@ -37,22 +39,55 @@ class TensorMap(NamedTuple):
     data_type: int
     swizzle: int
     nan_fill: bool = False
+    # For im2col: the lower corner, the upper one and the element strides. `box` is then the channels and the pixels.
+    pixel_box: Sequence[Sequence[int]] = ()
 
     def encode(self) -> bytes:
         rank = len(self.sizes)
         if not 1 <= rank <= 5 or not all(0 < size <= 1 << 32 for size in self.sizes):
             raise Fault("invalid", f"a tensor map cannot have the sizes {list(self.sizes)}")
-        if (len(self.box), len(self.strides_bytes)) != (rank, rank - 1):
+        box = [self.box[0]] + [1] * (rank - 1) if self.pixel_box else self.box
+        if (len(box), len(self.strides_bytes)) != (rank, rank - 1):
             raise Fault("invalid", f"a tensor map of rank {rank} needs {rank} sizes of its box and {rank - 1} strides")
         record = np.zeros((), FIELDS)
         record["global_address"], record["rank"] = self.address, rank - 1
         record["global_stride"][: rank - 1] = [stride % 2**64 for stride in self.strides_bytes]
         record["global_dim"][:rank] = [size % 2**32 for size in self.sizes]
-        record["box_dim"][:rank], record["element_stride"] = self.box, 1
+        record["box_dim"][:rank], record["element_stride"] = box, 1
+        if self.pixel_box:
+            lower, upper, record["element_stride"][:rank] = self.pixel_box
+            record["pixels"] = self.box[1]
+            record["lower_corner"][: rank - 2], record["upper_corner"][: rank - 2] = lower, upper
         record["elemtype"] = _FROM_DRIVER.get(self.data_type, self.data_type)
         record["swizzle_mode"], record["fill_mode"] = self.swizzle, self.nan_fill
         decode(np.frombuffer(record.tobytes(), np.uint8))
         return record.tobytes()
+
+
+class PixelBox(NamedTuple):
+    """Where an im2col copy takes its pixels. The lists are for the dimensions between the channels and the images."""
+
+    pixels: int
+    lower: list[int]
+    upper: list[int]  # Counted from the tensor's end.
+    steps: list[int]
+
+    def corners(self, sizes: list[int], start: list[int], offsets: list[int]) -> list[list[int]]:
+        """The coordinates of each pixel. They run through the box, row by row, and on into the next image."""
+        (channel, *at, image), found = start, []
+        ends = [size + upper for size, upper in zip(sizes[1:], self.upper)]
+        if not all(lower <= coord < end for lower, coord, end in zip(self.lower, at, ends)):
+            raise Fault("invalid", f"an im2col copy starts at {at}, outside its box from {self.lower} up to {ends}")
+        for _ in range(self.pixels):
+            found.append([channel, *(coord + offset for coord, offset in zip(at, offsets, strict=True)), image])
+            for dim, step in enumerate(self.steps):
+                at[dim] += step
+                if at[dim] < ends[dim]:
+                    break
+                at[dim] = self.lower[dim]
+            else:
+                image += 1
+        return found
 
 
 class Tensor(NamedTuple):
@@ -66,13 +101,16 @@ class Tensor(NamedTuple):
     element_bits: int
     swizzle_bytes: int
     nan_fill: bool
+    pixel_box: PixelBox | None  # With one, `box` is a single pixel.
 
 
 def decode(data: Array) -> Tensor:
-    address, strides, sizes, box, steps, rank, number, interleave, swizzle, atomicity, fill = data.view(FIELDS)[
-        0
-    ].item()
-    if rank > 4 or number >= len(ELEMENTS) or interleave or swizzle > 3 or atomicity or set(steps[: rank + 1]) != {1}:
+    *fields, pixels, lower, upper = data.view(FIELDS)[0].item()
+    address, strides, sizes, box, steps, rank, number, interleave, swizzle, atomicity, fill = fields
+    inner = slice(rank - 1)
+    pixel_box = PixelBox(pixels, *(each[inner].tolist() for each in (lower, upper, steps[1:]))) if pixels else None
+    has_steps = set(steps[: rank + 1][:: max(rank, 1) if pixels else 1]) != {1}
+    if rank > 4 or number >= len(ELEMENTS) or interleave or swizzle > 3 or atomicity or has_steps:
         raise Fault("unsupported", "this is no tensor map, or one with interleave, element strides or another swizzle")
     element = ELEMENTS[number]
     bits = int(element.lstrip("usbft").partition("_")[0])
@@ -94,12 +132,13 @@ def decode(data: Array) -> Tensor:
         f"a row of its box has {row_bytes} bytes, not a multiple of 16": row_bytes % 16,
         f"a row of its box has {row_bytes} bytes, and its swizzle {swizzle_bytes}": swizzle
         and row_bytes != swizzle_bytes,
+        f"it takes {pixels} pixels, and at most {_MAX_PIXELS} are allowed": pixels > _MAX_PIXELS,
         f"it fills {element} elements with NaN": fill and "f" not in element,
     }
     if broken := next((problem for problem, applies in rules.items() if applies), None):
         raise Fault("invalid", f"bad tensor map: {broken}")
     sizes[0], box[0] = sizes[0] * bits // 8, box[0] * bits // 8
-    return Tensor(address, sizes, [1, *strides], box, element, bits, swizzle_bytes, bool(fill))
+    return Tensor(address, sizes, [1, *strides], box, element, bits, swizzle_bytes, bool(fill), pixel_box)
 
 
 def swizzled(addresses: Array, swizzle_bytes: int, phase: int = 0) -> Array:

@@ -71,16 +71,21 @@ def free(address: int, stream: int = 0) -> None:
 def encode(tensor_map: Encoding[int], needs_mending: bool) -> bytes:
     rank, space = len(tensor_map.sizes), ctypes.create_string_buffer(TENSOR_MAP_BYTES + _MAP_ALIGNMENT)
     start = -ctypes.addressof(space) % _MAP_ALIGNMENT
+    name, steps = "cuTensorMapEncodeTiled", (1,) * rank
+    boxes: list[object] = [(c_uint32 * rank)(*tensor_map.box)]
+    if tensor_map.pixel_box:
+        name, (*corners, steps) = "cuTensorMapEncodeIm2col", tensor_map.pixel_box
+        boxes = [*((ctypes.c_int * rank)(*corner) for corner in corners), *tensor_map.box]
     call(
-        "cuTensorMapEncodeTiled",
+        name,
         byref(space, start),
         tensor_map.data_type,
         rank,
         c_void_p(tensor_map.address),
         (c_uint64 * rank)(*tensor_map.sizes),
         (c_uint64 * rank)(*tensor_map.strides_bytes),
-        (c_uint32 * rank)(*tensor_map.box),
-        (c_uint32 * rank)(*[1] * rank),
+        *boxes,
+        (c_uint32 * rank)(*steps),
         0,
         tensor_map.swizzle,
         L2_PROMOTION_128_BYTES,

@@ -18,6 +18,8 @@ from tt_opt.syntax.releases import Evidence, Release, name_in
 # has its default.
 _FORMS: dict[type[Encoding], tuple[str, str]] = {
     encodings.Blocked: ("blocked", "sizePerThread threadsPerWarp warpsPerCTA order [CGALayout]"),
+    encodings.Auto: ("", ""),
+    encodings.Coalesced: ("", ""),
     encodings.Slice: ("", "dim parent"),
     encodings.Linear: ("linear", "register lane warp block"),
     encodings.GenericLinear: ("generic_linear", "register lane warp block"),
@@ -112,6 +114,8 @@ def spell_encoding(encoding: Encoding, nested: Callable[[object], str], release:
     def listed(parameters: dict[str, object]) -> str:
         return ", ".join(f"{key} = {spell(value)}" for key, value in parameters.items())
 
+    if isinstance(encoding, encodings.Open):
+        return f"#{encoding.name}"
     kind = type(encoding)
     given = {
         key: getattr(encoding, field)

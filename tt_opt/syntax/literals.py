@@ -25,6 +25,7 @@ _WORDS: dict[str, Type | bool | Unit] = {
     "index": types.index,
     **types.FLOAT_TYPES,
 }
+_DESCRIPTORS = {kind.name: kind for kind in (types.TensorDescType, types.Im2colDescType)}
 _SPACES = {space.name: space for space in (types.SHARED_MEMORY, types.TENSOR_MEMORY)}
 _ALIAS = re.compile(r'"[^"]*"|([#!][\w$-]++)(?![.<])')
 
@@ -83,8 +84,8 @@ class Literals:
             return types.TOKEN
         if name == "tt.ptr" and not shape and 1 <= len(parameters) <= 2:
             return self._pointer(*parameters)
-        if name == "tt.tensordesc" and 1 <= len(parameters) <= 2:
-            return self._descriptor(shape, *parameters)
+        if name in _DESCRIPTORS and 1 <= len(parameters) <= 2:
+            return self._descriptor(_DESCRIPTORS[name], shape, *parameters)
         if name == "ttg.memdesc" and shape and parameters:
             return _memory(shape, *parameters)
         if name.startswith(("tt.", "ttg.")) or parts:
@@ -100,14 +101,14 @@ class Literals:
             raise LiteralError(f"a pointer's address space is an integer, or one of {', '.join(types.ADDRESS_SPACES)}")
         return types.PointerType(as_type(pointee), space.pattern if isinstance(space, Number) else 1)
 
-    def _descriptor(self, shape: Shape, element: object, encoding: object = None) -> Type:
+    def _descriptor(self, kind: type[Type], shape: Shape, element: object, encoding: object = None) -> Type:
         if shape:
             self._evidence.saw("bare descriptor shape")
             layout = None if encoding is None else _as_encoding(encoding)
-            return types.TensorDescType(shape, _as_element(element), layout)
+            return kind(shape, _as_element(element), layout)
         if not isinstance(element, types.TensorType) or encoding is not None:
             raise LiteralError("a tensor descriptor needs a block, as in !tt.tensordesc<tensor<64x64xf16>>")
-        return types.TensorDescType(element.shape, element.element, element.encoding)
+        return kind(element.shape, element.element, element.encoding)
 
     # Attributes.
 
@@ -162,7 +163,7 @@ class Literals:
         name = current_name(spelled[1:], self._evidence)
         if parameters is None and name in _SPACES:
             return _SPACES[name]
-        if parameters is None and not name.startswith(("ttg.", "ttng.")):
+        if parameters is None and not name.startswith(("ttg.", "ttng.", "gluon.")):
             return Opaque(str(spelled))
         return read_encoding(name, parameters or (), self._evidence)
 

@@ -61,7 +61,7 @@ class Speller(dict[Spelled, str]):
 
     def _type(self, type: Type) -> str:
         if isinstance(type, types.TensorDescType) and writes(self.release, "bare descriptor shape"):
-            return f"!tt.tensordesc<{type.spell_body(self.__getitem__)}>"
+            return f"!{type.name}<{type.spell_body(self.__getitem__)}>"
         if isinstance(type, types.MemDescType):
             return f"!{name_in(self.release, 'ttg.memdesc')}<{self._with_packing(type).spell_body(self.__getitem__)}>"
         if isinstance(type, types.PointerType) and writes(self.release, "named address space"):

@@ -49,6 +49,7 @@ class GpuTarget(NamedTuple):
     has_stmatrix: bool = False
     has_tma: bool = False  # And with it mbarriers that count bytes, proxy fences and `elect`.
     has_tma_gather: bool = False
+    has_launch_control: bool = False  # A running cluster can cancel one that has not started.
     has_small_tensor_fault: bool = False  # The driver may encode a small tensor's map so that TMA faults beyond it.
 
     # Arithmetic, conversions and atomics.
@@ -106,7 +107,7 @@ _SM_90 = _SM_80._replace(
     has_clusters=True, has_setmaxnreg=True, has_dependent_launch=True, has_packed_floats=True)
 _SM_100 = _SM_90._replace(
     arch="sm_100", capability=100, mma_sync=_SM_89.mma_sync, has_wgmma=False, has_tcgen05=True, has_int8_tcgen05=True,
-    has_tma_gather=True, has_small_tensor_fault=True)
+    has_tma_gather=True, has_launch_control=True, has_small_tensor_fault=True)
 _SM_103 = _SM_100._replace(arch="sm_103", capability=103, ptx_version=88, has_int8_tcgen05=False, has_fast_f64=False)
 _SM_120 = _SM_100._replace(
     arch="sm_120", capability=120, shared_bytes=101_376, has_fp8_mma=True, has_tcgen05=False, has_int8_tcgen05=False,

@@ -9,6 +9,7 @@ from triton import knobs
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
 from tt_opt.triton_plugin import BINARY, selected_device
+from tt_opt.triton_plugin.driver import compiled_for
 from tt_opt.triton_plugin.options import TritonOptions, parse_options
 
 _STAGES = {"cpu": ("ttir", "ttcir", "llir", "asm"), "cuda": ("ttir", "ttgir", "llir", "ptx")}
@@ -17,10 +18,12 @@ _STAGES = {"cpu": ("ttir", "ttcir", "llir", "asm"), "cuda": ("ttir", "ttgir", "l
 class Backend(BaseBackend):
     binary_ext = BINARY
 
+    def __init__(self, target: GPUTarget) -> None:
+        super().__init__(compiled_for(target))
+
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
-        device = selected_device()
-        return device is not None and target.backend == ("cpu" if device == "cpu" else "cuda")
+        return selected_device() is not None and compiled_for(target) is not None
 
     def hash(self) -> str:
         from tt_opt.compiler import cache, compilation
@@ -35,9 +38,12 @@ class Backend(BaseBackend):
     ) -> None:
         from tt_opt.triton_plugin.translation import Compilation
 
-        if language.name != "TRITON":
-            raise NotImplementedError("tt-opt compiles @triton.jit kernels, not Gluon; unset TRITON_DEFAULT_BACKEND")
-        names, compilation = (*_STAGES[self.target.backend], BINARY), Compilation(options)
+        names, is_gluon = (*_STAGES[self.target.backend], BINARY), language.name == "GLUON"
+        if is_gluon and self.target.backend == "cpu":
+            raise NotImplementedError("a Gluon kernel is written for a GPU's threads; with no GPU, use the device sim")
+        if is_gluon:  # Triton starts at the stage that the source is named for: "glir", or before 3.9 "ttgir".
+            names = ("glir", *names[1:])
+        compilation = Compilation(options, is_gluon)
         if options.ir_override and not options.ir_override.endswith(tuple(f".{name}" for name in names)):
             raise NotImplementedError(f"ir_override is {options.ir_override}, and the stages are {', '.join(names)}")
         stages.update({name: partial(compilation.stage, name) for name in names})
@@ -45,7 +51,13 @@ class Backend(BaseBackend):
             knobs.runtime.add_stages_inspection_hook(self, stages, options, language, self.target.arch)
 
     def load_dialects(self, context: object) -> None:
-        """Triton loads those of TTIR itself."""
+        """Triton loads those of TTIR itself. These are for Gluon, and for a file of TTGIR."""
+        from triton._C.libtriton import nvidia
+
+        nvidia.load_dialects(context)
+
+    def get_target_name(self, options: TritonOptions) -> str:
+        return f"cuda:{options.arch.removeprefix('sm')}"
 
     def get_module_map(self) -> dict[str, ModuleType]:
         from triton.language.extra.cuda import libdevice
@@ -53,7 +65,9 @@ class Backend(BaseBackend):
         return {"triton.language.extra.libdevice": libdevice}
 
     def get_codegen_implementation(self, options: TritonOptions) -> dict[str, Callable[..., object]]:
-        return {"min_dot_size": lambda lhs, rhs: (1, 1, 1)}
+        from tt_opt.triton_plugin.fp8e4b15 import convert
+
+        return {"min_dot_size": lambda lhs, rhs: (1, 1, 1), "convert_custom_types": convert}
 
     def pack_metadata(self, metadata: Any) -> tuple[int, ...]:
         return metadata.num_warps, metadata.num_ctas, metadata.shared

@@ -1,6 +1,6 @@
-"""What a host descriptor says only at a launch: its padding, and whether its loads round to tf32.
+"""What a host descriptor says only at a launch: its padding, whether its loads round to tf32, and its im2col box.
 
-We compile both in, so the launches that ask for either run another version of the kernel.
+We compile these in, so the launches that ask for one run another version of the kernel.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from tt_opt.compiler import run_passes
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import TensorDescType, i32
@@ -24,14 +25,18 @@ def descriptor_parameters(module: Module) -> list[Value]:
 
 def apply_modes(module: Module, modes: Sequence[DescriptorMode]) -> None:
     """`modes` has one entry for each of the kernel's descriptors."""
-    if any(mode.rounds_to_tf32 for mode in modes):
+    if any(mode.rounds_to_tf32 for mode in modes) and not module.target:
         run_passes(module, ["inline", "canonicalize"], quiet=True)
     kernel = module.kernel()
     attrs = [dict(kernel.param_attrs(param.index)) for param in kernel.params]
     for param, mode in zip(descriptor_parameters(module), modes, strict=True):
         if mode.padding != "zero":
             attrs[param.index][markers.HOST_PADDING] = mode.padding
-        if mode.rounds_to_tf32:
+        if mode.pixel_box:
+            attrs[param.index][markers.PIXEL_BOX] = mode.pixel_box
+        if mode.rounds_to_tf32 and module.target:  # TTGIR has said that TMA is to do its loads.
+            attrs[param.index][markers.HOST_TF32] = UNIT
+        elif mode.rounds_to_tf32:
             _round_loads(param)
     kernel.arg_attrs = tuple(attrs)
 

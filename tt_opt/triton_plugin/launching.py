@@ -22,17 +22,31 @@ Place = tuple[int, ...]  # The index of an argument, and then those within its t
 class DescriptorMode(NamedTuple):
     padding: str = "zero"
     rounds_to_tf32: bool = False
+    pixel_box: tuple[int, ...] = ()  # For im2col, as `markers.PIXEL_BOX` has it.
 
 
 def _pointer(arg: Any) -> object:
     """Besides tensors, Triton takes what `triton.reinterpret` gives, addresses, and anything with `data_ptr`."""
     if arg is None or hasattr(arg, "is_cuda"):
         return arg
-    if hasattr(getattr(arg, "base", None), "is_cuda"):  # What torch has no name for stays as bit patterns.
-        return arg.base.view(getattr(sys.modules["torch"], arg.dtype.codegen_name(), arg.base.dtype))
+    if hasattr(getattr(arg, "base", None), "is_cuda"):
+        return _reinterpreted(arg.base, arg.dtype)
     if hasattr(arg, "__dlpack__"):  # It knows its device, its stream, and whether it may be written.
         return arg
     return c_void_p(arg if isinstance(arg, int) else arg.data_ptr())
+
+
+def _reinterpreted(tensor: Any, dtype: Any) -> object:
+    """The same memory, with elements of a type of torch's or Triton's. What torch has no name for goes as bytes."""
+    torch = sys.modules["torch"]
+    if not isinstance(dtype, torch.dtype):
+        is_byte = dtype.is_fp8() or dtype.is_int1()
+        dtype = torch.uint8 if is_byte else getattr(torch, dtype.codegen_name(), torch.int64)  # Or else a pointer.
+    if dtype.itemsize == tensor.element_size():
+        return tensor.view(dtype)
+    start, storage = tensor.storage_offset() * tensor.element_size(), tensor.untyped_storage()
+    rest = tensor.new_empty(0, dtype=torch.uint8).set_(storage, start, (storage.nbytes() - start,))
+    return rest[: len(rest) - len(rest) % dtype.itemsize].view(dtype)
 
 
 def _descriptor(arg: "TensorDescriptor") -> list[object]:
@@ -61,6 +75,8 @@ def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor | None]:
         if kind.startswith("tensordesc"):
             arguments.append(f"*descriptor({argument})")
             descriptors.append(argument)
+        elif kind in ("i1", "u1"):
+            arguments.append(f"bool({argument})")
         else:
             arguments.append(f"pointer({argument})" if kind.startswith("*") else argument)
 
@@ -70,12 +86,13 @@ def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor | None]:
     return listing(arguments), listing(descriptors) if descriptors else None
 
 
-def _launcher_for(function: "Function", descriptors: Sequence["TensorDescriptor"]) -> Callable[..., None]:
-    for descriptor in descriptors:
-        if descriptor.padding != "zero" or getattr(descriptor, "round_f32_to_tf32", False):
-            modes = (DescriptorMode(each.padding, getattr(each, "round_f32_to_tf32", False)) for each in descriptors)
-            return function.launcher_for(tuple(modes))
-    return function.launcher
+def _mode(descriptor: Any) -> DescriptorMode:
+    """Older releases lack some of these."""
+    given, pixel_box = vars(descriptor), ()
+    if "pixel_box_lower_corner" in given:
+        steps = descriptor.element_strides or [1] * len(descriptor.shape)
+        pixel_box = (*descriptor.pixel_box_lower_corner, *descriptor.pixel_box_upper_corner, *steps)
+    return DescriptorMode(given.get("padding", "zero"), given.get("round_f32_to_tf32", False), pixel_box)
 
 
 def _print_changed_config(metadata: Any) -> None:
@@ -110,7 +127,9 @@ class Launch:
         on_exit: Hook,
         *args: object,
     ) -> None:
-        launcher = _launcher_for(function, self._descriptors(args)) if self._descriptors else function.launcher
+        launcher = function.launcher
+        if self._descriptors:
+            launcher = function.launcher_for(tuple(map(_mode, self._descriptors(args))))
         if on_enter is not None:
             on_enter(launch_metadata)
         if function.takes_stream:

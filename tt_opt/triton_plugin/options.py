@@ -10,7 +10,7 @@ from triton import knobs
 from triton.backends.compiler import GPUTarget
 
 # Triton's sanitizers. The first changes results, and a run without the others would pass for a clean one.
-_SANITIZERS = ("fpsan", "consan", "gsan", "iisan")
+_SANITIZERS = ("fpsan", "consan", "gsan")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class TritonOptions:
     sanitize_overflow: bool = True
     warp_size: int = 32
     backend_name: str = "cuda"
-    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4nv", "fp8e5")
+    supported_fp8_dtypes: tuple[str, ...] = ("fp8e4b15", "fp8e4b8", "fp8e4nv", "fp8e5", "fp8e5b16")
     deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
     default_dot_input_precision: str = "tf32"
     allowed_dot_input_precisions: tuple[str, ...] = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
@@ -45,8 +45,20 @@ class TritonOptions:
     # These steer Triton's own scheduling, and change no result.
     sched4reg: bool = False
     clc: bool = False
+    # These are for AMD's GPUs. None asks for another result: the last only allows one.
+    waves_per_eu: int = 0
+    matrix_instr_nonkdim: int = 0
+    kpack: int = 1
+    schedule_hint: str = ""
+    wgp_cu_mode: str = ""
+    allow_flush_denorm: bool = False
     # Our own.
     keep_config: bool = False
+
+    @property
+    def enable_iisan(self) -> bool:
+        """Triton's front end then asserts what TMA needs of its operands."""
+        return "iisan" in self.instrumentation_mode
 
     def hash(self) -> str:
         from tt_opt.compiler.cache import file_digest
@@ -82,4 +94,6 @@ def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
 
     if mode := next((name for name in _SANITIZERS if name in values.get("instrumentation_mode", "")), None):
         raise NotImplementedError(f"tt-opt has no {mode}; TT_TRITON_DEVICE=sim checks for races and stray accesses")
+    if "iisan" in values.get("instrumentation_mode", ""):
+        values.update(debug=True, sanitize_overflow=False)
     return TritonOptions(**values)

@@ -11,10 +11,11 @@ from triton.runtime.errors import OutOfResources
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
+from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import OutOfChipMemory
-from tt_opt.syntax import parse
+from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
 from tt_opt.triton_plugin import BINARY, selected_device
 from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parameters
@@ -54,8 +55,8 @@ class Compilation:
     Triton may put the user's file in place of what a stage gave it. The work is then done again from there.
     """
 
-    def __init__(self, given: TritonOptions) -> None:
-        self._given, self._device = given, selected_device() or "cpu"
+    def __init__(self, given: TritonOptions, is_gluon: bool) -> None:
+        self._given, self._is_gluon, self._device = given, is_gluon, selected_device() or "cpu"
         self._artifacts = Artifacts({}, {})
         self._source: str | None = None  # To compile again for other modes of its descriptors.
         self._last: tuple[str, str | bytes] = ("", "")
@@ -79,8 +80,12 @@ class Compilation:
             self._artifacts, self._source = _with_ptx(self._artifacts, str(module)), None
         elif hasattr(module, "str"):
             parsed = parse(text := module.str(), "<triton>")
-            self._source = text if descriptor_parameters(parsed) and stage != "ttgir" else None
+            if self._is_gluon and stage != "ttgir":
+                run_passes(parsed, ["import-gluon"])
+                text = print_module(parsed, debuginfo=True)
+            self._source = text if descriptor_parameters(parsed) else None
             self._artifacts = _compile(parsed, self._device, self._given)
+            self._artifacts.asm.setdefault("glir", text)
         else:
             raise NotImplementedError("tt-opt can take a file for a kernel's ttir or ttgir, or to override its ptx")
 
@@ -120,9 +125,11 @@ class Function:
         return import_module(f"tt_opt.runtime.{self._device}").Launcher(artifacts)
 
     def launcher_for(self, modes: tuple[DescriptorMode, ...]) -> Callable[..., None]:
+        if modes not in self._versions and set(modes) == {DescriptorMode()}:
+            self._versions[modes] = self.launcher
         if modes not in self._versions:
             if self._source is None:
-                raise NotImplementedError("a descriptor that pads with NaN or rounds needs a kernel compiled from TTIR")
+                raise NotImplementedError("a descriptor that pads with NaN or rounds cannot go to overridden PTX")
             module = parse(self._source, "<triton>")
             apply_modes(module, modes)
             artifacts = _compile(module, self._device, TritonOptions(**self._given), cached=True)

@@ -47,6 +47,8 @@ ttng.async_tma_copy_global_to_local %d[%i, %i] %a, %bar, %b : !tt.tensordesc<128
 ttng.async_tma_copy_global_to_local %im[%i, %i, %i] offsets = [%h] %a, %bar, %b : !ttng.tensordesc_im2col<128x64xf16, #s>, !bar -> !a
 ttng.tc_gen5_commit %bar descs %a : !bar, !a
 ttng.tmem_wait load
+%open = tt.make_range {end = 512 : i32, start = 0 : i32} : tensor<512xi32, #gluon.auto_encoding>
+gluon.set_auto_layout %open : tensor<512xi32, #gluon.auto_encoding> -> tensor<512xi32, #r>
 ttng.tmem_subslice %t {offset = 0 : i32} : !t -> !t
 ttng.tmem_load %t[] {redOp = #ttng.redOp<max>} : !t -> tensor<128x64xf32, #b>, tensor<128xf32, #ttg.slice<{dim = 1, parent = #b}>>
 tt.return

@@ -7,7 +7,7 @@ from tt_opt.codegen.amd import printing
 from tt_opt.codegen.gpu.emitter import Emitter, Rules, Values, lowers
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bits_of, bytes_of
 from tt_opt.codegen.llvm.function import Typed
-from tt_opt.codegen.llvm.spelling import ORDERINGS, constant
+from tt_opt.codegen.llvm.spelling import ORDERINGS, atomic_update, constant
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects import math as math_ops
 from tt_opt.ir.core import Op, Value
@@ -138,7 +138,7 @@ class AmdEmitter(Emitter):
 
         def update() -> Values:
             if kind != "cas":
-                return [self.value(f"atomicrmw {kind.replace('exch', 'xchg')} {listed} {ordering}, align {size}")]
+                return [self.value(f"atomicrmw {atomic_update(kind)} {listed} {ordering}, align {size}")]
             on_failure = "acquire" if "acq" in op.sem else "monotonic"
             pair = self.value(f"cmpxchg {listed} {ordering} {on_failure}, align {size}")
             return [self.pure(f"extractvalue {{{type}, i1}} {pair}, 0")]

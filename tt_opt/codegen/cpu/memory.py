@@ -10,7 +10,7 @@ from functools import partial
 from tt_opt.analysis.pointer_base import base_of
 from tt_opt.codegen.cpu.arena import bytes_of
 from tt_opt.codegen.cpu.emitter import Emitter, emits, in_memory, spell, vector_of
-from tt_opt.codegen.llvm.spelling import ORDERINGS, overload
+from tt_opt.codegen.llvm.spelling import ORDERINGS, atomic_update, overload
 from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
@@ -255,7 +255,7 @@ def _atomic(e: Emitter, op: tt.AtomicRMW) -> str:
     type, value = e.typed(op.value)
     used = type if op.kind in ("fadd", "exch") else f"i{op.value.type.bits}"
     operands = f"ptr {e[op.ptr]}, {used} {e.bitcast(type, value, used)}"
-    found = e.code.value(f"atomicrmw {op.kind.replace('exch', 'xchg')} {operands} {ORDERINGS[op.sem]}")
+    found = e.code.value(f"atomicrmw {atomic_update(op.kind)} {operands} {ORDERINGS[op.sem]}")
     return e.bitcast(used, found, type)
 
 

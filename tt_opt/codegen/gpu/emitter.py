@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.layouts import layout_of, padding_of
 from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits
 from tt_opt.analysis.shared_access import SharedAccess
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, WordBuilder
 from tt_opt.codegen.llvm.function import Label, Typed
 from tt_opt.codegen.llvm.lines import LineTable
 from tt_opt.codegen.llvm.spelling import quoted, scalar_type
-from tt_opt.dialects import tt
+from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.tables import RuleT, entered_in
-from tt_opt.ir.traits import PURE
+from tt_opt.ir.traits import ASYNC_PROXY, PURE
 from tt_opt.ir.types import TensorDescType, Type
 from tt_opt.layout import LinearLayout
-from tt_opt.layout.gf2 import log2
+from tt_opt.layout.gf2 import log2, redundant_mask
 from tt_opt.targets.gpu import GpuTarget
 
 Values = list[str]
@@ -51,8 +52,8 @@ lowers = Rules()
 
 def _unsupported_variant(op: Op) -> str | None:
     """Later releases of Triton change what some ops mean by attributes and operands that no rule here knows."""
-    if getattr(op, "im2col_offsets", None):
-        return "offsets"
+    if op.traits & ASYNC_PROXY and any(padding_of(value.type) for value in op.operands):
+        return "#ttg.padded_shared"  # TMA and the tensor cores know of no gaps.
     return next((name for name in _CHANGING_ATTRIBUTES if op.attrs.get(name, False) is not False), None)
 
 
@@ -180,6 +181,21 @@ class Emitter(WordBuilder, ABC):
     def acts(self, layout: LinearLayout) -> str:
         """True in one of all the threads that hold the same elements."""
         return self.has_no_bits(self.position(), copy_bits(layout))
+
+    def acts_in_cta(self, layout: LinearLayout) -> str:
+        """Like `acts`, for memory of which each CTA has its own."""
+        return self.has_no_bits(self.thread(), redundant_mask(layout.thread, layout.register))
+
+    @contextmanager
+    def cluster_barriers_around(self, op: Op, reaches_other_ctas: bool) -> Iterator[None]:
+        """For an access to the shared memory of others, which no pass has ordered with theirs."""
+        if reaches_other_ctas and op.enclosing(ttg.WarpSpecialize):
+            raise op.error("the CTAs of a program cannot meet inside ttg.warp_specialize, to share their memory")
+        if reaches_other_ctas:
+            self.cluster_barrier()
+        yield
+        if reaches_other_ctas:
+            self.cluster_barrier()
 
     def coordinates(self, layout: LinearLayout, dim: int) -> Values:
         """The index along `dim` of each element that the thread holds."""

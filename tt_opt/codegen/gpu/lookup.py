@@ -5,7 +5,7 @@ from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shared import View, load_tensor, store_tensor
 from tt_opt.dialects import tt
 from tt_opt.layout import LinearLayout
-from tt_opt.layout.gf2 import Span, all_combinations, powers_of_two, redundant_mask
+from tt_opt.layout.gf2 import Span, all_combinations, powers_of_two
 
 
 def _row_major(e: Emitter, op: tt.Gather | tt.Histogram, shape: tuple[int, ...], size: int) -> View:
@@ -57,7 +57,7 @@ def _histogram(e: Emitter, op: tt.Histogram) -> Values:
         is_bin = e.compare("ult", e.thread(), bins.size - first)
         e.store_shared(mine, first * bins.element_bytes, bins.element_bytes, e.pack(type, ["0"]), is_bin)
     e.barrier()
-    acts = e.has_no_bits(e.thread(), redundant_mask(source.thread, source.register))
+    acts = e.acts_in_cta(source)
     for index, value in enumerate(e[op.src]):
         wide = e.resize(e.spell(op.src.type), value, "i64")
         counts = e.both(

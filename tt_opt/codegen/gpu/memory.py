@@ -11,7 +11,7 @@ from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shared import View, load_tensor, register_groups, store_tensor
 from tt_opt.codegen.gpu.words import bytes_of
 from tt_opt.dialects import arith, scf, tt, ttg
-from tt_opt.ir.core import Value
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import ends
 from tt_opt.ir.types import pointee
 from tt_opt.layout import LinearLayout
@@ -166,10 +166,12 @@ def _atomic(e: Emitter, op: tt.Atomic) -> Values:
     return from_acting_threads(e, op, old)
 
 
-def from_acting_threads(e: Emitter, op: tt.Atomic | tt.Load, old: Values) -> Values:
+def from_acting_threads(e: Emitter, op: Op, old: Values) -> Values:
     """The result of an atomic or of a volatile load, also in the threads that hold copies."""
-    layout = e.layout(op.ptr.type)
+    layout = e.layout(op.result.type)
     copies = copy_bits(layout)
+    if isinstance(op, ttg.LocalAtomicScatterRMW):  # Each CTA has acted on memory of its own.
+        copies %= 1 << len(layout.thread)
     if not op.result.users or not copies:
         return old
     if SIZE not in op.attrs:
@@ -179,7 +181,7 @@ def from_acting_threads(e: Emitter, op: tt.Atomic | tt.Load, old: Values) -> Val
     return exchange(e, op, layout, layout, [op.result.type], [old])[0]
 
 
-def _from_first_cta(e: Emitter, op: tt.Atomic | tt.Load, layout: LinearLayout, values: Values) -> Values:
+def _from_first_cta(e: Emitter, op: Op, layout: LinearLayout, values: Values) -> Values:
     """Each CTA reads from the one that acted. To say so, CTAs that hold copies are given elements of their own."""
     if op.enclosing(ttg.WarpSpecialize):
         raise op.error("the CTAs of a program cannot meet inside ttg.warp_specialize, to share this op's result")

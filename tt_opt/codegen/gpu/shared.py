@@ -1,16 +1,17 @@
 """Moving tensors between registers and shared memory, and views of shared memory."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
-from tt_opt.analysis.layouts import layout_of
-from tt_opt.analysis.shared_access import SharedAccess, plan_access
+from tt_opt.analysis.layouts import Padding, buffer_bytes, layout_of, padding_of, with_padding
+from tt_opt.analysis.shared_access import VECTOR_BYTES, SharedAccess, plan_access
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.words import bytes_of
 from tt_opt.dialects import ttg
 from tt_opt.ir.core import Op, Value
 from tt_opt.layout import LinearLayout
-from tt_opt.layout.gf2 import all_combinations, redundant_mask, union
+from tt_opt.layout.gf2 import all_combinations, log2, union
 
 
 class View(NamedTuple):
@@ -19,6 +20,7 @@ class View(NamedTuple):
     layout: LinearLayout
     address: str
     twist: str = "0"
+    padding: Padding = ()
 
 
 class Piece(NamedTuple):
@@ -31,7 +33,30 @@ class Piece(NamedTuple):
 
 
 def view_of(e: Emitter, buffer: Value) -> View:
-    return View(layout_of(buffer.type), *e[buffer])
+    address, twist = e[buffer]
+    return View(layout_of(buffer.type), address, twist, padding_of(buffer.type))
+
+
+def origin_of(e: Emitter, buffer: Value) -> str:
+    """The address of its first element, in shared or in tensor memory."""
+    address, twist = e[buffer]
+    return e.add(address, past_padding(e, padding_of(buffer.type), twist))
+
+
+def past_padding(e: Emitter, padding: Padding, offset: str) -> str:
+    """Where the byte at an offset is, once the gaps before it are counted."""
+    return reduce(e.add, [e.times(e.binary("lshr", offset, log2(every)), gap) for every, gap in padding], offset)
+
+
+def access_to(view: View, layout: LinearLayout, size: int, matrices: bool, is_store: bool = False) -> SharedAccess:
+    """No vector spans a gap, or is misaligned by one. What follows the end of a small buffer is in the next CTA."""
+    widest = min([VECTOR_BYTES, *(length & -length for pair in view.padding for length in pair)])
+    place, matrices = view.layout.offset_span.solve, matrices and widest == VECTOR_BYTES
+    access = plan_access(layout, place, size, matrices=matrices, is_store=is_store)
+    if access.kind != "vector":
+        return access
+    run = access.registers[: min(len(view.layout.offset), log2(widest // size))]
+    return access._replace(registers=run, run_bytes=size << len(run))
 
 
 def within(layout: LinearLayout, view: View) -> LinearLayout:
@@ -64,14 +89,15 @@ def pieces(e: Emitter, layout: LinearLayout, view: View, access: SharedAccess, s
         offset, cta = (at & local) * size, None
         if is_remote:
             cta = e.xor(e.xor(e.cta_rank(), e.linear([at >> bits for at in places], e.position())), at >> bits)
-        yield Piece(registers, e.add(view.address, e.xor(mine, offset & moving)), offset & ~moving, cta)
+        address = e.add(view.address, past_padding(e, view.padding, e.xor(mine, offset & moving)))
+        yield Piece(registers, address, with_padding(offset & ~moving, view.padding), cta)
 
 
 def store_tensor(e: Emitter, op: Op, layout: LinearLayout, type: str, values: Values, view: View) -> None:
     """Of the threads in a CTA that hold the same elements, one stores them."""
     size, layout = bytes_of(type), within(layout, view)
-    access = plan_access(layout, view.layout.offset_span.solve, size, matrices=e.gpu.has_stmatrix, is_store=True)
-    condition = e.has_no_bits(e.thread(), redundant_mask(layout.thread, layout.register))
+    access = access_to(view, layout, size, e.gpu.has_stmatrix, is_store=True)
+    condition = e.acts_in_cta(layout)
     for piece in pieces(e, layout, view, access, size):
         if piece.cta:
             raise op.error("this store would go to the shared memory of another CTA; give both the same CGA layout")
@@ -85,10 +111,7 @@ def store_tensor(e: Emitter, op: Op, layout: LinearLayout, type: str, values: Va
 def load_tensor(e: Emitter, layout: LinearLayout, type: str, view: View) -> Values:
     size, layout = bytes_of(type), within(layout, view)
     matrices = e.gpu.has_ldmatrix and not reaches_other_ctas(layout, view.layout)
-    access = plan_access(layout, view.layout.offset_span.solve, size, matrices=matrices)
-    if access.kind == "vector":  # What follows the end of a small buffer is in the next CTA, and so in no vector.
-        run = access.registers[: len(view.layout.offset)]
-        access = access._replace(registers=run, run_bytes=size << len(run))
+    access = access_to(view, layout, size, matrices)
     values = [""] * len(layout.register_elements)
     for piece in pieces(e, layout, view, access, size):
         if access.kind == "vector":
@@ -114,7 +137,7 @@ def _store(e: Emitter, op: Op, tensor: Value, view: View) -> None:
 def _allocate(e: Emitter, op: ttg.LocalAlloc) -> Values:
     address = e.shared_address(op)
     if op.src:
-        _store(e, op, op.src, View(layout_of(op.result.type), address))
+        _store(e, op, op.src, View(layout_of(op.result.type), address, padding=padding_of(op.result.type)))
     return [address, "0"]
 
 
@@ -131,30 +154,22 @@ def _local_store(e: Emitter, op: ttg.LocalStore) -> None:
 @lowers(ttg.LocalLoad)
 def _local_load(e: Emitter, op: ttg.LocalLoad) -> Values:
     layout, view = e.layout(op.result.type), view_of(e, op.src)
-    is_remote = reaches_other_ctas(within(layout, view), view.layout)
-    if is_remote:
-        e.cluster_barrier()
-    values = load_tensor(e, layout, e.spell(op.result.type), view)
-    if is_remote:
-        e.cluster_barrier()
-    return values
+    with e.cluster_barriers_around(op, reaches_other_ctas(within(layout, view), view.layout)):
+        return load_tensor(e, layout, e.spell(op.result.type), view)
 
 
 @lowers(ttg.MemDescIndex)
 def _slot(e: Emitter, op: ttg.MemDescIndex) -> Values:
-    (address, twist), slot = e[op.src], layout_of(op.result.type)
-    slot_bytes = op.result.type.element_bytes << len(slot.offset)
-    for size in op.result.type.shape[: op.result.type.rank - len(slot.shape)]:
-        slot_bytes *= size
+    address, twist = e[op.src]
     index = e.resize(e.spell(op.index.type), e.scalar(op.index), "i32")
-    return [e.add(address, e.times(index, slot_bytes)), twist]
+    return [e.add(address, e.times(index, buffer_bytes(op.result.type))), twist]
 
 
 @lowers(ttg.MemDescSubslice)
 def _slice(e: Emitter, op: ttg.MemDescSubslice) -> Values:
     """Where the slice's start shares address bits with its elements, as under a swizzle, it cannot be added."""
     (address, twist), whole, size = e[op.src], layout_of(op.result.type), op.result.type.element_bytes
-    rank = len(whole.shape)
+    rank, padding = len(whole.shape), padding_of(op.result.type)
     corner, shape = op.offsets[-rank:], op.result.type.shape[-rank:]
     if any(start % length for start, length in zip(corner, shape)):
         raise op.error("a slice of shared memory must start at a multiple of its size")
@@ -162,15 +177,17 @@ def _slice(e: Emitter, op: ttg.MemDescSubslice) -> Values:
     if start >> len(whole.offset):
         raise op.error("a slice of shared memory must not start in another CTA")
     if op.offsets[:-rank]:
-        address = e.add(address, op.offsets[0] * (size << len(whole.offset)))
+        address = e.add(address, op.offsets[0] * with_padding(size << len(whole.offset), padding))
     steps = [step for dim in range(rank) for step in whole.steps_along(dim)[: shape[dim].bit_length() - 1]]
     moving = union(map(whole.offset_span.solve, steps)) if twist == "0" else -1
     is_swizzled = any(base & (base - 1) for base in whole.offset)
-    added = 0 if is_swizzled else start & ~moving
+    added = 0 if is_swizzled or padding else start & ~moving
     return [e.add(address, added * size), e.xor(twist, (start ^ added) * size)]
 
 
 @lowers(ttg.MemDescTrans, ttg.MemDescReshape, ttg.MemDescReinterpret)
 def _same_bytes(e: Emitter, op: ttg.MemDescView) -> Values:
-    address, twist = e[op.src]
-    return [address, twist] if isinstance(op, ttg.MemDescTrans) else [e.add(address, twist), "0"]
+    padding = padding_of(op.src.type)
+    if isinstance(op, ttg.MemDescTrans) or (padding and padding == padding_of(op.result.type)):
+        return e[op.src]
+    return [origin_of(e, op.src), "0"]

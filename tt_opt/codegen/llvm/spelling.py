@@ -42,3 +42,8 @@ def quoted(text: str) -> str:
     """A string literal or a name. Whatever the text holds, it stays text."""
     data = _NEEDS_ESCAPE.sub(lambda byte: b"\\%02X" % ord(byte[0]), text.encode("utf-8", "surrogateescape"))
     return f'"{data.decode()}"'
+
+
+def atomic_update(kind: str) -> str:
+    """What `atomicrmw` calls one of Triton's kinds."""
+    return "xchg" if kind == "exch" else kind

@@ -1,15 +1,15 @@
 """`cp.async`: copies from global to shared memory that pass through no register."""
 
-from tt_opt.analysis.shared_access import VECTOR_BYTES, WORD_BYTES, plan_access
+from tt_opt.analysis.shared_access import VECTOR_BYTES, WORD_BYTES
 from tt_opt.codegen.gpu.emitter import Values
 from tt_opt.codegen.gpu.memory import vector_bases
-from tt_opt.codegen.gpu.shared import pieces, view_of, within
+from tt_opt.codegen.gpu.shared import access_to, pieces, view_of, within
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement, access_type
 from tt_opt.dialects import arith, ttg
 from tt_opt.ir.types import FloatType
-from tt_opt.layout.gf2 import log2, redundant_mask
+from tt_opt.layout.gf2 import log2
 
 
 @nvidia_lowers(ttg.AsyncCopyGlobalToLocal)
@@ -17,7 +17,7 @@ def _copy(e: NvidiaEmitter, op: ttg.AsyncCopyGlobalToLocal) -> Values:
     view, size, type = view_of(e, op.dst), op.dst.type.element_bytes, e.spell(op.dst.type.element)
     own = e.layout(op.src.type)
     layout = within(own, view)
-    access = plan_access(layout, view.layout.offset_span.solve, size)
+    access = access_to(view, layout, size, matrices=False)
     in_global = [layout.register[own.register.index(base)] for base in vector_bases(e, op.src, op.mask, VECTOR_BYTES)]
     shared_run = 0
     while shared_run < len(access.registers) and in_global[shared_run : shared_run + 1] == [
@@ -27,7 +27,7 @@ def _copy(e: NvidiaEmitter, op: ttg.AsyncCopyGlobalToLocal) -> Values:
     run = max(shared_run, min(log2(op.contiguity), len(access.registers)))  # The pipeliner may have known more.
     access, run_bytes = access._replace(registers=access.registers[:run]), size << run
     is_async = e.gpu.has_cp_async and run_bytes >= WORD_BYTES
-    acts = e.has_no_bits(e.thread(), redundant_mask(layout.thread, layout.register))
+    acts = e.acts_in_cta(layout)
     for piece in pieces(e, layout, view, access, size):
         first = piece.registers[0]
         pointer, enabled = e[op.src][first], e[op.mask][first % len(e[op.mask])] if op.mask else "true"

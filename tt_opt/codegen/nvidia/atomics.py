@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, bytes_of
-from tt_opt.codegen.llvm.spelling import ORDERINGS
+from tt_opt.codegen.llvm.spelling import ORDERINGS, atomic_update
 from tt_opt.codegen.nvidia.ptx import Statement, braced
 from tt_opt.dialects import tt
 from tt_opt.ir import types
 from tt_opt.targets.gpu import GpuTarget
 
-# For each kind: PTX's operation with the letter of its type, and LLVM's operation.
+# For each kind, PTX's operation with the letter of its type.
 _KINDS = {
-    "and": ("and.b", "and"),
-    "or": ("or.b", "or"),
-    "xor": ("xor.b", "xor"),
-    "add": ("add.u", "add"),
-    "max": ("max.s", "max"),
-    "min": ("min.s", "min"),
-    "umax": ("max.u", "umax"),
-    "umin": ("min.u", "umin"),
-    "exch": ("exch.b", "xchg"),
-    "fadd": ("add.f", "fadd"),
+    "and": "and.b",
+    "or": "or.b",
+    "xor": "xor.b",
+    "exch": "exch.b",
+    "add": "add.u",
+    "fadd": "add.f",
+    "max": "max.s",
+    "min": "min.s",
+    "umax": "max.u",
+    "umin": "min.u",
 }
 _LLVM_SCOPES = {"cta": 'syncscope("block")', "gpu": 'syncscope("device")', "sys": ""}
 
@@ -48,7 +48,7 @@ def emit(e: Emitter, op: tt.Atomic, pointer: str, operands: Sequence[Values], co
         raise op.error(f"{e.gpu.arch} has no atomic operations on {element}")
     if not _has_instruction(e.gpu, op):
         return [_by_llvm(e, op, pointer, [value for (value,) in operands], condition)]
-    operation = f"{_KINDS[op.kind][0] if isinstance(op, tt.AtomicRMW) else 'cas.b'}{element.bits}"
+    operation = f"{_KINDS[op.kind] if isinstance(op, tt.AtomicRMW) else 'cas.b'}{element.bits}"
     is_packed = element.bits == 16 and count > 1
     register = "i32" if is_packed else f"i{element.bits}"
     words = [e.pack(type, part) if is_packed else [e.to_integer(type, value) for value in part] for part in operands]
@@ -79,7 +79,7 @@ def _by_llvm(e: Emitter, op: tt.Atomic, pointer: str, operands: Values, conditio
 
     def update() -> Values:
         if isinstance(op, tt.AtomicRMW):
-            return [e.value(f"atomicrmw {_KINDS[op.kind][1]} {listed} {order}")]
+            return [e.value(f"atomicrmw {atomic_update(op.kind)} {listed} {order}")]
         pair = e.value(f"cmpxchg {listed} {order} monotonic")
         return [e.pure(f"extractvalue {{{type}, i1}} {pair}, 0")]
 

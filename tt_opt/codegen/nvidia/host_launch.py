@@ -136,14 +136,18 @@ def _resident_clusters(f: HostFunction, version: Version, handle: Typed, multipr
 
 
 def _tensor_map(f: HostFunction, tensor_map: TensorMap, arch: str, evaluate: Expressions) -> str:
-    base, sizes, strides, box, data_type, swizzle, nan_fill = tensor_map.encoding
+    base, sizes, strides, box, data_type, swizzle, nan_fill, pixel_box = tensor_map.encoding
     tensor = ("i64", evaluate(base)), f.array("i64", [*map(evaluate, sizes)]), f.array("i64", [*map(evaluate, strides)])
     f.return_if(evaluate.fails(tensor_map.is_valid), INVALID_VALUE)
     encoded = f.stack_slot(f"[{TENSOR_MAP_BYTES} x i8]")
-    head = ("ptr", encoded), _i32(data_type), _i32(len(box))
-    boxes = f.array("i32", box), f.array("i32", [1] * len(box))
+    head = ("ptr", encoded), _i32(data_type), _i32(len(sizes))
+    if pixel_box:
+        lower, upper, steps = (f.array("i32", part) for part in pixel_box)
+        name, boxes = "cuTensorMapEncodeIm2col", [lower, upper, *map(_i32, box), steps]
+    else:
+        name, boxes = "cuTensorMapEncodeTiled", [f.array("i32", box), f.array("i32", [1] * len(box))]
     modes = map(_i32, [0, swizzle, cuda.L2_PROMOTION_128_BYTES, int(nan_fill)])
-    f.check(f.driver("cuTensorMapEncodeTiled", *head, *tensor, *boxes, *modes))
+    f.check(f.driver(name, *head, *tensor, *boxes, *modes))
     with f.only_if(f.value(f"icmp ne i64 {evaluate(tensor_map.needs_mending(arch))}, 0")):
         place = f.value(f"getelementptr i8, ptr {encoded}, i32 {cuda.SMALL_TENSOR_BYTE}")
         cleared = f.value(f"and i8 {f.value(f'load i8, ptr {place}')}, {cuda.SMALL_TENSOR_MASK}")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 from tt_opt.analysis.launch_values import Expression, guards_of, operand_expressions
 from tt_opt.analysis.scratch import SIZE, TENSOR_MAP_BYTES, round_up
@@ -14,6 +15,7 @@ from tt_opt.codegen.gpu.words import GLOBAL_POINTER
 from tt_opt.codegen.nvidia import (
     async_copy,
     inline_asm,
+    launch_control,
     launch_plan,
     mbarriers,
     mma,
@@ -31,19 +33,21 @@ from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers, types
+from tt_opt.ir.attributes import DenseArray
 from tt_opt.ir.core import Op
-from tt_opt.ir.types import TensorDescType, Type
+from tt_opt.ir.types import Im2colDescType, TensorDescType, Type
 from tt_opt.targets.gpu import PADDED_FP4
 
 RULE_MODULES = (
-    *(shared_rules, async_copy, inline_asm, mbarriers, mma, ordering),
+    *(shared_rules, async_copy, inline_asm, launch_control, mbarriers, mma, ordering),
     *(streams, tcgen05, tma, tmem, warp_groups, wgmma),
 )
 
 _MAP_PARAMETER = f'ptr byval([{TENSOR_MAP_BYTES} x i8]) align 64 "nvvm.grid_constant"'
 _SCRATCH_ALIGNMENT = 128
 # The driver's CUtensorMapDataType. Types that it lacks move as unsigned integers.
-_DATA_TYPES = {"u8": 0, "u16": 1, "u32": 2, "i32": 3, "u64": 4, "i64": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9}
+_DATA_TYPES = {"u8": 0, "u16": 1, "u32": 2, "i32": 3, "u64": 4, "i64": 5}
+_DATA_TYPES |= {"f16": 6, "f32": 7, "f64": 8, "bf16": 9, "tf32": 11}
 
 
 def symbol_of(kernel: tt.Func) -> str:
@@ -154,12 +158,31 @@ class Entry:
 
     def _host_descriptor(self, index: int) -> TensorMap:
         """Its shape and its strides are the parameters that follow it."""
-        type = self.kernel.params[index].type
-        sizes = [param.index for param in self.kernel.params[index + 1 :][: 2 * type.rank] if param.type.is_int]
-        if len(sizes) < 2 * type.rank:
-            raise self.kernel.error(f"descriptor parameter {index} must be followed by its shape and its strides")
+        kernel, type, attrs = self.kernel, self.kernel.params[index].type, self.kernel.param_attrs(index)
+        following, rank = kernel.params[index + 1 :], type.rank
+        if isinstance(type, Im2colDescType):  # Its type does not say. Sizes have 32 bits, and strides 64.
+            rank = len(list(takewhile(lambda param: param.type is types.i32, following)))
+        sizes = [param.index for param in following[: 2 * rank] if param.type.is_int]
+        if len(sizes) < 2 * rank or not rank:
+            raise kernel.error(f"descriptor parameter {index} must be followed by its shape and its strides")
         operands: list[Expression] = [("parameter", position) for position in (index, *sizes)]
-        return replace(_tensor_map(self.kernel, type, operands, tt.host_padding(self.kernel, index)), parameter=index)
+        described = replace(_tensor_map(kernel, type, operands, tt.host_padding(kernel, index)), parameter=index)
+        if markers.HOST_TF32 in attrs:
+            described = replace(described, data_type=_DATA_TYPES["tf32"])
+        if isinstance(type, Im2colDescType):
+            pixel_box = _pixel_box(kernel, index, rank)
+            described = replace(described, box=tma.pixels_and_channels(kernel, type), pixel_box=pixel_box)
+        return described
+
+
+def _pixel_box(kernel: tt.Func, index: int, rank: int) -> tuple[tuple[int, ...], ...]:
+    """By default it is the whole image."""
+    dims = rank - 2
+    given = kernel.param_attrs(index).get(markers.PIXEL_BOX, (0,) * 2 * dims + (1,) * rank)
+    numbers = given.values if isinstance(given, DenseArray) else given
+    if not 1 <= dims <= 3 or len(numbers) != 2 * dims + rank:
+        raise kernel.error(f"parameter {index} needs 3 to 5 dimensions, and a {markers.PIXEL_BOX} for as many")
+    return numbers[:dims], numbers[dims : 2 * dims], numbers[2 * dims :]
 
 
 def _tensor_map(op: Op, block: Type, operands: list[Expression], padding: str) -> TensorMap:

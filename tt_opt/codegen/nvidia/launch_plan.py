@@ -54,6 +54,7 @@ class Encoding(NamedTuple, Generic[T]):
     data_type: int
     swizzle: int
     nan_fill: bool
+    pixel_box: tuple[tuple[int, ...], ...] = ()  # With it, they are those of `cuTensorMapEncodeIm2col`.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class TensorMap:
     data_type: int  # A CUtensorMapDataType.
     swizzle_bytes: int
     parameter: int | None = None  # The kernel's own parameter whose place it takes.
+    # For im2col: the lower corner, the upper one and the element strides. `box` is then the pixels and the channels.
+    pixel_box: tuple[tuple[int, ...], ...] | None = None
 
     @property
     def encoding(self) -> Encoding[Expression]:
@@ -77,7 +80,8 @@ class TensorMap:
             sizes, box = (op("mul", sizes[0], 2), *sizes[1:]), (2 * box[0], *box[1:])
         strides = tuple(op("mul", stride, self.element_bytes) for stride in reversed(self.strides[:-1]))
         swizzle = cuda.SWIZZLES[self.swizzle_bytes]
-        return Encoding(self.base, sizes, strides, box, self.data_type, swizzle, self.padding == "nan")
+        pixel_box = tuple(part[::-1] for part in self.pixel_box or ())
+        return Encoding(self.base, sizes, strides, box, self.data_type, swizzle, self.padding == "nan", pixel_box)
 
     @property
     def is_valid(self) -> Expression:

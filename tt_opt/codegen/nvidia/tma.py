@@ -20,8 +20,9 @@ from tt_opt.ir.types import Shape, Type
 from tt_opt.layout.gf2 import redundant_mask
 from tt_opt.layout.tiling import shape_per_cta
 
-_FROM_GLOBAL = "global.mbarrier::complete_tx::bytes"
+_REPORTING = "mbarrier::complete_tx::bytes"
 _GATHERED_ROWS = 4
+_MAX_PIXELS = 1024
 _BOTH_CTAS = "3"
 
 _INTEGERS = ("i32", "ui32", "i64", "ui64")
@@ -45,6 +46,13 @@ def box_of(op: Op, block: Type) -> Shape:
     return tma_box(encoding, block.shape)
 
 
+def pixels_and_channels(op: Op, block: Type) -> Shape:
+    """What one im2col instruction moves. The hardware walks from pixel to pixel, so it has to take them all."""
+    if block.rank != 2 or _share_of(block)[0] != block.shape[0] or block.shape[0] > _MAX_PIXELS:
+        raise op.error(f"an im2col copy takes up to {_MAX_PIXELS} pixels, all into one CTA, and so not {block}")
+    return block.shape[0], box_of(op, block)[1]
+
+
 def _share_of(buffer: Type) -> Shape:
     return shape_per_cta(buffer.shape, getattr(buffer.encoding, "cga", ()))
 
@@ -62,7 +70,8 @@ def _starts(e: NvidiaEmitter, op: Op, buffer: Value, coords: Sequence[Value]) ->
 def _boxes(e: NvidiaEmitter, op: Op, buffer: Value, starts: Values) -> Iterator[tuple[int, int, Values]]:
     """For each box of this CTA's part of a buffer: its offset in bytes, its column there, and its coordinates."""
     type, layout = buffer.type, layout_of(buffer.type)
-    for corner in product(*(range(0, size, step) for size, step in zip(_share_of(type), box_of(op, type)))):
+    box = pixels_and_channels(op, type) if getattr(op, "im2col_offsets", None) else box_of(op, type)
+    for corner in product(*(range(0, size, step) for size, step in zip(_share_of(type), box))):
         offset = layout.offset_span.solve(layout.element(corner)) * type.element_bytes
         moved = ((0,) * len(starts) + corner)[-len(starts) :]
         yield offset, corner[-1], [e.add(start, step) for start, step in zip(starts, moved)][::-1]
@@ -85,8 +94,11 @@ def _load(e: NvidiaEmitter, op: ttng.AsyncTmaCopyGlobalToLocal) -> None:
         if is_shared:
             hint, policy = f".multicast::cluster{hint}", f", {asm.use('i16', _BOTH_CTAS)}{policy}"
         operands = f"{asm.at(address, offset)}, {_tensor(e, asm, op.desc, coords)}, {asm.at(address_of(e, op.barrier))}"
-        name = f"cp.async.bulk.tensor.{len(coords)}d.{space}.{_FROM_GLOBAL}"
-        asm.emit(f"{asm.guard(acts)}{name}{hint} {operands}{policy};")
+        name = f"cp.async.bulk.tensor.{len(coords)}d.{space}.global"
+        if op.im2col_offsets:
+            shifts = [e.resize(e.spell(shift.type), e.scalar(shift), "i16") for shift in op.im2col_offsets]
+            name, operands = f"{name}.im2col", f"{operands}, {asm.uses('i16', shifts[::-1])}"
+        asm.emit(f"{asm.guard(acts)}{name}.{_REPORTING}{hint} {operands}{policy};")
 
 
 def _check_reduction(op: ttng.AsyncTmaReduce) -> None:
@@ -155,7 +167,7 @@ def _by_rows(e: NvidiaEmitter, op: ttng.AsyncTmaGather | ttng.AsyncTmaScatter) -
         tensor = _tensor(e, asm, op.desc, coords)
         if isinstance(op, ttng.AsyncTmaGather):
             guard, barrier = asm.guard(e.both(acts, e.scalar(op.pred))), asm.at(address_of(e, op.barrier))
-            name = f"cp.async.bulk.tensor.2d.tile::gather4.shared::cta.{_FROM_GLOBAL}"
+            name = f"cp.async.bulk.tensor.2d.tile::gather4.shared::cta.global.{_REPORTING}"
             asm.emit(f"{guard}{name} {place}, {tensor}, {barrier};")
         elif edge:
             name = "cp.async.bulk.tensor.2d.tile::scatter4.global.shared::cta.bulk_group"

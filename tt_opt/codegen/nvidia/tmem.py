@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tt_opt.analysis.tensor_memory import (
     COLUMN_OFFSET,
+    ROW,
     TOTAL_COLUMNS,
     Access,
     address_in,
@@ -99,7 +100,10 @@ def _slice(e: NvidiaEmitter, op: ttng.TmemSubslice) -> Values:
     steps = [step for dim in (0, 1) for step in part.steps_along(dim)]
     if any(address_in(part, step) != address_in(whole, whole.element(part.coords(step))) for step in steps):
         raise op.error("this slice of tensor memory does not have the layout that its type says")
-    return [e.add(e.scalar(op.src), address_in(whole, whole.element((0, op.offset)))), "0"]
+    start = address_in(whole, whole.element((0, op.offset) if op.dim else (op.offset, 0)))
+    if start >= ROW and not op.dim:
+        raise op.error("a slice of rows must start at a block of tensor memory")
+    return [e.add(e.scalar(op.src), start), "0"]
 
 
 def _instructions(e: NvidiaEmitter, access: Access, buffer: Value) -> Iterator[tuple[list[int | None], str, int]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from tt_opt.dialects.encodings import DotOperand, Slice
+from tt_opt.dialects.encodings import DotOperand, Open, Slice
 from tt_opt.dialects.tt.enums import PRECISIONS, SCALED_TYPES
 from tt_opt.ir.constraints import (
     BOOLS,
@@ -140,7 +140,7 @@ class Reduce(Combining):
     def infer_types(self) -> Sequence[Type]:
         first = self.sources[0].type
         shape = first.shape[: self.axis] + first.shape[self.axis + 1 :]
-        encoding = first.encoding and Slice(self.axis, first.encoding)
+        encoding = first.encoding if isinstance(first.encoding, Open | None) else Slice(self.axis, first.encoding)
         return [source.type.with_shape(shape, encoding) for source in self.sources]
 
 

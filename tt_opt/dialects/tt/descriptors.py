@@ -19,7 +19,7 @@ from tt_opt.ir.constraints import (
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.fields import EnumAttr, Operand, Operands
 from tt_opt.ir.traits import GLOBAL, PURE
-from tt_opt.ir.types import TensorDescType, Type
+from tt_opt.ir.types import Im2colDescType, TensorDescType, Type
 
 
 def host_padding(kernel: Func, index: int) -> str:
@@ -118,7 +118,8 @@ def require_block_access(op: Op, descriptor: Value, indices: Sequence[Value], da
     """The data may leave out dimensions of size 1."""
     block = descriptor.type
     if isinstance(block, TensorDescType):
-        require_count(op, "indices", indices, block.rank)
+        if not isinstance(block, Im2colDescType):
+            require_count(op, "indices", indices, block.rank)
         if data.size != block.size or data.element.bits != block.element.bits:
             raise op.error(f"{data} does not match the block of {block}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from tt_opt.dialects.encodings import Blocked, Linear, Slice
+from tt_opt.dialects.encodings import Blocked, Linear, Open, Slice
 from tt_opt.ir.constraints import (
     ANY,
     SCALAR,
@@ -77,14 +77,15 @@ class ExpandDims(Rearrangement):
 
     def infer_types(self) -> Sequence[Type]:
         source = self.src.type
-        parent = source.encoding.parent if isinstance(source.encoding, Slice) else None
+        parent = source.encoding.parent if isinstance(source.encoding, Slice) else source.encoding
         return [source.with_shape((*source.shape[: self.axis], 1, *source.shape[self.axis :]), parent)]
 
     def verify(self) -> None:
         super().verify()
         source = self.src.type
         require_axis(self, self.axis, source.rank + 1)
-        if source.encoding and not (isinstance(source.encoding, Slice) and source.encoding.dim == self.axis):
+        is_slice = isinstance(source.encoding, Slice) and source.encoding.dim == self.axis
+        if not (is_slice or isinstance(source.encoding, Open | None)):
             raise self.error(f"the source of tt.expand_dims must have a #ttg.slice encoding with dim = {self.axis}")
         require_type(self, "result", self.result, self.infer_types()[0])
 

@@ -9,11 +9,10 @@ Two share bytes only if they are never in use at once, which for an asynchronous
 --insert-barriers and --fence-insertion run afterwards, and order the accesses to bytes that change hands.
 """
 
-import math
 from dataclasses import dataclass
 
 from tt_opt.analysis.calls import callees_first, callees_in
-from tt_opt.analysis.layouts import SWIZZLE_ROWS, layout_of
+from tt_opt.analysis.layouts import SWIZZLE_ROWS, buffer_bytes
 from tt_opt.analysis.scratch import CAPTURE_BYTES, OFFSET, SIZE, round_up, runs_once, scratch_bytes
 from tt_opt.analysis.shared_access import BANK_ROW_BYTES, VECTOR_BYTES
 from tt_opt.dialects import encodings as enc
@@ -21,7 +20,6 @@ from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
 from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory
-from tt_opt.ir.types import Type
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.shared_memory.buffers import Interval, Lifetimes
 from tt_opt.targets.gpu import GpuTarget, gpu_named
@@ -65,12 +63,6 @@ def run(module: Module, options: Options) -> None:
         function.attrs[SIZE] = _allocate(function, gpu, module.num_warps)
         done.add(function)
     module.attrs["ttg.shared"] = max((function.attrs[SIZE] for function in done), default=0)
-
-
-def buffer_bytes(type: Type) -> int:
-    layout = layout_of(type)
-    slots = math.prod(type.shape[: type.rank - len(layout.shape)])
-    return slots * (type.element_bytes << len(layout.offset))
 
 
 def _alignment(op: ttg.LocalAlloc) -> int:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import cache
 
-from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.layouts import buffer_bytes, layout_of
 from tt_opt.analysis.origins import roots_of
 from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits, warps_at
 from tt_opt.analysis.shared_access import plan_access
@@ -18,7 +18,6 @@ from tt_opt.ir import markers, traits
 from tt_opt.ir.core import Op, Region, Value
 from tt_opt.ir.traits import ALLOCATE, READ, RESET, SHARED, SIGNAL, TMEM, WRITE
 from tt_opt.ir.types import SHARED_MEMORY, MemDescType
-from tt_opt.passes.shared_memory.allocation import buffer_bytes
 from tt_opt.passes.synchronization.pending import EVERYTHING, Access, Conduct
 
 _LEADER = "leader"  # The one thread that issues TMA copies and sets up mbarriers.
@@ -47,7 +46,7 @@ class Hazards:
             return Conduct(accesses, accesses)
         if SIZE in op.attrs:  # It writes its scratch first, and reads it last.
             span: tuple[int, int] = op.attrs[OFFSET], op.attrs[OFFSET] + op.attrs[SIZE]
-            return Conduct([Access(WRITE, SHARED, *span)], [Access(READ, SHARED, *span)])
+            return Conduct([*self.accesses(op, *DATA), Access(WRITE, SHARED, *span)], [Access(READ, SHARED, *span)])
         if op.traits & traits.PURE or op.regions:
             return Conduct()
         if fenced_space(op) == SHARED:

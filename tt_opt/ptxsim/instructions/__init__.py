@@ -13,6 +13,7 @@ from tt_opt.ptxsim.instructions import (  # noqa: F401
     copies,
     floating,
     integer,
+    launch_control,
     mbarriers,
     mma,
     system,

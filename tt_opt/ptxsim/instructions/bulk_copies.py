@@ -67,6 +67,16 @@ def in_rank(address: Array | int, rank: int) -> Array | int:
     return address & ((1 << RANK_SHIFT) - 1) | rank << RANK_SHIFT
 
 
+def land(issuer: Issuer, chunks: Array, data: Array, mbarrier: int, size_bytes: int) -> None:
+    """Write to shared memory so that only those who wait at the mbarrier may see it."""
+    cta = issuer.cta
+    barrier, warps = use_mbarrier(cta, issuer.threads, mbarrier), cta.warps(issuer.threads)
+    who = cta.ordering.on_behalf(warps, barrier.agent, barrier.clock, issuer.thread & 31, cta.pc)
+    cta.shared.write(issuer.threads.ids, chunks, data, who)
+    barrier.collect(who.knowledge[0])
+    barrier.expect(-size_bytes)
+
+
 def _delivery(op: Modifiers, instruction: Instruction, operands: list[str]) -> Callable[..., None]:
     """How a copy lands in shared memory and reports to its mbarrier. `operands` starts with that mbarrier."""
     op.require("mbarrier::complete_tx::bytes")
@@ -75,17 +85,13 @@ def _delivery(op: Modifiers, instruction: Instruction, operands: list[str]) -> C
     in_pairs = op.take("cta_group::1", "cta_group::2") == "cta_group::2"
 
     def deliver(issuer: Issuer, chunks: Array, data: Array, size_bytes: int) -> None:
-        cta, named = issuer.cta, issuer(mbarrier)
+        named = issuer(mbarrier)
         own, reports_to = int(chunks[0]) >> RANK_SHIFT, named >> RANK_SHIFT
         if not mask and own | in_pairs != reports_to | in_pairs:
             raise Fault("invalid", f"a copy to cluster rank {own} cannot report to an mbarrier of rank {reports_to}")
         for rank in issuer.ranks_in(issuer(mask)) if mask else [own]:
             place = int(in_rank(named, rank & ~1 | reports_to & 1 if in_pairs else rank))
-            barrier, warps = use_mbarrier(cta, issuer.threads, place), cta.warps(issuer.threads)
-            who = cta.ordering.on_behalf(warps, barrier.agent, barrier.clock, issuer.thread & 31, cta.pc)
-            cta.shared.write(issuer.threads.ids, np.asarray(in_rank(chunks, rank)), data, who)
-            barrier.collect(who.knowledge[0])
-            barrier.expect(-size_bytes)
+            land(issuer, np.asarray(in_rank(chunks, rank)), data, place, size_bytes)
 
     return deliver
 
@@ -185,11 +191,16 @@ def _overlaps(issuer: Issuer, tensor: Tensor, corners: list[list[int]], box: Arr
         yield part[inside[::-1]], as_strided(memory, counts[::-1], tensor.strides_bytes[::-1])
 
 
+def _nearest_tf32(bits: Array) -> Array:
+    """Ties go to even. Infinities and NaNs stay as they are."""
+    return np.where(np.isfinite(bits.view(np.float32)), (bits + 0xFFF + (bits >> 13 & 1)) >> 13 << 13, bits)
+
+
 @decodes("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor")
 def _tensor_copy(op: Modifiers, instruction: Instruction) -> Action:
     rank = int(op.require("([1-5])d")[1])
     is_load, _ = (op.require("global|shared::cta|shared::cluster")[0] != "global" for _ in range(2))
-    by_rows = op.take("tile", "tile::gather4", "tile::scatter4") not in (None, "tile")
+    mode = op.take("tile", "tile::gather4", "tile::scatter4", "im2col") or "tile"
     reduction = op.require(UPDATE_NAMES)[0] if "reduce" in op.name else None
     take_cache_hints(op)
     op.ignore("bulk_group")
@@ -197,11 +208,17 @@ def _tensor_copy(op: Modifiers, instruction: Instruction) -> Action:
     map_operand, position = elements(tensor_operand)
     start, map_address = instruction.address(shared_operand), instruction.address(map_operand)
     coordinates = instruction.readers(position, S32)
-    deliver = _delivery(op, instruction, instruction.operands[2:]) if is_load else None
+    rest = list(instruction.operands[2:])
+    offsets = instruction.readers(rest.pop(1), U16) if mode == "im2col" else []
+    deliver = _delivery(op, instruction, rest) if is_load else None
 
     def issue(issuer: Issuer) -> None:
         tensor, at = _fetch_map(issuer, issuer(map_address)), [issuer(read) for read in coordinates]
-        corners = [[at[0], row] for row in at[1:]] if by_rows else [at]
+        corners = [at] if mode == "tile" else [[at[0], row] for row in at[1:]]
+        if (mode == "im2col") != bool(tensor.pixel_box):
+            raise Fault("invalid", "an im2col copy needs a tensor map that was made for that, and no other copy can")
+        if tensor.pixel_box and len(at) == len(tensor.sizes):
+            corners = tensor.pixel_box.corners(tensor.sizes, at, [issuer(read) for read in offsets])
         if {len(tensor.sizes), len(corners[0])} != {rank}:
             raise Fault("invalid", f"a copy of rank {rank} is given a tensor map of rank {len(tensor.sizes)}")
         if reduction == "add" and tensor.element == "s64":  # An H200 stops at an illegal instruction.
@@ -214,6 +231,8 @@ def _tensor_copy(op: Modifiers, instruction: Instruction) -> Action:
             box = np.full(prod(shape) // 2, _FILL_NAN * tensor.nan_fill, np.uint16).view(np.uint8).reshape(shape)
             for inside, memory in _overlaps(issuer, tensor, corners, box, False):
                 inside[...] = memory
+            if tensor.element == "tf32":
+                box = _nearest_tf32(box.view(np.uint32)).view(np.uint8)
             deliver(issuer, chunks, np.pad(box.reshape(-1, 8), ((0, 0), (0, 8))) if is_padded else box, box.size)
         else:
             for inside, memory in _overlaps(
