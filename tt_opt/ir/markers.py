@@ -143,6 +143,7 @@ GROUPED = _declare("tt_opt.grouped", Kind.FLAG, "scf.for", "Each of its iteratio
 KEEPS_ROWS = _declare("tt_opt.keeps_rows", Kind.FLAG, _KERNEL, "Rows fill its shared memory, so few warps run at once.")
 LEFTOVER = _declare("tt_opt.leftover", Kind.FLAG, "scf.for", "It runs the iterations that no group has taken.")
 COPY_WIDTH = _declare("tt_opt.copy_width", Kind.INT, "tt.load", "How many elements one asynchronous copy can move.")
+GATHERED = _declare("tt_opt.gathered", Kind.INT, "tt.load", "A producer may copy its tile, so many elements at a time.")
 SPECIALIZATION = _declare(
     "tt_opt.specialization",
     Kind.INTS,
@@ -157,6 +158,12 @@ RELEASE = _declare(
     Kind.INT,
     "ttng.arrive_barrier",
     "It hands a slot back once the dots before it are done. The circular buffer has so many further slots.",
+)
+OWN_FENCE = _declare(
+    "tt_opt.own_fence",
+    Kind.FLAG,
+    "ttng.fence_async_shared",
+    "It is only for the copies that the wait just before it has shown to every thread, so no barrier need follow.",
 )
 SIGNAL = _declare("tt_opt.signal", Kind.FLAG, "ttng.arrive_barrier", "It hands over no memory.")
 TEAMS = _declare(

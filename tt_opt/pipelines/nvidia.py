@@ -38,6 +38,11 @@ def specializes(settings: Settings) -> bool:
     return has_wgmma(settings) and not is_barred
 
 
+def gathers(settings: Settings) -> bool:
+    """Without promotion the boxes would be gathered too."""
+    return specializes(settings) and settings.disable.isdisjoint(("promote-to-tma", "gather-tiles"))
+
+
 def may_persist(settings: Settings) -> bool:
     """A persistent CTA runs its programs one after another, so one that waits for a later one would wait for ever."""
     return specializes(settings) and not settings.launch_cooperative_grid
@@ -69,7 +74,7 @@ def may_overlap_launches(settings: Settings) -> bool:
 PLAIN_POINTERS = ("rewrite-tensor-pointer",)
 ON_TENSOR_CORES = ("accelerate-matmul",)
 LAID_OUT = ("accelerate-matmul", "remove-layout-conversions")
-PROMOTED = ("promote-to-tma", "host-descriptors")
+PROMOTED = ("promote-to-tma", "gather-tiles", "host-descriptors")
 PLANNED = ("plan-specialization",)
 SPECIALIZED = ("make-persistent", "overlap-dots", "hopper-warpspec")
 ENCODINGS = ("optimize-descriptor-encoding",)
@@ -148,7 +153,8 @@ MAKE_TTGIR = [
     Step("licm"),  # Conversions and buffers of invariant tiles leave the loops before those are scheduled.
     # Descriptors.
     Step("structure-returns", when=has_wgmma),  # The passes below handle only kernels of one block.
-    Step("promote-to-tma", when=has_wgmma, bet=MAJOR, needs=("structure-returns",)),  # Makes new descriptors.
+    Step("promote-to-tma", when=has_wgmma, bet=MAJOR, needs=("structure-returns",), gathers=gathers),
+    Step("gather-tiles", when=gathers, needs=("promote-to-tma",)),  # Takes the tiles that are left.
     Step("host-descriptors", when=has_tma),  # Once all exist. Persistence takes only those that the launcher builds.
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),

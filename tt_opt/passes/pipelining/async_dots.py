@@ -87,6 +87,8 @@ def _takes_newer_registers(op: Op, flying: ttng.WarpGroupDot) -> bool:
 
 
 def _disturbs(op: Op, views: list[Value]) -> bool:
+    if markers.OWN_FENCE in op.attrs:
+        return False
     if any(inner.traits & HANDS_OVER and markers.SIGNAL not in inner.attrs for inner in op.walk()):
         return True
     if op.regions and op.find(ttng.WaitBarrier):

@@ -13,7 +13,6 @@ from tt_opt.passes.pipelining.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE,
 from tt_opt.passes.pipelining.transport import (
     LOADS,
     Transport,
-    fills_with_zeros,
     in_place_buffers,
     slot_type,
     transport_of,
@@ -99,7 +98,10 @@ def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], after: Buil
         r.create(ttng.WaitBarrier, circular_buffers.slot_at(r, barriers, reader.slot), reader.phase)
         circular_buffers.free_barriers(after, barriers)
     elif transport is Transport.CP_ASYNC:
-        tokens = [_start_copy(b, tile.load, slot) for tile, slot in zip(tiles, slots)]
+        tokens = [
+            circular_buffers.start_copy(b, tile.load, slot, tile.load.attrs[markers.COPY_WIDTH])
+            for tile, slot in zip(tiles, slots)
+        ]
         r.create(ttg.AsyncWait, [b(ttg.AsyncCommitGroup, tokens)], num=0)
 
     for tile, buffer, slot in zip(tiles, buffers, slots):
@@ -112,15 +114,6 @@ def _hand_over(loop: scf.For, handover: Handover, tiles: list[Tile], after: Buil
             tile.load.erase()
         after.create(ttg.LocalDealloc, buffer)
     return buffers
-
-
-def _start_copy(b: Builder, load: Op, slot: Value) -> Value:
-    assert isinstance(load, tt.Load)
-    other = load.other if load.mask and fills_with_zeros(load) else None
-    copy = b.located_at(load).create(ttg.AsyncCopyGlobalToLocal, load.ptr, slot, load.mask, other)
-    copy.attrs |= {name: load.attrs[name] for name in ("cache", "evict") if name in load.attrs}
-    copy.contiguity = load.attrs[markers.COPY_WIDTH]
-    return copy.result
 
 
 def count_pending_groups(kernel: scf.For) -> None:

@@ -85,6 +85,16 @@ def start_tma_load(b: Builder, load: Op, slot: Value, barrier: Value) -> Op:
     return copy
 
 
+def start_copy(b: Builder, load: Op, slot: Value, width: int) -> Value:
+    """Start copying the tile of a load into `slot` with `cp.async`, `width` elements at a time. Returns a token."""
+    assert isinstance(load, tt.Load)
+    other = load.other if load.mask and fills_with_zeros(load) else None
+    copy = b.located_at(load).create(ttg.AsyncCopyGlobalToLocal, load.ptr, slot, load.mask, other)
+    copy.attrs |= {name: load.attrs[name] for name in ("cache", "evict") if name in load.attrs}
+    copy.contiguity = width
+    return copy.result
+
+
 def first_uses(load: Op, in_place: list[Value]) -> list[Op]:
     """The ops of the load's block that need its tile to have arrived."""
     direct = [op for op in users_in(load.block, load.result) if not (op.results and op.result in in_place)]

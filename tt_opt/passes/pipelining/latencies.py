@@ -65,7 +65,9 @@ def _candidates(loop: scf.For) -> list[Op]:
         return []
     if NUM_STAGES in loop.attrs or not loads:
         return loads
-    dots = [op.ancestor_in(loop.body) or op for op in loop.walk() if isinstance(op, DOTS)]
+    # A producer that gathers has no dot, but would wait for its row numbers as a dot does for its operands.
+    ends = (*DOTS, ttg.AsyncCopyGlobalToLocal) if ttg.partition_of(loop) else DOTS
+    dots = [op.ancestor_in(loop.body) or op for op in loop.walk() if isinstance(op, ends)]
     feeding = producers(loop, [value for dot in dots for value in dot.free_values()])
     return [load for load in loads if load in feeding or (dots and fits_in_registers(load.result.type))]
 

@@ -72,9 +72,9 @@ class Hazards:
         return found
 
     def copies_completed(self, wait: Op) -> list[Access]:
-        """What `cp.async` may have written by the end of an op."""
+        """What `cp.async` may have written by the end of an op, unless that has a fence of its own."""
         issuers = [wait] if wait.awaits == traits.COPY_GROUP else []
-        if wait.awaits == traits.MBARRIER_PHASE:
+        if wait.awaits == traits.MBARRIER_PHASE and not (wait.next and markers.OWN_FENCE in wait.next.attrs):
             barriers = {root for barrier in wait.accessed(SHARED, SIGNAL) for root in self._roots(barrier)}
             issuers = [op for op in self._reports if barriers.intersection(self._roots(op.barrier))]
         return self._data_of(copy for op in issuers for copy in self._issued[partition_of(op), traits.COPY_GROUP])
@@ -141,4 +141,4 @@ def is_async_reader(op: Op) -> bool:
 def fenced_space(op: Op) -> str | None:
     """For a proxy fence: the memory whose accesses it orders."""
     space = traits.GLOBAL if markers.GLOBAL_FENCE in op.attrs else SHARED
-    return space if isinstance(op, ttng.FenceAsyncShared) else None
+    return space if isinstance(op, ttng.FenceAsyncShared) and markers.OWN_FENCE not in op.attrs else None

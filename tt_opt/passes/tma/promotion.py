@@ -34,11 +34,12 @@ from tt_opt.passes.guards.footprints import apart, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.shared_layouts import transposed_shared
-from tt_opt.passes.pipelining.dependences import first_dot_after, innermost_loops, may_precede, producers, readers_of
+from tt_opt.passes.pipelining.dependences import first_dot_after, innermost_loops, may_precede, readers_of
 from tt_opt.passes.pipelining.latencies import stages_of
-from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
-from tt_opt.passes.registry import register_pass
+from tt_opt.passes.pipelining.transport import operand_tiles, target_of
+from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
+from tt_opt.passes.tma.gathers import gather_obstacle
 from tt_opt.passes.tma.tensor_maps import NEAR_BITS, Access, OverflowCheck, TensorMapAccess, describe_access
 from tt_opt.targets.options import Options
 
@@ -48,8 +49,12 @@ _LEAST_SLOT_BYTES = 128  # TMA writes to multiples of this.
 _NOWHERE = 1 << 13  # As the outermost coordinate of a roaming map, 2^47 bytes on: beyond all memory.
 
 
-@register_pass("promote-to-tma", target="nvidia")
-def run(module: Module, options: Options) -> None:
+@register_pass(
+    "promote-to-tma",
+    target="nvidia",
+    gathers=PassOption(bool, "leave the tiles that are no boxes to --gather-tiles, and promote the others"),
+)
+def run(module: Module, options: Options, gathers: bool = False) -> None:
     """Turn the pointer-and-mask accesses around wgmma loops into descriptor accesses, guarded at launch."""
     for kernel in filter(can_guard, tma_kernels(module)):
         loops = [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot)]
@@ -57,7 +62,7 @@ def run(module: Module, options: Options) -> None:
         if not loops or module.num_ctas > 1:
             continue
         prelude = Prelude(kernel)
-        plans, conditions = _plan(prelude, loops, options)
+        plans, conditions = _plan(prelude, loops, options, gathers)
         prelude.require(conditions)
         descriptors: dict[object, Value] = {}
         counters: dict[scf.For, Value] = {}
@@ -73,10 +78,10 @@ def run(module: Module, options: Options) -> None:
         erase_dead_ops(kernel)
 
 
-def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Plans, list[Condition]]:
-    """All tiles that the loops feed to dots, or nothing. Other accesses join if they add no likely way to fail."""
+def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: bool) -> tuple[Plans, list[Condition]]:
+    """All tiles that the loops feed to dots and nobody gathers, or nothing. Others join if unlikely to fail."""
     kernel = prelude.kernel
-    tiles = {loop: _operand_tiles(loop) for loop in loops}
+    tiles = {loop: operand_tiles(loop) for loop in loops}
     for loop, loads in tiles.items():
         buffer_bytes = stages_of(loop, options) * sum(
             op.result.type.size * op.result.type.element_bytes for op in loads
@@ -99,11 +104,13 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Pla
                 raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
         except Unsuitable as reason:
             op.remark(f"this access does not go through TMA: {reason}")
-            if op in needed:
+            if op in needed and (not gathers or gather_obstacle(op)):
                 return {}, []
         else:
             plans[op] = plan
             alignments += plan.alignments
+    if not any(op in plans for op in needed):
+        return {}, []
     conditions: list[Condition] = []
     for op in list(plans):
         try:
@@ -116,17 +123,6 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options) -> tuple[Pla
         else:
             conditions += plans[op].conditions
     return plans, [*(multiple for plan in plans.values() for multiple in plan.alignments), *conditions]
-
-
-def _operand_tiles(loop: scf.For) -> list[Access]:
-    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
-    loads = producers(loop, [value for dot in dots for value in (dot.a, dot.b)], across_iterations=False)
-    return [op for op in loop.body if isinstance(op, tt.Load) and op in loads and not _is_small(op)]
-
-
-def _is_small(load: tt.Load) -> bool:
-    is_operand = any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)
-    return fits_in_registers(load.result.type) and not is_operand
 
 
 def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:

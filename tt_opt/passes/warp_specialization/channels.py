@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from tt_opt.analysis.origins import parameters_behind
 from tt_opt.analysis.registers import registers_of
 from tt_opt.analysis.scratch import scratch_bytes
 from tt_opt.dialects import scf, tt, ttg, ttng
@@ -13,7 +14,7 @@ from tt_opt.dialects.builtin import module_of
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import PURE
-from tt_opt.ir.types import MemDescType
+from tt_opt.ir.types import MemDescType, pointee
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.dependences import (
     LOOPS,
@@ -34,7 +35,9 @@ from tt_opt.passes.pipelining.transport import (
     tma_buffer,
 )
 from tt_opt.passes.tma.descriptor_encoding import DESCRIPTOR_STORES
+from tt_opt.passes.tma.gathers import can_recompute, gather_slot, is_gathered
 from tt_opt.passes.tma.store_pieces import least_staging_bytes
+from tt_opt.passes.warp_specialization.tile_order import ancestors
 from tt_opt.targets.options import Options
 
 _BARRIER_BYTES = 768
@@ -56,6 +59,10 @@ class Transfer(NamedTuple):
     slots: tuple[MemDescType, ...]
     first_use: Op
     last_use: Op
+
+    @property
+    def descriptors(self) -> list[Value | None]:
+        return [None if is_gathered(load) else load.operands[0] for load in self.loads]
 
 
 class Channel(NamedTuple):
@@ -91,10 +98,12 @@ class Plan(NamedTuple):
 
 
 def main_loops(kernel: tt.Func) -> list[scf.For]:
-    loops = [
-        loop for loop in innermost_loops(kernel) if not all(map(is_too_small_for_slots, loop.find(tt.DescriptorLoad)))
-    ]
+    loops = [loop for loop in innermost_loops(kernel) if any(map(_can_produce, loop.walk()))]
     return [loop for loop in loops if any(isinstance(op, _READ_SHARED) for op in loop.walk())]
+
+
+def _can_produce(op: Op) -> bool:
+    return is_gathered(op) or (isinstance(op, tt.DescriptorLoad) and not is_too_small_for_slots(op))
 
 
 def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False) -> Plan:
@@ -120,6 +129,8 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     for read in [op for op in ops if op in producer and isinstance(op, tt.Load | tt.DescriptorLoad)]:
         if any(may_overwrite(writer, read.operands[0]) and may_precede(writer, read) for writer in writers):
             raise Declined("a barrier, a store or a wait comes before a load that the producer would start early")
+    if _may_disagree_on_path(producer, ops):
+        raise Declined("it may overwrite a value that decides which loads it makes")
     transfers = _transfers(loads)
     in_place = {v.op for t in transfers for load, slot in zip(t.loads, t.slots) for v in in_place_buffers(load, slot)}
     others = [op for op in ops if op not in in_place and op not in loads]
@@ -133,19 +144,33 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     return plan
 
 
+def _may_disagree_on_path(producer: set[Op | Value], ops: list[Op]) -> bool:
+    """Each partition loads the bounds and conditions for itself, perhaps after another has finished the program."""
+    control = [value for op in ops if op in producer and isinstance(op, scf.For) for value in op.operands[:3]]
+    control += [op.condition for op in ops if op in producer and isinstance(op, scf.If)]
+    read = [op.ptr for op in ancestors(control) if isinstance(op, tt.Load)]
+    written = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic)]
+    return any(
+        pointee(ours.type) is pointee(theirs.type)
+        or not set(parameters_behind(ours) or ()).isdisjoint(parameters_behind(theirs) or ())
+        for ours in read
+        for theirs in written
+    )
+
+
 def channels_with_slots(kernel: tt.Func, slots: Sequence[int]) -> list[Channel]:
     """The channels of a kernel whose plan has been recorded."""
     channels = _channels(_transfers(_producer_loads(kernel)), main_loops(kernel), 1, kernel.walk())
     return [channel._replace(depth=depth) for channel, depth in zip(channels, slots, strict=True)]
 
 
-def _producer_loads(kernel: tt.Func) -> list[tt.DescriptorLoad]:
+def _producer_loads(kernel: tt.Func) -> list[Op]:
     loops = main_loops(kernel)
-    return [load for load in kernel.find(tt.DescriptorLoad) if _is_for_producer(load, loops)]
+    return [op for op in kernel.walk() if _can_produce(op) and _is_for_producer(op, loops)]
 
 
-def _is_for_producer(load: tt.DescriptorLoad, loops: list[scf.For]) -> bool:
-    if not load.result.users or is_too_small_for_slots(load):
+def _is_for_producer(load: Op, loops: list[scf.For]) -> bool:
+    if not load.result.users:
         return False
     buffers = [user.result for user in load.result.users if isinstance(user, ttg.LocalAlloc)]
     is_operand = any(isinstance(op, _READ_SHARED) for buffer in buffers for op in readers_of(buffer))
@@ -153,9 +178,10 @@ def _is_for_producer(load: tt.DescriptorLoad, loops: list[scf.For]) -> bool:
 
 
 def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Value]:
-    """These ops and values, the scalars that say where and whether they happen, and the control flow around them."""
+    """These ops and values, what says where and whether they happen, and the control flow around them."""
     needed: set[Op | Value] = set()
     pending: list[Op | Value] = [*roots, *values]
+    is_gathering = any(map(is_gathered, roots))
     while pending:
         item = pending.pop()
         if item in needed or isinstance(item, tt.Func | ttg.WarpSpecialize | ttg.WarpSpecializePartitions):
@@ -164,14 +190,18 @@ def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Val
         if isinstance(item, Value):
             owner = item.op or item.block.parent_op
             assert owner is not None
-            if item.type.is_tensor:
-                raise Declined("the position of a tile comes from a tensor")
+            if item.type.is_tensor and not (is_gathering and can_recompute(owner)):
+                raise Declined(f"the position of a tile comes from a tensor that {owner.name} makes")
+            if is_gathered(owner):
+                raise Declined("the position of a tile comes from another tile")
             if markers.ON_HOST not in owner.attrs and not isinstance(owner, ttg.LocalAlloc | ttng.TmemAlloc):
                 pending += [owner, *_sources(item, owner)]
         elif isinstance(item, scf.For | scf.If):
             pending += [*item.operands[: 3 if isinstance(item, scf.For) else 1], item.block.parent_op or item]
         elif isinstance(item, tt.MakeTensorDescriptor) and (item.enclosing(scf.For) or item.enclosing(scf.While)):
             raise Declined("a descriptor is made inside a loop")
+        elif isinstance(item, tt.Unsplat):
+            raise Declined("the position of a tile comes from a tensor")
         elif (
             item in roots or isinstance(item, tt.Load | tt.DescriptorLoad) or (item.traits & PURE and not item.regions)
         ):
@@ -190,10 +220,14 @@ def _sources(value: Value, owner: Op) -> list[Value]:
     return [owner.inits[index], owner.yielded[index], owner.carried[index]]
 
 
-def _transfers(loads: list[tt.DescriptorLoad]) -> list[Transfer]:
+def _slot_of(load: Op) -> MemDescType:
+    return gather_slot(load) if is_gathered(load) else tma_buffer(load.operands[0], load.result.type, load)
+
+
+def _transfers(loads: list[Op]) -> list[Transfer]:
     transfers: list[Transfer] = []
     for load in loads:
-        slot = tma_buffer(load.desc, load.result.type, load)
+        slot = _slot_of(load)
         in_place = in_place_buffers(load, slot)
         first = circular_buffers.first_uses(load, in_place)
         readers = [op for buffer in in_place for reader in readers_of(buffer) if (op := reader.ancestor_in(load.block))]
@@ -211,7 +245,7 @@ def _transfers(loads: list[tt.DescriptorLoad]) -> list[Transfer]:
 def _joins(transfer: Transfer, load: Op) -> bool:
     """The producer starts a transfer at its last load, so no loop that waits for the producer may come before that."""
     leader = transfer.loads[-1]
-    is_small = circular_buffers.tile_bytes(tma_buffer(load.operands[0], load.result.type, load)) <= _SMALL_TILE_BYTES
+    is_small = circular_buffers.tile_bytes(_slot_of(load)) <= _SMALL_TILE_BYTES
     if leader.block is not load.block or not (is_small or first_dot_after(leader) is first_dot_after(load)):
         return False
     return next((op for op in leader.following() if op is load or isinstance(op, (*LOOPS, scf.If))), None) is load
@@ -228,8 +262,10 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
         return any(loop.contains(transfer.loads[0]) for loop in loops)
 
     def can_follow(earlier: Transfer, later: Transfer) -> bool:
-        if [load.operands[0] for load in earlier.loads] == [load.operands[0] for load in later.loads]:
+        if earlier.descriptors == later.descriptors:
             is_alike = earlier.slots == later.slots
+        elif any(map(is_gathered, earlier.loads + later.loads)):
+            is_alike = False  # An mbarrier counts the arrivals of one way of copying.
         else:
             # As in the arms of an `if`. Not on sm_100, where the dots themselves release some circular buffers.
             is_alike = large_tiles(earlier) == large_tiles(later) and target_of(ops[0]).has_wgmma

@@ -12,6 +12,7 @@ from tt_opt.passes.layouts.dots import DEQUANTISING
 from tt_opt.passes.pipelining.dependences import consumers, innermost_loops
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.passes.simplify.simplify_control import trip_count
+from tt_opt.passes.tma.gathers import registers_to_gather
 from tt_opt.passes.warp_specialization.channels import Declined, Plan
 from tt_opt.passes.warp_specialization.tile_order import ancestors
 
@@ -101,6 +102,8 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     masks = max(sum(test.result.type.is_tensor for test in loop.find(arith.CmpI)) for loop in plan.loops)
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
+    gathering = max(map(registers_to_gather, plan.loops))
+    fewest, ample = max(gathering, _FEWEST_REGISTERS), max(gathering, _PRODUCER_REGISTERS)
     is_sum = _only_sums(plan)
     epilogue = _epilogue_size(plan.loops[0])
     is_product = is_sum and not any(dot.a.type.is_tensor for dot in dots) and epilogue < _HUGE_EPILOGUE
@@ -118,12 +121,13 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
         spare_bytes -= (teams - 1) * (plan.other_bytes + plan.staging_bytes)
         # Two groups alone leave the multiprocessor idle too often if their tiles are so small.
         squeeze = max(0, _SQUEEZED_REGISTERS - _MASK_REGISTERS * masks) if (groups, ctas) == (2, 2) else 0
-        fits = max_registers(groups * teams, ctas) + squeeze >= needed and _at_launch(groups * teams, ctas) >= widest
+        most = max_registers(groups * teams, ctas, fewest)
+        fits = most + squeeze >= needed - (_STEP if gathering else 0) and _at_launch(groups * teams, ctas) >= widest
         if fits and spare_bytes >= 0:
             break
     groups *= teams
-    is_roomy = max_registers(groups, ctas, _PRODUCER_REGISTERS) >= needed + _STEP
-    consumer = max_registers(groups, ctas, _PRODUCER_REGISTERS if is_roomy else _FEWEST_REGISTERS)
+    is_roomy = max_registers(groups, ctas, ample) >= needed + _STEP
+    consumer = max_registers(groups, ctas, ample if is_roomy else fewest)
     # The groups hand over exactly what they started with, so the producer keeps what is left.
     return Share(ctas, teams, consumer, _at_launch(groups, ctas) * (groups + 1) - consumer * groups, spare_bytes)
 
@@ -147,7 +151,7 @@ def _epilogue_size(loop: scf.For) -> int:
 def _has_simple_programs(plan: Plan) -> bool:
     """Whether a program is one loop, which makes all of its loads, and an epilogue."""
     loop = plan.loops[0]
-    programs = loop.parent_op
+    programs = loop.enclosing(scf.For)
     if programs is None or markers.PROGRAM_LOOP not in programs.attrs or innermost_loops(programs) != [loop]:
         return False
     return all(transfer.loads[0].block is loop.body for channel in plan.channels for transfer in channel.transfers)

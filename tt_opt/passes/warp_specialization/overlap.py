@@ -21,6 +21,7 @@ from tt_opt.passes.pipelining.expander import expand
 from tt_opt.passes.pipelining.predication import skip_if_empty
 from tt_opt.passes.pipelining.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, put
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.tma.gathers import gathering_work, is_gathered
 from tt_opt.passes.warp_specialization.channels import main_loops
 from tt_opt.passes.warp_specialization.occupancy import WARP_GROUP, max_registers
 from tt_opt.passes.warp_specialization.planning import Decision
@@ -73,10 +74,11 @@ def _obstacle(loop: scf.For, decision: Decision, groups: int) -> str | None:
         return "it writes to memory"
     if second in producers(loop, [*first.operands, second.a]):
         return "the first needs the second's result of the iteration before"
-    early = producers(loop, [second.a])
-    if any(op in early and op.result.type.shape for op in producers(loop, [second.b])):
+    early, addresses = producers(loop, [second.a]), gathering_work(loop)
+    if any(op in early and op not in addresses and op.result.type.shape for op in producers(loop, [second.b])):
         return "both read the same tile"
-    if not second.a.type.is_tensor or any(op.result.type.is_tensor for op in loop.find(tt.Load)):
+    own_loads = [op for op in loop.find(tt.Load) if not is_gathered(op) and op not in addresses]
+    if not second.a.type.is_tensor or any(op.result.type.is_tensor for op in own_loads):
         return "it passes an operand through shared memory, or loads a tensor without TMA"
     if (needed := registers_needed(loop)) > max_registers(groups):
         return f"both results in flight need about {needed} registers; use more warps or a smaller tile"
@@ -89,7 +91,8 @@ def _overlap(loop: scf.For) -> None:
     first, second = _chained_dots(loop)
     body = loop.body.without_terminator()
     before_first = {**producers(loop, first.operands), first: None}
-    second_load = [op for op in producers(loop, [second.b]) if op.result.type.shape]
+    early = producers(loop, [second.a])
+    second_load = [op for op in producers(loop, [second.b]) if op.result.type.shape and op not in early]
     with_second = {second, *second_load}
     for op in body:
         if op in before_first:

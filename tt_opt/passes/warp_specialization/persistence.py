@@ -55,10 +55,21 @@ def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     if any(program_axes([loop.lower]) for loop in around):
         return "its programs already loop over tiles"
     bounds = [value for loop in (*loops, *around) for value in loop.operands[:3]]
-    bounds += [branch.condition for branch in kernel.find(scf.If) if any(map(branch.contains, loops))]
-    if any(isinstance(op, tt.Load) for op in ancestors(bounds)):
+    conditions = [branch.condition for branch in kernel.find(scf.If) if any(map(branch.contains, loops))]
+    if any(isinstance(op, tt.Load) for op in ancestors(bounds)) or not all(map(_skips_long_runs, conditions)):
         return "how long a program runs depends on data, which the hardware's own scheduler balances better"
     return None
+
+
+def _skips_long_runs(condition: Value) -> bool:
+    """Whether the programs that a condition skips are likely to be neighbours, and so spread evenly over the CTAs.
+
+    They are if it loads only a count for the whole grid, or looks for a sentinel such as the -1 of padding.
+    """
+    test = condition.defined_by(arith.CmpI)
+    if test and test.predicate in ("eq", "ne") and (arith.constant_value(test.rhs) or 0) < 0:
+        return True
+    return not any(isinstance(op, tt.Load) and program_axes(op.operands) for op in ancestors([condition]))
 
 
 def _loop_over_programs(kernel: tt.Func, loops: list[scf.For], bands: bool) -> None:

@@ -76,8 +76,22 @@ def _take_every_other(block: Block, team: int, handover: Value, warps: int) -> N
     # The first team's first wait is for the phase before the first, and passes at once.
     b = Builder.at_start(working)
     phase = b(arith.AndI, b(arith.AddI, b(arith.ShRUI, count, one), arith.constant(b, 1 - team)), one)
-    b.create(ttng.WaitBarrier, circular_buffers.slot_at(b, handover, team), phase)
-    _hand_over_in_last_iteration(loop, circular_buffers.slot_at(b, handover, 1 - team), warps)
+    ours, theirs = (circular_buffers.slot_at(b, handover, index) for index in (team, 1 - team))
+    Builder.before(loop).create(ttng.WaitBarrier, ours, phase)
+    _hand_over_in_last_iteration(loop, theirs, warps)
+    for arm in _arms_that_skip(loop, working):
+        b = Builder.at_start(arm)
+        b.create(ttng.WaitBarrier, ours, phase)
+        b.create(ttng.ArriveBarrier, theirs, count=warps)
+
+
+def _arms_that_skip(op: Op, program: Block) -> list[Block]:
+    """A program that does not reach `op` takes exactly one of these. Each exists, since it passes the cursors on."""
+    branch = op.parent_op
+    if op.block is program or branch is None:
+        return []
+    others = [region.block for region in branch.regions if region.block is not op.block]
+    return others + _arms_that_skip(branch, program)
 
 
 def _hand_over_in_last_iteration(loop: scf.For, barrier: Value, warps: int) -> None:
@@ -85,6 +99,7 @@ def _hand_over_in_last_iteration(loop: scf.For, barrier: Value, warps: int) -> N
     b = Builder.before(loop)
     b.create(ttng.ArriveBarrier, barrier, b(arith.CmpI, loop.lower, loop.upper, predicate="sge"), count=warps)
     last_wait: Op = loop.find(ttng.WaitBarrier)[-1]
-    b = Builder.after(last_wait)
+    is_fenced = last_wait.next and markers.OWN_FENCE in last_wait.next.attrs
+    b = Builder.after(last_wait.next if last_wait.next and is_fenced else last_wait)
     is_last = b(arith.CmpI, b(arith.SubI, loop.upper, loop.induction), loop.step, predicate="ule")
     b.create(ttng.ArriveBarrier, barrier, is_last, count=warps).attrs[markers.SIGNAL] = UNIT

@@ -9,6 +9,7 @@ from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import reachable
+from tt_opt.passes.tma.gathers import is_gathered
 
 _TYPICAL_CTAS = 128  # About how many programs run at once.
 
@@ -67,8 +68,11 @@ def choose_order(loops: list[scf.For]) -> Order:
     if "x" in program_axes(value for loop in loops for value in loop.operands[:2]):
         return Order(mirrored=True)
     tile_bytes = {"x": 0, "y": 0}
-    for load in [load for loop in loops for load in loop.find(tt.DescriptorLoad)]:
+    for load in [op for loop in loops for op in loop.walk() if isinstance(op, tt.DescriptorLoad) or is_gathered(op)]:
         axes = program_axes(load.operands) - {"z"}
+        if len(axes) > 1:  # A loaded number, such as an expert's, is mostly the same for neighbouring programs.
+            lookups = [op for op in ancestors(load.operands) if isinstance(op, tt.Load)]
+            axes -= program_axes(op.ptr for op in lookups)
         if len(axes) == 1:
             tile_bytes[axes.pop()] += load.result.type.size * load.result.type.element_bytes
     if not all(tile_bytes.values()):

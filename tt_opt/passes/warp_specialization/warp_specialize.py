@@ -7,6 +7,9 @@
 Each circular buffer has two mbarriers per slot. TMA completes *full*, for which the consumers wait; each consumer warp
 arrives at *empty*, for which the producer waits. No barrier involves all warps, so the warp groups drift apart freely.
 
+Tiles that `--gather-tiles` has marked go into the same slots by `cp.async`. The producer then has four warps, and each
+of its threads arrives at *full* once its own copies have landed.
+
 The producer computes the loads' positions for itself, and runs ahead. That is legal only if nothing that it overtakes
 can change what it reads. `--plan-specialization` has checked that, and this pass carries out its decision.
 """
@@ -17,6 +20,7 @@ from typing import NamedTuple
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
@@ -29,6 +33,7 @@ from tt_opt.passes.pipelining.dependences import first_dot_after, readers_of
 from tt_opt.passes.pipelining.transport import in_place_buffers
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
+from tt_opt.passes.tma.gathers import GATHERING, is_gathered, lay_out_for_producer
 from tt_opt.passes.warp_specialization.channels import Channel, Transfer, channels_with_slots, main_loops, slice_for
 from tt_opt.passes.warp_specialization.planning import WHOLE_TILES, Decision
 from tt_opt.targets.options import Options
@@ -49,7 +54,7 @@ class CircularBuffer(NamedTuple):
 
 @register_pass("hopper-warpspec", target="nvidia", aliases=("nvgpu-warp-specialization",), num_stages=int)
 def run(module: Module, options: Options, **_shared_with_options: int) -> None:
-    """Move a kernel's TMA loads to a producer warp, and its registers to the warps that compute."""
+    """Move a kernel's TMA loads and gathers to a producer, and its registers to the warps that compute."""
     for kernel in tma_kernels(module):
         if decision := Decision.of(kernel):
             del kernel.attrs[markers.SPECIALIZATION]
@@ -78,8 +83,9 @@ def split_off_loads(
     loads = [load for channel in channels for transfer in channel.transfers for load in transfer.loads]
     for_producer = slice_for(loads)
     b = Builder.before(kernel.body.terminator).located_at(loop)
-    allocated = [_allocate(b, channel, warps) for channel in channels]
-    special = b.located_at(loop).create(ttg.WarpSpecialize, partition_num_warps=(1,))
+    gathered = [load for load in loads if is_gathered(load)]
+    allocated = [_allocate(b, channel, warps, GATHERING.total if gathered else 0) for channel in channels]
+    special = b.located_at(loop).create(ttg.WarpSpecialize, partition_num_warps=(GATHERING.warps if gathered else 1,))
     for circular in allocated:
         for barriers in (circular.full, circular.empty):
             circular_buffers.free_barriers(b, barriers)
@@ -91,13 +97,14 @@ def split_off_loads(
     copies: dict[Op, Op] = {}
     copy_slice(work, Builder.at_end(producer), for_producer, {}, copies)
     Builder.at_end(producer).create(ttg.WarpReturn)
+    lay_out_for_producer([copies[load] for load in gathered])
     for op in work:
         consumer.insert(op.detach())
     Builder.at_end(consumer).create(ttg.WarpYield)
 
     for channel, circular in zip(channels, allocated):
         parts = [(transfer, circular.part(channel.places(transfer))) for transfer in channel.transfers]
-        starts = {copies[t.loads[-1]]: _producing(t, part, [copies[op] for op in t.loads]) for t, part in parts}
+        starts = {copies[t.loads[-1]]: _producing(t, part, copies, bool(gathered)) for t, part in parts}
         thread_cursor(producer, first_cursor(producer, phase=1), circular.depth, starts)
         uses = {t.loads[0]: _consuming(t, part, warps) for t, part in parts}
         thread_cursor(consumer, first_cursor(consumer, phase=0), circular.depth, uses)
@@ -120,7 +127,7 @@ def _gather_work(kernel: tt.Func) -> list[Op]:
     return [op for op in kernel.body.without_terminator() if op not in shared]
 
 
-def _allocate(b: Builder, channel: Channel, warps: int) -> CircularBuffer:
+def _allocate(b: Builder, channel: Channel, warps: int, gathering_threads: int) -> CircularBuffer:
     loads = {place: op for t in reversed(channel.transfers) for place, op in zip(channel.places(t), t.loads)}
     buffers = [
         circular_buffers.allocate_slots(b.located_at(loads[place]), slot, channel.depth)
@@ -128,7 +135,7 @@ def _allocate(b: Builder, channel: Channel, warps: int) -> CircularBuffer:
     ]
     return CircularBuffer(
         buffers,
-        circular_buffers.allocate_barriers(b, channel.depth, 1),
+        circular_buffers.allocate_barriers(b, channel.depth, any(channel.transfers[0].descriptors) + gathering_threads),
         circular_buffers.allocate_barriers(b, channel.depth, warps),
     )
 
@@ -219,16 +226,21 @@ def thread_cursor(
     return cursor
 
 
-def _producing(transfer: Transfer, circular: CircularBuffer, loads: list[Op]) -> Site:
+def _producing(transfer: Transfer, circular: CircularBuffer, copies: dict[Op, Op], is_gathering: bool) -> Site:
     def emit(cursor: Cursor) -> None:
-        b = Builder.before(loads[-1])
+        b = Builder.before(copies[transfer.loads[-1]])
         b.create(ttng.WaitBarrier, circular_buffers.slot_at(b, circular.empty, cursor.slot), cursor.phase)
         full = circular_buffers.slot_at(b, circular.full, cursor.slot)
-        circular_buffers.expect_tiles(b, full, transfer.slots)
-        for load, buffer in zip(loads, circular.buffers):
-            circular_buffers.start_tma_load(
-                b.located_at(load), load, circular_buffers.slot_at(b, buffer, cursor.slot), full
-            )
+        if boxes := [type for load, type in zip(transfer.loads, transfer.slots) if not is_gathered(load)]:
+            circular_buffers.expect_tiles(b, full, boxes)
+        for load, buffer in sorted(zip(transfer.loads, circular.buffers), key=lambda pair: is_gathered(pair[0])):
+            slot = circular_buffers.slot_at(b.located_at(load), buffer, cursor.slot)
+            if is_gathered(load):
+                circular_buffers.start_copy(b, copies[load], slot, load.attrs[markers.GATHERED])
+            else:
+                circular_buffers.start_tma_load(b.located_at(load), copies[load], slot, full)
+        if is_gathering:  # Also where it has copied nothing: a warp that nobody waits for could fall a lap behind.
+            b.create(ttng.AsyncCopyMbarrierArrive, full, no_increment=True)
 
     return emit
 
@@ -238,6 +250,11 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
     def emit(cursor: Cursor) -> None:
         start = Builder.before(transfer.first_use)
         start.create(ttng.WaitBarrier, circular_buffers.slot_at(start, circular.full, cursor.slot), cursor.phase)
+        if any(
+            is_gathered(load) and in_place_buffers(load, type) for load, type in zip(transfer.loads, transfer.slots)
+        ):
+            # Unlike TMA, `cp.async` does not take the path by which the tensor cores read.
+            start.create(ttng.FenceAsyncShared, cluster=False).attrs[markers.OWN_FENCE] = UNIT
         slots = [circular_buffers.slot_at(start, buffer, cursor.slot) for buffer in circular.buffers]
         is_yielded = transfer.last_use.traits & TERMINATOR
         end = Builder.before(transfer.last_use) if is_yielded else Builder.after(transfer.last_use)
@@ -252,7 +269,8 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
         )
         release.attrs[markers.RELEASE] = circular.depth - 1
         # TMA must not overtake a read. One that a dot has since consumed is certainly over.
-        reads = [op for slot in slots for op in readers_of(slot) if isinstance(op, ttg.LocalLoad)]
+        from_tma = [slot for slot, descriptor in zip(slots, transfer.descriptors) if descriptor]
+        reads = [op for slot in from_tma for op in readers_of(slot) if isinstance(op, ttg.LocalLoad)]
         if all((dot := first_dot_after(op)) and dot.is_before(fence) for op in reads):
             fence.erase()
 

@@ -1,0 +1,97 @@
+"""Producer warps that gather the tiles which are no boxes."""
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from support.loop_builds import HALVES, Build, cdiv, integers, poisoned, product
+from support.loop_kernels import ttir
+
+SIZE = 64
+
+
+@triton.jit
+def experts(
+    x, w, out, scales, tokens, owners, used, count, N, K, BM: tl.constexpr, BN: tl.constexpr, SCALED: tl.constexpr
+):
+    block, part = tl.program_id(0) // tl.cdiv(N, BN), tl.program_id(0) % tl.cdiv(N, BN)
+    if block >= tl.load(used):
+        return
+    rows, columns, k = tl.load(tokens + block * BM + tl.arange(0, BM)), part * BN + tl.arange(0, BN), tl.arange(0, 64)
+    results, is_stored = out + rows[:, None] * N + columns[None, :], (rows[:, None] < count) & (columns[None, :] < N)
+    owner = tl.load(owners + block)
+    if owner == -1:
+        tl.store(results, 0.0, is_stored)
+        return
+    xs, ws = x + rows[:, None] * K + k[None, :], w + (owner * N + columns[None, :] % N) * K + k[:, None]
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, 64):
+        a = tl.load(xs, (rows[:, None] < count) & (k[None, :] < K - start), 0.0)
+        b = tl.load(ws, k[:, None] < K - start, 0.0)
+        if SCALED:
+            total += tl.dot(a, b) * tl.load(scales + start // 64 * count + rows, rows < count, 0.0)[:, None]
+        else:
+            total = tl.dot(a, b, total)
+        xs, ws = xs + 64, ws + 64
+    tl.store(results, total.to(tl.float16), is_stored)
+
+
+def routed(rows, owners, used, depth, columns=144):
+    """The arguments of `experts`, in which every block ends in padding, and its result without the scales."""
+    count = len(owners) * (rows - 8)
+    x, w = integers(count, depth), integers(3, columns, depth)
+    tokens = np.random.default_rng(0).permutation(count).astype(np.int32).reshape(len(owners), -1)
+    want = poisoned(count, columns)
+    for own, owner in list(zip(tokens, owners))[:used]:
+        want[own] = product(x[own], w[owner].T) * (owner >= 0)
+    padded = np.pad(tokens, ((0, 0), (0, 8)), constant_values=count)
+    scales = np.tile(integers(count, dtype=np.float32), (cdiv(depth, 64), 1))
+    tables = [padded, np.array(owners, np.int32), np.array([used], np.int32)]
+    return [x, w, poisoned(count, columns), scales, *tables, count, columns, depth], want
+
+
+def build_experts(rows, is_scaled=False, **options):
+    signature = f"{HALVES} *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
+    return Build(ttir(experts, signature, BM=rows, BN=128, SCALED=is_scaled), warps=rows // 16, **options)
+
+
+def test_two_teams_take_gathered_tiles_past_early_returns():
+    build = build_experts(128)
+    assert "async_copy_mbarrier_arrive" in build.fast_text and "async_tma_copy" in build.fast_text
+    assert "partition1" in build.fast_text
+    owners = [0, -1, 2, 2, 1]
+    args, want = routed(128, owners, used=4, depth=144)
+    build.check((len(owners) * 2,), args, 2, want)
+    assert not build.ran_plain
+
+
+def test_scales_travel_with_the_gathered_rows():
+    build = build_experts(64, is_scaled=True)
+    assert build.fast_text.count("async_copy_global_to_local") == 2
+    args, want = routed(64, [1, 1, -1, 0], used=4, depth=144)
+    build.check((8,), args, 2, want * args[3][0, :, None])
+
+
+@triton.jit
+def paged_attention(q, k, v, out, pages, length, PAGE: tl.constexpr, B: tl.constexpr):
+    i = tl.arange(0, B)
+    tile = (tl.program_id(0) * B + i[:, None]) * B + i[None, :]
+    queries, total = tl.load(q + tile), tl.zeros((B, B), tl.float32)
+    for start in range(0, length * (tl.program_id(0) % 2), B):
+        exists = start + i < length
+        rows = tl.load(pages + (start + i) // PAGE, exists, 0) * PAGE + (start + i) % PAGE
+        scores = tl.dot(queries, tl.load(k + rows[None, :] * B + i[:, None], exists[None, :], 0.0))
+        values = tl.load(v + rows[:, None] * B + i[None, :], exists[:, None], 0.0)
+        total = tl.dot(tl.maximum(scores, 0).to(tl.float16), values, total)
+    tl.store(out + tile, total)
+
+
+@pytest.mark.parametrize("length", [0, 200])
+def test_pages_smaller_than_a_tile_are_gathered(length):
+    build = Build(ttir(paged_attention, f"{HALVES} *fp32:16 *i32:16 i32", PAGE=16, B=SIZE))
+    assert build.fast_text.count("async_copy_mbarrier_arrive") >= 2
+    q, k, v = integers(4 * SIZE, SIZE), integers(256, SIZE), integers(256, SIZE, seed=1)
+    pages = np.random.default_rng(0).permutation(16).astype(np.int32)[: max(1, cdiv(length, 16))].copy()
+    rows = (pages[:, None] * 16 + np.arange(16)).ravel()[:length]
+    want = product(np.maximum(product(q, k[rows].T), 0), v[rows]) * (np.arange(len(q)) // SIZE % 2)[:, None]
+    build.check((4,), [q, k, v, poisoned(*q.shape, dtype=np.float32), pages, length], 3, want)

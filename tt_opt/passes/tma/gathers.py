@@ -1,0 +1,160 @@
+"""Tiles that are no boxes, such as routed tokens or a convolution's pixels: the producer copies them with `cp.async`.
+
+    %rows = tt.load %table                              %rows = tt.load %table
+    for: %a = tt.load %x + %rows * %s + …      =>       for: %a = tt.load … {tt_opt.gathered = 8}
+         dot %a                                              dot %a
+
+This pass only marks the loads. `--hopper-warpspec` gives them to a producer of four warps, which works out their
+addresses and masks for itself. It starts them early, which is legal because the program writes nothing before them.
+"""
+
+from tt_opt.dialects import scf, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
+from tt_opt.ir.builder import Builder
+from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import PURE
+from tt_opt.ir.types import Encoding, MemDescType
+from tt_opt.passes.guards.guards import tma_kernels
+from tt_opt.passes.layouts.blocked import Threads, order_of, vector_layout
+from tt_opt.passes.layouts.conversions import unconverted
+from tt_opt.passes.layouts.propagation import SAME, rule_of
+from tt_opt.passes.pipelining.dependences import innermost_loops, may_precede, producers
+from tt_opt.passes.pipelining.latencies import stages_of
+from tt_opt.passes.pipelining.transport import (
+    CP_ASYNC_MIN_BYTES,
+    Transport,
+    fills_with_zeros,
+    measure_copies,
+    operand_tiles,
+    slot_type,
+    unbroken_run,
+)
+from tt_opt.passes.registry import register_pass
+from tt_opt.passes.simplify.carry_offsets import carry_offsets
+from tt_opt.targets.options import Options
+
+GATHERING = Threads(lanes=32, warps=4)  # Registers are traded by whole warp groups, so these cost no more than one.
+_MAX_COPIES = 32  # For each thread and iteration. Each has an address in registers.
+_SCALAR_REGISTERS, _REGISTERS_PER_COPY = 40, 2
+
+
+@register_pass("gather-tiles", target="nvidia")
+def run(module: Module, options: Options) -> None:
+    """Choose the loads of wgmma loops that TMA cannot make, and that producer warps will copy with cp.async."""
+    for kernel in tma_kernels(module):
+        loops = [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot)]
+        loops = [loop for loop in loops if stages_of(loop, options) > 1]
+        tiles = [tile for loop in loops for tile in operand_tiles(loop)]
+        obstacles = {tile: reason for tile in tiles if (reason := gather_obstacle(tile))}
+        for tile, reason in obstacles.items():
+            tile.remark(f"no producer gathers this tile: {reason}")
+        if obstacles or not tiles:
+            continue
+        for loop in loops:
+            for load in _loads_of_data(loop):
+                if not gather_obstacle(load):
+                    load.attrs[markers.GATHERED] = _width(load)
+        carry_offsets(kernel)  # The consumers will carry no addresses, so estimates of their registers should see none.
+
+
+def _loads_of_data(loop: scf.For) -> list[tt.Load]:
+    """Beside the operands, small vectors such as scales. The consumers then wait for no load of their own."""
+    loads = [op for op in loop.body if isinstance(op, tt.Load) and op.result.type.is_tensor]
+    indices = producers(loop, [value for load in loads for value in load.operands])
+    return [load for load in loads if load not in indices]
+
+
+def gather_obstacle(load: tt.Load) -> str | None:
+    kernel = load.enclosing(tt.Func)
+    assert kernel is not None
+    if load.is_volatile or not fills_with_zeros(load):
+        return "it is volatile, or its masked-off elements are not zero"
+    if any(op.may_change_global_memory() and may_precede(op, load) for op in kernel.walk() if not op.regions):
+        return "a store, a barrier or a wait comes before it"
+    measure_copies([load])
+    element = load.result.type.element
+    if element.is_pointer or element.bits < 8 or _width(load) * element.element_bytes < CP_ASYNC_MIN_BYTES:
+        return f"it cannot be copied in aligned pieces of {CP_ASYNC_MIN_BYTES} bytes"
+    if _copies(load, _width(load)) > _MAX_COPIES:
+        return f"each thread would make more than {_MAX_COPIES} copies"
+    return None
+
+
+def is_gathered(op: Op) -> bool:
+    return markers.GATHERED in op.attrs
+
+
+def gathering_work(loop: scf.For) -> dict[Op, None]:
+    """The ops of a loop that the addresses and masks of its gathered tiles come from."""
+    return producers(loop, [value for op in loop.body if is_gathered(op) for value in op.operands])
+
+
+def gather_slot(load: Op) -> MemDescType:
+    return slot_type(load, Transport.CP_ASYNC)
+
+
+def _width(load: Op) -> int:
+    """The elements that one copy moves."""
+    run: int = load.attrs[markers.COPY_WIDTH]
+    return min(run, unbroken_run(gather_slot(load), order_of(load.result.type)[0]))
+
+
+def _copies(load: Op, width: int) -> int:
+    return max(1, load.result.type.size // width // GATHERING.total)
+
+
+def registers_to_gather(loop: scf.For) -> int:
+    """What each thread of the producer needs; 0 if it gathers nothing."""
+    copies = sum(_copies(op, op.attrs[markers.GATHERED]) for op in loop.body if is_gathered(op))
+    return _SCALAR_REGISTERS + _REGISTERS_PER_COPY * copies if copies else 0
+
+
+def can_recompute(op: Op) -> bool:
+    """Whether other warps can make an op's tensor for themselves, in any layout, without meeting."""
+    if isinstance(op, ttg.ConvertLayout | tt.ExpandDims | tt.Trans | tt.Reshape | scf.For | scf.If):
+        return True
+    is_repeatable = not op.is_volatile if isinstance(op, tt.Load) else bool(op.traits & PURE)
+    return is_repeatable and rule_of(op) is SAME
+
+
+def lay_out_for_producer(loads: list[Op]) -> None:
+    """Compute the addresses and masks of the producer's copies of gathered loads anew, for its own number of warps."""
+    versions = _Versions()
+    for load in loads:
+        type = load.result.type
+        encoding = vector_layout(type.shape, load.attrs[markers.GATHERED], order_of(type), GATHERING)
+        load.set_operands([versions.of(value, encoding) for value in load.operands])
+
+
+class _Versions:
+    def __init__(self) -> None:
+        self._made: dict[tuple[Value, Encoding], Value] = {}
+
+    def of(self, value: Value, encoding: Encoding) -> Value:
+        value = unconverted(value)
+        if not value.type.is_tensor:
+            return value
+        if (value, encoding) not in self._made:
+            self._make(value, encoding)
+        return self._made[value, encoding]
+
+    def _make(self, value: Value, encoding: Encoding) -> None:
+        op, type = value.op or value.block.parent_op, value.type.with_encoding(encoding)
+        assert op is not None
+        if isinstance(op, scf.For):
+            index = value.index - (value.op is None)
+            argument = op.add_carried(self.of(op.inits[index], encoding))
+            self._made |= {(op.carried[index], encoding): argument, (op.results[index], encoding): op.results[-1]}
+            op.set_yielded(argument.index - 1, self.of(op.yielded[index], encoding))
+        elif isinstance(op, scf.If):
+            ends = [region.block.terminator for region in op.regions]
+            for end, passed in [(end, self.of(end.operands[value.index], encoding)) for end in ends]:
+                scf.Yield.operand_fields[0].assign(end, [*end.operands, passed])
+            self._made[value, encoding] = op.add_result(type)
+        else:
+            rule = rule_of(op)
+            label = rule and rule.from_results(op, encoding)
+            assert label is not None
+            operands = [self.of(operand, label.operands) for operand in op.operands]
+            self._made[value, encoding] = Builder.before(op).rebuild(op, operands, [type]).result
