@@ -2,11 +2,14 @@
 
 from functools import cache
 
+import numpy as np
 import triton
 import triton.language as tl
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
+
+from support.loop_builds import cdiv, integers, poisoned, product
 
 
 @cache
@@ -238,3 +241,43 @@ def attention(q, k, v, out, T, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.
     mask: tl.constexpr = "bound" if FORM == "full" else "causal"
     o, peak, total = _attend(x, k + head, v + head, o, peak, total, m, first, last, T, scale, BN, mask)
     tl.store(out + rows, (o / total[:, None]).to(x.dtype), m[:, None] < T)
+
+
+@triton.jit
+def experts(
+    x, w, out, scales, tokens, owners, used, count, N, K, BM: tl.constexpr, BN: tl.constexpr, SCALED: tl.constexpr
+):
+    block, part = tl.program_id(0) // tl.cdiv(N, BN), tl.program_id(0) % tl.cdiv(N, BN)
+    if block >= tl.load(used):
+        return
+    rows, columns, k = tl.load(tokens + block * BM + tl.arange(0, BM)), part * BN + tl.arange(0, BN), tl.arange(0, 64)
+    results, is_stored = out + rows[:, None] * N + columns[None, :], (rows[:, None] < count) & (columns[None, :] < N)
+    owner = tl.load(owners + block)
+    if owner == -1:
+        tl.store(results, 0.0, is_stored)
+        return
+    xs, ws = x + rows[:, None] * K + k[None, :], w + (owner * N + columns[None, :] % N) * K + k[:, None]
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, 64):
+        a = tl.load(xs, (rows[:, None] < count) & (k[None, :] < K - start), 0.0)
+        b = tl.load(ws, k[:, None] < K - start, 0.0)
+        if SCALED:
+            total += tl.dot(a, b) * tl.load(scales + start // 64 * count + rows, rows < count, 0.0)[:, None]
+        else:
+            total = tl.dot(a, b, total)
+        xs, ws = xs + 64, ws + 64
+    tl.store(results, total.to(tl.float16), is_stored)
+
+
+def routed(rows, owners, used, depth, columns=144):
+    """The arguments of `experts`, in which every block ends in padding, and its result without the scales."""
+    count = len(owners) * (rows - 8)
+    x, w = integers(count, depth), integers(3, columns, depth)
+    tokens = np.random.default_rng(0).permutation(count).astype(np.int32).reshape(len(owners), -1)
+    want = poisoned(count, columns)
+    for own, owner in list(zip(tokens, owners))[:used]:
+        want[own] = product(x[own], w[owner].T) * (owner >= 0)
+    padded = np.pad(tokens, ((0, 0), (0, 8)), constant_values=count)
+    scales = np.tile(integers(count, dtype=np.float32), (cdiv(depth, 64), 1))
+    tables = [padded, np.array(owners, np.int32), np.array([used], np.int32)]
+    return [x, w, poisoned(count, columns), scales, *tables, count, columns, depth], want

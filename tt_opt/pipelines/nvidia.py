@@ -33,9 +33,19 @@ def may_approximate(settings: Settings) -> bool:
 
 
 def specializes(settings: Settings) -> bool:
-    """The passes around `--hopper-warpspec` pay only with its producer warp, which `--keep-config` rules out."""
-    is_barred = settings.keep_config or not settings.disable.isdisjoint(("plan-specialization", "hopper-warpspec"))
-    return has_wgmma(settings) and not is_barred
+    """The passes around the one that adds a producer warp pay only with that warp, which `--keep-config` rules out."""
+    adds_producer = "warp-specialize" if has_tcgen05(settings) else "hopper-warpspec"
+    is_barred = settings.keep_config or not settings.disable.isdisjoint(("plan-specialization", adds_producer))
+    return has_tma(settings) and not is_barred
+
+
+def specializes_wgmma(settings: Settings) -> bool:
+    return specializes(settings) and has_wgmma(settings)
+
+
+def promotes(settings: Settings) -> bool:
+    """Only on Hopper is TMA known to gain without a producer."""
+    return has_wgmma(settings) or specializes(settings)
 
 
 def gathers(settings: Settings) -> bool:
@@ -49,16 +59,16 @@ def may_persist(settings: Settings) -> bool:
 
 
 def stores_in_pieces(settings: Settings) -> bool:
-    return has_wgmma(settings) and "store-in-pieces" not in settings.disable
+    return has_tma(settings) and "store-in-pieces" not in settings.disable
 
 
 def alternates_tiles(settings: Settings) -> bool:
-    return "alternate-tiles" not in settings.disable
+    return has_wgmma(settings) and "alternate-tiles" not in settings.disable
 
 
 def multicasts(settings: Settings) -> bool:
     """Pairs of CTAs need an even number of programs. That takes a guard, and so a plain kernel to fall back on."""
-    return "multicast-loads" in settings.enable
+    return has_wgmma(settings) and "multicast-loads" in settings.enable
 
 
 def chooses_bands(settings: Settings) -> bool:
@@ -103,7 +113,7 @@ ASSIGN_LAYOUTS = [
     # Still on TTIR. First the accesses that cannot use TMA become pointers, for the passes on pointers to see.
     Step("rewrite-unsupported-descriptors", when=has_tma, needs=()),
     Step("rewrite-tensor-descriptor", when=lacks_tma),
-    Step("carry-offsets", irregular=True, when=has_wgmma),  # Promotion to TMA can follow a scalar offset.
+    Step("carry-offsets", irregular=True, when=promotes),  # Promotion to TMA can follow a scalar offset.
     # The map from programs to hardware. Before the guards, so that all versions of the kernel have the same one.
     Step("share-columns", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Packs programs too, for another reason.
     Step("pack-programs", remaps=True, bet=True, needs=PLAIN_POINTERS),
@@ -152,13 +162,13 @@ MAKE_TTGIR = [
     Step("assign-layouts", foundation=True),
     Step("licm"),  # Conversions and buffers of invariant tiles leave the loops before those are scheduled.
     # Descriptors.
-    Step("structure-returns", when=has_wgmma),  # The passes below handle only kernels of one block.
-    Step("promote-to-tma", when=has_wgmma, bet=MAJOR, needs=("structure-returns",), gathers=gathers),
+    Step("structure-returns", when=promotes),  # The passes below handle only kernels of one block.
+    Step("promote-to-tma", when=promotes, bet=MAJOR, needs=("structure-returns",), gathers=gathers),
     Step("gather-tiles", when=gathers, needs=("promote-to-tma",)),  # Takes the tiles that are left.
     Step("host-descriptors", when=has_tma),  # Once all exist. Persistence takes only those that the launcher builds.
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),
-    # Warp specialisation on sm_90. The plan comes first, because the next two passes pay only with a producer warp.
+    # Warp specialisation. The plan comes first, because the next two passes pay only with a producer warp.
     PLAN,
     # These two reshape the loops while there is still one copy of them.
     Step(
@@ -169,15 +179,15 @@ MAKE_TTGIR = [
         bands=chooses_bands,
         keep_plain=multicasts,
     ),
-    Step("overlap-dots", when=specializes, bet=True, needs=PROMOTED, always_needs=PLANNED),
+    Step("overlap-dots", when=specializes_wgmma, bet=True, needs=PROMOTED, always_needs=PLANNED),
     PLAN,  # Revised for what they have made.
     Step("hopper-warpspec", when=specializes, bet=MAJOR, needs=PROMOTED, always_needs=PLANNED),
     Step("alternate-consumers", when=specializes, needs=SPECIALIZED),  # Has to see the consumers' waits.
     # Uses the shared memory that the slots have left.
     Step("store-in-pieces", when=stores_in_pieces, needs=SPECIALIZED),
     # Copies the consumers, whole.
-    Step("alternate-tiles", when=specializes, bet=True, needs=(*SPECIALIZED, "store-in-pieces")),
-    Step("multicast-loads", when=specializes, optional=True, needs=SPECIALIZED),  # Rewrites the finished mbarriers.
+    Step("alternate-tiles", when=specializes_wgmma, bet=True, needs=(*SPECIALIZED, "store-in-pieces")),
+    Step("multicast-loads", when=specializes_wgmma, optional=True, needs=SPECIALIZED),  # On the finished mbarriers.
     # The loops that no producer serves are put into the shape that the pipeliner wants.
     Step("fuse-nested-loops"),  # It pipelines only innermost loops.
     # Flattening leaves selects, and a select must not read a dot that is in flight.
@@ -190,6 +200,7 @@ MAKE_TTGIR = [
     Step("interleave-tmem", when=has_tcgen05, needs=("hoist-tmem-alloc",)),  # Before mbarriers pin the accesses.
     # Before the pipeliner, which then takes only the loads that are left.
     Step("warp-specialize", when=has_tcgen05, needs=("host-descriptors", "interleave-tmem"), always_needs=ENCODINGS),
+    Step("store-in-pieces", when=has_tcgen05, needs=("warp-specialize",)),  # As above, for that producer.
     Step("optimize-partition-warps", when=has_tcgen05, needs=("warp-specialize",)),  # Sizes the partitions just made.
     # Software pipelining: which loads run ahead, when each op runs, and then the rewrite.
     Step("assign-latencies", needs=ENCODINGS),

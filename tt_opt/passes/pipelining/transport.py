@@ -4,7 +4,7 @@ from enum import Enum
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import NvmmaShared
 from tt_opt.ir import markers
@@ -13,7 +13,7 @@ from tt_opt.ir.traits import TERMINATOR
 from tt_opt.ir.types import MemDescType, Type
 from tt_opt.passes.layouts.blocked import order_of
 from tt_opt.passes.layouts.shared_layouts import shared_layout_for
-from tt_opt.passes.pipelining.dependences import producers, readers_of
+from tt_opt.passes.pipelining.dependences import readers_of
 from tt_opt.targets.gpu import DEFAULT_GPU, GpuTarget, gpu_named
 
 DESCRIPTOR_LOADS = (tt.DescriptorLoad, tt.DescriptorGather)
@@ -57,18 +57,6 @@ def is_too_small_for_slots(load: Op) -> bool:
 
 def fits_in_registers(type: Type) -> bool:
     return not type.is_tensor or 1 << len(layout_of(type).register) <= _MAX_ELEMENTS_AHEAD
-
-
-def operand_tiles(loop: scf.For) -> list[tt.Load]:
-    """The loads through pointers that a loop's `wgmma` operands come from, but for small vectors."""
-    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
-    loads = producers(loop, [value for dot in dots for value in (dot.a, dot.b)], across_iterations=False)
-    return [op for op in loop.body if isinstance(op, tt.Load) and op in loads and not _is_small(op)]
-
-
-def _is_small(load: tt.Load) -> bool:
-    is_operand = any(isinstance(user, ttg.LocalAlloc) for user in load.result.users)
-    return fits_in_registers(load.result.type) and not is_operand
 
 
 def measure_copies(loads: list[Op]) -> None:

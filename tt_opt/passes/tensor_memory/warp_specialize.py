@@ -11,9 +11,9 @@ held, the MMA warp waits for the other one, so the next tile's dots overlap this
 """
 
 from tt_opt.analysis.tensor_memory import COLUMNS, WARPS_PER_GROUP, columns_of
-from tt_opt.dialects import arith, scf, ttg, ttng
-from tt_opt.dialects.builtin import Module
-from tt_opt.ir import Block, Builder, Op, Value
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module, module_of
+from tt_opt.ir import Block, Builder, Op, Value, markers
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.guards.guards import tma_kernels
 from tt_opt.passes.layouts.shared_layouts import buffer_of
@@ -26,7 +26,16 @@ from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.tensor_cores.tmem_buffers import Mma, mmas_in, operand_buffers
 from tt_opt.passes.tensor_memory.tokens import remove_tokens
 from tt_opt.passes.warp_specialization import warp_specialize as hopper
-from tt_opt.passes.warp_specialization.channels import Declined, least_plan, main_loops, slice_for
+from tt_opt.passes.warp_specialization.channels import (
+    Channel,
+    Declined,
+    channels_with_slots,
+    least_plan,
+    main_loops,
+    slice_for,
+)
+from tt_opt.passes.warp_specialization.occupancy import KEEPS_OUT_A_CTA, alone_on_tensor_memory, has_room_for_two
+from tt_opt.passes.warp_specialization.planning import WHOLE_TILES, Decision, decide
 from tt_opt.targets.options import Options
 
 Visit = list[Op]  # Accesses to the accumulator, in one block and with no dot between them.
@@ -46,12 +55,14 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
             continue
         remove_tokens(kernel)
         try:
-            plan = least_plan(kernel, options)
+            channels, staging_bytes = _channels(kernel, options)
         except Declined as reason:
             loops[0].remark(f"this loop is not warp-specialised: {reason}")
             continue
-        loops[0].remark(f"a warp of its own loads this loop's tiles into {max(c.depth for c in plan.channels)} slots")
-        special, made = hopper.split_off_loads(kernel, plan.channels, module.num_warps)
+        loops[0].remark(f"a warp of its own loads this loop's tiles into {max(c.depth for c in channels)} slots")
+        special, made = hopper.split_off_loads(kernel, channels, module.num_warps)
+        if staging_bytes != WHOLE_TILES:
+            special.attrs[markers.STAGING_BYTES] = staging_bytes
         released = [circular for circular in made if _release_by_commit(circular)]
         try:
             _split_off_dots(special, released, module.num_warps)
@@ -62,6 +73,23 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
         special.partition_num_warps = (WARPS_PER_GROUP,) * len(special.partitions)
         erase_dead_values(kernel)
         erase_dead_ops(kernel)
+
+
+def _channels(kernel: tt.Func, options: Options) -> tuple[list[Channel], int]:
+    """And the bytes for staging stores. The plan is made anew, since the loops have changed since it was recorded."""
+    recorded = Decision.of(kernel)
+    kernel.attrs.pop(markers.SPECIALIZATION, None)
+    if recorded and markers.PERSISTENT in kernel.attrs:
+        pieces = recorded.staging_bytes != WHOLE_TILES
+        plan = least_plan(kernel, options, pieces)
+        decision = decide(plan, alone_on_tensor_memory(plan), pieces)
+        return channels_with_slots(kernel, decision.slots), decision.staging_bytes
+    plan = least_plan(kernel, options)
+    # In a kernel that was written with pointers, a producer is our own idea, and must not cost it a second CTA.
+    has_pointers = any(markers.PROMOTED in op.attrs or markers.GATHERED in op.attrs for op in kernel.walk())
+    if has_pointers and module_of(kernel).num_warps == WARPS_PER_GROUP and has_room_for_two(plan):
+        raise Declined(KEEPS_OUT_A_CTA)
+    return plan.channels, WHOLE_TILES
 
 
 def _release_by_commit(circular: hopper.CircularBuffer) -> bool:
@@ -103,7 +131,8 @@ def _split_off_dots(special: ttg.WarpSpecialize, released: list[hopper.CircularB
     if accumulator.op.src or any(dot.enclosing(scf.While) for dot in dots):
         raise Declined("the accumulator does not stay in tensor memory")
     filled = {circular.full for circular in released}
-    waits = [op for op in ops if isinstance(op, ttng.WaitBarrier) and buffer_of(op.barrier) in filled]
+    waits: list[Op] = [op for op in ops if isinstance(op, ttng.WaitBarrier) and buffer_of(op.barrier) in filled]
+    waits += [wait.next for wait in waits if wait.next and markers.OWN_FENCE in wait.next.attrs]
     _clear_after_loops(accumulator)
     visits = _visits(accumulator)
     if not visits or any(visit[0].enclosing(scf.While) or visit[0].block is dots[0].block for visit in visits):

@@ -8,7 +8,7 @@ This pass only marks the loads. `--hopper-warpspec` gives them to a producer of 
 addresses and masks for itself. It starts them early, which is legal because the program writes nothing before them.
 """
 
-from tt_opt.dialects import scf, tt, ttg, ttng
+from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
@@ -19,14 +19,13 @@ from tt_opt.passes.guards.guards import tma_kernels
 from tt_opt.passes.layouts.blocked import Threads, order_of, vector_layout
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.propagation import SAME, rule_of
-from tt_opt.passes.pipelining.dependences import innermost_loops, may_precede, producers
-from tt_opt.passes.pipelining.latencies import stages_of
+from tt_opt.passes.pipelining.dependences import may_precede, producers
+from tt_opt.passes.pipelining.fed_dots import fed_loops, operand_tiles
 from tt_opt.passes.pipelining.transport import (
     CP_ASYNC_MIN_BYTES,
     Transport,
     fills_with_zeros,
     measure_copies,
-    operand_tiles,
     slot_type,
     unbroken_run,
 )
@@ -41,10 +40,9 @@ _SCALAR_REGISTERS, _REGISTERS_PER_COPY = 40, 2
 
 @register_pass("gather-tiles", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Choose the loads of wgmma loops that TMA cannot make, and that producer warps will copy with cp.async."""
+    """Choose the loads around dots that TMA cannot make, and that producer warps will copy with cp.async."""
     for kernel in tma_kernels(module):
-        loops = [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot)]
-        loops = [loop for loop in loops if stages_of(loop, options) > 1]
+        loops = fed_loops(kernel, options)
         tiles = [tile for loop in loops for tile in operand_tiles(loop)]
         obstacles = {tile: reason for tile in tiles if (reason := gather_obstacle(tile))}
         for tile, reason in obstacles.items():

@@ -1,4 +1,4 @@
-"""Promoting the pointer-and-mask accesses around `wgmma` loops to TMA, behind conditions checked at launch.
+"""Promoting the pointer-and-mask accesses around loops of dots to TMA, behind conditions checked at launch.
 
                                                          guard: %a and %s are multiples of 16 bytes, nothing wraps
     %i = %row + arange(64)[:, None]                      %d = tt.make_tensor_descriptor %a, [%m, %k], [%s, 1]
@@ -21,7 +21,7 @@ from tt_opt.analysis.origins import parameters_behind
 from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
-from tt_opt.dialects.encodings import NvidiaMma, NvmmaShared
+from tt_opt.dialects.encodings import NvidiaMma
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
@@ -34,9 +34,10 @@ from tt_opt.passes.guards.footprints import apart, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.shared_layouts import transposed_shared
-from tt_opt.passes.pipelining.dependences import first_dot_after, innermost_loops, may_precede, readers_of
+from tt_opt.passes.pipelining.dependences import first_dot_after, may_precede, readers_of
+from tt_opt.passes.pipelining.fed_dots import bytes_of_operands, fed_loops, operand_tiles
 from tt_opt.passes.pipelining.latencies import stages_of
-from tt_opt.passes.pipelining.transport import operand_tiles, target_of
+from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.tma.gathers import gather_obstacle
@@ -55,10 +56,9 @@ _NOWHERE = 1 << 13  # As the outermost coordinate of a roaming map, 2^47 bytes o
     gathers=PassOption(bool, "leave the tiles that are no boxes to --gather-tiles, and promote the others"),
 )
 def run(module: Module, options: Options, gathers: bool = False) -> None:
-    """Turn the pointer-and-mask accesses around wgmma loops into descriptor accesses, guarded at launch."""
+    """Turn the pointer-and-mask accesses around loops of dots into descriptor accesses, guarded at launch."""
     for kernel in filter(can_guard, tma_kernels(module)):
-        loops = [loop for loop in innermost_loops(kernel) if loop.find(ttng.WarpGroupDot)]
-        loops = [loop for loop in loops if stages_of(loop, options) > 1]
+        loops = fed_loops(kernel, options)
         if not loops or module.num_ctas > 1:
             continue
         prelude = Prelude(kernel)
@@ -81,14 +81,9 @@ def run(module: Module, options: Options, gathers: bool = False) -> None:
 def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: bool) -> tuple[Plans, list[Condition]]:
     """All tiles that the loops feed to dots and nobody gathers, or nothing. Others join if unlikely to fail."""
     kernel = prelude.kernel
-    tiles = {loop: operand_tiles(loop) for loop in loops}
-    for loop, loads in tiles.items():
-        buffer_bytes = stages_of(loop, options) * sum(
-            op.result.type.size * op.result.type.element_bytes for op in loads
-        )
-        if buffer_bytes > target_of(kernel).shared_bytes:
-            return {}, []
-    needed = [load for loads in tiles.values() for load in loads]
+    if any(stages_of(loop, options) * bytes_of_operands(loop) > target_of(kernel).shared_bytes for loop in loops):
+        return {}, []
+    needed = [load for loop in loops for load in operand_tiles(loop)]
     if not needed:
         return {}, []
     launch = LaunchBounds(prelude, AxisAnalysis(kernel))
@@ -132,11 +127,17 @@ def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:
         return type.size * type.element_bytes >= _LEAST_SLOT_BYTES and first_dot_after(op) is not None
     if isinstance(op, tt.Load):
         buffers = [user.result for user in op.result.users if isinstance(user, ttg.LocalAlloc)]
-        return any(isinstance(reader, ttng.WarpGroupDot) for buffer in buffers for reader in readers_of(buffer))
+        readers = [reader for buffer in buffers for reader in readers_of(buffer)]
+        return any(isinstance(reader, ttng.WarpGroupDot | ttng.TcGen5Mma) for reader in readers)
     value = op.value
-    while value.op and not isinstance(value.type.encoding, NvidiaMma) and value.op.operands and not value.op.regions:
+    while value.op and not _is_sum(value) and value.op.operands and not value.op.regions:
         value = value.op.operands[0]
-    return isinstance(value.type.encoding, NvidiaMma)
+    return _is_sum(value)
+
+
+def _is_sum(value: Value) -> bool:
+    """Whether it lies in registers as tensor cores have left it, or comes from tensor memory."""
+    return isinstance(value.type.encoding, NvidiaMma) or bool(value.op and value.op.find(ttng.TmemLoad))
 
 
 def _rivals(op: Access, kernel: tt.Func) -> list[Op]:
@@ -273,7 +274,7 @@ def _transpose_in_shared_memory(tile: Value, loaded: Value) -> None:
     """A column-major buffer of `tile` is a row-major one of what TMA loads, seen transposed."""
     for buffer in [user for user in tile.users if isinstance(user, ttg.LocalAlloc)]:
         type = buffer.result.type
-        if isinstance(type.encoding, NvmmaShared) and type.encoding.transposed:
+        if getattr(type.encoding, "transposed", False) or getattr(type.encoding, "order", ()) == (0, 1):
             b = Builder.before(buffer)
             row_major = type.replace(shape=type.shape[::-1], encoding=transposed_shared(type.encoding, _SWAP))
             buffer.replace_with(b(ttg.MemDescTrans, b(ttg.LocalAlloc, loaded, type=row_major), order=_SWAP, type=type))

@@ -7,7 +7,7 @@ from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ELEMENTWISE
 
-_SAME_POSITIONS = (ttg.ConvertLayout, ttg.LocalAlloc, ttg.LocalLoad, tt.Broadcast)
+_SAME_POSITIONS = (ttg.ConvertLayout, ttg.LocalAlloc, ttg.LocalLoad, ttng.TmemAlloc, ttng.TmemLoad, tt.Broadcast)
 
 
 def is_overflow(span: Span) -> bool:
@@ -75,6 +75,8 @@ def _reached(op: Op, position: int, dim: int, count: Poly) -> list[tuple[Value, 
     if isinstance(op, tt.Dot | ttng.WarpGroupDot):
         summed = {0: op.a.type.rank - 1, 1: op.a.type.rank - 2}.get(position)
         return None if dim == summed else [(op.result, dim)]
+    if isinstance(op, ttng.TcGen5Mma):
+        return None if (position, dim) in ((0, 1), (1, 0)) else [(op.d, dim)]
     if isinstance(op, tt.Trans | ttg.MemDescTrans):
         return [(op.result, op.order.index(dim))]
     if isinstance(op, tt.ExpandDims):

@@ -25,6 +25,7 @@ from tt_opt.passes.pipelining.dependences import (
     may_precede,
     readers_of,
 )
+from tt_opt.passes.pipelining.fed_dots import fed_dots, least_slots
 from tt_opt.passes.pipelining.latencies import stages_of
 from tt_opt.passes.pipelining.transport import (
     DESCRIPTOR_LOADS,
@@ -34,6 +35,7 @@ from tt_opt.passes.pipelining.transport import (
     target_of,
     tma_buffer,
 )
+from tt_opt.passes.tensor_cores.tmem_buffers import mmas_in
 from tt_opt.passes.tma.descriptor_encoding import DESCRIPTOR_STORES
 from tt_opt.passes.tma.gathers import can_recompute, gather_slot, is_gathered
 from tt_opt.passes.tma.store_pieces import least_staging_bytes
@@ -98,18 +100,18 @@ class Plan(NamedTuple):
 
 
 def main_loops(kernel: tt.Func) -> list[scf.For]:
-    loops = [loop for loop in innermost_loops(kernel) if any(map(_can_produce, loop.walk()))]
-    return [loop for loop in loops if any(isinstance(op, _READ_SHARED) for op in loop.walk())]
+    loops = [loop for loop in innermost_loops(kernel) if any(map(can_produce, loop.walk()))]
+    return [loop for loop in loops if fed_dots(loop) or mmas_in(loop.walk())]
 
 
-def _can_produce(op: Op) -> bool:
+def can_produce(op: Op) -> bool:
     return is_gathered(op) or (isinstance(op, tt.DescriptorLoad) and not is_too_small_for_slots(op))
 
 
 def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False) -> Plan:
     """What a producer needs with the stages that were asked for. Raises `Declined` if there cannot be one."""
     module, loops, ops = module_of(kernel), main_loops(kernel), kernel.walk()
-    stages = min(stages_of(loop, options) for loop in loops)
+    stages = min(least_slots(loop, options) for loop in loops)
     if stages < 2:
         raise Declined("it has fewer than two stages")
     if module.num_warps not in _CONSUMER_WARPS or module.num_ctas > 1 or module.maxnreg:
@@ -166,7 +168,7 @@ def channels_with_slots(kernel: tt.Func, slots: Sequence[int]) -> list[Channel]:
 
 def _producer_loads(kernel: tt.Func) -> list[Op]:
     loops = main_loops(kernel)
-    return [op for op in kernel.walk() if _can_produce(op) and _is_for_producer(op, loops)]
+    return [op for op in kernel.walk() if can_produce(op) and _is_for_producer(op, loops)]
 
 
 def _is_for_producer(load: Op, loops: list[scf.For]) -> bool:
@@ -268,7 +270,7 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
             is_alike = False  # An mbarrier counts the arrivals of one way of copying.
         else:
             # As in the arms of an `if`. Not on sm_100, where the dots themselves release some circular buffers.
-            is_alike = large_tiles(earlier) == large_tiles(later) and target_of(ops[0]).has_wgmma
+            is_alike = large_tiles(earlier) == large_tiles(later) and not target_of(ops[0]).has_tcgen05
         is_done = position[earlier.last_use.walk()[-1]] < position[later.loads[0]]
         return is_alike and is_done and earlier.first_use.block is not later.first_use.block
 

@@ -4,24 +4,25 @@
     ^out:  tt.return               =>     tt.return
     ^rest: …; tt.return
 
-Both ways end the kernel, so nothing that was skipped can run. It is done only in kernels with `wgmma`, for the sake of
-warp specialisation and persistence.
+Both ways end the kernel, so nothing that was skipped can run. It is done only in kernels with fast dots, for the sake
+of warp specialisation and persistence.
 """
 
-from tt_opt.dialects import cf, scf, tt, ttng
+from tt_opt.dialects import cf, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block
 from tt_opt.passes.guards.guards import tma_kernels
+from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
 
 @register_pass("structure-returns", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Turn the early returns of a wgmma kernel into an if around the rest."""
+    """Turn the early returns of a kernel with fast dots into an if around the rest."""
     for kernel in tma_kernels(module):
-        while kernel.find(ttng.WarpGroupDot) and any(_absorb_ends(block) for block in kernel.region.blocks):
+        while fed_dots(kernel) and any(_absorb_ends(block) for block in kernel.region.blocks):
             pass
 
 

@@ -7,9 +7,11 @@ from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.ir import markers
+from tt_opt.ir.core import Op
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.passes.layouts.dots import DEQUANTISING
 from tt_opt.passes.pipelining.dependences import consumers, innermost_loops
+from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.passes.tma.gathers import registers_to_gather
@@ -17,6 +19,7 @@ from tt_opt.passes.warp_specialization.channels import Declined, Plan
 from tt_opt.passes.warp_specialization.tile_order import ancestors
 
 WARP_GROUP = 4
+KEEPS_OUT_A_CTA = "its registers would leave no room for a second CTA, which hides more than a producer does"
 
 _REGISTERS_PER_LANE = 512  # 64K registers, over the 128 threads of a warp group.
 _STEP = 8  # `setmaxnreg` takes multiples of this.
@@ -66,9 +69,8 @@ def plan_that_pays(kernel: tt.Func, plan: Plan) -> Plan:
         wants_company = any(_has_loaded_bounds(loop) and _stores_an_operand(loop) for loop in plan.loops)
     else:
         wants_company = groups == 2 and _only_sums(plan) and all(map(_dequantises_a_small_tile, plan.loops))
-    plain_bytes = sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES
-    if wants_company and 2 * plain_bytes <= target_of(kernel).shared_bytes:
-        raise Declined("its registers would leave no room for a second CTA, which hides more than a producer does")
+    if wants_company and has_room_for_two(plan):
+        raise Declined(KEEPS_OUT_A_CTA)
     return plan
 
 
@@ -91,13 +93,13 @@ def _stores_an_operand(loop: scf.For) -> bool:
 def _dequantises_a_small_tile(loop: scf.For) -> bool:
     """Small enough for two CTAs of two warp groups, if there is no producer."""
     casts = [op.result.type for op in loop.body if isinstance(op, DEQUANTISING)]
-    sums = sum(registers_of(dot.result.type) for dot in loop.find(ttng.WarpGroupDot))
+    sums = sum(registers_of(dot.result.type) for dot in fed_dots(loop))
     return sums <= _REGISTERS_PER_LANE // 8 and not all(map(fits_in_registers, casts))
 
 
 def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     """A plain product gets the multiprocessor and many slots. Else CTAs share it, and fill each other's pauses."""
-    dots = [dot for loop in plan.loops for dot in loop.find(ttng.WarpGroupDot)]
+    dots = [dot for loop in plan.loops for dot in fed_dots(loop)]
     needed = max(map(registers_needed, plan.loops))
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     masks = max(sum(test.result.type.is_tensor for test in loop.find(arith.CmpI)) for loop in plan.loops)
@@ -132,14 +134,25 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     return Share(ctas, teams, consumer, _at_launch(groups, ctas) * (groups + 1) - consumer * groups, spare_bytes)
 
 
-def _instruction_registers(dot: ttng.WarpGroupDot) -> int:
+def alone_on_tensor_memory(plan: Plan) -> Share:
+    """The dots take no registers, so there are none to trade, and the slots get all of the shared memory."""
+    return Share(1, 1, 0, 0, target_of(plan.loops[0]).shared_bytes - plan.least_bytes)
+
+
+def has_room_for_two(plan: Plan) -> bool:
+    """Whether two CTAs without a producer would fit in shared memory."""
+    plain_bytes = sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES
+    return 2 * plain_bytes <= target_of(plan.loops[0]).shared_bytes
+
+
+def _instruction_registers(dot: Op) -> int:
     columns = getattr(dot.result.type.encoding, "instr_shape", (0, 0))[1]
     return columns * dot.result.type.element_bytes // 8
 
 
 def _only_sums(plan: Plan) -> bool:
     dots = [op for loop in plan.loops for op in loop.walk() if isinstance(op, tt.Dot | ttng.WarpGroupDot)]
-    return all(isinstance(user, scf.Yield | ttng.WarpGroupDot) for dot in dots for user in dot.result.users)
+    return all(isinstance(user, scf.Yield | tt.Dot | ttng.WarpGroupDot) for dot in dots for user in dot.result.users)
 
 
 def _epilogue_size(loop: scf.For) -> int:

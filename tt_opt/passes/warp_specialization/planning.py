@@ -5,17 +5,30 @@
 The kernel itself does not change. `--make-persistent` and `--overlap-dots` pay only with a producer, so they look at
 this decision, and `--hopper-warpspec` carries it out. The first two change what the kernel needs: a persistent kernel
 can use a second team, and overlapped dots take more registers. So the pipeline has the plan revised after them.
+With tensor memory `--warp-specialize` adds the producer, and a decision says only that persistence would pay.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
-from tt_opt.dialects import scf, tt, ttng
+from tt_opt.analysis.tensor_memory import COLUMNS, columns_of
+from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.passes.guards.guards import tma_kernels
+from tt_opt.passes.layouts.conversions import unconverted
+from tt_opt.passes.layouts.shared_layouts import buffer_of
+from tt_opt.passes.pipelining.fed_dots import fed_dots
+from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
-from tt_opt.passes.warp_specialization.channels import Channel, Declined, Plan, least_plan, main_loops
-from tt_opt.passes.warp_specialization.occupancy import WARP_GROUP, Share, plan_that_pays, share_out
+from tt_opt.passes.warp_specialization.channels import Channel, Declined, Plan, can_produce, least_plan, main_loops
+from tt_opt.passes.warp_specialization.occupancy import (
+    WARP_GROUP,
+    Share,
+    alone_on_tensor_memory,
+    plan_that_pays,
+    share_out,
+)
 from tt_opt.targets.options import Options
 
 WHOLE_TILES = -1  # In place of the bytes for staging: stores do not leave in pieces.
@@ -52,22 +65,42 @@ class Decision(NamedTuple):
     pieces=PassOption(bool, "count on --store-in-pieces, which needs less shared memory (the default)"),
 )
 def run(module: Module, options: Options, teams: bool = True, pieces: bool = True) -> None:
-    """Decide which wgmma kernels get a producer warp, and with how many slots, registers and teams."""
+    """Decide which kernels get a producer warp, and with how many slots, registers and teams."""
     for function in module.functions:  # A fallback may have been copied from a kernel with a plan.
         function.attrs.pop(markers.SPECIALIZATION, None)
     for kernel in tma_kernels(module):
         loops = main_loops(kernel)
-        if not any(loop.find(ttng.WarpGroupDot) for loop in loops):
+        if not any(map(fed_dots, loops)):
+            continue
+        if target_of(kernel).has_tcgen05:
+            _plan_for_tensor_memory(kernel, options, pieces)
             continue
         try:
             plan = plan_that_pays(kernel, least_plan(kernel, options, pieces))
         except Declined as reason:
             loops[0].remark(f"this loop is not warp-specialised: {reason}")
             continue
-        _decide(plan, share_out(plan, module.num_warps // WARP_GROUP, teams), pieces).record(kernel)
+        decide(plan, share_out(plan, module.num_warps // WARP_GROUP, teams), pieces).record(kernel)
 
 
-def _decide(plan: Plan, share: Share, pieces: bool) -> Decision:
+def _plan_for_tensor_memory(kernel: tt.Func, options: Options, pieces: bool) -> None:
+    """Persistence pays where a warp of its own can start the next tile's dots, into a second accumulator."""
+    dots, loops = fed_dots(kernel), main_loops(kernel)
+    if len(dots) > 1 or not isinstance(dot := dots[0], ttng.TcGen5Mma) or dot.block is not loops[0].body:
+        return
+    sources = [buffer_of(view).op for view in (dot.a, dot.b)]
+    is_direct = all(
+        isinstance(op, ttg.LocalAlloc) and op.src and op.src.op and can_produce(op.src.op) for op in sources
+    )
+    start = dot.d.op.operands if dot.d.op else []
+    only_sums = any(unconverted(value) in loops[0].carried for value in start)
+    if is_direct and only_sums and 2 * columns_of(dot.d.type) <= COLUMNS:
+        with suppress(Declined):  # `--warp-specialize` says why.
+            plan = least_plan(kernel, options, pieces)
+            decide(plan, alone_on_tensor_memory(plan), pieces).record(kernel)
+
+
+def decide(plan: Plan, share: Share, pieces: bool) -> Decision:
     channels = _deepened(plan, share)
     extra_bytes = sum(new.bytes - old.bytes for new, old in zip(channels, plan.channels))
     staging_bytes = plan.staging_bytes + (share.spare_bytes - extra_bytes) // share.teams if pieces else WHOLE_TILES

@@ -30,7 +30,7 @@ from tt_opt.passes.guards.guards import tma_kernels
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.circular_buffers import Cursor
 from tt_opt.passes.pipelining.dependences import first_dot_after, readers_of
-from tt_opt.passes.pipelining.transport import in_place_buffers
+from tt_opt.passes.pipelining.transport import in_place_buffers, target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.tma.gathers import GATHERING, is_gathered, lay_out_for_producer
@@ -56,7 +56,7 @@ class CircularBuffer(NamedTuple):
 def run(module: Module, options: Options, **_shared_with_options: int) -> None:
     """Move a kernel's TMA loads and gathers to a producer, and its registers to the warps that compute."""
     for kernel in tma_kernels(module):
-        if decision := Decision.of(kernel):
+        if (decision := Decision.of(kernel)) and not target_of(kernel).has_tcgen05:  # That is for --warp-specialize.
             del kernel.attrs[markers.SPECIALIZATION]
             _specialize(kernel, decision, module.num_warps)
 
@@ -268,10 +268,11 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
             ttng.ArriveBarrier, circular_buffers.slot_at(end, circular.empty, cursor.slot), count=warps
         )
         release.attrs[markers.RELEASE] = circular.depth - 1
-        # TMA must not overtake a read. One that a dot has since consumed is certainly over.
+        # TMA must not overtake a read. One that a dot has since consumed is certainly over, but an `mma.sync` is
+        # mere arithmetic, which ptxas moves past the release.
         from_tma = [slot for slot, descriptor in zip(slots, transfer.descriptors) if descriptor]
         reads = [op for slot in from_tma for op in readers_of(slot) if isinstance(op, ttg.LocalLoad)]
-        if all((dot := first_dot_after(op)) and dot.is_before(fence) for op in reads):
+        if all((dot := first_dot_after(op)) and dot.is_before(fence) and not dot.find(tt.Dot) for op in reads):
             fence.erase()
 
     return emit
