@@ -5,30 +5,17 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-import triton
 from kernels import blocks_of, scale, scale_kernel
 from torch import nn
 from torch.testing import assert_close
 
-from tt_opt.triton_plugin.launching import Launch
-
 
 @pytest.fixture(autouse=True)
-def launched(monkeypatch):
-    """The names of the kernels that tt-opt has launched."""
-    names, launch = [], Launch.__call__
-
-    def noting(self, *args):
-        names.append(args[4].metadata["name"])
-        launch(self, *args)
-
-    monkeypatch.setattr(Launch, "__call__", noting)
+def through_inductor(launched, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    torch.manual_seed(0)
     torch.compiler.reset()
-    yield names
-    assert any(name.startswith("triton_") for name in names), "none of Inductor's kernels went through tt-opt"
-    assert type(triton.runtime.driver.active).__module__.startswith("tt_opt")
+    yield
+    assert any(name.startswith("triton_") for name in launched), "none of Inductor's kernels went through tt-opt"
 
 
 def compare_training_steps(model, loss_of):

@@ -10,6 +10,7 @@ import triton
 from kernels import is_ours, scale, scale_kernel
 from torch.testing import assert_close
 
+MAY_LAUNCH_NOTHING = True
 GPU = torch.device("cuda", 0)
 WAYS_TO_THE_GPU = {
     "a name": lambda: torch.ones(4, device="cuda"),
