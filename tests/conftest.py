@@ -19,6 +19,7 @@ HARDWARE = {"gpu": ("an NVIDIA GPU", Path("/dev/nvidiactl").exists()), "amx": ("
 # Their cases start many processes, or compile many kernels each.
 SLOW_FILES = (
     "test_plugin.py",
+    "test_tt_python.py",
     "test_gpt2.py",
     "test_lit_suite.py",
     "test_tuning.py",

@@ -81,7 +81,9 @@ def test_rope():
 
 def test_cross_entropy():
     labels = torch.randint(COLUMNS, (ROWS,), device="cuda")
-    compare(lambda x: LigerCrossEntropyFunction.apply(x, labels, None)[0], lambda x: F.cross_entropy(x, labels), matrix())
+    compare(
+        lambda x: LigerCrossEntropyFunction.apply(x, labels, None)[0], lambda x: F.cross_entropy(x, labels), matrix()
+    )
 
 
 def test_fused_linear_cross_entropy():

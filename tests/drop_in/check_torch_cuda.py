@@ -1,6 +1,7 @@
 """What programs expect of "cuda". On a GPU these check the expectations, and elsewhere the stand-in."""
 
 import io
+import pickle
 import threading
 
 import numpy as np
@@ -19,6 +20,7 @@ WAYS_TO_THE_GPU = {
     "cuda": lambda: torch.ones(4).cuda(non_blocking=True),
     "to": lambda: torch.ones(4, dtype=torch.int32).to("cuda", torch.float32),
     "to by keyword": lambda: torch.ones(4).to(device="cuda:0", non_blocking=True),
+    "like another": lambda: torch.ones(4).type_as(torch.empty(1, device="cuda")),
     "like": lambda: torch.ones_like(torch.empty(4, device="cuda")),
     "new": lambda: torch.empty(1, device="cuda").new_ones(4),
     "an operation": lambda: torch.zeros(4, device="cuda").exp(),
@@ -127,6 +129,15 @@ def test_training_with_mixed_precision():
         scaler.step(optimizer)
         scaler.update()
     assert y.dtype == torch.float16 and model(x).dtype == torch.float32 and losses[1] < losses[0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_factories_are_still_operators():
+    def function(x):
+        return torch.ones_like(x) + torch.arange(3, device=x.device)
+
+    assert torch.jit.script(function)(torch.zeros(3, device="cuda")).tolist() == [1, 2, 3]
+    assert pickle.loads(pickle.dumps(torch.ones)) is torch.ones
 
 
 def test_loading_onto_the_gpu():

@@ -1,4 +1,4 @@
-"""Uses Triton's launch machinery as programs do: autotuning, benchmarks, tuples, hooks, and `torch.compile` on a GPU.
+"""Uses Triton's launch machinery as programs do: autotuning, benchmarks, tuples and hooks.
 
 TRITON_DEFAULT_BACKEND=tt_opt python tests/triton_plugin/launch_features.py
 """
@@ -69,24 +69,9 @@ def check_stages_that_do_not_fit():
         raise AssertionError("16 stages fit")
 
 
-def check_torch_compile():
-    def block(x, weight):
-        return torch.nn.functional.layer_norm(torch.nn.functional.gelu(x) * weight, weight.shape).softmax(-1)[:, ::3]
-
-    inputs = [torch.randn(shape, device=DEVICE, requires_grad=True) for shape in ((300, 1000), (1000,))]
-    results = [
-        (y := function(*inputs), torch.autograd.grad(y.square().sum(), inputs))
-        for function in (block, torch.compile(block))
-    ]
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
-    assert y.grad_fn.name().startswith("CompiledFunction")
-
-
 if __name__ == "__main__":
     check_autotuning()
     check_options_and_hooks()
     if triton.runtime.driver.active.get_current_target().backend == "cuda":
         check_stages_that_do_not_fit()
-    if DEVICE.type == "cuda":
-        check_torch_compile()
     print("all features work")

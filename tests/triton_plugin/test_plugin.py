@@ -82,11 +82,6 @@ def test_other_releases_of_triton(launch):
         assert "all options work" in launch("launch_options.py", PYTHONPATH=folder, TT_TRITON_DEVICE="sim")
 
 
-def test_a_public_kernel_library(launch):
-    pytest.importorskip("liger_kernel")
-    assert launch("launch_liger.py").count("matches PyTorch") == 7
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("script", ["launch_corpus.py", "launch_features.py", "launch_options.py"])
 def test_on_a_gpu(launch, script):

@@ -11,6 +11,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 from tt_opt.triton_plugin import BINARY, selected_device
 from tt_opt.triton_plugin.driver import compiled_for
 from tt_opt.triton_plugin.options import TritonOptions, parse_options
+from tt_opt.triton_plugin.selection import selection
 
 _STAGES = {"cpu": ("ttir", "ttcir", "llir", "asm"), "cuda": ("ttir", "ttgir", "llir", "ptx")}
 
@@ -39,10 +40,10 @@ class Backend(BaseBackend):
         from tt_opt.triton_plugin.translation import Compilation
 
         names, is_gluon = (*_STAGES[self.target.backend], BINARY), language.name == "GLUON"
-        if is_gluon and self.target.backend == "cpu":
+        if is_gluon and self.target.backend == "cpu" and not selection().stand_in:
             raise NotImplementedError("a Gluon kernel is written for a GPU's threads; with no GPU, use the device sim")
         if is_gluon:  # Triton starts at the stage that the source is named for: "glir", or before 3.9 "ttgir".
-            names = ("glir", *names[1:])
+            names = ("glir", *_STAGES["cuda"][1:], BINARY)
         compilation = Compilation(options, is_gluon)
         if options.ir_override and not options.ir_override.endswith(tuple(f".{name}" for name in names)):
             raise NotImplementedError(f"ir_override is {options.ir_override}, and the stages are {', '.join(names)}")
@@ -57,7 +58,8 @@ class Backend(BaseBackend):
         nvidia.load_dialects(context)
 
     def get_target_name(self, options: TritonOptions) -> str:
-        return f"cuda:{options.arch.removeprefix('sm')}"
+        arch = options.arch if self.target.backend == "cuda" else selection().stand_in
+        return f"cuda:{arch.lstrip('sm_')}"
 
     def get_module_map(self) -> dict[str, ModuleType]:
         from triton.language.extra.cuda import libdevice

@@ -3,10 +3,11 @@
 import hashlib
 import sys
 import warnings
-from functools import cache, partial
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
 from tt_opt.triton_plugin.selection import selection
 
@@ -20,7 +21,7 @@ def watch_imports() -> None:
     after_import("torch._inductor.config", _write_triton_for_host_memory)
     after_import("torch._inductor.codecache", _separate_caches)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
-    after_import("torch._inductor.runtime.triton_heuristics", _adapt_autotuner)
+    after_import("torch._inductor.runtime.triton_heuristics", _adapt_kernels)
 
 
 def restart() -> None:
@@ -64,7 +65,6 @@ def _keep_our_driver(helpers: ModuleType) -> None:
     vars(helpers).update(set_driver_to_cpu=lambda: None, set_driver_to_gpu=lambda: None)
 
 
-@cache
 def _is_supported() -> bool:
     import torch
 
@@ -77,10 +77,13 @@ def _is_supported() -> bool:
     return release >= _OLDEST_TORCH
 
 
-def _adapt_autotuner(heuristics: ModuleType) -> None:
-    if not _is_supported():
-        return
-    tuner_class = heuristics.CachingAutotuner
+def _adapt_kernels(heuristics: ModuleType) -> None:
+    if _is_supported():
+        _adapt_autotuner(heuristics.CachingAutotuner)
+        cpp_wrapper.adapt(heuristics.CachingAutotuner)
+
+
+def _adapt_autotuner(tuner_class: type["CachingAutotuner"]) -> None:
     compile_all, choose_fastest = tuner_class._precompile_worker, tuner_class.autotune_to_one_config
 
     def precompile(tuner: "CachingAutotuner") -> None:

@@ -54,6 +54,7 @@ class TritonOptions:
     allow_flush_denorm: bool = False
     # Our own.
     keep_config: bool = False
+    plain_launch: bool = False  # For a launcher that knows only Triton's convention.
 
     @property
     def enable_iisan(self) -> bool:

@@ -13,14 +13,16 @@ from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import OutOfChipMemory
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
-from tt_opt.triton_plugin import BINARY, selected_device
+from tt_opt.triton_plugin import BINARY, plain_launch, selected_device, tuning_warnings
 from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parameters
 from tt_opt.triton_plugin.launching import DescriptorMode
 from tt_opt.triton_plugin.options import TritonOptions
+from tt_opt.triton_plugin.selection import selection
 
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
 _FOR_GPUS = (
@@ -38,13 +40,19 @@ def _compile(module: Module, device: str, given: TritonOptions, cached: bool = F
     )
     if device != "cpu":
         options = options._replace(arch=f"sm_{given.arch[2:]}", **{name: getattr(given, name) for name in _FOR_GPUS})
+    blocks = [parameter.type.shape for parameter in descriptor_parameters(module)]
+    if given.plain_launch:
+        options = plain_launch.prepare(module, options)
     try:
-        artifacts = compile_program(module, Request(options, device=device, keep_ir=True), cached=cached)
+        with tuning_warnings.only_for_own_kernels():
+            artifacts = compile_program(module, Request(options, device=device, keep_ir=True), cached=cached)
     except OutOfChipMemory as error:  # The autotuner skips a config on this error alone.
         raise OutOfResources(error.needed, error.limit, error.memory) from error
     if device == "cpu":
         return artifacts
     plan = LaunchPlan.from_metadata(artifacts.metadata)
+    if given.plain_launch:
+        plan = plain_launch.narrowed(plan, blocks)
     versions = tuple(replace(version, shared=max(version.shared, given.min_shared_mem)) for version in plan.versions)
     return Artifacts(artifacts.asm, replace(plan, versions=versions).to_metadata())
 
@@ -84,10 +92,19 @@ class Compilation:
                 run_passes(parsed, ["import-gluon"])
                 text = print_module(parsed, debuginfo=True)
             self._source = text if descriptor_parameters(parsed) else None
+            self._simulate_if_for_a_gpu(parsed)
             self._artifacts = _compile(parsed, self._device, self._given)
             self._artifacts.asm.setdefault("glir", text)
         else:
             raise NotImplementedError("tt-opt can take a file for a kernel's ttir or ttgir, or to override its ptx")
+
+    def _simulate_if_for_a_gpu(self, module: Module) -> None:
+        """A program that is told of a GPU may give the CPU a kernel that only a GPU can run."""
+        gpu = selection().stand_in
+        if self._device == "cpu" and gpu and (module.target or module.find(tt.ElementwiseInlineAsm)):
+            cause = "GPU layouts" if module.target else "inline PTX"
+            module.kernel().warn(f"this kernel has {cause}, so it runs in the simulator, far slower than native code")
+            self._device, self._given = "sim", replace(self._given, arch=gpu.replace("_", ""))
 
     def _binary(self) -> bytes:
         code = self._artifacts.asm[_LAUNCHED[self._device]]
@@ -114,10 +131,10 @@ class Function:
     """A loaded binary."""
 
     def __init__(self, binary: bytes) -> None:
-        header, _, code = binary.partition(b"\n")
+        header, _, self.code = binary.partition(b"\n")
         self._device, self.metadata, self._source, self._given = json.loads(header)
         self.takes_stream = self._device == "cuda"
-        asm = {_LAUNCHED[self._device]: code.decode() if self._device == "sim" else code}
+        asm = {_LAUNCHED[self._device]: self.code.decode() if self._device == "sim" else self.code}
         self.launcher = self._launcher_of(Artifacts(asm, self.metadata))
         self._versions: dict[Sequence[DescriptorMode], Callable[..., None]] = {}
 

@@ -6,7 +6,7 @@ program is told of a GPU. Importing this package imports PyTorch.
 
 from functools import cache
 
-from tt_opt.triton_plugin.host_cuda import autocast, blas, device, tensors, tracing
+from tt_opt.triton_plugin.host_cuda import blas, device, precision, tensors, tracing
 from tt_opt.triton_plugin.import_hooks import after_import
 
 
@@ -14,6 +14,6 @@ from tt_opt.triton_plugin.import_hooks import after_import
 def install() -> None:
     tensors.install()
     device.install()
-    autocast.install()
+    precision.install()
     after_import("torch._dynamo.variables.tensor", tracing.adapt_dynamo)
     after_import("triton._C.libtriton", blas.install)

@@ -79,6 +79,7 @@ _FOR_ALL: Functions = {
     "set_rng_state_all": lambda new_states: torch.set_rng_state(*new_states),
     "set_stream": streams.set_stream,
     "stream": streams.stream,
+    "make_graphed_callables": lambda callables, *args, **keywords: callables,
     "graph_pool_handle": graphs.graph_pool_handle,
 }
 
@@ -103,4 +104,5 @@ def install() -> None:
     vars(torch.cuda).update(Stream=streams.Stream, Event=streams.Event, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph)
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, _giving(0))
+    torch._C._cuda_getCurrentRawStream = _giving(0)
     torch.version.__class__ = _Version

@@ -6,15 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-import torch
-
-from tt_opt.triton_plugin.host_cuda.tensors import GPU, HOST
+from tt_opt.triton_plugin.host_cuda.tensors import GPU
 
 
-class Event(torch.Event):
-    def __new__(cls, *args: object, **keywords: object) -> Self:
-        return super().__new__(cls, HOST)
-
+class Event:
     def __init__(self, *args: object, **keywords: object) -> None:
         self._seconds: float | None = None
 
@@ -36,12 +31,11 @@ class Event(torch.Event):
     synchronize = wait
 
 
-class Stream(torch.Stream):
+class Stream:
     device, device_index, cuda_stream, priority = GPU, 0, 0, 0
-    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
-    def __new__(cls, *args: object, **keywords: object) -> Self:
-        return super().__new__(cls, HOST)
+    def __init__(self, *args: object, **keywords: object) -> None:
+        pass
 
     def __enter__(self) -> Self:
         self._outer = current_stream()

@@ -8,6 +8,7 @@ between the sides always copies, as a program that changes one of the two tensor
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -103,10 +104,17 @@ def _moved(tensor: torch.Tensor, side: torch.device, *args: object, **keywords: 
 
 
 def to(tensor: torch.Tensor, *args: object, **keywords: object) -> torch.Tensor:
-    side = named_side(keywords.get("device", args[0] if args else None))
+    target = keywords.get("device", args[0] if args else None)
+    if isinstance(target, torch.Tensor) and _side(tensor) is HOST and _seems_on_gpu(target):
+        return _moved(tensor, GPU, target.dtype, *args[1:], **keywords)
+    side = named_side(target)
     if side is None or (side is HOST and not is_program(calling_module())):
         return _BASE.to(tensor, *args, **keywords)
     return _moved(tensor, side, *(args if keywords.pop("device", None) is not None else args[1:]), **keywords)
+
+
+def type_as(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    return to(tensor, other) if _side(tensor) is HOST else _BASE.type_as(tensor, other)
 
 
 def cuda(tensor: torch.Tensor, device: object = None, non_blocking: bool = False, **keywords: object) -> torch.Tensor:
@@ -148,20 +156,26 @@ def _loaded(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorag
     return storage if location.startswith("cuda") and named_side(location) else None
 
 
+def replace_operator(module: ModuleType, name: str, wrapper: Callable[..., object]) -> None:
+    """So that pickle and TorchScript take the wrapper for the operator."""
+    operator = torch.jit._builtins._find_builtin(getattr(module, name))
+    wrapper.__module__, wrapper.__qualname__ = module.__name__, name
+    setattr(module, name, wrapper)
+    if operator:
+        torch.jit._builtins._register_builtin(wrapper, operator)
+
+
 def install() -> None:
     originals = _device._device_constructors()  # It remembers them, and they are what a default device meets.
     for module in (torch, torch.fft):
         for name, function in list(vars(module).items()):
             inherits = name in _LIKE_FACTORIES
             if callable(function) and (inherits or name in _MORE_FACTORIES or function in originals):
-                setattr(module, name, _factory(function, inherits))
+                replace_operator(module, name, _factory(function, inherits))
     for name in _NEW_METHODS:
         setattr(torch.Tensor, name, _factory(getattr(_BASE, name), inherits=True))
-    torch.Tensor.to, torch.Tensor.cuda, torch.Tensor.cpu = (
-        wraps(_BASE.to)(to),
-        wraps(_BASE.cuda)(cuda),
-        wraps(_BASE.cpu)(cpu),
-    )
+    for method in (to, type_as, cuda, cpu):
+        setattr(torch.Tensor, method.__name__, wraps(getattr(_BASE, method.__name__))(method))
     for name, on_gpu in {"device": GPU, "is_cuda": True, "is_cpu": False}.items():
         setattr(torch.Tensor, name, property(_answer(getattr(_BASE, name).__get__, on_gpu)))
     torch.Tensor.get_device = _answer(_BASE.get_device, GPU.index)
