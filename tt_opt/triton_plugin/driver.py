@@ -41,9 +41,10 @@ def compiled_for(asked: GPUTarget) -> GPUTarget | None:
 
 class _CapturableLaunch(Launch):
     def __call__(self, *args: object) -> None:
+        launch: Callable[..., None] = super().__call__
         if note := host.capture.note_launch:
-            note(partial(Launch.__call__, self, *args), args)
-        Launch.__call__(self, *args)
+            note(partial(launch, *args), args)
+        launch(*args)
 
 
 class Driver(DriverBase):

@@ -1,20 +1,20 @@
 """`torch.cuda` and `torch.accelerator`, answering for one GPU."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
 from types import ModuleType
 
 import torch
 
-from tt_opt.targets.gpu import GPU_TARGETS, GpuTarget, gpu_named
+from tt_opt.targets.gpu import GPU_TARGETS, GpuTarget
 from tt_opt.triton_plugin.host_cuda import graphs, streams
 from tt_opt.triton_plugin.host_cuda.callers import calling_module, for_program, is_program
 from tt_opt.triton_plugin.host_cuda.cards import Properties, properties_of
 from tt_opt.triton_plugin.host_cuda.tensors import GPU, is_gpu_in_use, named_side
 from tt_opt.triton_plugin.selection import selection
 
-Functions = Mapping[str, Callable[..., object]]
+Functions = dict[str, Callable[..., object]]
 
 _CUDA_RELEASE = "12.9"  # For a build of PyTorch without one. It knows every GPU that we stand in for.
 _WITHOUT_EFFECT = (
@@ -29,7 +29,7 @@ _ALWAYS_ZERO = (
 
 
 def _gpu() -> GpuTarget:
-    return gpu_named(selection().stand_in) or GPU_TARGETS["sm_90"]
+    return GPU_TARGETS[selection().stand_in]
 
 
 def properties(device: object = None) -> Properties:
@@ -41,6 +41,10 @@ def _choose(device: object) -> int:
     if device != -1:
         named_side(device)
     return 0
+
+
+def _seed(seed: int) -> None:
+    torch.default_generator.manual_seed(int(seed))
 
 
 def _giving(value: object) -> Callable[..., object]:
@@ -56,8 +60,8 @@ _FOR_THE_PROGRAM: Functions = {
     "current_stream": streams.current_stream,
     "default_stream": streams.default_stream,
     "is_current_stream_capturing": graphs.is_current_stream_capturing,
-    "manual_seed": lambda seed: torch.default_generator.manual_seed(int(seed)),
-    "manual_seed_all": lambda seed: torch.default_generator.manual_seed(int(seed)),
+    "manual_seed": _seed,
+    "manual_seed_all": _seed,
 }
 _FOR_ALL: Functions = {
     **{name: _giving(None) for name in _WITHOUT_EFFECT},

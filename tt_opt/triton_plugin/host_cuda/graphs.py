@@ -55,10 +55,11 @@ class CUDAGraph(TorchDispatchMode):
         if schema.is_mutable:
             self._save((args, keywords))
         given = tree_map_only(torch.Tensor, torch.Tensor.detach, (args, keywords))  # Later ops may reshape these.
+        repeat = partial(operation, *given[0], **given[1])
         with _noting_no_launches():  # Those of a custom operation come again with it.
             result = operation(*args, **keywords)
         if not (operation.is_view or is_reshaping):
-            self._steps.append(partial(_repeat, operation, *given, [each.detach() for each in _tensors(result)]))
+            self._steps.append(partial(_repeat, repeat, [each.detach() for each in _tensors(result)]))
         return result
 
     def _note_launch(self, launch: Callable[[], object], args: Sequence[object]) -> None:
@@ -76,10 +77,8 @@ def _tensors(values: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
-def _repeat(
-    operation: Callable[..., object], args: Sequence[object], keywords: Mapping[str, object], homes: list[torch.Tensor]
-) -> None:
-    for home, result in zip(homes, _tensors(operation(*args, **keywords))):
+def _repeat(operation: Callable[[], object], homes: list[torch.Tensor]) -> None:
+    for home, result in zip(homes, _tensors(operation())):
         if home.data_ptr() != result.data_ptr():
             home.copy_(result)
 

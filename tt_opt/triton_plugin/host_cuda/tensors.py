@@ -174,7 +174,8 @@ def install() -> None:
                 replace_operator(module, name, _factory(function, inherits))
     for name in _NEW_METHODS:
         setattr(torch.Tensor, name, _factory(getattr(_BASE, name), inherits=True))
-    for method in (to, type_as, cuda, cpu):
+    methods: list[Function] = [to, type_as, cuda, cpu]
+    for method in methods:
         setattr(torch.Tensor, method.__name__, wraps(getattr(_BASE, method.__name__))(method))
     for name, on_gpu in {"device": GPU, "is_cuda": True, "is_cpu": False}.items():
         setattr(torch.Tensor, name, property(_answer(getattr(_BASE, name).__get__, on_gpu)))
