@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from kernels import blocks_of, scale, scale_kernel
+from scaling import blocks_of, scale, scale_kernel
 from torch import nn
 from torch.testing import assert_close
 

@@ -1,4 +1,4 @@
-"""Autotuning, warnings, and kernels for other launchers and devices. These change devices, so not on a GPU."""
+"""Autotuning, warnings, and kernels for other launchers and devices."""
 
 import os
 import runpy
@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from kernels import blocks_of, scale
+from scaling import blocks_of, scale
 from torch.testing import assert_close
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -16,6 +16,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 import tt_opt
 
 MAY_LAUNCH_NOTHING = True
+pytestmark = pytest.mark.skipif(os.environ["TT_TRITON_DEVICE"] == "cuda", reason="a process cannot leave its GPU")
 
 
 @pytest.fixture

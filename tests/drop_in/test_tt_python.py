@@ -84,10 +84,10 @@ def test_a_bad_variable(run, variable, value, sentence):
 
 def test_activating_after_the_imports(run):
     program = """
-import torch, kernels, tt_opt
+import torch, scaling, tt_opt
 assert torch.ones.__class__ is len.__class__, "PyTorch was changed unasked"
 tt_opt.activate(device="sim")
-print(kernels.scale(torch.ones(3).cuda(), 2.0).tolist())"""
+print(scaling.scale(torch.ones(3).cuda(), 2.0).tolist())"""
     done = run(sys.executable, "-c", program)
     assert done.stdout == "[2.0, 2.0, 2.0]\n", done.stderr
 

@@ -56,7 +56,9 @@ class Selection(NamedTuple):
         _require_one_of("TT_TRITON_DEVICE", self.device, tuple(DEVICES))
         _require_one_of("TT_TRITON_AUTOTUNE", self.autotune, AUTOTUNE_MODES)
         if self.stand_in:
-            _require_one_of("TT_TRITON_GPU", self.stand_in, tuple(gpu.arch for gpu in GPU_TARGETS.values() if gpu.is_nvidia))
+            _require_one_of(
+                "TT_TRITON_GPU", self.stand_in, tuple(gpu.arch for gpu in GPU_TARGETS.values() if gpu.is_nvidia)
+            )
         if self.traits.runs_gpu_code and self.arch:
             _nvidia_gpu(self.arch)
         elif self.arch not in ("", "native") and is_gpu_arch(_known_arch(self.arch)):

@@ -1,4 +1,4 @@
-"""Small kernels, and their wrappers as people write them for a GPU."""
+"""A small kernel, and its wrapper as people write one for a GPU."""
 
 import torch
 import triton
