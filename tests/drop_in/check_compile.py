@@ -108,6 +108,13 @@ def test_autocast():
     assert_close(torch.compile(function, fullgraph=True)(x), function(x), rtol=2**-6, atol=2**-7)
 
 
+def test_inductors_own_matmul(launched):
+    a, b = (torch.randint(-4, 5, shape, device="cuda").half() for shape in ((40, 32), (32, 24)))
+    options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "test_configs.max_mm_configs": 2}
+    assert_close(torch.compile(lambda a, b: (a @ b).relu(), options=options)(a, b), (a @ b).relu())
+    assert any(name.startswith("triton_tem_fused") for name in launched)
+
+
 def test_compile_workers():
     from torch._inductor.async_compile import AsyncCompile, shutdown_compile_workers
     from torch._inductor.utils import fresh_cache

@@ -100,6 +100,13 @@ def test_inductors_cache_is_for_one_device(activate):
     assert misses == [1, 1, 0]
 
 
+def test_each_covers_inductors_configs(activate, launched):
+    activate(autotune="each")
+    x = torch.randn(40, 70, device="cuda")
+    assert_close(torch.compile(lambda x: scale(x.sum(0), 2.0))(x), 2 * x.sum(0))
+    assert sum(name.startswith("scale_kernel") for name in launched) == 3  # Each config, and then the first.
+
+
 TOO_MANY_STAGES = """
 import triton, triton.language as tl
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,15 +18,23 @@ SAMPLES = {
         *("check_compile.py::test_a_users_kernel", "check_compile.py::test_a_triton_op_with_dynamic_shapes"),
     ],
     "sim": [
-        *("check_liger.py::test_rms_norm", "check_fla.py::test_softmax_attention"),
+        *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm"),
         "check_compile.py::test_a_convolutional_network",
     ],
     "cuda": [f"check_{name}.py" for name in ("torch_cuda", "liger", "fla", "compile", "cpp_wrapper")],
 }
 
 
+def require(*packages):
+    """Without importing them, which takes seconds."""
+    if missing := [package for package in packages if not find_spec(package)]:
+        pytest.skip(f"needs {', '.join(missing)}")
+
+
 @pytest.fixture
 def run(tmp_path):
+    require("torch")
+
     def run(*command, **variables):
         caches = {"TRITON_CACHE_DIR": str(tmp_path / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
         settings = os.environ | caches | {"TORCHINDUCTOR_COMPILE_THREADS": "1"} | variables
@@ -36,6 +45,7 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("device", ["cpu", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_programs_written_for_a_gpu(run, device):
+    require("liger_kernel", "fla")
     done = run("tt-python", "--device", device, "--autotune", "first", "-m", "pytest", "--no-skips", *SAMPLES[device])
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -90,6 +100,21 @@ tt_opt.activate(device="sim")
 print(scaling.scale(torch.ones(3).cuda(), 2.0).tolist())"""
     done = run(sys.executable, "-c", program)
     assert done.stdout == "[2.0, 2.0, 2.0]\n", done.stderr
+
+
+def test_torch_compile_with_only_the_variables(run):
+    program = """
+import torch, torch._inductor.config, scaling
+torch._inductor.config.cpu_backend = "triton"
+
+@torch.compile(fullgraph=True)
+def function(x):
+    scaling.scale_kernel[(1,)](x + 1, x, 2.0, 3, 4)
+
+function(x := torch.ones(3))
+print(x.tolist(), torch.ones.__class__ is len.__class__)"""
+    done = run(sys.executable, "-c", program, TRITON_DEFAULT_BACKEND="tt_opt", TT_TRITON_DEVICE="sim")
+    assert done.stdout == "[4.0, 4.0, 4.0] True\n", done.stderr
 
 
 @pytest.mark.gpu

@@ -41,9 +41,10 @@ def restart() -> None:
 
 
 def _write_triton_for_host_memory(config: ModuleType) -> None:
-    """For tensors in host memory, Inductor would write C++."""
-    if selection().stand_in:
-        config._config["cpu_backend"].default = "triton"  # An assignment would hold only in this thread.
+    """For tensors in host memory, Inductor would write C++. Its code for timing a fusion runs only on a GPU."""
+    if selection().stand_in:  # These are defaults, since an assignment would hold only in this thread.
+        config._config["cpu_backend"].default = "triton"
+        config._config["benchmark_epilogue_fusion"].default = False
 
 
 def _separate_caches(codecache: ModuleType) -> None:
