@@ -31,4 +31,4 @@ def launched(request, monkeypatch):
     torch.manual_seed(0)
     yield names
     assert names or getattr(request.module, "MAY_LAUNCH_NOTHING", False), "no kernel went through tt-opt"
-    assert type(triton.runtime.driver.active).__module__.startswith("tt_opt")
+    assert issubclass(triton.runtime.driver.active.launcher_cls, Launch)
