@@ -140,6 +140,17 @@ def test_factories_are_still_operators():
     assert pickle.loads(pickle.dumps(torch.ones)) is torch.ones
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_products_in_half_precision(dtype):
+    a, b, bias = (torch.randint(-2, 3, shape, device="cuda").double() for shape in ((2, 5, 16), (2, 16, 3), (3,)))
+
+    def products(a, b, bias):
+        into = torch.addmm(bias, a[0], b[0], beta=2, out=a.new_empty(5, 3))
+        return a @ b, a[0] @ b[0], torch.baddbmm(bias, a, b, alpha=-1), into
+
+    assert_close(products(a.to(dtype), b.to(dtype), bias.to(dtype)), [x.to(dtype) for x in products(a, b, bias)])
+
+
 def test_loading_onto_the_gpu():
     torch.save(torch.arange(3), file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()), map_location="cuda")

@@ -64,8 +64,7 @@ def test_grouped_products(run):
 
 def test_persistent_products(run, capsys):
     validate = run(9)["validate"]
-    sizes = {"sim": (256, 256, 128), "cpu": (2048, 2048, 512), "cuda": (8192, 8192, 512)}
-    for shape in ((32, 32, 32), sizes[os.environ["TT_TRITON_DEVICE"]]):
+    for shape in ((32, 32, 32), (256, 256, 128) if IS_SIMULATED else (8192, 8192, 512)):
         validate(*shape, torch.float16)
     said = capsys.readouterr().out
     assert "❌" not in said and said.count("✅") >= 6

@@ -24,6 +24,6 @@ def on_import() -> None:
 
         try:
             selection().check()
+            adapt_libraries()
         except BadSetting as error:  # Any other exception would end in a traceback through the importer.
             raise SystemExit(f"tt-opt: error: {error}") from None
-        adapt_libraries()

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from tt_opt.triton_plugin import inductor, selected_device
 from tt_opt.triton_plugin.import_hooks import after_import
-from tt_opt.triton_plugin.selection import BadSetting, choose, selection
+from tt_opt.triton_plugin.selection import OLDEST_TORCH, BadSetting, choose, release_of, selection
 
 
 def activate(device: str | None = None, arch: str | None = None, autotune: str | None = None) -> None:
@@ -36,6 +36,9 @@ def activate(device: str | None = None, arch: str | None = None, autotune: str |
 def adapt_libraries() -> None:
     _watch_imports()
     if selection().stand_in and "torch" in sys.modules:
+        if release_of(version := sys.modules["torch"].__version__) < OLDEST_TORCH:
+            oldest = "{}.{}".format(*OLDEST_TORCH)
+            raise BadSetting(f'"cuda" tensors in host memory need PyTorch {oldest} or later, and this is {version}')
         from tt_opt.triton_plugin import host_cuda
 
         host_cuda.install()

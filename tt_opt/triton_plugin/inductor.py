@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
-from tt_opt.triton_plugin.selection import selection
+from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
-
-_OLDEST_TORCH, _NEWEST_TORCH = (2, 11), (2, 13)
 
 
 def watch_imports() -> None:
@@ -69,13 +67,13 @@ def _keep_our_driver(helpers: ModuleType) -> None:
 def _is_supported() -> bool:
     import torch
 
-    release = tuple(map(int, torch.__version__.split(".")[:2]))
-    if not _OLDEST_TORCH <= release <= _NEWEST_TORCH:
-        tested = "{}.{} to {}.{}".format(*_OLDEST_TORCH, *_NEWEST_TORCH)
+    release = release_of(torch.__version__)
+    if not OLDEST_TORCH <= release <= NEWEST_TORCH:
+        tested = "{}.{} to {}.{}".format(*OLDEST_TORCH, *NEWEST_TORCH)
         warnings.warn(
             f"tt-opt is tested with the torch.compile of PyTorch {tested}, not {torch.__version__}", stacklevel=1
         )
-    return release >= _OLDEST_TORCH
+    return release >= OLDEST_TORCH
 
 
 def _adapt_kernels(heuristics: ModuleType) -> None:

@@ -22,6 +22,7 @@ DEVICES = {
     "cuda": Device(runs_gpu_code=True, has_host_memory=False, autotune="full"),
 }
 AUTOTUNE_MODES = ("full", "first", "each")
+OLDEST_TORCH, NEWEST_TORCH = (2, 11), (2, 13)
 _BYPASSES = ("TRITON_INTERPRET", "TRITON_BACKENDS_IN_TREE")  # With these, Triton never asks a plug-in.
 
 
@@ -97,6 +98,10 @@ def choose(device: str | None, arch: str | None, autotune: str | None) -> Select
         gpu = _nvidia_gpu(arch)
         return Selection(device, gpu if traits.runs_gpu_code else "native", autotune, gpu)
     return Selection(device, arch or _default_arch(device), autotune, DEFAULT_GPU.arch)
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
 
 
 def _default_arch(device: str) -> str:

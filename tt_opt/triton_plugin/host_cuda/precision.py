@@ -1,16 +1,20 @@
 """Making PyTorch compute in the types that it would use on a GPU."""
 
-from functools import wraps
+import warnings
+from functools import partial, wraps
 
 import torch
 from torch.utils._pytree import tree_map_only
 
 from tt_opt.triton_plugin.host_cuda.tensors import is_gpu_in_use, replace_operator
 
+_OVERRIDES = torch.library.Library("aten", "IMPL")  # They last as long as this object.
+
 
 def install() -> None:
     _extend_autocast()
     _widen_layer_norm()
+    _widen_products()
 
 
 def _extend_autocast() -> None:
@@ -43,3 +47,30 @@ def _widen_layer_norm() -> None:
         return layer_norm(input.float(), *args, **keywords).to(input.dtype)
 
     replace_operator(torch, "layer_norm", in_float32)
+
+
+def _widen_products() -> None:
+    """Without instructions for it, PyTorch's product in half precision is up to seventy times slower than in f32."""
+    is_quick = torch.ops.mkldnn._is_mkldnn_fp16_supported, torch.ops.mkldnn._is_mkldnn_bf16_supported
+    slow_types = [dtype for dtype, ask in zip((torch.float16, torch.bfloat16), is_quick) if not ask()]
+
+    def multiply(
+        product: torch._ops.OpOverload,
+        kernel: torch._C._SafeKernelFunction,
+        keys: object,
+        *matrices: torch.Tensor,
+        **keywords: torch.Tensor,
+    ) -> torch.Tensor:
+        dtype = matrices[0].dtype
+        if dtype not in slow_types or any(matrix.dtype != dtype for matrix in matrices):
+            return kernel.call_boxed(keys, *matrices, **keywords)
+        out = keywords.pop("out", None)
+        result = product(*(matrix.float() for matrix in matrices), **keywords)
+        return result.to(dtype) if out is None else out.resize_(result.shape).copy_(result)
+
+    aten = torch.ops.aten
+    with warnings.catch_warnings(action="ignore"):  # PyTorch warns of any override.
+        for product in (aten.mm, aten.bmm, aten.addmm, aten.baddbmm) if slow_types else ():
+            for form in (product.default, product.out):
+                kernel = partial(multiply, product.default, torch.library.get_kernel(form, "CPU"))
+                _OVERRIDES.impl(form, kernel, "CPU", with_keyset=True)
