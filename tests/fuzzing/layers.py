@@ -25,14 +25,17 @@ class Layers(Products):
     def __init__(self, rng, is_large):
         g = Generator(rng, rng.choice(LARGE_GRIDS if is_large else GRIDS))
         super().__init__(g)
-        self.rows = rng.choice([16, 16, 32, *[64] * 9, *[128] * 4])
+        self.is_regular = is_large or self.chance(0.6)  # Then its sizes and settings suit a producer warp.
+        self.rows = rng.choice([64, 64, 128] if self.is_regular else [16, 16, 32, 64, 64, 64, 128])
         self.columns = rng.choice([16, 32, 32, 64, 64, 64, 64, 128])
         self.shape, self.element, self.operand = (self.rows, self.columns), f32, rng.choice([f16, bf16])
         self.depth = rng.choice([16, 32, 32, 64, 64])
         self.trips = rng.choice([2, 3] if is_large else [1, 2, 3, 3, 4, 5, 5, 7, 14])
-        g.sizes, g.largest, g.fuel = [*self.shape, self.depth], prod(self.shape), rng.choice([0, 0, 0, 1, 2])
-        g.k.oddness, g.stages = rng.choice([0, 0, 0, 0.3]), rng.choice([1, *[2, 3, 3, 4] * 5, 5])
-        g.warps = rng.choice([1, 2, *[4] * 14, *[8] * (2 if self.rows < 128 else 14)])
+        g.sizes, g.largest, g.fuel, g.k.oddness = [*self.shape, self.depth], prod(self.shape), 0, 0
+        g.warps, g.stages = rng.choice([4, 4, 8] if self.rows < 128 else [4, 8]), rng.randint(2, 4)
+        if not self.is_regular:
+            g.fuel, g.k.oddness = rng.choice([0, 1, 2]), rng.choice([0.1, 0.1, 0.4])
+            g.warps, g.stages = rng.choice([1, 2, 4, 4, 4, 4, 8]), rng.choice([1, 2, 3, 3, 4, 5])
         g.warps = max(g.warps, self.rows * max(self.columns, 64) // (32 * MOST_ELEMENTS_PER_THREAD))
         self.arrays, self.used, self.describes, self.is_paged = {}, 0, self.chance(0.12), False
         self.keys = rng.choice([16, 32, 32, 64, 64])
@@ -43,7 +46,7 @@ class Layers(Products):
             end = k.loaded(f"just{x.count - 1}") if self.chance(0.5) else k.number(x.count - 1)
             is_idle = x.value >= end if self.chance(0.6) else Sweep(self.g, x, 1, 1).entry("index2") < 1
             control.return_early(self.g, is_idle)
-        styles = self.rng.choices(*zip(*STYLES.items()), k=2)
+        styles = self.rng.choices(list(STYLES), [weights[self.is_regular] for weights in STYLES.values()], k=2)
         if self.chance(0.07) and prod(self.g.grid) < 100:  # Two kernels in one.
             k.branch(x.value < k.number(x.count // 2), *(lambda style=style: self.alone(style) for style in styles))
         else:
@@ -267,11 +270,11 @@ class Layers(Products):
         return self.tile(shape, [self.x, self.y])
 
 
-STYLES = {
-    Layers.product: 40,
-    Layers.microscaled: 5,
-    Layers.forward: 24,
-    Layers.backward: 10,
-    Layers.recurrence: 12,
-    Layers.chain: 9,
+STYLES = {  # Their weights among irregular kernels, and among regular ones.
+    Layers.product: (30, 50),
+    Layers.microscaled: (6, 4),
+    Layers.forward: (18, 30),
+    Layers.backward: (8, 12),
+    Layers.recurrence: (20, 3),
+    Layers.chain: (18, 1),
 }

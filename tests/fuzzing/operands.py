@@ -21,12 +21,12 @@ class Box(Window):
 
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.shifts = self.shifts if self.k.chance(0.4) else {}
+        self.shifts = self.shifts if self.k.chance(0.25) else {}
 
     def _shortfall(self, size):
         """Mostly such that the guards of TMA hold."""
         shortfall = super()._shortfall(size)
-        return shortfall if self.k.chance(0.3) else shortfall // 16 * 16
+        return shortfall if self.k.chance(0.5 if self.k.oddness else 0.1) else shortfall // 16 * 16
 
     @property
     def _has_rows(self):

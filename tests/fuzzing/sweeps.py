@@ -22,7 +22,7 @@ class Sweep:
         """`update(counter, *values)` gives the next values. If `in_order`, no position comes twice."""
         step = self.rng.choice([1, self.size])
         lower, upper = self._bounds(step)
-        if self.g.chance(0.08):
+        if self.g.chance(0.12 if self.k.oddness else 0.02):
             return self._while(lower, upper, step, firsts, update)
         k, position = self.k, "own" if in_order else self.rng.choice(["own"] * 4 + ["loaded", "ahead"])
         skipped = lower // step if arith.constant_value(lower.value) != 0 else None
@@ -76,7 +76,7 @@ class Sweep:
                 return list(update(trip, *values))
 
         self.k.counters.append(trip)
-        if self.g.chance(0.15):
+        if self.g.chance(0.2 if self.k.oddness else 0.05):
             choice = self.entry("index2", trip.times(1)) if self.g.chance(0.6) else trip.times(1) + self.owner.value
             values = self.k.branch(choice % 3 >= 1, work, work if self.g.chance(0.3) else lambda: values)
         else:
