@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 Call = Callable[..., Any]
-ROUNDS = 11
+ROUNDS = 21
 HEAD_START_CYCLES = 40_000_000
 
 

@@ -162,3 +162,44 @@ def test_a_shifted_row_moves_as_vectors():
 )
 def test_shared_memory_is_not_spent_where_it_would_not_pay(length, block, warps):
     assert "local_alloc" not in Build(kernel(length, block), warps=warps).text
+
+
+@triton.jit
+def moments(x, out, n, scale):
+    k = tl.arange(0, 32768)
+    values = tl.load(x + tl.program_id(0) * n + k, k < n, 0.0).to(tl.float32) * scale
+    centred = values - tl.sum(values) / 32768
+    largest = tl.max(centred)
+    tl.store(out + tl.program_id(0), tl.sum(tl.exp(centred - largest)) + tl.sum(values * values))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_parked_row_gives_the_same_result(device):
+    text, x, out = ttir(moments, "*fp16:16 *fp32 i32:16 fp32"), (64 * numbers(64_000)).astype(np.float16), numbers(2)
+    assert compiled(text, until="ptx", num_warps=16).metadata["shared"] >= 2 * 32768
+    launcher(text, device, num_warps=16)((2,), [x, out, 32_000, 1.5])
+    values = np.pad(x.reshape(2, -1).astype(np.float64) * 1.5, ((0, 0), (0, 768)))
+    np.testing.assert_allclose(out, np.exp(values - values.max(1)[:, None]).sum(1) + (values**2).sum(1), rtol=1e-5)
+
+
+@triton.jit
+def less_total(x, y, out, N: tl.constexpr):
+    x, y, out = x + tl.program_id(0) * N, y + tl.program_id(0) * N, out + tl.program_id(0) * N
+    totals = tl.zeros([2048], tl.float32)
+    for start in range(0, N, 2048):
+        totals += tl.load(x + start + tl.arange(0, 2048))
+    total = tl.sum(totals)
+    for start in range(0, N, 2048):
+        k = start + tl.arange(0, 2048)
+        tl.store(out + k, tl.load(x + k) - tl.load(y + k) * total)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_row_that_is_new_to_the_storing_loop_is_prefetched(device):
+    length = 24_576
+    text = ttir(less_total, "*fp32:16 *fp32:16 *fp32:16", N=length)
+    assert "prefetch.global.L2" in compiled(text, until="ptx", num_warps=16).asm["ptx"]
+    assert "prefetch" not in compiled(kernel(length, 2048), until="ptx", num_warps=16).asm["ptx"]
+    (x, y), out = numbers(4 * length).reshape(2, 2, length), np.zeros((2, length), np.float32)
+    launcher(text, device, num_warps=16)((2,), [x, y, out])
+    np.testing.assert_allclose(out, x - y * x.sum(1, np.float64)[:, None], atol=1e-5)

@@ -224,6 +224,7 @@ MAKE_TTGIR = [
     Step("keep-rows", bet=True),  # On final layouts, and before its loops are grouped.
     Step("group-iterations", bet=True),  # Once the layouts are final, so that both copies of a loop add in one order.
     Step("reorder-instructions"),  # Once nothing more is added or merged.
+    Step("park-rows", bet=True),  # After the last pass that would merge its copies again.
     # After the last pass that moves an access to shared memory.
     Step("fence-insertion", when=has_tma, required_for=ASYNC_PROXY_OPS + SCALED_DOT),
     Step("lower-mma", required_for=("ttng.tc_gen5_mma", *SCALED_DOT)),  # Last: nothing may move between dot and wait.

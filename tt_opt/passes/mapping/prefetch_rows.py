@@ -7,15 +7,18 @@
 
 Memory is then busy while the threads reduce, and the next load waits only for L2. A prefetch holds no register and
 changes no value, whatever is stored meanwhile. So it needs no test for aliases, and the grid may set its distance.
+
+A loop that writes one long row gets the same for its next group of tiles, as it has too few warps to hide the wait.
 """
 
 from functools import partial, reduce
 
 from tt_opt.analysis.integers.access import AccessAnalysis
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.origins import passed_to
+from tt_opt.analysis.origins import address_of, passed_to, roots_of
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Value, ValueMap
 from tt_opt.ir.graphs import reachable
@@ -32,15 +35,22 @@ _BYTES_AHEAD = 4 << 20
 _MAX_DISTANCE = 8
 _MAX_ITERATION_BYTES = 40 << 10
 _FEW_ELEMENTS = 16
+_MIN_ROW_TILE = 2048
 
 
 @register_pass("prefetch-rows", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Fetch the next rows into L2, in the loops without dots that reduce and store one row in each iteration."""
+    """Fetch into L2 what comes next, in loops without dots that reduce and store rows, or write a long one."""
     loops = [loop for loop in streaming_loops(module) if works_by_rows(loop)]
-    if not loops:
+    along_rows = [loop for loop in module.find(scf.For) if markers.GROUPED in loop.attrs and loop.find(tt.Store)]
+    if not loops and not along_rows:
         return
     axis = AxisAnalysis(module)
+    for loop, loads in {loop: _new_tiles_of_a_row(loop, axis) for loop in along_rows}.items():
+        if loads:
+            loop.remark("the next group of this row's tiles is prefetched into L2")
+            next_one = arith.constant(Builder.before(loop), 1)
+            _prefetch_iteration(Builder.at_start(loop.body), loop, loads, loop.body.args, next_one)
     for loop in loops:
         loads = [load for load in moving_loads(loop) if _is_predictable(load, loop) and _pays(load, loop, axis)]
         if bytes_loaded(loads) > _MAX_ITERATION_BYTES:
@@ -48,6 +58,16 @@ def run(module: Module, options: Options) -> None:
         elif bytes_loaded(loads) >= SECTOR_BYTES:
             loop.remark("the rows of later iterations are prefetched into L2")
             _prefetch(loop, loads)
+
+
+def _new_tiles_of_a_row(loop: scf.For, axis: AxisAnalysis) -> list[tt.Load]:
+    """Not those of a buffer that an earlier pass over the row has only read: they are in L2 already."""
+    passes = [op for op in loop.block if isinstance(op, scf.For) and op.is_before(loop) and not op.find(tt.Store)]
+    pointers = [address for other in passes for op in other.body if (address := address_of(op))]
+    seen = {root for pointer in pointers for root in roots_of(pointer)}
+    loads = [load for load in moving_loads(loop) if load.ptr.type.shape[-1:] >= (_MIN_ROW_TILE,)]
+    loads = [load for load in loads if axis[load.ptr].contiguity[-1] * load.result.type.element_bytes >= SECTOR_BYTES]
+    return [load for load in loads if seen.isdisjoint(roots_of(load.ptr)) and _is_predictable(load, loop)]
 
 
 def _address_of(load: tt.Load) -> list[Value]:
