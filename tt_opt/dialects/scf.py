@@ -1,13 +1,17 @@
 """Structured control flow. In memory every block ends in its terminator, also where the text leaves it out."""
 
+import re
 from collections.abc import Iterable, Sequence
 
+from tt_opt.ir.attributes import Opaque
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.constraints import I1, INT, require_block, require_types
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.fields import Operand, Operands, RegionField
 from tt_opt.ir.traits import ANYWHERE, ORDER, PURE, RECURSIVE_EFFECTS, TERMINATOR, Effect
 from tt_opt.ir.types import Type
+
+NO_LICM = {"llvm.loop_annotation": Opaque("#llvm.loop_annotation<licm = <disable = true>>")}
 
 
 class Yield(Op):
@@ -119,6 +123,12 @@ class Condition(Op):
     traits = PURE | TERMINATOR
     condition = Operand(I1)
     values = Operands()
+
+
+def keeps_invariants(loop: Op) -> bool:
+    """Whether its author has asked, by `disable_licm`, that nothing be moved out of it."""
+    annotation = loop.attrs.get("llvm.loop_annotation")
+    return isinstance(annotation, Opaque) and bool(re.search(r"licm = [^>]*disable = true", annotation.text))
 
 
 def for_loop(b: Builder, lower: Value, upper: Value, step: Value, inits: Sequence[Value] = ()) -> For:

@@ -39,19 +39,25 @@ def load_kernel(source: Source, kernel: str | None, signature: str | None, optio
     function, tuners = _unwrap(file, kernel or _only_kernel(file))
     place = FileLocation(function.file.path, function.node.lineno, function.node.col_offset + 1)
     try:
-        arguments, config = _arguments(function, tuners, signature)
+        parameters = (*function.node.args.posonlyargs, *function.node.args.args, *function.node.args.kwonlyargs)
+        constexprs = [node.arg for node in parameters if is_constexpr_annotation(node.annotation)]
+        arguments, config = arguments_for(function.fn, constexprs, tuners, signature)
     except LanguageError as error:
         raise CompileError(str(error), place) from None
     module = _build_if_it_fits(partial(_build, function, arguments, options, place))
+    record_config(module, config, place)
+    erase_dead_ops(module)
+    verify(module)
+    return module
+
+
+def record_config(module: Module, config: Config | None, place: Location) -> None:
     if config and config.pre_hook:
         report(Diagnostic("warning", "the config's pre_hook belongs to a launch; run it before each one", place))
     if config:
         module.attrs[markers.TUNED_WARPS] = config.num_warps
         module.attrs[markers.TUNED_STAGES] = config.num_stages
         module.attrs[markers.TUNED_CTAS] = config.num_ctas
-    erase_dead_ops(module)
-    verify(module)
-    return module
 
 
 def _open(source: Source, options: Options) -> SourceFile:
@@ -101,9 +107,12 @@ def _unwrap(file: SourceFile, name: str) -> tuple[JitFunction, list[Tuned]]:
     return layer, tuners
 
 
-def _arguments(function: JitFunction, tuners: list[Tuned], signature: str | None) -> tuple[Arguments, Config | None]:
+def arguments_for(
+    function: Callable[..., object], constexprs: list[str], tuners: list[Tuned], signature: str | None
+) -> tuple[Arguments, Config | None]:
     """What the signature leaves out comes from the first fitting config, from the heuristics, and from defaults."""
-    names, (positional, given) = function.arg_names, parse_signature(signature or "")
+    parameters = inspect.signature(function, follow_wrapped=False).parameters
+    names, (positional, given) = list(parameters), parse_signature(signature or "")
     supplied = {name for tuner in tuners for name in tuner.values}
     supplied |= {name for tuner in tuners for config in tuner.configs for name in config.kwargs}
     open_names = [name for name in names if name not in given]
@@ -112,8 +121,7 @@ def _arguments(function: JitFunction, tuners: list[Tuned], signature: str | None
     if len(positional) > len(open_names) or not set(given) <= set(names):
         raise LanguageError(f"the signature does not fit {function.__name__}({', '.join(names)})")
     given |= zip(open_names, positional)
-    parameters = function.signature.parameters.values()
-    defaults = {each.name: each.default for each in parameters if each.default is not inspect.Parameter.empty}
+    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
     config = None
     for tuner in tuners:
         fitting = [c for c in tuner.configs if all(given.get(name, value) == value for name, value in c.kwargs.items())]
@@ -124,9 +132,9 @@ def _arguments(function: JitFunction, tuners: list[Tuned], signature: str | None
                 given[name] = _apply_heuristic(name, rule, defaults | given)
     if missing := [name for name in names if name not in given and name not in defaults]:
         raise LanguageError(f"--signature has no entry for {', '.join(missing)}; it looks like '*fp32:16,i32,1024'")
-    for node in (*function.node.args.posonlyargs, *function.node.args.args, *function.node.args.kwonlyargs):
-        if is_constexpr_annotation(node.annotation) and isinstance(given.get(node.arg), Typed):
-            raise LanguageError(f"{node.arg} is a tl.constexpr, so the signature must give its value, not a type")
+    for name in constexprs:
+        if isinstance(given.get(name), Typed):
+            raise LanguageError(f"{name} is a tl.constexpr, so the signature must give its value, not a type")
     return {name: (defaults | given)[name] for name in names}, config
 
 

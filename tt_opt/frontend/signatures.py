@@ -71,3 +71,12 @@ def _dtype(name: str) -> DType:
         return DType(re.sub(r"^i(?=\d)", "int", re.sub(r"^u(?=\d)", "uint", name)))
     except LanguageError:
         raise LanguageError(f"'{name}' is neither a type (such as *fp16, i32, fp32) nor a constant") from None
+
+
+def spelled(dtype: DType) -> str:
+    """The inverse of `_dtype`."""
+    if isinstance(dtype, PointerType):
+        return f"*{'k' if dtype.const else ''}{spelled(dtype.element_ty)}"
+    if isinstance(dtype, DescriptorType):
+        return f"tensordesc<{spelled(dtype.block.element_ty)}{list(dtype.block.shape)}>"
+    return "u1" if dtype == int1 else dtype.name.replace("uint", "u").replace("int", "i")

@@ -154,6 +154,8 @@ def _int_converter(parameter: Parameter) -> Converter:
             except TypeError:
                 raise parameter.error(f"must be an integer, not {_describe(arg)}") from None
         if not least <= arg <= mask:
+            if bits == 1:  # As in C, any number but 0 is true.
+                return 1
             raise parameter.error(f"is {arg}, which does not fit {bits} bits")
         if arg % divisor:
             raise parameter.error(f"is {arg}, but the kernel was compiled for a multiple of {divisor}")

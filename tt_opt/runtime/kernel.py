@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.compilation import Request, compile_program
@@ -19,13 +19,32 @@ Path = str | os.PathLike[str]
 Grid = int | Sequence[int]
 
 
+class Decorated(Protocol):
+    """What `triton.jit` gives, or a decorator around that."""
+
+    fn: object
+
+
+Program = Path | Module | Decorated
+
+
+class _Outputs(dict[str, Any]):
+    def __missing__(self, key: str) -> str:
+        """A CPU's assembly takes as long to make as its code, so it waits until it is asked for."""
+        if key != "asm" or "so" not in self:
+            raise KeyError(key)
+        from tt_opt.codegen.cpu.backend import assembly_of
+
+        return str(self.setdefault(key, assembly_of(self["llir"])))
+
+
 class Kernel:
     """A compiled kernel: `kernel[grid](arguments…)` launches it."""
 
     def __init__(self, artifacts: Artifacts, device: str) -> None:
         self._artifacts = artifacts
         self.device = device
-        self.asm = artifacts.asm
+        self.asm = _Outputs(artifacts.asm)
         self.metadata = artifacts.metadata
 
     @property
@@ -58,7 +77,7 @@ class Kernel:
 
 
 def compile(
-    program: str | os.PathLike[str] | Module,
+    program: Program,
     *,
     arch: str | None = None,
     num_warps: int | None = None,
@@ -81,6 +100,7 @@ def compile(
 ) -> Kernel:
     """Compile IR of any stage, given as text, a path or a module, or a `.py` file with `kernel` and `signature`.
 
+    With Triton installed, it may also be a `@triton.jit` function, with `signature`.
     Without `arch` the module's own attributes decide, and failing that the code is for this CPU. Warps and stages are
     hints, unless `keep_config` is set. `device="sim"` makes launches of GPU code run in the simulator. The keywords
     after it are Triton's.
@@ -99,14 +119,20 @@ def compile(
     if device not in (None, "cpu", "cuda", "sim"):
         raise ArgumentError(f"a device is 'cpu', 'cuda' or 'sim', not {device!r}")
     default_target = "gpu" if device in ("sim", "cuda") else "cpu"
-    source = program.clone() if isinstance(program, Module) else _source_of(program)
+    source: Source | Module
+    if isinstance(program, Module):
+        source = program.clone()
+    elif hasattr(program, "fn"):
+        from tt_opt.frontend.decorated import load_decorated
+
+        source, signature = load_decorated(program, signature, options), None
+    else:
+        source = _source_of(program)
     artifacts = compile_program(source, Request(options, signature, None, default_target, device, keep_ir=True))
     return Kernel(artifacts, device or ("cpu" if "so" in artifacts.asm else "cuda"))
 
 
-def tune(
-    program: str | os.PathLike[str] | Module, grid: Grid, *args: object, progress: bool = True, **fixed: Any
-) -> Kernel:
+def tune(program: Program, grid: Grid, *args: object, progress: bool = True, **fixed: Any) -> Kernel:
     """Compile with the warps, stages and passes that make this launch fastest on the current GPU.
 
     `fixed` takes the keywords of `compile`; what they set is not varied. The arguments are left as they were.

@@ -13,6 +13,7 @@ from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.runtime import triton_abi
 from tt_opt.runtime.arguments import Dim3, LaunchError, Signature, host_array
 from tt_opt.runtime.launches import Device, Resolver
+from tt_opt.runtime.pointer_tables import pointed_at
 
 _MAX_COOPERATING_CTAS = 1024  # So many the simulator runs at once when they wait for each other.
 # So few clusters that a persistent kernel goes round its loop even on a small grid. With no multiprocessors, no launch
@@ -108,6 +109,8 @@ class Launcher:
         args: Sequence[object], scratch: list[np.ndarray],
     ) -> None:  # fmt: skip
         buffers = [ptxsim.Buffer(name, array) for name, array in _arrays(args)]
+        further = pointed_at(args, self.metadata.get("makes_pointers", False))
+        buffers += [ptxsim.Buffer(f"the tensor at {array.ctypes.data:#x}", array) for array in further]
         buffers += [ptxsim.Buffer("the scratch memory", buffer) for buffer in scratch]
         self._kernel(name).launch(
             ctas, (threads, 1, 1), parameters, buffers, shared_bytes=shared_bytes, cluster=(cluster, 1, 1),

@@ -75,8 +75,6 @@ def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor | None]:
         if kind.startswith("tensordesc"):
             arguments.append(f"*descriptor({argument})")
             descriptors.append(argument)
-        elif kind in ("i1", "u1"):
-            arguments.append(f"bool({argument})")
         else:
             arguments.append(f"pointer({argument})" if kind.startswith("*") else argument)
 

@@ -63,6 +63,12 @@ def translate(
     return Artifacts(asm, metadata)
 
 
+def assembly_of(llir: str) -> str:
+    """For the `llir` of an earlier translation, whose functions say which CPU they are for."""
+    module = machine.read(llir)
+    return str(machine.target_machine(module.triple, "").emit_assembly(module))
+
+
 def _describe(kernel: tt.Func, arch: str) -> c_interface.Metadata:
     if kernel.function_type.results:
         raise kernel.error("a kernel cannot return values")

@@ -147,7 +147,13 @@ def _for(e: Emitter, op: scf.For) -> None:
         following = e.pure(f"add n{sign}w {type} {index}, {step}")
         test = f"ne {type} {following}, {upper}" if steps_by_one else f"{sign}lt {type} {index}, {last}"
         e.branch(e.pure(f"icmp {test}"), e.edge(body, [following, *yielded]), e.edge(after, yielded))
+        _annotate_back_edge(e, op)
     _finish(e, after, op)
+
+
+def _annotate_back_edge(e: Emitter, loop: Op) -> None:
+    if scf.keeps_invariants(loop):
+        e.lines[-1] += f", !llvm.loop {e.line_table.loop_node('llvm.licm.disable')}"
 
 
 @lowers(scf.While)
@@ -160,6 +166,7 @@ def _while(e: Emitter, op: scf.While) -> None:
     with e.scope():
         e.emit_body(op.after.block, forwarded)
         e.jump(test, _passed(e, op.after.block.terminator.operands))
+        _annotate_back_edge(e, op)
     e.start(after)
     e.values.update(zip(op.results, forwarded))
 

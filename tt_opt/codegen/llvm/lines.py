@@ -20,6 +20,11 @@ class LineTable:
     def node(self, text: str) -> str:
         return self._nodes.setdefault(text, f"!{len(self._nodes)}")
 
+    def loop_node(self, hint: str) -> str:
+        """LLVM tells loops apart by a node that names itself."""
+        listed = self.node(f"!{{!{quoted(hint)}}}")
+        return self.node(f"distinct !{{!{len(self._nodes)}, {listed}}}")
+
     def start_function(self, name: str, op: Op) -> str:
         """The attachment for a function's heading."""
         place = _place_of(op)

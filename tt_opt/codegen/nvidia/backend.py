@@ -22,6 +22,7 @@ from tt_opt.codegen.nvidia.register_budget import assemble_with_room
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.core import Op
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
@@ -39,6 +40,7 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
     text, versions = _emit(module, functions, gpu, options)
     plan = LaunchPlan(kernel.sym_name, kernel_parameters(kernel), gpu.arch, module.num_warps, module.num_ctas, versions)
     plan = replace(plan, cooperative=is_cooperative(kernel), launch_pdl=bool(options.launch_pdl))
+    plan = replace(plan, makes_pointers=any(map(_makes_pointers, module.walk())) or None)
 
     target_machine = _target_machine(gpu)
     code = machine.parse(as_fusion_allows(text, options), target_machine)
@@ -77,6 +79,10 @@ def _as_select(cast: re.Match[str]) -> str:
 
 
 @cache
+def _makes_pointers(op: Op) -> bool:
+    return isinstance(op, tt.IntToPtr) or (isinstance(op, tt.Load) and op.result.type.element.is_pointer)
+
+
 def _target_machine(gpu: GpuTarget) -> llvm.TargetMachine:
     llvm.set_option("tt-opt", "-nvptx-short-ptr")
     return machine.target_machine("nvptx64-nvidia-cuda", gpu.processor, f"+ptx{gpu.ptx_version}")

@@ -175,6 +175,7 @@ class LaunchPlan:
     versions: tuple[Version, ...]  # A launch runs the first that `applies`.
     cooperative: bool = False
     launch_pdl: bool = False
+    makes_pointers: bool | None = None  # It loads addresses, or makes them of numbers. Only a simulator cares.
     num_stages: int | None = None  # What the kernel was built with, if from TTIR.
     cuda_driver: int | None = None  # This and the next are known once ptxas has run.
     ptxas_flags: tuple[str, ...] | None = None

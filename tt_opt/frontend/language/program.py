@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TextIO
 
-from tt_opt.dialects import gpu, llvm, tt
+from tt_opt.dialects import gpu, llvm, scf, tt
 from tt_opt.frontend.language.arguments import Operand, StaticInt, StaticInts
 from tt_opt.frontend.language.casts import cast
 from tt_opt.frontend.language.dtypes import LanguageError, int1, int32
@@ -69,6 +69,7 @@ def range_(
     }
     attrs: dict[str, object] = {f"tt.{name}": static_int(n, name) for name, n in counts.items() if n is not None}
     attrs |= {f"tt.{name}": UNIT for name, is_set in flags.items() if is_set}
+    attrs |= scf.NO_LICM if disable_licm else {}
     start, end = (0, arg1) if arg2 is None else (arg1, arg2)
     return Range(start, end, 1 if step is None else step, attrs)
 
@@ -81,6 +82,9 @@ def static_range(arg1: Operand, arg2: Operand | None = None, step: Operand | Non
 
 @builtin
 def condition(arg1: Operand, disable_licm: bool = False) -> Operand:
+    loop = emission().builder.block.parent_op
+    if disable_licm and isinstance(loop, scf.While):
+        loop.attrs |= scf.NO_LICM
     return arg1
 
 

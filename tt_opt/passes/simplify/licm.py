@@ -6,7 +6,7 @@
 
 An op whose operands all come from outside the loop gives the same in every iteration; a load does if nothing in the
 loop may change global memory. Before the loop it runs even if the loop does not, so it must be harmless there: a
-division that might trap stays, and a load is masked off.
+division that might trap stays, and a load is masked off. A loop with `disable_licm` is left alone.
 """
 
 from tt_opt.dialects import arith, scf, tt
@@ -27,7 +27,7 @@ def run(module: Module, options: Options) -> None:
 
 def hoist_invariants(root: Op) -> None:
     for op in reversed(root.walk()):  # Inner loops first, so that an op can leave several.
-        if isinstance(op, scf.For | scf.While):
+        if isinstance(op, scf.For | scf.While) and not scf.keeps_invariants(op):
             _hoist_from(op)
 
 
