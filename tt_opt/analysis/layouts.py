@@ -65,6 +65,11 @@ def encoding_rank(encoding: Encoding) -> int | None:
     return len(bases[0]) if bases else None
 
 
+def copying_ctas(type: Type) -> int:
+    """The bits of a CTA's rank that lead to another copy of the same elements."""
+    return sum(1 << bit for bit, base in enumerate(layout_of(type).block) if not base)
+
+
 def padding_of(type: Type) -> Padding:
     encoding, size = type.encoding, type.element_bytes
     if not isinstance(encoding, enc.PaddedShared):

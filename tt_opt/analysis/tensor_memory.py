@@ -42,7 +42,9 @@ def transfer_of(op: Op) -> tuple[Value, Value] | None:
 def share_of(type: Type) -> Shape:
     encoding = type.encoding
     assert isinstance(encoding, TensorMemory | TensorMemoryScales)
-    rows, columns = shape_per_cta(type.shape[-2:], encoding.cga)
+    if encoding.cga:  # It includes the splits.
+        return shape_per_cta(type.shape[-2:], encoding.cga)
+    rows, columns = type.shape[-2:]
     return max(1, rows // encoding.cta_split_m), max(1, columns // encoding.cta_split_n)
 
 

@@ -195,6 +195,13 @@ PAIRED = _declare(
 GLOBAL_FENCE = _declare(
     "tt_opt.global", Kind.FLAG, "ttng.fence_async_shared", "The fence is for global memory instead."
 )
+COOPERATING = _declare(
+    "tt_opt.cooperating",
+    Kind.FLAG,
+    _MODULE,
+    "The CTAs of a program order their accesses to each other themselves. Those that an mbarrier's layout gives "
+    "copies of it all use that of the first of them.",
+)
 IF_OVERLAPPING = _declare(
     "tt_opt.if_overlapping",
     Kind.BOOL,

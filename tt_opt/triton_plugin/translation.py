@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 
+import triton
 from triton.runtime.errors import OutOfResources
 
 from tt_opt.codegen.artifacts import Artifacts
@@ -23,6 +24,7 @@ from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parame
 from tt_opt.triton_plugin.launching import DescriptorMode
 from tt_opt.triton_plugin.options import TritonOptions
 from tt_opt.triton_plugin.selection import selection
+from tt_opt.triton_plugin.release import release_of
 
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
 _FOR_GPUS = (
@@ -88,6 +90,7 @@ class Compilation:
             self._artifacts, self._source = _with_ptx(self._artifacts, str(module)), None
         elif hasattr(module, "str"):
             parsed = parse(text := module.str(), "<triton>")
+            parsed.release = release_of(triton.__version__)  # The text does not always say.
             if self._is_gluon and stage != "ttgir":
                 run_passes(parsed, ["import-gluon"])
                 text = print_module(parsed, debuginfo=True)

@@ -38,7 +38,7 @@ def _in_rounds(e: Emitter, op: ttg.ConvertLayout, source: LinearLayout, target: 
         if round and not is_remote:
             meet()
         part = [values[source.register_span.solve(first ^ element)] for element in stored.register_elements]
-        store_tensor(e, op, stored, type, part, view)
+        store_tensor(e, stored, type, part, view)
         meet()
         for element, value in zip(loaded.register_elements, load_tensor(e, loaded, type, view)):
             results[target.register_span.solve(first ^ element)] = value
@@ -57,7 +57,7 @@ def exchange(
     ]
     is_remote = reaches_other_ctas(target, views[0].layout)
     for type, values, view in zip(types, tensors, views):
-        store_tensor(e, op, source, e.spell(type), values, view)
+        store_tensor(e, source, e.spell(type), values, view)
     (e.cluster_barrier if is_remote else e.barrier)()
     results = [load_tensor(e, target, e.spell(type), view) for type, view in zip(types, views)]
     if is_remote:

@@ -29,7 +29,7 @@ from tt_opt.targets.gpu import GpuTarget
 Values = list[str]
 Rule = Callable[[Any, Any], Values | None]
 
-_CHANGING_ATTRIBUTES = ("multicast", "multicastCTA", "fromCTA", "is_unsigned", "redOp")
+_CHANGING_ATTRIBUTES = ("multicastCTA", "fromCTA", "is_unsigned", "redOp")
 
 
 class Rules:
@@ -290,6 +290,9 @@ class Emitter(WordBuilder, ABC):
 
     def cluster_barrier(self) -> None:
         self.barrier()
+
+    def store_in_cta(self, cta: str, address: str, offset: int, size: int, words: Values, condition: str) -> None:
+        raise AssertionError("only chips with clusters have other CTAs")
 
     def load_matrices(self, access: SharedAccess, address: str, offset: int, count: int) -> Values:
         raise AssertionError("planned only for chips that have it")

@@ -27,8 +27,8 @@ def _places(e: Emitter, op: Indexed, buffer: Value) -> Iterator[tuple[str, str |
     by_thread = list(map(place, (*layout.thread, *blocks)))
     by_index = list(map(place, view.layout.steps_along(axis)[: buffer.type.shape[op.axis].bit_length() - 1]))
     is_remote = any(at >> bits for at in (*by_thread, *by_index, *map(place, layout.register)))
-    if is_remote and not isinstance(op, ttg.LocalGather):
-        raise op.error("this store would go to the shared memory of another CTA; give both the same CGA layout")
+    if is_remote and isinstance(op, ttg.LocalAtomicScatterRMW):
+        raise op.error("this update would go to the shared memory of another CTA; give both the same CGA layout")
     mine = e.linear(by_thread, e.position())
     for element, index in zip(layout.register_elements, e[op.indices], strict=True):
         index = e.resize(e.spell(op.indices.type), index, "i32")
@@ -48,8 +48,11 @@ def _gather(e: Emitter, op: ttg.LocalGather) -> Values:
 @lowers(ttg.LocalScatter)
 def _scatter(e: Emitter, op: ttg.LocalScatter) -> None:
     type, acts = e.spell(op.values.type), e.acts_in_cta(e.layout(op.values.type))
-    for (address, _), value in zip(_places(e, op, op.dst), e[op.values], strict=True):
-        e.store_shared(address, 0, op.values.type.element_bytes, e.pack(type, [value]), acts)
+    size, places = op.values.type.element_bytes, list(_places(e, op, op.dst))
+    with e.cluster_barriers_around(op, any(cta for _, cta in places)):
+        for (address, cta), value in zip(places, e[op.values], strict=True):
+            store = partial(e.store_in_cta, cta) if cta else e.store_shared
+            store(address, 0, size, e.pack(type, [value]), acts)
 
 
 @lowers(ttg.LocalAtomicScatterRMW)

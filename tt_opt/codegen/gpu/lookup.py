@@ -21,7 +21,7 @@ def _gather(e: Emitter, op: tt.Gather) -> Values:
     if gathers_within_warps(op):
         return _gather_by_shuffles(e, op, rows, indices)
     view, size = _row_major(e, op, source.shape, op.src.type.size), op.src.type.element_bytes
-    store_tensor(e, op, source, type, e[op.src], view)
+    store_tensor(e, source, type, e[op.src], view)
     e.barrier()
     bases = rows.thread + rows.block
     starts = e.xor_each(e.linear(bases, e.position()), bases, rows.register_elements)

@@ -192,7 +192,7 @@ def _from_first_cta(e: Emitter, op: Op, layout: LinearLayout, values: Values) ->
     writer = reader.with_inputs(block=apart)
     shared = LinearLayout(reader.shape, offset=independent(layout.register + layout.thread), block=apart)
     view = View(shared, e.shared_address(op))
-    store_tensor(e, op, writer, type, values, view)
+    store_tensor(e, writer, type, values, view)
     e.cluster_barrier()
     results = load_tensor(e, reader, type, view)
     e.cluster_barrier()

@@ -93,16 +93,17 @@ def pieces(e: Emitter, layout: LinearLayout, view: View, access: SharedAccess, s
         yield Piece(registers, address, with_padding(offset & ~moving, view.padding), cta)
 
 
-def store_tensor(e: Emitter, op: Op, layout: LinearLayout, type: str, values: Values, view: View) -> None:
+def store_tensor(e: Emitter, layout: LinearLayout, type: str, values: Values, view: View) -> None:
     """Of the threads in a CTA that hold the same elements, one stores them."""
     size, layout = bytes_of(type), within(layout, view)
-    access = access_to(view, layout, size, e.gpu.has_stmatrix, is_store=True)
+    matrices = e.gpu.has_stmatrix and not reaches_other_ctas(layout, view.layout)
+    access = access_to(view, layout, size, matrices, is_store=True)
     condition = e.acts_in_cta(layout)
     for piece in pieces(e, layout, view, access, size):
-        if piece.cta:
-            raise op.error("this store would go to the shared memory of another CTA; give both the same CGA layout")
         words = e.pack(type, [values[index] for index in piece.registers])
-        if access.kind == "vector":
+        if piece.cta:
+            e.store_in_cta(piece.cta, piece.address, piece.offset, access.run_bytes, words, condition)
+        elif access.kind == "vector":
             e.store_shared(piece.address, piece.offset, access.run_bytes, words, condition)
         else:
             e.store_matrices(access, piece.address, piece.offset, words, condition)
@@ -130,7 +131,9 @@ def reaches_other_ctas(layout: LinearLayout, shared: LinearLayout) -> bool:
 
 
 def _store(e: Emitter, op: Op, tensor: Value, view: View) -> None:
-    store_tensor(e, op, e.layout(tensor.type), e.spell(tensor.type), e[tensor], view)
+    layout = e.layout(tensor.type)
+    with e.cluster_barriers_around(op, reaches_other_ctas(within(layout, view), view.layout)):
+        store_tensor(e, layout, e.spell(tensor.type), e[tensor], view)
 
 
 @lowers(ttg.LocalAlloc)

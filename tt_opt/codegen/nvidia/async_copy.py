@@ -1,4 +1,4 @@
-"""`cp.async`: copies from global to shared memory that pass through no register."""
+"""`cp.async`, which copies from global to shared memory through no register, and `st.async`."""
 
 from tt_opt.analysis.shared_access import VECTOR_BYTES, WORD_BYTES
 from tt_opt.codegen.gpu.emitter import Values
@@ -6,8 +6,9 @@ from tt_opt.codegen.gpu.memory import vector_bases
 from tt_opt.codegen.gpu.shared import access_to, pieces, view_of, within
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
+from tt_opt.codegen.nvidia.mbarriers import address_of, sharers
 from tt_opt.codegen.nvidia.ptx import Statement, access_type
-from tt_opt.dialects import arith, ttg
+from tt_opt.dialects import arith, ttg, ttng
 from tt_opt.ir.types import FloatType
 from tt_opt.layout.gf2 import log2
 
@@ -85,3 +86,20 @@ def _wait(e: NvidiaEmitter, op: ttg.AsyncWait) -> Values:
     if e.gpu.has_cp_async:
         e.ptx(f"cp.async.wait_group {op.num};")
     return []
+
+
+@nvidia_lowers(ttng.AsyncSharedStore)
+def _store_and_signal(e: NvidiaEmitter, op: ttng.AsyncSharedStore) -> None:
+    """The bytes count at the mbarrier of the CTA that they go to."""
+    view, size = view_of(e, op.dst), op.dst.type.element_bytes
+    layout = within(e.layout(op.src.type), view)
+    access = access_to(view, layout, size, matrices=False)
+    if e.module.num_ctas == 1 or access.run_bytes < WORD_BYTES or sharers(e, op.barrier):
+        raise op.error(f"{op.name} needs several CTAs with an mbarrier each, and runs of 4 bytes in a thread")
+    name = f"st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.{access_type(access.run_bytes)}"
+    for piece in pieces(e, layout, view, access, size):
+        asm, cta = Statement(e), piece.cta or e.cta_rank()
+        words = e.pack(e.spell(op.src.type), [e[op.src][index] for index in piece.registers])
+        values = asm.uses("i32", words) if len(words) > 1 else asm.use("i32", words[0])
+        place, barrier = asm.at(e.in_cta(piece.address, cta), piece.offset), e.in_cta(address_of(e, op.barrier), cta)
+        asm.emit(f"{asm.guard(e.acts_in_cta(layout))}{name} {place}, {values}, {asm.at(barrier)};")

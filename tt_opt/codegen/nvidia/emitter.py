@@ -124,6 +124,11 @@ class NvidiaEmitter(Emitter):
         operands = f"{asm.at(address, offset)}, {asm.uses('i32', words)}"
         asm.emit(f"{asm.guard(condition)}st.shared.{access_type(size)} {operands};")
 
+    def store_in_cta(self, cta: str, address: str, offset: int, size: int, words: Values, condition: str) -> None:
+        asm = Statement(self)
+        operands = f"{asm.at(self.in_cta(address, cta), offset)}, {asm.uses('i32', words)}"
+        asm.emit(f"{asm.guard(condition)}st.shared::cluster.{access_type(size)} {operands};")
+
     def add_shared(self, address: str, type: str, condition: str) -> None:
         asm = Statement(self)
         asm.emit(f"{asm.guard(condition)}red.shared.add.u{type[1:]} {asm.at(address)}, 1;")

@@ -1,5 +1,6 @@
 """mbarriers, proxy fences and the cluster's barrier."""
 
+from tt_opt.analysis.layouts import copying_ctas
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import ttng
@@ -16,11 +17,36 @@ def address_of(e: NvidiaEmitter, buffer: Value) -> str:
     return e.add(*e[buffer])
 
 
+def sharers(e: NvidiaEmitter, barrier: Value | None) -> int:
+    """The bits of the rank in which the CTAs differ that use one mbarrier. It is in the first of them."""
+    return copying_ctas(barrier.type) if barrier and markers.COOPERATING in e.module.attrs else 0
+
+
+def is_first_of(e: NvidiaEmitter, bits: int) -> str:
+    return e.has_no_bits(e.cta_rank(), bits) if bits else "true"
+
+
+def signalled_at(e: NvidiaEmitter, barrier: Value) -> tuple[str, str]:
+    """The address that arrivals go to, and its space."""
+    if bits := sharers(e, barrier):
+        return e.in_cta(address_of(e, barrier), e.binary("and", e.cta_rank(), ~bits)), "shared::cluster"
+    return address_of(e, barrier), "shared::cta"
+
+
+def cta_mask(e: NvidiaEmitter, *groups: int) -> str:
+    """For a multicast: the CTAs whose ranks differ from this one's only in the bits of one of the groups."""
+    mask = "0"
+    for bits in groups:
+        members = sum(1 << rank for rank in range(bits + 1) if not rank & ~bits)
+        mask = e.binary("or", mask, e.binary("shl", members, e.binary("and", e.cta_rank(), ~bits)))
+    return e.cast("trunc", "i32", mask, "i16")
+
+
 @nvidia_lowers(ttng.InitBarrier)
 def _initialise(e: NvidiaEmitter, op: ttng.InitBarrier) -> None:
     if not e.gpu.has_cp_async:
         raise op.error(f"{e.gpu.arch} has no mbarriers")
-    asm, count = Statement(e), op.count * (2 if markers.PAIRED in op.attrs else 1)
+    asm, count = Statement(e), op.count << (markers.PAIRED in op.attrs) + sharers(e, op.barrier).bit_count()
     asm.emit(f"{asm.guard(e.leader())}mbarrier.init.shared::cta.b64 {asm.at(address_of(e, op.barrier))}, {count};")
     # ptxas has the whole warp do it, and without this racecheck warns of the leader's next use.
     e.warp_barrier()
@@ -36,8 +62,8 @@ def _invalidate(e: NvidiaEmitter, op: ttng.InvalBarrier) -> None:
 def _expect(e: NvidiaEmitter, op: ttng.BarrierExpect) -> None:
     require_hopper(e, op)
     asm = Statement(e)
-    guard, barrier = asm.guard(e.leader(e.scalar(op.pred))), asm.at(address_of(e, op.barrier))
-    asm.emit(f"{guard}mbarrier.arrive.expect_tx.shared::cta.b64 _, {barrier}, {op.size};")
+    guard, (address, space) = asm.guard(e.leader(e.scalar(op.pred))), signalled_at(e, op.barrier)
+    asm.emit(f"{guard}mbarrier.arrive.expect_tx.{space}.b64 _, {asm.at(address)}, {op.size};")
 
 
 @nvidia_lowers(ttng.ArriveBarrier)
@@ -49,19 +75,20 @@ def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
     if count > 1:
         require_hopper(e, op)
     asm = Statement(e)
-    address, space = address_of(e, op.barrier), "cta"
+    address, space = signalled_at(e, op.barrier)
     if markers.PAIRED in op.attrs:
         if rest:
             raise op.error(f"the count of a paired arrival must be a multiple of the {e.group.size} warps")
         acts = e.both(e.scalar(op.pred), e.compare("ult", e.lane(), 2))
-        address, space = e.in_cta(address, e.binary("and", e.lane(), 1)), "cluster"
+        address, space = e.in_cta(address, e.binary("and", e.lane(), 1)), "shared::cluster"
     operands = f"_, {asm.at(address)}{f', {count}' if count > 1 else ''}"
-    asm.emit(f"{asm.guard(acts)}mbarrier.arrive.shared::{space}.b64 {operands};")
+    asm.emit(f"{asm.guard(acts)}mbarrier.arrive.{space}.b64 {operands};")
 
 
 @nvidia_lowers(ttng.WaitBarrier)
 def _wait(e: NvidiaEmitter, op: ttng.WaitBarrier) -> None:
-    asm, enabled = Statement(e), e.scalar(op.pred)
+    """An mbarrier can only be waited at in its own CTA, so the others that share it go on."""
+    asm, enabled = Statement(e), e.both(e.scalar(op.pred), is_first_of(e, sharers(e, op.barrier)))
     test = f"mbarrier.{'try' if e.gpu.has_tma else 'test'}_wait.parity.shared::cta.b64"
     operands = f"{asm.at(address_of(e, op.barrier))}, {asm.use('i32', e.scalar(op.phase))}"
     loop = f"again: {test} done, {operands}; @!done bra again;"

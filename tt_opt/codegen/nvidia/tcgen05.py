@@ -1,20 +1,20 @@
 """Dots by `tcgen05.mma`, copies by `tcgen05.cp`, and the commits that report their end. One thread issues them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.layouts import copying_ctas, layout_of
 from tt_opt.analysis.tensor_memory import ROW, address_in, is_tmem, tmem_layout
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.matrix_descriptors import CHUNK_BYTES, MatrixLayout, byte_offset, matrix_layout
-from tt_opt.codegen.nvidia.mbarriers import address_of
+from tt_opt.codegen.nvidia.mbarriers import address_of, cta_mask, sharers
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.codegen.nvidia.tmem import AFTER_SYNC, cta_group, set_tokens
 from tt_opt.dialects import ttng
-from tt_opt.dialects.encodings import NvmmaShared, TensorMemory, TensorMemoryScales
+from tt_opt.dialects.encodings import NvmmaShared, TensorMemory
 from tt_opt.ir import markers, types
 from tt_opt.ir.core import Op, Value
-from tt_opt.layout.gf2 import all_combinations
+from tt_opt.layout.gf2 import all_combinations, powers_of_two
 
 Mma = ttng.TcGen5Mma | ttng.TcGen5MmaScaled
 
@@ -31,6 +31,13 @@ _KINDS = {
     types.f8e5m2: ("f8f6f4", 1),
 }
 _SCALED_FORMATS = {"e4m3": 0, "e5m2": 1, "e2m1": 5}
+# By whether the second and the third quarter of the rows differ from the first.
+_COPY_SHAPES = {
+    (True, True): "128x128b",
+    (True, False): "64x128b.warpx2::02_13",
+    (False, True): "64x128b.warpx2::01_23",
+    (False, False): "32x128b.warpx4",
+}
 _ACCUMULATORS = {types.f16: 0, types.f32: 1, types.i32: 2}
 
 
@@ -123,12 +130,13 @@ def _mma(e: NvidiaEmitter, op: Mma) -> None:
         raise op.error("this dot is still synchronous; run --lower-mma, or all of --make-ttgir")
     set_tokens(e, op)
     is_paired = bool(op.attrs.get("two_ctas"))
-    if is_paired:  # It reads the other CTA's operands too.
+    if is_paired and markers.COOPERATING not in e.module.attrs:  # It reads the other CTA's operands too.
         e.cluster_barrier()
     with _issuing(e, e.scalar(op.pred), is_paired):
         _multiply(e, op, 1 + is_paired)
+        read = [op.a, op.b, *((op.a_scale, op.b_scale) if isinstance(op, ttng.TcGen5MmaScaled) else ())]
         for barrier, condition in zip(op.barriers, op.barrier_preds):
-            _commit(e, op, barrier, e.scalar(condition), is_paired)
+            _commit(e, op, barrier, e.scalar(condition), is_paired, read if op.attrs.get("multicast") else ())
 
 
 def _multiply(e: NvidiaEmitter, op: Mma, ctas: int) -> None:
@@ -169,44 +177,59 @@ def _multiply(e: NvidiaEmitter, op: Mma, ctas: int) -> None:
     asm.emit("\n\t".join(lines) + " }")
 
 
-def _commit(e: NvidiaEmitter, op: Op, barrier: Value, condition: str, is_paired: bool) -> None:
+def _commit(e: NvidiaEmitter, op: Op, barrier: Value, condition: str, is_paired: bool, read: Sequence[Value]) -> None:
+    """It arrives in both CTAs of a pair, and in all that hold a copy of one of the buffers that have been `read`."""
+    if sharers(e, barrier):
+        raise op.error("the tensor core reports to an mbarrier in each CTA, so they cannot share one")
     asm = Statement(e)
     guard, name = asm.guard(condition), f"tcgen05.commit.{cta_group(e, op)}.mbarrier::arrive::one.shared::cluster"
     operands = asm.at(address_of(e, barrier))
-    if is_paired:
-        pair = e.cast("trunc", "i32", e.binary("shl", 3, e.cta_rank()), "i16")
-        name, operands = f"{name}.multicast::cluster", f"{operands}, {asm.use('i16', pair)}"
+    groups = [copying_ctas(buffer.type) | is_paired for buffer in read if not is_tmem(buffer.type)] or [int(is_paired)]
+    if any(groups):
+        name, operands = f"{name}.multicast::cluster", f"{operands}, {asm.use('i16', cta_mask(e, *groups))}"
     asm.emit(f"{guard}{name}.b64 {operands};")
 
 
 @nvidia_lowers(ttng.TcGen5Commit)
 def _commit_op(e: NvidiaEmitter, op: ttng.TcGen5Commit) -> None:
-    with _issuing(e, e.scalar(op.pred), op.two_ctas):
-        _commit(e, op, op.barrier, "true", op.two_ctas)
+    is_paired = op.two_ctas or _works_in_pairs(e, op)
+    with _issuing(e, e.scalar(op.pred), is_paired):
+        _commit(e, op, op.barrier, "true", is_paired, op.descs)
+
+
+def _works_in_pairs(e: NvidiaEmitter, op: Op) -> bool:
+    """If the CTAs cooperate, what holds for one dot holds for all that the tensor core does."""
+    return markers.COOPERATING in e.module.attrs and cta_group(e, op) == "cta_group::2"
 
 
 @nvidia_lowers(ttng.TmemCopy)
 def _copy(e: NvidiaEmitter, op: ttng.TmemCopy) -> None:
-    """In pieces of 16 bytes per row. Scales have 32 rows, which go to all four quarters of tensor memory."""
+    """In pieces of 16 or 32 bytes per row. Quarters of tensor memory that hold copies are written at once."""
     memory, source = tmem_layout(op.dst.type), layout_of(op.src.type)
-    is_scales = isinstance(op.dst.type.encoding, TensorMemoryScales)
-    rows, chunk = memory["row"][: 5 if is_scales else 7], memory["slot"] + memory["col"][:2]
-    if source.shape != memory.shape or len(memory["col"]) < 2 or not all(rows + chunk):
-        raise op.error("tcgen05.cp needs buffers of one shape, that fill 128 rows and 16 bytes of each")
-    size = op.src.type.element_bytes
-    by_row, by_byte = ([source.offset_span.solve(base) * size for base in bases] for bases in (rows, chunk))
+    rows, chunk = [base for base in memory["row"] if base], [*memory["slot"], *memory["col"][:2]]
+    if len(source.shape) != 2 or len(memory["col"]) < 2 or not all((*memory["row"][:5], *chunk)):
+        raise op.error("tcgen05.cp needs a buffer that fills 32, 64 or 128 rows, and 16 bytes of each")
+
+    def offset_of(element: int) -> int:
+        """In bytes. The source may be a slice of something larger, or this CTA's part of it."""
+        return source.offset_span.solve(source.element(memory.coords(element))) * op.src.type.element_bytes
+
+    by_row, size = list(map(offset_of, rows)), op.src.type.element_bytes
     layout = MatrixLayout(True, by_row[0], CHUNK_BYTES, by_row[3])
-    is_readable = by_row[0] in _SWIZZLE_MODES and by_byte == [size << bit for bit in range(len(chunk))]
+    is_readable = by_row[0] in _SWIZZLE_MODES and list(map(offset_of, chunk)) == [*powers_of_two(size, CHUNK_BYTES)]
     if not is_readable or by_row != [layout.offset(1 << bit, 0, size) for bit in range(len(rows))]:
         raise op.error(f"tcgen05.cp cannot read {op.src.type}")
-    with _issuing(e, "true"):
+    shape, pieces = _COPY_SHAPES[bool(memory["row"][5]), bool(memory["row"][6])], memory["col"][2:]
+    if len(rows) == 7 and by_row[0] > CHUNK_BYTES and pieces and offset_of(pieces[0]) == CHUNK_BYTES:
+        shape, pieces = "128x256b", pieces[1:]
+    is_paired = _works_in_pairs(e, op)
+    with _issuing(e, "true", is_paired):
         asm = Statement(e)
         descriptor, target = _Descriptor(e, asm, op.src, layout), asm.use("i32", e.scalar(op.dst))
         lines = ["{ .reg .b32 low; .reg .b64 a;", AFTER_SYNC]
-        for element in all_combinations(memory["col"][2:]):
-            lines.append(descriptor.set("a", source.offset_span.solve(element) * size))
-            shape = "32x128b.warpx4" if is_scales else "128x128b"
+        for element in all_combinations(pieces):
+            lines.append(descriptor.set("a", offset_of(element)))
             lines.append(f"tcgen05.cp.{cta_group(e, op)}.{shape} [{target}+{address_in(memory, element)}], a;")
         asm.emit("\n\t".join(lines) + " }")
         if op.barrier:
-            _commit(e, op, op.barrier, "true", False)
+            _commit(e, op, op.barrier, "true", is_paired, ())

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from tt_opt.analysis.layouts import layout_of, tma_box
+from tt_opt.analysis.layouts import copying_ctas, layout_of, tma_box
 from tt_opt.analysis.scratch import TENSOR_MAP_BYTES
 from tt_opt.codegen.gpu.emitter import Values
 from tt_opt.codegen.gpu.shared import register_groups
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
-from tt_opt.codegen.nvidia.mbarriers import address_of, require_hopper
+from tt_opt.codegen.nvidia.mbarriers import address_of, cta_mask, is_first_of, require_hopper, sharers, signalled_at
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.codegen.nvidia.ragged_rows import RaggedEdge
 from tt_opt.dialects import arith, ttng
@@ -81,19 +81,30 @@ def _tensor(e: NvidiaEmitter, asm: Statement, descriptor: Value, coords: Values)
     return f"[{asm.use('ptr', e.scalar(descriptor))}, {asm.uses('i32', coords)}]"
 
 
+def _pairing(e: NvidiaEmitter, op: Op, barrier: Value) -> str:
+    """The qualifier that lets a copy report to the other CTA of a pair."""
+    bits = sharers(e, barrier)
+    if bits > 1 or (bits and not e.gpu.has_tcgen05):
+        raise op.error("a copy reports to an mbarrier in its own CTA, or from sm_100 on to that of a pair of CTAs")
+    return ".cta_group::2" if bits else ""
+
+
 @nvidia_lowers(ttng.AsyncTmaCopyGlobalToLocal)
 def _load(e: NvidiaEmitter, op: ttng.AsyncTmaCopyGlobalToLocal) -> None:
-    acts, is_shared = e.leader(e.scalar(op.pred)), markers.MULTICAST in op.attrs
-    acts = e.both(acts, e.compare("eq", e.cta_rank(), 0)) if is_shared else acts
+    receivers = copying_ctas(op.dst.type) if op.attrs.get("multicast") else int(markers.MULTICAST in op.attrs)
+    acts = e.both(e.leader(e.scalar(op.pred)), is_first_of(e, receivers))
     # On sm_120, a copy that may go to another CTA is a call into the driver.
-    space = "shared::cluster" if is_shared else "shared::cta"
+    barrier, space = signalled_at(e, op.barrier)
+    space, pairing = "shared::cluster" if receivers else space, _pairing(e, op, op.barrier)
     starts, address = _starts(e, op, op.dst, op.coords), address_of(e, op.dst)
     for offset, _, coords in _boxes(e, op, op.dst, starts):
         asm = Statement(e)
         hint, policy = e.cache_hint(asm, op.evict)
-        if is_shared:
-            hint, policy = f".multicast::cluster{hint}", f", {asm.use('i16', _BOTH_CTAS)}{policy}"
-        operands = f"{asm.at(address, offset)}, {_tensor(e, asm, op.desc, coords)}, {asm.at(address_of(e, op.barrier))}"
+        hint = pairing + hint
+        if receivers:
+            mask = _BOTH_CTAS if markers.MULTICAST in op.attrs else cta_mask(e, receivers)
+            hint, policy = f".multicast::cluster{hint}", f", {asm.use('i16', mask)}{policy}"
+        operands = f"{asm.at(address, offset)}, {_tensor(e, asm, op.desc, coords)}, {asm.at(barrier)}"
         name = f"cp.async.bulk.tensor.{len(coords)}d.{space}.global"
         if op.im2col_offsets:
             shifts = [e.resize(e.spell(shift.type), e.scalar(shift), "i16") for shift in op.im2col_offsets]
@@ -110,9 +121,7 @@ def _check_reduction(op: ttng.AsyncTmaReduce) -> None:
 
 @nvidia_lowers(ttng.AsyncTmaCopyLocalToGlobal, ttng.AsyncTmaReduce)
 def _store(e: NvidiaEmitter, op: ttng.AsyncTmaCopyLocalToGlobal | ttng.AsyncTmaReduce) -> None:
-    layout = layout_of(op.src.type)
-    copies = redundant_mask(layout.block)
-    is_first_copy = e.has_no_bits(e.cta_rank(), copies) if copies else "true"
+    is_first_copy = is_first_of(e, redundant_mask(layout_of(op.src.type).block))
     acts = e.leader(is_first_copy)
     name, kind = ("cp.reduce", f".{op.kind}") if isinstance(op, ttng.AsyncTmaReduce) else ("cp", "")
     if isinstance(op, ttng.AsyncTmaReduce):
@@ -149,7 +158,9 @@ def _by_rows(e: NvidiaEmitter, op: ttng.AsyncTmaGather | ttng.AsyncTmaScatter) -
     rows, shared, size = e.layout(op.x_offsets.type), layout_of(buffer.type), buffer.type.element_bytes
     if not (e.gpu.has_tma_gather if isinstance(op, ttng.AsyncTmaGather) else e.gpu.has_tcgen05):
         raise op.error(f"{op.name} needs sm_100 or sm_103, not {e.gpu.arch}")
-    if rows.run_length(0) < _GATHERED_ROWS or any(rows.lane) or any(rows.block):
+    if any(rows.block) or any(shared.block) or op.attrs.get("multicast") or sharers(e, getattr(op, "barrier", None)):
+        raise op.error(f"{op.name} cannot be spread over several CTAs")
+    if rows.run_length(0) < _GATHERED_ROWS or any(rows.lane):
         raise op.error("all lanes of a warp must hold the same row numbers, in runs of four")
     width = box_of(op, buffer.type)[-1]
     is_first_copy = e.has_no_bits(e.warp(), redundant_mask(rows.warp, rows.register))

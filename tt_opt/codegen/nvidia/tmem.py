@@ -19,6 +19,7 @@ from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
+from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import TOKEN
 from tt_opt.layout.gf2 import all_combinations
@@ -52,7 +53,7 @@ def claim_tensor_memory(e: NvidiaEmitter, kernel: tt.Func, warps: int) -> None:
     e.named_barrier(0, 32 * warps)
 
     def release() -> None:
-        if is_paired:
+        if is_paired and markers.COOPERATING not in e.module.attrs:  # Or else they have just met.
             e.cluster_barrier()
         else:
             e.barrier()

@@ -94,7 +94,7 @@ class Workers:
 
     def meet(self) -> None:
         """CTAs that use each other's mbarriers meet too: after setting them up, and before taking them down."""
-        if markers.CTAS_PER_CLUSTER in self.kernel.attrs:
+        if markers.CTAS_PER_CLUSTER in self.kernel.attrs or markers.COOPERATING in self.e.module.attrs:
             self.e.ptx("fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;")
         else:
             self.e.ptx(f"barrier.sync {_EVERYONE}, {32 * self.warps};")

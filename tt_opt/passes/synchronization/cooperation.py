@@ -1,0 +1,81 @@
+"""`--synchronize-ctas`: make the CTAs of a Gluon program meet around their use of each other's memory.
+
+    ttng.init_barrier %b                             ttng.init_barrier %b
+    ttng.async_tma_copy… %b {multicast}     =>       ttng.fence_mbarrier_init_release_cluster;  ttng.cluster_barrier
+                                                     ttng.async_tma_copy… %b {multicast}
+    ttng.inval_barrier %b                            ttng.cluster_barrier;  ttng.inval_barrier %b
+
+The author orders the accesses to a buffer, but cannot know when another CTA has set its mbarriers up, has stopped using
+the buffer's bytes for something else, or has exited. So all meet before the first use, and again before an mbarrier is
+taken down or the kernel ends. A barrier that all reach only takes away orders, so it is legal.
+"""
+
+from tt_opt.analysis.layouts import copying_ctas
+from tt_opt.dialects import gpu, tt, ttg, ttng
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir import Builder, Op, markers
+from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.core import Block
+from tt_opt.ir.traits import SHARED, SIGNAL
+from tt_opt.passes.registry import register_pass
+from tt_opt.targets.options import Options
+
+_FIRST_RELEASE = (3, 7)  # Before it, each CTA had its own mbarrier whatever the layout said, and paired dots met.
+
+
+@register_pass("synchronize-ctas", target="nvidia")
+def run(module: Module, options: Options) -> None:
+    """Make the CTAs of a Gluon program meet around their use of each other's memory."""
+    if module.num_ctas == 1 or markers.COOPERATING in module.attrs:
+        return
+    for op in module.find(gpu.Barrier):  # In Gluon, it is for one CTA.
+        Builder.before(op).create(ttg.LocalBarrier)
+        op.erase()
+    if module.release < _FIRST_RELEASE:
+        return
+    module.attrs[markers.COOPERATING] = UNIT
+    kernel = module.kernel()
+    if any(map(_reaches_others, kernel.walk())):
+        for block in kernel.region.blocks:
+            _add_meetings(block, is_fresh=True, is_used=block is not kernel.body)
+    for barrier in kernel.find(ttng.ClusterBarrier) if kernel.find(ttg.WarpSpecialize) else ():
+        _call_in_idle_warps(barrier)
+
+
+def _reaches_others(op: Op) -> bool:
+    if isinstance(op, ttng.InitBarrier | ttng.InvalBarrier):
+        return False
+    is_shared = any(copying_ctas(barrier.type) for barrier in op.accessed(SHARED, SIGNAL)) and not op.regions
+    is_wide = any(op.attrs.get(name) for name in ("multicast", "two_ctas")) or getattr(op, "descs", None)
+    return bool(is_shared or is_wide) or isinstance(op, ttng.ClcTryCancel | ttng.AsyncSharedStore)
+
+
+def _add_meetings(block: Block, is_fresh: bool, is_used: bool) -> None:
+    """`is_fresh`: something has been set up since all met. `is_used`: somebody has reached out since then."""
+    for op in block:
+        inside = op.walk()
+        reaches = any(map(_reaches_others, inside))
+        sets_up = any(isinstance(each, ttng.InitBarrier | ttg.LocalAlloc) for each in inside)
+        ends = any(isinstance(each, ttng.InvalBarrier | tt.Return) for each in inside)
+        if isinstance(op, ttg.WarpSpecialize):  # All meet at its start and at its end.
+            is_fresh = is_used = False
+            continue
+        if (reaches and is_fresh) or (ends and is_used):
+            Builder.before(op).create(ttng.FenceMbarrierInitReleaseCluster)
+            Builder.before(op).create(ttng.ClusterBarrier)
+            is_fresh = is_used = False
+        for inner in [inner for region in op.regions for inner in region.blocks] if reaches else ():
+            if ends or any(isinstance(each, ttng.InitBarrier) for each in inside):
+                _add_meetings(inner, is_fresh=True, is_used=True)
+        is_fresh |= sets_up
+        is_used |= reaches
+
+
+def _call_in_idle_warps(barrier: Op) -> None:
+    """The hardware also waits for the warps that wait for a partition to run. So they are called, to run none."""
+    if barrier.enclosing(ttg.WarpSpecialize):
+        raise barrier.error("the CTAs of a program cannot meet inside ttg.warp_specialize; use an mbarrier")
+    special = Builder.before(barrier).create(ttg.WarpSpecialize, partition_num_warps=())
+    Builder.at_end(special.default_region.add_block()).create(ttg.WarpYield)
+    Builder.at_end(special.holder.add_block()).create(ttg.WarpSpecializePartitions)
+    barrier.erase()
