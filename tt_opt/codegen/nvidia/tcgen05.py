@@ -215,12 +215,13 @@ def _copy(e: NvidiaEmitter, op: ttng.TmemCopy) -> None:
         return source.offset_span.solve(source.element(memory.coords(element))) * op.src.type.element_bytes
 
     by_row, size = list(map(offset_of, rows)), op.src.type.element_bytes
-    layout = MatrixLayout(True, by_row[0], CHUNK_BYTES, by_row[3])
-    is_readable = by_row[0] in _SWIZZLE_MODES and list(map(offset_of, chunk)) == [*powers_of_two(size, CHUNK_BYTES)]
+    width = by_row[0] & ~CHUNK_BYTES or CHUNK_BYTES  # The widest swizzle moves the second row's first chunk.
+    layout = MatrixLayout(True, width, CHUNK_BYTES, by_row[3])
+    is_readable = width in _SWIZZLE_MODES and list(map(offset_of, chunk)) == [*powers_of_two(size, CHUNK_BYTES)]
     if not is_readable or by_row != [layout.offset(1 << bit, 0, size) for bit in range(len(rows))]:
         raise op.error(f"tcgen05.cp cannot read {op.src.type}")
     shape, pieces = _COPY_SHAPES[bool(memory["row"][5]), bool(memory["row"][6])], memory["col"][2:]
-    if len(rows) == 7 and by_row[0] > CHUNK_BYTES and pieces and offset_of(pieces[0]) == CHUNK_BYTES:
+    if len(rows) == 7 and width > CHUNK_BYTES and pieces and offset_of(pieces[0]) == CHUNK_BYTES:
         shape, pieces = "128x256b", pieces[1:]
     is_paired = _works_in_pairs(e, op)
     with _issuing(e, "true", is_paired):

@@ -58,8 +58,16 @@ def _copy_for_each_use(op: Op) -> None:
     op.erase()
 
 
+def _as_conversion(request: gluon.SetAutoLayout) -> ttg.ConvertLayout:
+    """The analysis of addresses sees through that."""
+    conversion = Builder.before(request).create(ttg.ConvertLayout, request.src, type=request.result.type)
+    request.replace_with(conversion.result)
+    return conversion
+
+
 class _Spreading:
     def __init__(self, module: Module) -> None:
+        self._requests = dict.fromkeys(map(_as_conversion, module.find(gluon.SetAutoLayout)))
         self._module, self._ops = module, module.walk()
         self._values = [value for op in self._ops for value in _defined_by(op) if gluon.is_open(value)]
         self._chosen: dict[Value, Encoding] = {}
@@ -81,7 +89,7 @@ class _Spreading:
                 self._spread()
 
     def start_at_requests(self) -> None:
-        for op in self._module.find(gluon.SetAutoLayout):
+        for op in self._requests:
             if encoding := self._layout_of(op.result):
                 self._choose(op.src, encoding)
         self._spread()
@@ -100,8 +108,9 @@ class _Spreading:
                 if result.type.is_tensor and (wanted := result.type).encoding is not label.results:
                     users, result.type = list(result.users), wanted.with_encoding(label.results)
                     result.replace_uses(convert(Builder.after(op), result, wanted.encoding), users)
-        for request in self._module.find(gluon.SetAutoLayout):
-            request.replace_with(convert(Builder.before(request), request.src, request.result.type.encoding))
+        for request in self._requests:
+            if request.src.type is request.result.type:
+                request.replace_with(request.src)
 
     def _threads(self, value: Value) -> Threads:
         module, owner = self._module, value.op or value.block.terminator
@@ -128,8 +137,8 @@ class _Spreading:
         encoding = self._chosen[value]
         for op in chain([value.op] if value.op else [], value.users):
             rule = rule_of(op)
-            if isinstance(op, gluon.SetAutoLayout):
-                self._choose(op.src, encoding)
+            if op in self._requests:
+                self._choose(op.operands[0], encoding)
             elif rule and (label := (rule.from_results if op is value.op else rule.from_operands)(op, encoding)):
                 if isinstance(op, _AMBIGUOUS):
                     self._unsure.append((op, label))
