@@ -1,0 +1,165 @@
+"""The corners of Triton's language that need something of a back end.
+
+tt-python --device cpu|sim|cuda tests/triton_plugin/launch_language.py
+"""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+import tt_opt
+from tt_opt.triton_plugin import selected_device
+
+DEVICE = selected_device()
+OFFSET = tl.constexpr(0)
+
+
+def on_device(values, dtype=None):
+    return torch.as_tensor(values, dtype=dtype).to("cuda")
+
+
+@triton.jit
+def convert(x, out, N: tl.constexpr):
+    tl.store(out + tl.arange(0, N), tl.load(x + tl.arange(0, N)).to(out.dtype.element_ty))
+
+
+def converted(x, out):
+    convert[(1,)](x, out, out.shape[0])
+    return out
+
+
+def check_fp8_types():
+    patterns, floats = on_device(range(256), torch.uint8), torch.empty(256, device="cuda")
+    for ours, torchs in ((tl.float8e4b8, torch.float8_e4m3fnuz), (tl.float8e5b16, torch.float8_e5m2fnuz)):
+        converted(triton.reinterpret(patterns, ours), floats)
+        torch.testing.assert_close(floats.cpu(), patterns.cpu().view(torchs).float(), rtol=0, atol=0, equal_nan=True)
+        assert converted(floats, triton.reinterpret(patterns * 0, torchs)).base.equal(patterns)
+    converted(triton.reinterpret(patterns, tl.float8e4b15), floats)
+    values = [(bits % 8 / 8 + (bits >= 8)) * 2.0 ** (max(bits // 8, 1) - 15) for bits in range(128)]
+    assert floats.tolist() == values + [-value for value in values]
+    awkward = on_device([1.0624, 1.0625, -1.0625, 1.75, 1e9, -1e9, float("nan"), 2**-18])
+    narrow = converted(awkward, triton.reinterpret(patterns[:8] * 0, tl.float8e4b15))
+    assert narrow.base.tolist() == [0x78, 0x79, 0xF9, 0x7E, 0x7E, 0xFE, 0x7E, 0x01]
+
+
+def check_reinterpretation():
+    words = on_device([0, 0x40003C00, 0x44004200, 0], torch.int32)[1:]
+    assert converted(triton.reinterpret(words, torch.float16), on_device([0.0] * 4)).tolist() == [1, 2, 3, 4]
+    halves = on_device([1, 0, 2, 0, 9], torch.int16)
+    assert converted(triton.reinterpret(halves, tl.int32), on_device([0.0] * 2)).tolist() == [1, 2]
+
+
+@triton.jit
+def put_flag(out, flag: tl.int1):
+    tl.store(out, flag)
+
+
+def check_truth_values():
+    for flag in (0, 2, -3, 256, True):
+        put_flag[(1,)](out := on_device([7], torch.int32), flag)
+        assert out.item() == bool(flag), flag
+
+
+def check_options_of_other_gpus():
+    put_flag[(1,)](out := on_device([7]), True, waves_per_eu=2, matrix_instr_nonkdim=16, kpack=2)
+    assert out.item() == 1
+    with pytest.raises(KeyError, match="waves"):
+        put_flag[(1,)](out, True, waves=2)
+    for arch in ("sm70", "sm80"):
+        kernel = put_flag[(1,)](out := on_device([7]), True, arch=arch)
+        assert out.item() == 1 and (DEVICE == "cpu" or f"cuda:{max(int(arch[2:]), 75)}" in kernel.asm["ttgir"])
+
+
+@triton.jit
+def sum_of_squares(x, count, KEEPS: tl.constexpr):
+    total, first = 0.0, tl.load(x)
+    for _ in tl.range(count, disable_licm=KEEPS):
+        total += first * first
+    tl.store(x, total)
+
+
+def check_disable_licm():
+    for keeps in (False, True):
+        kernel = sum_of_squares[(1,)](x := on_device([3.0]), 5, keeps)
+        assert x.item() == 45 and ("arith.mulf" in kernel.asm["ttir"].partition("scf.for")[2]) == keeps
+        assert DEVICE == "cpu" or ("llvm.licm.disable" in kernel.asm["llir"]) == keeps
+
+
+@triton.jit
+def through_tables(tables, out, INDEX: tl.constexpr):
+    table = tl.load(tables).to(tl.pointer_type(tl.int64))
+    rows = tl.load(table + tl.arange(0, 2)).to(tl.pointer_type(tl.float32))
+    tl.store(out + tl.arange(0, 2), tl.load(rows + INDEX))
+
+
+def check_pointer_tables():
+    rows, out = [on_device([1.0, 2.0]), on_device([3.0, 4.0])], on_device([0.0, 0.0])
+    table = on_device([row.data_ptr() for row in rows])
+    through_tables[(1,)](on_device([table.data_ptr()]), out, 1)
+    assert out.tolist() == [2, 4]
+    if DEVICE == "sim":
+        with pytest.raises(tt_opt.LaunchError, match="out-of-bounds"):
+            through_tables[(1,)](on_device([table.data_ptr()]), out, 2)
+
+
+def put(x):
+    tl.store(x, 1234567)
+
+
+def check_dumps_and_overrides():
+    with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope(), triton.knobs.compilation.scope():
+        triton.knobs.cache.dump_dir = triton.knobs.cache.override_dir = folder
+        triton.knobs.compilation.always_compile = triton.knobs.compilation.dump_ir = True
+        triton.jit(put)[(1,)](x := on_device([0]))
+        dumped = {path: path.read_text("latin-1") for path in Path(folder).glob("*/put.*")}
+        stages = {"ttir", "ttcir", "llir", "asm"} if DEVICE == "cpu" else {"ttir", "ttgir", "llir", "ptx"}
+        assert {path.suffix[1:] for path, text in dumped.items() if "1234567" in text} >= stages
+        triton.knobs.compilation.dump_ir, triton.knobs.compilation.override = False, True
+        for edited in sorted(stages & {"ttir", "ttgir", "ptx"}):  # Among the other files, left as they were dumped.
+            for path, text in dumped.items():
+                path.write_text(text.replace("1234567", "7") if path.suffix[1:] == edited else text, "latin-1")
+            triton.jit(put)[(1,)](x := on_device([0]))
+            assert x.item() == 7, edited
+
+
+def check_listings():
+    asm = put_flag[(1,)](on_device([0]), True).asm
+    assert DEVICE == "sim" or "put_flag" in asm["asm" if DEVICE == "cpu" else "sass"]
+    with pytest.raises(KeyError, match="only tt-opt can launch"):
+        asm["cubin"]
+
+
+@triton.autotune([triton.Config({"BLOCK": 4}, num_warps=2)], key=[])
+@triton.jit
+def count_up(out, pair, TYPE: tl.constexpr, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), (tl.arange(0, BLOCK) * pair[0] + pair[1] + OFFSET).to(TYPE))
+
+
+def check_compiling_a_function():
+    global OFFSET
+    OFFSET = tl.constexpr(100)
+    arch = "sm_90" if DEVICE == "cuda" else None
+    kernel = tt_opt.compile(count_up, signature="*fp32:16,(i32,20),tl.int8", device=DEVICE, arch=arch)
+    kernel[1](out := on_device([0.0] * 4), 5)
+    assert out.tolist() == [120, 125, -126, -121]
+    assert DEVICE != "cpu" or "count_up" in kernel.asm["asm"]
+    with pytest.raises(tt_opt.CompileError, match="no entry for TYPE"):
+        tt_opt.compile(count_up, signature="*fp32,(i32,1)")
+
+
+if __name__ == "__main__":
+    check_fp8_types()
+    check_reinterpretation()
+    check_truth_values()
+    check_options_of_other_gpus()
+    if "disable_licm" in tl.range.__init__.__code__.co_varnames:
+        check_disable_licm()
+    check_pointer_tables()
+    check_dumps_and_overrides()
+    check_listings()
+    check_compiling_a_function()
+    print("all of the language works")
