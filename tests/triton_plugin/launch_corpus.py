@@ -52,7 +52,7 @@ def launch(case, device):
 
 def main(patterns):
     driver = triton.runtime.driver.active
-    assert type(driver).__module__.startswith("tt_opt"), "set TRITON_DEFAULT_BACKEND=tt_opt"
+    assert driver.get_current_target.__module__.startswith("tt_opt"), "set TRITON_DEFAULT_BACKEND=tt_opt"
     chosen = cases(without_tag="nvidia-only" if driver.get_current_target().backend == "cpu" else None)
     chosen = [c for c in chosen if "source" in c.spec and any(fnmatch.fnmatch(c.name, each) for each in patterns)]
     failures = 0

@@ -116,14 +116,21 @@ def check_dumps_and_overrides():
         triton.knobs.compilation.always_compile = triton.knobs.compilation.dump_ir = True
         triton.jit(put)[(1,)](x := on_device([0]))
         dumped = {path: path.read_text("latin-1") for path in Path(folder).glob("*/put.*")}
-        stages = {"ttir", "ttcir", "llir", "asm"} if DEVICE == "cpu" else {"ttir", "ttgir", "llir", "ptx"}
-        assert {path.suffix[1:] for path, text in dumped.items() if "1234567" in text} >= stages
+        stages = ("ttir", "ttcir", "llir", "asm") if DEVICE == "cpu" else ("ttir", "ttgir", "llir", "ptx")
+        assert {path.suffix[1:] for path, text in dumped.items() if "1234567" in text} >= set(stages)
         triton.knobs.compilation.dump_ir, triton.knobs.compilation.override = False, True
-        for edited in sorted(stages & {"ttir", "ttgir", "ptx"}):  # Among the other files, left as they were dumped.
-            for path, text in dumped.items():
-                path.write_text(text.replace("1234567", "7") if path.suffix[1:] == edited else text, "latin-1")
+        for edited in ("ttir",) if DEVICE == "cpu" else ("ttir", "ttgir", "ptx"):
+            path = next(path for path in dumped if path.suffix[1:] == edited)
+            earlier = stages[: stages.index(edited)]
+            for other, text in dumped.items():  # Those of earlier stages stay as they were dumped.
+                other.write_text(text) if other.suffix[1:] in earlier else other.unlink(missing_ok=True)
+            path.write_text(dumped[path].replace("1234567", "7"))
             triton.jit(put)[(1,)](x := on_device([0]))
             assert x.item() == 7, edited
+        path.with_suffix(".llir").write_text("; edited")
+        path.unlink()
+        with pytest.raises(NotImplementedError, match="not its llir"):
+            triton.jit(put)[(1,)](x)
 
 
 def check_listings():

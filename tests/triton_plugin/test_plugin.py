@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tt_opt.triton_plugin.selection import choose
+
 HERE = Path(__file__).parent
 OTHER_TRITONS = [folder for folder in os.environ.get("TT_OTHER_TRITONS", "").split(os.pathsep) if folder]
+OLDEST_TRITON = os.environ.get("TT_OLDEST_TRITON")
 SAMPLE = [
     "vector_add",
     "softmax",
@@ -18,6 +21,11 @@ SAMPLE = [
     "dropout",
     "layernorm_backward_lock",
 ]
+
+
+def standing_in(device, gpu="sm_90"):
+    """The variables that `tt-python` would set."""
+    return choose(device, None if device == "cuda" else gpu, None).variables
 
 
 @pytest.fixture
@@ -80,6 +88,38 @@ def test_other_releases_of_triton(launch):
         assert "7 of 7 cases pass" in launch("launch_corpus.py", *SAMPLE, PYTHONPATH=folder)
         assert "all features work" in launch("launch_features.py", PYTHONPATH=folder)
         assert "all options work" in launch("launch_options.py", PYTHONPATH=folder, TT_TRITON_DEVICE="sim")
+
+
+def test_the_oldest_triton(launch):
+    if not OLDEST_TRITON:
+        pytest.skip("TT_OLDEST_TRITON names no folder with Triton 3.4")
+    assert "2 of 2 cases pass with Triton 3.4" in launch("launch_corpus.py", *SAMPLE[2:4], PYTHONPATH=OLDEST_TRITON)
+
+
+@pytest.mark.parametrize("version", ["3.3.1", "3.10.0+git1234"])
+def test_an_unknown_triton_is_refused(tmp_path, version):
+    (tmp_path / "triton").mkdir()
+    (tmp_path / "triton" / "__init__.py").write_text(f"__version__ = '{version}'\nraise ImportError")
+    command = [sys.executable, "-c", "import tt_opt; tt_opt.activate('cpu')"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert f"works with Triton 3.4 to 3.9, and this is Triton {version.rpartition('.')[0]}\n" in said
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_corners_of_the_language(launch, device):
+    assert "all of the language works" in launch("launch_language.py", **standing_in(device))
+
+
+@pytest.mark.parametrize("device", ["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_gluon(launch, device):
+    assert "checks of Gluon pass" in launch("launch_gluon.py", **standing_in(device))
+
+
+def test_the_newest_gluon_on_blackwell(launch):
+    if not OTHER_TRITONS:
+        pytest.skip("TT_OTHER_TRITONS names no folder with another Triton")
+    said = launch("launch_gluon.py", **standing_in("sim", "sm_100"), PYTHONPATH=OTHER_TRITONS[-1])
+    assert "8 checks of Gluon pass" in said
 
 
 @pytest.mark.gpu

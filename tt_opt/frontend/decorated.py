@@ -8,8 +8,7 @@ from typing import Any
 import triton.language as tl
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import CUDABackend
-from triton.compiler import ASTSource
+from triton.compiler import ASTSource, make_backend
 from triton.runtime import JITFunction
 
 from tt_opt.dialects.builtin import Module
@@ -93,7 +92,7 @@ def _written_by_triton(source: Any, options: Options, config: Config | None) -> 
     """Its back end only answers the front end's questions here. For a CPU, they are answered as for the usual GPU."""
     gpu = gpu_named(options.arch or "")
     target = GPUTarget("cuda", (gpu if gpu and gpu.is_nvidia else DEFAULT_GPU).capability, 32)
-    backend, context = CUDABackend(target), ir.context()
+    backend, context = make_backend(target), ir.context()
     ir.load_dialects(context)
     warps = options.num_warps or (config and config.num_warps)
     types = [name for name in tl.dtype.FP_TYPES if name.startswith("fp8")]

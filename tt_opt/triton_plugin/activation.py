@@ -51,8 +51,9 @@ def _watch_imports() -> None:
 
 
 def _adapt_triton(testing: ModuleType) -> None:
-    from tt_opt.triton_plugin import autotuning
+    from tt_opt.triton_plugin import autotuning, listings
 
+    listings.add_to_triton()
     autotuning.adapt_tritons_autotuner()
     _displace_other_back_ends()
 

@@ -39,17 +39,20 @@ class Backend(BaseBackend):
     ) -> None:
         from tt_opt.triton_plugin.translation import Compilation
 
-        names, is_gluon = (*_STAGES[self.target.backend], BINARY), language.name == "GLUON"
+        names: tuple[str, ...] = (*_STAGES[self.target.backend], BINARY)
+        is_gluon = language.name == "GLUON"
         if is_gluon and self.target.backend == "cpu" and not selection().stand_in:
             raise NotImplementedError("a Gluon kernel is written for a GPU's threads; with no GPU, use the device sim")
         if is_gluon:  # Triton starts at the stage that the source is named for: "glir", or before 3.9 "ttgir".
             names = ("glir", *_STAGES["cuda"][1:], BINARY)
+        if not knobs.compilation.dump_ir:  # `listings` makes it for those who ask.
+            names = tuple(name for name in names if name != "asm")
         compilation = Compilation(options, is_gluon)
         if options.ir_override and not options.ir_override.endswith(tuple(f".{name}" for name in names)):
             raise NotImplementedError(f"ir_override is {options.ir_override}, and the stages are {', '.join(names)}")
         stages.update({name: partial(compilation.stage, name) for name in names})
-        if knobs.runtime.add_stages_inspection_hook is not None:
-            knobs.runtime.add_stages_inspection_hook(self, stages, options, language, self.target.arch)
+        if hook := getattr(knobs.runtime, "add_stages_inspection_hook", None):
+            hook(self, stages, options, language, self.target.arch)
 
     def load_dialects(self, context: object) -> None:
         """Triton loads those of TTIR itself. These are for Gluon, and for a file of TTGIR."""

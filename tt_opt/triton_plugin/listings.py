@@ -16,13 +16,14 @@ def _make(asm: dict[str, Any], key: str) -> str:
     from triton.tools.disasm import get_sass
 
     from tt_opt.codegen.cpu.backend import assembly_of
-    from tt_opt.triton_plugin.translation import unpacked
+    from tt_opt.triton_plugin.translation import Function
 
-    device, code = unpacked(asm[BINARY])[0][0], unpacked(asm[BINARY])[1]
+    function = Function(asm[BINARY])
+    device = function.device
     if (device, key) == ("cpu", "asm"):
         asm[key] = assembly_of(asm["llir"])
     elif (device, key) == ("cuda", "sass"):
-        asm[key] = get_sass(code)
+        asm[key] = get_sass(function.code)
     elif key == "cubin":
         raise KeyError("only tt-opt can launch its cubins; for one to keep, compile asm['ttir'] with tt_opt.compile")
     else:

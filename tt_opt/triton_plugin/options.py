@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from triton import knobs
 from triton.backends.compiler import GPUTarget
+
+from tt_opt.targets.gpu import GPU_TARGETS
 
 # Triton's sanitizers. The first changes results, and a run without the others would pass for a clean one.
 _SANITIZERS = ("fpsan", "consan", "gsan")
@@ -18,6 +21,7 @@ class TritonOptions:
     """What a launch may name, and what Triton's front end reads."""
 
     arch: str = ""
+    device_arch: str = ""  # Differs from `arch` if the code is to use no more than an older GPU has.
     num_warps: int = 4
     num_ctas: int = 1
     num_stages: int = 3
@@ -68,14 +72,22 @@ class TritonOptions:
         return hashlib.sha256(repr([self, *map(file_digest, files)]).encode()).hexdigest()
 
 
+def _architectures(target: GPUTarget, asked: str | None) -> dict[str, str]:
+    """A GPU's name says nothing of code for a CPU. For one older than any that we know, our oldest stands in."""
+    if target.backend != "cuda":
+        return {"arch": asked if asked and not asked.startswith(("sm", "gfx")) else target.arch}
+    if asked and not re.fullmatch(r"sm\d+", asked):
+        raise ValueError(f"the option arch and TRITON_OVERRIDE_ARCH name a GPU as in sm80, not as '{asked}'")
+    oldest = min(gpu.capability for gpu in GPU_TARGETS.values() if gpu.is_nvidia)
+    return {"arch": f"sm{max(int(asked[2:]), oldest) if asked else target.arch}", "device_arch": f"sm{target.arch}"}
+
+
 def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
-    """Triton's knobs are read here, so that they are part of the hash."""
+    """Triton's knobs are read here, so that they are part of the hash. Older releases lack some."""
     from tt_opt.compiler.semantics import fuses, is_set
 
     values = {each.name: given[each.name] for each in fields(TritonOptions) if given.get(each.name) is not None}
-    if target.backend == "cuda":
-        values.setdefault("arch", knobs.runtime.override_arch or f"sm{target.arch}")
-    values.setdefault("arch", target.arch)
+    values.update(_architectures(target, values.get("arch") or knobs.runtime.override_arch))
     values.setdefault("backend_name", target.backend)
     values.setdefault("max_num_imprecise_acc_default", 1 << 30 if values["arch"] == "sm90" else 0)
 
@@ -85,7 +97,7 @@ def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
     is_forbidden = getattr(knobs.language, "force_disable_fp_fusion", False)
     values["enable_fp_fusion"] = bool(fuses(wants_fusion)) and not is_forbidden
 
-    values.setdefault("ptx_options", knobs.nvidia.ptxas_options or "")
+    values.setdefault("ptx_options", getattr(knobs.nvidia, "ptxas_options", None) or "")
     if knobs.nvidia.disable_ptxas_opt:
         values["ptx_options"] = f"--opt-level 0 {values['ptx_options']}".strip()
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tt_opt.targets.cuda_driver import CAPABILITY_MAJOR, CAPABILITY_MINOR
 from tt_opt.targets.gpu import DEFAULT_GPU, GPU_TARGETS, gpu_named, is_gpu_arch
 from tt_opt.triton_plugin import selected_device
+from tt_opt.triton_plugin.release import why_unsupported
 
 
 class Device(NamedTuple):
@@ -54,6 +55,7 @@ class Selection(NamedTuple):
         return variables
 
     def check(self) -> None:
+        _require_known_triton()
         _require_one_of("TT_TRITON_DEVICE", self.device, tuple(DEVICES))
         _require_one_of("TT_TRITON_AUTOTUNE", self.autotune, AUTOTUNE_MODES)
         if self.stand_in:
@@ -78,6 +80,7 @@ def choose(device: str | None, arch: str | None, autotune: str | None) -> Select
     """For the options of `tt-python` and `activate`. Those left out stay as they are, unless the device changes."""
     if not find_spec("triton"):
         raise BadSetting("Triton is not installed, and its front end is needed: pip install triton")
+    _require_known_triton()
     if bypass := next((name for name in _BYPASSES if os.environ.get(name) == "1"), None):
         raise BadSetting(f"with {bypass}=1 no kernel would reach tt-opt; unset it")
     if inherited := os.environ.get("TT_TRITON_DEVICE"):
@@ -109,6 +112,11 @@ def _default_arch(device: str) -> str:
     if not traits or not traits.has_host_memory:
         return ""
     return DEFAULT_GPU.arch if traits.runs_gpu_code else "native"
+
+
+def _require_known_triton() -> None:
+    if reason := why_unsupported():
+        raise BadSetting(reason)
 
 
 def _require_one_of(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
 
-import triton
 from triton.runtime.errors import OutOfResources
 
 from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.cpu.backend import assembly_of
 from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.compiler import run_passes
@@ -23,8 +23,8 @@ from tt_opt.triton_plugin import BINARY, plain_launch, selected_device, tuning_w
 from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parameters
 from tt_opt.triton_plugin.launching import DescriptorMode
 from tt_opt.triton_plugin.options import TritonOptions
+from tt_opt.triton_plugin.release import installed_release
 from tt_opt.triton_plugin.selection import selection
-from tt_opt.triton_plugin.release import release_of
 
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
 _FOR_GPUS = (
@@ -52,11 +52,20 @@ def _compile(module: Module, device: str, given: TritonOptions, cached: bool = F
         raise OutOfResources(error.needed, error.limit, error.memory) from error
     if device == "cpu":
         return artifacts
+    if device == "cuda" and given.arch != given.device_arch:
+        artifacts.asm["cubin"] = _assembled(artifacts, given)
     plan = LaunchPlan.from_metadata(artifacts.metadata)
     if given.plain_launch:
         plan = plain_launch.narrowed(plan, blocks)
     versions = tuple(replace(version, shared=max(version.shared, given.min_shared_mem)) for version in plan.versions)
     return Artifacts(artifacts.asm, replace(plan, versions=versions).to_metadata())
+
+
+def _assembled(kernel: Artifacts, given: TritonOptions) -> bytes:
+    """Its PTX, for the GPU that is there."""
+    if given.arch == given.device_arch:
+        return toolkit.reassembled(kernel, toolkit.chosen_ptxas())
+    return toolkit.assemble(kernel.asm["ptx"], f"sm_{given.device_arch[2:]}", kernel.metadata["ptxas_flags"]).cubin
 
 
 class Compilation:
@@ -69,11 +78,12 @@ class Compilation:
         self._given, self._is_gluon, self._device = given, is_gluon, selected_device() or "cpu"
         self._artifacts = Artifacts({}, {})
         self._source: str | None = None  # To compile again for other modes of its descriptors.
+        self._ignored = ""  # A stage whose file we cannot use. That does no harm if a later stage has one too.
         self._last: tuple[str, str | bytes] = ("", "")
 
     def stage(self, name: str, module: object, metadata: dict[str, object]) -> str | bytes:
         previous, handed_over = self._last
-        if not previous or module is not handed_over:
+        if not previous or module != handed_over:
             self._start_from(module, previous)
             own = self._artifacts.metadata
             # Programs divide by the shared bytes to estimate occupancy, so they are never zero.
@@ -82,15 +92,18 @@ class Compilation:
             for key in ("num_warps", "num_stages"):  # These say what runs.
                 asked = getattr(self._given, key)
                 metadata.update({key: own.get(key, asked), f"requested_{key}": asked})
+        if name == "asm":
+            self._artifacts.asm[name] = assembly_of(self._artifacts.asm["llir"]) if self._device == "cpu" else ""
         self._last = name, self._binary() if name == BINARY else self._artifacts.asm.get(name, "")
         return self._last[1]
 
     def _start_from(self, module: object, stage: str) -> None:
         if stage == "ptx":
-            self._artifacts, self._source = _with_ptx(self._artifacts, str(module)), None
+            self._artifacts, self._source = _with_ptx(self._artifacts, str(module), self._given), None
+            self._ignored = ""
         elif hasattr(module, "str"):
             parsed = parse(text := module.str(), "<triton>")
-            parsed.release = release_of(triton.__version__)  # The text does not always say.
+            parsed.release = installed_release() or parsed.release  # The text does not always say.
             if self._is_gluon and stage != "ttgir":
                 run_passes(parsed, ["import-gluon"])
                 text = print_module(parsed, debuginfo=True)
@@ -98,8 +111,10 @@ class Compilation:
             self._simulate_if_for_a_gpu(parsed)
             self._artifacts = _compile(parsed, self._device, self._given)
             self._artifacts.asm.setdefault("glir", text)
+        elif stage:
+            self._ignored = stage
         else:
-            raise NotImplementedError("tt-opt can take a file for a kernel's ttir or ttgir, or to override its ptx")
+            raise NotImplementedError("tt-opt compiles a file of ttir or ttgir, and none of a later stage")
 
     def _simulate_if_for_a_gpu(self, module: Module) -> None:
         """A program that is told of a GPU may give the CPU a kernel that only a GPU can run."""
@@ -110,18 +125,20 @@ class Compilation:
             self._device, self._given = "sim", replace(self._given, arch=gpu.replace("_", ""))
 
     def _binary(self) -> bytes:
+        if self._ignored:
+            raise NotImplementedError(f"a kernel's ttir, ttgir and ptx can be overridden, but not its {self._ignored}")
         code = self._artifacts.asm[_LAUNCHED[self._device]]
         header = json.dumps([self._device, self._artifacts.metadata, self._source, vars(self._given)]).encode()
         return header + b"\n" + (code.encode() if self._device == "sim" else code)
 
 
-def _with_ptx(kernel: Artifacts, ptx: str) -> Artifacts:
+def _with_ptx(kernel: Artifacts, ptx: str, given: TritonOptions) -> Artifacts:
     """The launcher stays the one for our PTX."""
     if _entry_points(ptx) != _entry_points(kernel.asm["ptx"]):
         raise NotImplementedError("PTX that overrides a kernel's must have the entry points of tt-opt's own PTX")
     changed = Artifacts(kernel.asm | {"ptx": ptx}, kernel.metadata)
     if "cubin" in changed.asm:
-        changed.asm["cubin"] = toolkit.reassembled(changed, toolkit.chosen_ptxas())
+        changed.asm["cubin"] = _assembled(changed, given)
     return changed
 
 
@@ -134,15 +151,17 @@ class Function:
     """A loaded binary."""
 
     def __init__(self, binary: bytes) -> None:
+        if not binary.startswith(b"["):  # Triton does not know how to read it.
+            raise NotImplementedError(f"a kernel's {BINARY} cannot be overridden; delete that file")
         header, _, self.code = binary.partition(b"\n")
-        self._device, self.metadata, self._source, self._given = json.loads(header)
-        self.takes_stream = self._device == "cuda"
-        asm = {_LAUNCHED[self._device]: self.code.decode() if self._device == "sim" else self.code}
+        self.device, self.metadata, self._source, self._given = json.loads(header)
+        self.takes_stream = self.device == "cuda"
+        asm = {_LAUNCHED[self.device]: self.code.decode() if self.device == "sim" else self.code}
         self.launcher = self._launcher_of(Artifacts(asm, self.metadata))
         self._versions: dict[Sequence[DescriptorMode], Callable[..., None]] = {}
 
     def _launcher_of(self, artifacts: Artifacts) -> Callable[..., None]:
-        return import_module(f"tt_opt.runtime.{self._device}").Launcher(artifacts)
+        return import_module(f"tt_opt.runtime.{self.device}").Launcher(artifacts)
 
     def launcher_for(self, modes: tuple[DescriptorMode, ...]) -> Callable[..., None]:
         if modes not in self._versions and set(modes) == {DescriptorMode()}:
@@ -152,6 +171,6 @@ class Function:
                 raise NotImplementedError("a descriptor that pads with NaN or rounds cannot go to overridden PTX")
             module = parse(self._source, "<triton>")
             apply_modes(module, modes)
-            artifacts = _compile(module, self._device, TritonOptions(**self._given), cached=True)
+            artifacts = _compile(module, self.device, TritonOptions(**self._given), cached=True)
             self._versions[modes] = self._launcher_of(artifacts)
         return self._versions[modes]
