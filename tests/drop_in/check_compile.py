@@ -5,9 +5,10 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from scaling import blocks_of, scale, scale_kernel
+from small_kernels import blocks_of, copy_tile, scale, scale_kernel
 from torch import nn
 from torch.testing import assert_close
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 @pytest.fixture(autouse=True)
@@ -79,6 +80,17 @@ def test_a_triton_op_with_dynamic_shapes(launched):
         function(x).backward()
         assert_close(x.grad, -2 * x.sin())
     assert any(name.startswith("scale_kernel") for name in launched)
+
+
+def test_host_descriptors():
+    @torch.compile(fullgraph=True)
+    def function(x):
+        out = torch.zeros_like(x)
+        copy_tile[(1,)](TensorDescriptor.from_tensor(x + 1, [8, 32]), TensorDescriptor.from_tensor(out, [8, 32]))
+        return out
+
+    x = torch.randn(8, 64, device="cuda")
+    assert_close(function(x), F.pad(x[:, :32] + 1, (0, 32)))
 
 
 def test_cuda_graphs():

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 import torch
+import torch._inductor.config
 import triton
 import triton.language as tl
 from torch import nn
@@ -22,6 +23,15 @@ for inputs, expected in torch.load(sys.argv[2]):
     torch.testing.assert_close(model(*inputs), expected, rtol=1e-3, atol=1e-3)
 assert "tt_opt.compiler" not in sys.modules
 """
+
+
+@pytest.fixture(autouse=True)
+def quick_builds():
+    """Precompiled headers and the probes of the CPU take most of a minute, and nothing here gains from them."""
+    settings = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    settings |= {"aot_inductor.precompile_headers": False, "aot_inductor.compile_wrapper_opt_level": "O0"}
+    with torch._inductor.config.patch(settings):
+        yield
 
 
 @triton.jit
@@ -58,7 +68,7 @@ class Model(nn.Module):
 def test_a_package_runs_without_us(tmp_path):
     model, inputs = Model().cuda(), [torch.randint(50, (batch, 7), device="cuda") for batch in (33, 4, 3000)]
     with torch.no_grad():
-        program = torch.export.export(model, (inputs[0],), dynamic_shapes=({0: torch.export.Dim("batch", min=2)},))
+        program = torch.export.export(model, (inputs[0],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=True)
         package = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
         torch.save([((tokens,), model(tokens)) for tokens in inputs], tmp_path / "cases.pt")
     with zipfile.ZipFile(package) as files:

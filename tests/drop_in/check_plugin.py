@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from scaling import blocks_of, scale
+from small_kernels import blocks_of, copy_tile, scale
 from torch.testing import assert_close
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -140,11 +140,6 @@ def gather_and_double(x, out, shift, rows, SIZE: tl.constexpr):
     tl.store(out + i, tl.load(x + (i + shift) % rows + rows))
     tiles = tl.make_tensor_descriptor(x + 1024, [rows, SIZE], [SIZE, 1], [4, SIZE])
     tiles.store([4 * tl.program_id(0), 0], 2 * tiles.load([4 * tl.program_id(0), 0]))
-
-
-@triton.jit
-def copy_tile(source, target):
-    target.store([0, 0], source.load([0, 0]))
 
 
 def test_a_plain_launch_has_one_version_for_every_input(activate):

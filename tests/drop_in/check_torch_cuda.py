@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import triton
-from scaling import is_ours, scale, scale_kernel
+from small_kernels import is_ours, scale, scale_kernel
 from torch.testing import assert_close
 
 MAY_LAUNCH_NOTHING = True

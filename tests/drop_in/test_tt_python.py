@@ -46,7 +46,8 @@ def run(tmp_path):
 @pytest.mark.parametrize("device", ["cpu", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_programs_written_for_a_gpu(run, device):
     require("liger_kernel", "fla")
-    done = run("tt-python", "--device", device, "--autotune", "first", "-m", "pytest", "--no-skips", *SAMPLES[device])
+    checks = ["pytest", "--no-skips", "-p", "no:logging", *SAMPLES[device]]  # PyTorch would trace for that plug-in.
+    done = run("tt-python", "--device", device, "--autotune", "first", "-m", *checks)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -94,22 +95,23 @@ def test_a_bad_variable(run, variable, value, sentence):
 
 def test_activating_after_the_imports(run):
     program = """
-import torch, scaling, tt_opt
+import torch, torch._dynamo, small_kernels, tt_opt
 assert torch.ones.__class__ is len.__class__, "PyTorch was changed unasked"
 tt_opt.activate(device="sim")
-print(scaling.scale(torch.ones(3).cuda(), 2.0).tolist())"""
+ones = torch.compile(lambda: torch.ones(3, device="cuda") * torch.cuda.is_available(), fullgraph=True, backend="eager")
+print(small_kernels.scale(ones(), 2.0).tolist())"""
     done = run(sys.executable, "-c", program)
     assert done.stdout == "[2.0, 2.0, 2.0]\n", done.stderr
 
 
 def test_torch_compile_with_only_the_variables(run):
     program = """
-import torch, torch._inductor.config, scaling
+import torch, torch._inductor.config, small_kernels
 torch._inductor.config.cpu_backend = "triton"
 
 @torch.compile(fullgraph=True)
 def function(x):
-    scaling.scale_kernel[(1,)](x + 1, x, 2.0, 3, 4)
+    small_kernels.scale_kernel[(1,)](x + 1, x, 2.0, 3, 4)
 
 function(x := torch.ones(3))
 print(x.tolist(), torch.ones.__class__ is len.__class__)"""

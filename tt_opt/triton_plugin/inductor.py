@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def watch_imports() -> None:
+    after_import("torch.utils._triton", _allow_descriptors)
     after_import("torch._inductor.config", _write_triton_for_host_memory)
     after_import("torch._inductor.codecache", _separate_caches)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
@@ -36,6 +37,11 @@ def restart() -> None:
     for answer in vars(sys.modules.get("torch.utils._triton", ModuleType(""))).values():
         if hasattr(answer, "cache_clear"):
             answer.cache_clear()
+
+
+def _allow_descriptors(facts: ModuleType) -> None:
+    """Dynamo knows host descriptors only if it finds a GPU with TMA. We compile them for every device."""
+    vars(facts).update(_device_supports_tma=lambda: True)
 
 
 def _write_triton_for_host_memory(config: ModuleType) -> None:

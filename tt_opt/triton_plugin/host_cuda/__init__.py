@@ -15,5 +15,5 @@ def install() -> None:
     tensors.install()
     device.install()
     precision.install()
-    after_import("torch._dynamo.variables.tensor", tracing.adapt_dynamo)
+    after_import("torch._dynamo", tracing.adapt_dynamo)
     after_import("triton._C.libtriton", blas.install)

@@ -1,4 +1,4 @@
-"""A small kernel, and its wrapper as people write one for a GPU."""
+"""Small kernels, and a wrapper as people write one for a GPU."""
 
 import torch
 import triton
@@ -23,6 +23,11 @@ def scale(x, factor, out=None):
     out = torch.empty(x.shape, device=x.device) if out is None else out
     tuned_scale_kernel[blocks_of(x.numel())](x, out, factor, x.numel())
     return out
+
+
+@triton.jit
+def copy_tile(source, target):
+    target.store([0, 0], source.load([0, 0]))
 
 
 def is_ours(kernel):
