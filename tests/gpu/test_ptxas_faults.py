@@ -1,4 +1,6 @@
-"""Some releases of ptxas drop a `wgmma` that differs from another only in its descriptors."""
+"""Kernels that some releases of ptxas get wrong."""
+
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from support.loop_builds import HALVES, integers, poisoned, product
 from support.loop_kernels import ttir
 
 from tt_opt.codegen.nvidia import toolkit
-from tt_opt.codegen.nvidia.ptxas_faults import has_dropped_wgmmas
+from tt_opt.codegen.nvidia.ptxas_faults import has_dropped_wgmmas, safe_ptx
 
 
 @triton.jit
@@ -34,3 +36,30 @@ def test_both_halves_of_a_short_product():
     a, b, c = integers(128, 16), integers(16, 32), poisoned(128, 32)
     launcher(ttir(short_product, HALVES), "cuda")((1,), [a, b, c])
     np.testing.assert_array_equal(c, product(a, b))
+
+
+@triton.jit
+def triangle_both_ways(a, b, c):
+    i = tl.arange(0, 64)
+    tile = i[:, None] * 64 + i[None, :]
+    x, y = tl.load(a + tile), tl.load(b + tile)
+    lower = tl.where(i[:, None] > i[None, :], tl.dot(x, y), 0).to(tl.float16)  # One of its registers is always zero.
+    first = tl.dot(lower, y)
+    tl.store(c + tile, (tl.dot(tl.trans(lower), x, tl.load(c + tile).to(tl.float32)) + 2 * first).to(tl.float16))
+
+
+def test_a_store_shares_no_constant_with_a_wgmma():
+    ptx = safe_ptx(compiled(ttir(triangle_both_ways, HALVES)).asm["ptx"], (13, 5))
+    zeros = set(re.findall(r"mov.b32\s+(%r\d+), 0;", ptx))
+    operands = re.findall(r"wgmma.mma_async[^}]*\}, \{([^}]*)\}", ptx)
+    with_zero = [words for words in operands if zeros & set(words.split(", "))]
+    assert with_zero and "hidden_" in ptx
+    assert not set(with_zero) & set(re.findall(r"stmatrix[^{]*\{([^}]*)\}", ptx))
+
+
+@pytest.mark.gpu
+def test_a_triangle_that_is_also_transposed():
+    a, b = np.random.default_rng(0).integers(-1, 2, (2, 64, 64)).astype(np.float16)
+    c, lower = np.ones((64, 64), np.float16), np.tril(product(a, b), -1)
+    launcher(ttir(triangle_both_ways, HALVES), "cuda")((1,), [a, b, c])
+    np.testing.assert_array_equal(c, 1 + 2 * lower.astype(float) @ b + lower.T.astype(float) @ a)
