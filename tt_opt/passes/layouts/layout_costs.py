@@ -186,7 +186,7 @@ def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float
     """Each instruction pays for the cache lines and the sectors that its lanes touch.
 
     Addresses that are not known to be contiguous often are, so they count half as such and half as scattered. Those
-    in a small table are alike in every layout.
+    in a small table touch no more than the whole table.
     """
     dim = pattern.order[0]
     vector = min(pattern.vector, layout.run_length(dim))
@@ -195,12 +195,11 @@ def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float
     def pieces(piece_bytes: int) -> float:
         inside = sum(layout.steps_along(dim)[: log2(pattern.constancy[dim] * piece_bytes // pattern.element_bytes)])
         count = 1 << Span(base & ~(inside | same_address) for base in layout.lane).rank
-        if pattern.is_contiguous:
-            return count
         scattered = (1 << len(layout.lane)) / 4
         if pattern.table:
-            return min(scattered, max(1, pattern.table * pattern.element_bytes / piece_bytes))
-        return (count + scattered) / 2
+            whole = max(1, pattern.table * pattern.element_bytes / piece_bytes)
+            return min(count if pattern.is_contiguous else scattered, whole)
+        return count if pattern.is_contiguous else (count + scattered) / 2
 
     instructions = _distinct(layout, pattern.repeats) / vector
     return instructions * (GLOBAL_ACCESS + pieces(LINE_BYTES) + sector_cost * pieces(SECTOR_BYTES))

@@ -41,8 +41,9 @@ from tt_opt.targets.options import Settings
 
 _MAX_SIZE = 8
 _MAX_SIZE_WITH_STORES = 4  # What is to be stored waits in registers too.
-_LOADED_REGISTERS = 16  # Of a group. With 1,024 threads on a multiprocessor, 64 KiB are then in flight.
-_FEW_WARPS = 16
+_LOADED_REGISTERS = 36  # Of a group. A grid too small to fill the GPU needs that much in flight.
+_LOADED_REGISTERS_OF_FULL_CTA = 16  # With 1,024 threads each has only 64 in all.
+_FEW_WARPS, _MAX_WARPS = 16, 32
 _MAX_GROUP_WORK = 2400  # See `_work_of`. It bounds the size of the code, and the time to compile it.
 _MIN_ITERATIONS_TO_TEST = 4  # A shorter loop gains less than the test for aliases costs.
 
@@ -84,10 +85,10 @@ class _Grouping:
         # Indices are used up by the time that what they gather arrives.
         first = _registers_loaded([*self.early, *self.loop.find(ttg.LocalLoad)])
         registers = max(first, _registers_loaded(self.gathers))
-        # A kernel that keeps its row has few warps. Each needs more in flight, and is slow in what groups leave over.
+        # A kernel that keeps its row has few warps. Each is slow in what groups leave over.
         kernel = self.loop.enclosing(tt.Func)
         has_few_warps = kernel is not None and markers.KEEPS_ROWS in kernel.attrs and warps_at(kernel) <= _FEW_WARPS
-        budget = 2 * _LOADED_REGISTERS if has_few_warps else _LOADED_REGISTERS
+        budget = _LOADED_REGISTERS if warps_at(self.loop) < _MAX_WARPS else _LOADED_REGISTERS_OF_FULL_CTA
         largest = min(max_size, budget // registers, _MAX_GROUP_WORK // _work_of(self.loop))
         if (self.overtaking.writers and registers > 1) or has_few_warps:
             largest = min(largest, _MAX_SIZE_WITH_STORES)
