@@ -5,8 +5,10 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from comparison import compare, random
 from small_kernels import blocks_of, copy_tile, scale, scale_kernel
 from torch import nn
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.testing import assert_close
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -125,6 +127,26 @@ def test_inductors_own_matmul(launched):
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "test_configs.max_mm_configs": 2}
     assert_close(torch.compile(lambda a, b: (a @ b).relu(), options=options)(a, b), (a @ b).relu())
     assert any(name.startswith("triton_tem_fused") for name in launched)
+
+
+@pytest.mark.parametrize("queries", [160, 1], ids=["training", "decoding"])
+def test_flex_attention(launched, queries):
+    def is_seen(batch, head, i, j):
+        return i + 160 - queries >= j
+
+    def formula(q, k, v):
+        i, j = torch.arange(queries, device="cuda")[:, None], torch.arange(160, device="cuda")
+        return F.scaled_dot_product_attention(
+            q, k, v, ((i - j) / 64).to(q.dtype).masked_fill(~is_seen(0, 0, i, j), -torch.inf)
+        )
+
+    mask, attend = create_block_mask(is_seen, None, None, queries, 160, device="cuda"), torch.compile(flex_attention)
+    compare(
+        lambda *qkv: attend(*qkv, lambda score, batch, head, i, j: score + (i - j) / 64, mask),
+        formula,
+        *(random(1, 2, length, 32, dtype=torch.float16) for length in (queries, 160, 160)),
+    )
+    assert sum(name.startswith("triton_tem_fused") for name in set(launched)) == 2
 
 
 def test_compile_workers():

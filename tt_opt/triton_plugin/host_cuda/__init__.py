@@ -6,7 +6,7 @@ program is told of a GPU. Importing this package imports PyTorch.
 
 from functools import cache
 
-from tt_opt.triton_plugin.host_cuda import blas, device, precision, tensors, tracing
+from tt_opt.triton_plugin.host_cuda import blas, device, flex, precision, tensors, tracing
 from tt_opt.triton_plugin.import_hooks import after_import
 
 
@@ -16,4 +16,5 @@ def install() -> None:
     device.install()
     precision.install()
     after_import("torch._dynamo", tracing.adapt_dynamo)
+    after_import("torch._inductor.kernel.flex.flex_attention", flex.adapt_lowering)
     after_import("triton._C.libtriton", blas.install)

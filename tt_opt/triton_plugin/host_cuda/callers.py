@@ -9,10 +9,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _INSIDERS = ("torch", "functorch", "tt_opt")
+_FLEX_ATTENTION = "torch.nn.attention.flex_attention"  # It refuses a backward pass on a CPU. See `flex`.
 
 
 def is_program(module: str) -> bool:
-    return module.partition(".")[0] not in _INSIDERS
+    return module.partition(".")[0] not in _INSIDERS or module == _FLEX_ATTENTION
 
 
 def calling_module() -> str:
