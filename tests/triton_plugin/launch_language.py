@@ -90,6 +90,53 @@ def check_disable_licm():
 
 
 @triton.jit
+def triangle(out, first, count):
+    written = 0
+    for i in tl.range(first, count, flatten=True):
+        for j in range(i, 2 * i, 2):
+            tl.store(out + written, i * 10 + j)
+            written += 1
+
+
+@triton.jit
+def causal_product(a, out, tiles):
+    square = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    for i in tl.range(tiles, flatten=True):
+        total = tl.zeros((16, 16), tl.float32)
+        for j in range(i // 2, i + 1):
+            total = tl.dot(tl.load(a + i * 256 + square), tl.load(a + j * 256 + square), total)
+        tl.store(out + i * 256 + square, total)
+
+
+def check_flatten():
+    a, out = torch.randint(-3, 4, (5, 16, 16)).float(), torch.empty(5, 16, 16, device="cuda")
+    causal_product[(1,)](a.to("cuda", torch.half), out, 5)
+    assert out.cpu().equal(torch.stack([a[i] @ a[i // 2 : i + 1].sum(0) for i in range(5)]))
+    for first in (2, 0):  # From 0, an inner loop is empty.
+        triangle[(1,)](out := on_device([0] * 9), first, 6)
+        expected = [i * 10 + j for i in range(first, 6) for j in range(i, 2 * i, 2)]
+        assert out.tolist() == (expected + [0])[:9]
+
+
+def check_a_file_of_ir():
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "bare.ttir")).write_text(
+            """tt.func @bare(%out: !tt.ptr<i32>) {
+                 ttg.warp_specialize(%out)
+                 default { ttg.warp_yield }
+                 partition0(%to: !tt.ptr<i32>) num_warps(1) {
+                   %five = arith.constant 5 : i32
+                   tt.store %to, %five : !tt.ptr<i32>
+                   ttg.warp_return
+                 } : (!tt.ptr<i32>) -> ()
+                 tt.return
+               }"""
+        )
+        triton.compile(str(path))[1, 1, 1](out := on_device([0], torch.int32))
+    assert out.item() == 5
+
+
+@triton.jit
 def through_tables(tables, out, INDEX: tl.constexpr):
     table = tl.load(tables).to(tl.pointer_type(tl.int64))
     rows = tl.load(table + tl.arange(0, 2)).to(tl.pointer_type(tl.float32))
@@ -165,6 +212,9 @@ if __name__ == "__main__":
     check_options_of_other_gpus()
     if "disable_licm" in tl.range.__init__.__code__.co_varnames:
         check_disable_licm()
+    check_flatten()
+    if DEVICE != "cpu":
+        check_a_file_of_ir()
     check_pointer_tables()
     check_dumps_and_overrides()
     check_listings()

@@ -14,6 +14,7 @@ from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import OutOfChipMemory
@@ -104,6 +105,8 @@ class Compilation:
         elif hasattr(module, "str"):
             parsed = parse(text := module.str(), "<triton>")
             parsed.release = installed_release() or parsed.release  # The text does not always say.
+            if level_of(parsed) is Level.TTGIR and not parsed.num_warps:  # A file may leave that to the options.
+                parsed.attrs["ttg.num-warps"] = self._given.num_warps
             if self._is_gluon and stage != "ttgir":
                 run_passes(parsed, ["import-gluon"])
                 text = print_module(parsed, debuginfo=True)

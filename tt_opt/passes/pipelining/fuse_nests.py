@@ -5,9 +5,10 @@
         for j: body      =>      body
         epilogue                 if last: epilogue
 
-Every op runs in the order that it had, since the inner loop has the same bounds each time and is not empty. The
-prologue only reads, so each part takes a copy of as much of it as it needs. What the body's loads need gets an `if` of
-its own, which the pipeliner can run ahead.
+Every op runs in the order that it had, since the inner loop is never empty; if it would be, the nest runs instead.
+Its bounds follow from `i` alone, so the iterations can be counted first. The prologue only reads, and nothing that the
+body writes, so each part takes a copy of as much of it as it needs. What the body's loads need gets an `if` of its own,
+which the pipeliner can run ahead.
 """
 
 from collections.abc import Iterable, Sequence
@@ -54,11 +55,13 @@ def run(module: Module, options: Options) -> None:
 def _obstacle(outer: scf.For, loops: Sequence[Op]) -> str | None:
     if len(loops) != 1 or not isinstance(inner := loops[0], scf.For) or inner.block is not outer.body:
         return "it must hold exactly one `for` loop, outside any `if`"
-    if any(map(outer.contains, inner.operands[:3])):
-        return "the inner loop's bounds change from one outer iteration to the next"
-    early = [op for op in outer.body if op is inner or op.is_before(inner)]
-    if not all(op.only_reads for op in early):
-        return "it writes to memory before its inner loop has ended"
+    bounding = producers(outer, [inner.lower, inner.upper], across_iterations=False)
+    inputs = {inner.lower, inner.upper, *(value for op in bounding for value in op.free_values())}
+    if outer.contains(inner.step) or inputs & set(outer.carried) or any(op.effects() for op in bounding):
+        return "the inner loop's step changes, or its bounds do not follow from the outer index alone"
+    prologue = list(inner.preceding())
+    if not all(op.only_reads for op in prologue) or (not inner.only_reads and any(op.effects() for op in prologue)):
+        return "it writes to memory before its inner loop, or both reads there and writes within"
     if any(isinstance(value.type, MemDescType) and outer.contains(value) for value in inner.free_values()):
         return "an operand stays in shared memory for a whole outer iteration"
     return None
@@ -67,11 +70,39 @@ def _obstacle(outer: scf.For, loops: Sequence[Op]) -> str | None:
 def _flatten_unless_empty(outer: scf.For, inner: scf.For) -> None:
     _sink_broadcasts(outer, inner)
     b = Builder.before(outer)
-    runs = b(arith.AndI, *(b(arith.CmpI, loop.lower, loop.upper, predicate="slt") for loop in (outer, inner)))
-    flat, empty = scf.branch_in_place_of(outer, runs)
-    flat.create(scf.Yield, _Flattening(outer, inner, flat).results)
-    inner.replace_with(*inner.inits)
+    is_uneven = outer.contains(inner.lower) or outer.contains(inner.upper)
+    total, inner_runs = _count_unevenly(b, outer, inner) if is_uneven else (None, _runs(b, inner))
+    flat, empty = scf.branch_in_place_of(outer, b(arith.AndI, _runs(b, outer), inner_runs))
+    total = total or flat(arith.MulI, _iteration_count(flat, outer), _iteration_count(flat, inner))
+    flat.create(scf.Yield, _Flattening(outer, inner, flat, total, is_uneven).results)
+    if not is_uneven:
+        inner.replace_with(*inner.inits)
     empty.create(scf.Yield, empty.insert(outer.detach()).results)
+
+
+def _runs(b: Builder, loop: scf.For, bounds: Sequence[Value] = ()) -> Value:
+    return b(arith.CmpI, *(bounds or (loop.lower, loop.upper)), predicate="slt")
+
+
+def _count_unevenly(b: Builder, outer: scf.For, inner: scf.For) -> Sequence[Value]:
+    """The iterations of all the inner loops together, and whether each has some."""
+    counting = scf.for_loop(
+        b, outer.lower, outer.upper, outer.step, [arith.constant(b, 0, i64), arith.constant(b, 1, i1)]
+    )
+    b, (total, all_run) = Builder.at_end(counting.body), counting.carried
+    bounds = _computed_again(b, outer, [inner.lower, inner.upper], {outer.induction: counting.induction})
+    total = b(arith.AddI, total, _iteration_count(b, inner, bounds))
+    b.create(scf.Yield, [total, b(arith.AndI, all_run, _runs(b, inner, bounds))])
+    return counting.results
+
+
+def _computed_again(b: Builder, outer: scf.For, values: Iterable[Value], mapping: ValueMap) -> list[Value]:
+    """Copies of values of the outer body."""
+    values = list(values)
+    for op in in_order(outer.body, producers(outer, values, across_iterations=False)):
+        if op.result not in mapping:
+            b.clone(op, mapping)
+    return [mapping.get(value, value) for value in values]
 
 
 def _sink_broadcasts(outer: scf.For, inner: scf.For) -> None:
@@ -82,27 +113,30 @@ def _sink_broadcasts(outer: scf.For, inner: scf.For) -> None:
             op.result.replace_uses(Builder.at_start(inner.body).clone(op).result, users)
 
 
-def _iteration_count(b: Builder, loop: scf.For) -> Value:
-    span = b(arith.SubI, b(arith.MaxSI, loop.upper, loop.lower), loop.lower)
+def _iteration_count(b: Builder, loop: scf.For, bounds: Sequence[Value] = ()) -> Value:
+    lower, upper = bounds or (loop.lower, loop.upper)
+    span = b(arith.SubI, b(arith.MaxSI, upper, lower), lower)
     span, step = (v if v.type is i64 else b(arith.ExtUI, v, type=i64) for v in (span, loop.step))
     return b(arith.CeilDivUI, span, step)
 
 
 class _Flattening:
-    def __init__(self, outer: scf.For, inner: scf.For, b: Builder) -> None:
+    def __init__(self, outer: scf.For, inner: scf.For, b: Builder, iterations: Value, is_uneven: bool) -> None:
         self.outer, self.inner = outer, inner
-        iterations = b(arith.MulI, _iteration_count(b, outer), _iteration_count(b, inner))
+        start = arith.constant(b, 0, inner.lower.type) if is_uneven else inner.lower  # Of the index that is carried.
         self.loop = scf.for_loop(b, arith.constant(b, 0, i64), iterations, arith.constant(b, 1, i64))
         self.loop.attrs = outer.attrs | inner.attrs
         self.b = b = Builder.before(Builder.at_end(self.loop.body).create(scf.Yield))
-        i, j = self.loop.add_carried(outer.lower), self.loop.add_carried(inner.lower)
+        i, carried = self.loop.add_carried(outer.lower), self.loop.add_carried(start)
         state = [self.loop.add_carried(init) for init in outer.inits]
         self.results = [self.loop.results[argument.index - 1] for argument in state]
         self.start: ValueMap = {outer.induction: i, **dict(zip(outer.carried, state))}
-        self.first = b(arith.CmpI, j, inner.lower, predicate="eq")
-        self.last = b(arith.CmpI, b(arith.SubI, inner.upper, j), inner.step, predicate="ule")
+        lower, upper = _computed_again(b, outer, [inner.lower, inner.upper], dict(self.start))
+        j = b(arith.AddI, lower, carried) if is_uneven else carried
+        self.first = b(arith.CmpI, carried, start, predicate="eq")
+        self.last = b(arith.CmpI, b(arith.SubI, upper, j), inner.step, predicate="ule")
         self._carry(i, b(arith.Select, self.last, b(arith.AddI, i, outer.step), i))
-        self._carry(j, b(arith.Select, self.last, inner.lower, b(arith.AddI, j, inner.step)))
+        self._carry(carried, b(arith.Select, self.last, start, b(arith.AddI, carried, inner.step)))
 
         mapping: ValueMap = {inner.induction: j}
         slots = self._prologue(mapping)
@@ -112,14 +146,6 @@ class _Flattening:
 
     def _carry(self, argument: Value, following: Value) -> None:
         self.loop.set_yielded(argument.index - 1, following)
-
-    def _copy(self, b: Builder, values: Iterable[Value], mapping: ValueMap) -> list[Value]:
-        """Compute values of the outer body again."""
-        values = list(values)
-        for op in in_order(self.outer.body, producers(self.outer, values, across_iterations=False)):
-            if op.result not in mapping:
-                b.clone(op, mapping)
-        return [mapping.get(value, value) for value in values]
 
     def _if(self, condition: Value, otherwise: list[Value]) -> tuple[scf.If, Builder]:
         branch = self.b.create(scf.If, condition, types=[value.type for value in otherwise])
@@ -132,7 +158,9 @@ class _Flattening:
         inputs = {v: v for op in inner.body for v in op.free_values() if v.block is outer.body}
         sources = inputs | dict(zip(inner.carried, inner.inits))
         at_first = {outer.induction: outer.lower, **dict(zip(outer.carried, outer.inits))}
-        held = dict(zip(sources, map(self.loop.add_carried, self._copy(before, sources.values(), at_first))))
+        held = dict(
+            zip(sources, map(self.loop.add_carried, _computed_again(before, outer, sources.values(), at_first)))
+        )
         mapping |= held
         loads = [op for op in inner.body if isinstance(op, LOADS)]
         addresses = {
@@ -142,7 +170,7 @@ class _Flattening:
         for group in ([v for v in fresh if v in addresses], [v for v in fresh if v not in addresses]):
             if group:
                 branch, b = self._if(self.first, [held[value] for value in group])
-                b.create(scf.Yield, self._copy(b, [sources[value] for value in group], dict(self.start)))
+                b.create(scf.Yield, _computed_again(b, outer, [sources[value] for value in group], dict(self.start)))
                 mapping |= zip(group, branch.results)
         for value in inputs:
             self._carry(held[value], mapping[value])
@@ -163,7 +191,7 @@ class _Flattening:
             if all(
                 op.traits & (PURE | MAY_TRAP) == PURE for op in producers(outer, [following], across_iterations=False)
             ):
-                (computed,) = self._copy(self.b, [following], dict(self.start))
+                (computed,) = _computed_again(self.b, outer, [following], dict(self.start))
                 self._carry(argument, self.b(arith.Select, self.last, computed, argument))
             else:
                 through_branch[argument] = following, argument
@@ -171,7 +199,9 @@ class _Flattening:
         mapping = self.start | dict(zip(inner.results, ends))
         late = [op for op in outer.body.without_terminator() if inner.is_before(op)]
         inputs = [value for op in (*late, outer.body.terminator) for value in op.free_values()]
-        self._copy(b, [value for value in inputs if value.op is not inner and value.op not in late], mapping)
+        _computed_again(
+            b, outer, [value for value in inputs if value.op is not inner and value.op not in late], mapping
+        )
         for op in late:
             b.clone(op, mapping)
         b.create(scf.Yield, [mapping.get(value, value) for value, _ in through_branch.values()])
