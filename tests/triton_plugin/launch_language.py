@@ -118,6 +118,22 @@ def check_flatten():
         assert out.tolist() == (expected + [0])[:9]
 
 
+@triton.jit
+def long_scaled_product(a, b, scales, out):
+    m, k, groups = tl.arange(0, 64), tl.arange(0, 512), tl.arange(0, 16)
+    a, b = tl.load(a + m[:, None] * 512 + k[None, :]), tl.load(b + k[:, None] * 64 + m[None, :])
+    scales = tl.load(scales + m[:, None] * 16 + groups[None, :])
+    tl.store(out + m[:, None] * 64 + m[None, :], tl.dot_scaled(a, None, "fp16", b, scales, "e5m2"))
+
+
+def check_that_scaled_operands_fit():
+    """Widened to tf32, both together would overflow shared memory."""
+    a, b, powers = (torch.randint(-2, 3, shape).float() for shape in ((64, 512), (512, 64), (64, 16)))
+    narrow = on_device(a, torch.half), on_device(b, torch.float8_e5m2), on_device(powers + 127, torch.uint8)
+    long_scaled_product[(1,)](*narrow, out := torch.empty(64, 64, device="cuda"), num_warps=8)
+    assert out.cpu().equal(a @ (b * 2 ** powers.repeat_interleave(32, 1).T))
+
+
 def check_a_file_of_ir():
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "bare.ttir")).write_text(
@@ -214,6 +230,7 @@ if __name__ == "__main__":
         check_disable_licm()
     check_flatten()
     if DEVICE != "cpu":
+        check_that_scaled_operands_fit()
         check_a_file_of_ir()
     check_pointer_tables()
     check_dumps_and_overrides()

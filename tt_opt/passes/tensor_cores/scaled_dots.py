@@ -33,16 +33,16 @@ def run(module: Module, options: Options) -> None:
     gpu = target_of(module, options)
     for dot in module.find(tt.DotScaled):
         if not gpu.has_tcgen05:
-            _decompose(dot, "no instruction applies scales")
+            _decompose(dot, "no instruction applies scales", gpu.shared_bytes)
         elif obstacle := block_scaling_obstacle(dot, gpu):
-            _decompose(dot, f"tcgen05.mma {obstacle}")
+            _decompose(dot, f"tcgen05.mma {obstacle}", gpu.shared_bytes)
     for upcast in module.find(ttg.UpcastMxfp):
         _spell_out_mxfp(upcast)
     for elementwise in module.find(amdg.ScaledUpcast):
         _spell_out_elementwise(elementwise)
 
 
-def _decompose(dot: tt.DotScaled, reason: str) -> None:
+def _decompose(dot: tt.DotScaled, reason: str, room: int) -> None:
     formats = (dot.a_elem_type, dot.b_elem_type)
     _require_formats(dot, *formats)
     wide = _common_type(dot)
@@ -56,7 +56,20 @@ def _decompose(dot: tt.DotScaled, reason: str) -> None:
             if scale is not None:
                 factor = _scaled(b, factor, _scale_values(b, next(scales), wide, dot.fast_math), k_dim)
             factors.append(factor)
-        results.append(b(tt.Dot, *factors, operands[2], input_precision="tf32" if wide is f32 else None))
+        total, parts = operands[2], [factors]
+        # As tf32 they take twice the room that their author reckoned with, so they may have to take turns.
+        if wide is f32 and sum(4 * factor.type.size for factor in factors) > room:
+            parts = [[*pair] for pair in zip(_halves(b, factors[0], rank - 1), _halves(b, factors[1], rank - 2))]
+        for part in parts:
+            total = b(tt.Dot, *part, total, input_precision="tf32" if wide is f32 else None)
+        results.append(total)
+
+
+def _halves(b: Builder, value: Value, dim: int) -> list[Value]:
+    shape = value.type.shape
+    pairs = b(tt.Reshape, value, type=value.type.with_shape((*shape[:dim], 2, shape[dim] // 2, *shape[dim + 1 :])))
+    order = (*range(dim), *range(dim + 1, len(shape) + 1), dim)
+    return b.create(tt.Split, b(tt.Trans, pairs, order=order)).results
 
 
 def _require_formats(op: Op, *formats: str) -> None:
