@@ -259,7 +259,27 @@ def check_clusters():
     assert out.equal(x.flip(1))
 
 
+@gluon.jit
+def load_fp4(source, x, out, COLUMN: gl.constexpr):
+    if x is not None:
+        source = tma.make_tensor_descriptor(x, [32, 256], [256, 1], [32, 128], source.layout)
+    tile, barrier = gl.allocate_shared_memory(gl.uint8, [32, 128], source.layout), new_barrier()
+    mbarrier.expect(barrier, 32 * 128)
+    start_tma(source, [0, COLUMN], barrier, tile)
+    mbarrier.wait(barrier, 0)
+    gl.store(out + offsets(32, 128, TILE), tile.load(TILE))
+
+
+def check_padded_fp4():
+    x = numbers(32, 256, dtype=torch.uint8)
+    source = host.TensorDescriptor.from_tensor(x, [32, 128], gl.NVMMASharedLayout(128, 8, fp4_padded=True))
+    for pointer in (None, x):
+        load_fp4[(1,)](source, pointer, out := x[:, :128] * 0, 64 if RELEASE >= (3, 7) else 128)
+        assert out.equal(x[:, 64:192])
+
+
 CHECKS = {
+    check_padded_fp4: ARCH >= 100,
     check_open_layouts: True,
     check_padding: True,
     check_partitions: ARCH == 90,

@@ -119,7 +119,7 @@ def test_the_newest_gluon_on_blackwell(launch):
     if not OTHER_TRITONS:
         pytest.skip("TT_OTHER_TRITONS names no folder with another Triton")
     said = launch("launch_gluon.py", **standing_in("sim", "sm_100"), PYTHONPATH=OTHER_TRITONS[-1])
-    assert "8 checks of Gluon pass" in said
+    assert "9 checks of Gluon pass" in said
 
 
 @pytest.mark.gpu

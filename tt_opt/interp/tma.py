@@ -67,6 +67,8 @@ def _rows(frame: Frame, op: Op, desc: Map, rows: Array, column: Array) -> Box:
 
 
 def _start_load(frame: Frame, op: Load, box: Box, barrier: View, view: View) -> None:
+    if getattr(op.dst.type.encoding, "fp4_padded", False):
+        raise op.error("copies of padded fp4 cannot be interpreted")
     view.write(frame, op, box.load(frame.memory))
     sharing_ctas = 1 << sum(map(any, getattr(op.dst.type.encoding, "cga", ())))  # Each counts its own part.
     size = view.cells.size * view.dtype.itemsize // sharing_ctas

@@ -34,6 +34,13 @@ _FOR_GPUS = (
 )
 
 
+def _parsed(text: str) -> Module:
+    """Some ops mean different things in different releases, and the text does not always say which wrote it."""
+    module = parse(text, "<triton>")
+    module.release = installed_release() or module.release
+    return module
+
+
 def _compile(module: Module, device: str, given: TritonOptions, cached: bool = False) -> Artifacts:
     options = Options(
         given.arch,
@@ -103,8 +110,7 @@ class Compilation:
             self._artifacts, self._source = _with_ptx(self._artifacts, str(module), self._given), None
             self._ignored = ""
         elif hasattr(module, "str"):
-            parsed = parse(text := module.str(), "<triton>")
-            parsed.release = installed_release() or parsed.release  # The text does not always say.
+            parsed = _parsed(text := module.str())
             if level_of(parsed) is Level.TTGIR and not parsed.num_warps:  # A file may leave that to the options.
                 parsed.attrs["ttg.num-warps"] = self._given.num_warps
             if self._is_gluon and stage != "ttgir":
@@ -172,7 +178,7 @@ class Function:
         if modes not in self._versions:
             if self._source is None:
                 raise NotImplementedError("a descriptor that pads with NaN or rounds cannot go to overridden PTX")
-            module = parse(self._source, "<triton>")
+            module = _parsed(self._source)
             apply_modes(module, modes)
             artifacts = _compile(module, self.device, TritonOptions(**self._given), cached=True)
             self._versions[modes] = self._launcher_of(artifacts)

@@ -16,9 +16,12 @@ from tt_opt.dialects import arith, ttng
 from tt_opt.dialects import encodings as enc
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
+from tt_opt.ir.traits import STORE_GROUP
 from tt_opt.ir.types import Shape, Type
 from tt_opt.layout.gf2 import redundant_mask
 from tt_opt.layout.tiling import shape_per_cta
+
+BlockCopy = ttng.AsyncTmaCopyGlobalToLocal | ttng.TmaBlockStore
 
 _REPORTING = "mbarrier::complete_tx::bytes"
 _GATHERED_ROWS = 4
@@ -67,14 +70,24 @@ def _starts(e: NvidiaEmitter, op: Op, buffer: Value, coords: Sequence[Value]) ->
     return starts
 
 
-def _boxes(e: NvidiaEmitter, op: Op, buffer: Value, starts: Values) -> Iterator[tuple[int, int, Values]]:
+def _boxes(e: NvidiaEmitter, op: BlockCopy, buffer: Value, starts: Values) -> Iterator[tuple[int, int, Values]]:
     """For each box of this CTA's part of a buffer: its offset in bytes, its column there, and its coordinates."""
     type, layout = buffer.type, layout_of(buffer.type)
     box = pixels_and_channels(op, type) if getattr(op, "im2col_offsets", None) else box_of(op, type)
     for corner in product(*(range(0, size, step) for size, step in zip(_share_of(type), box))):
         offset = layout.offset_span.solve(layout.element(corner)) * type.element_bytes
         moved = ((0,) * len(starts) + corner)[-len(starts) :]
-        yield offset, corner[-1], [e.add(start, step) for start, step in zip(starts, moved)][::-1]
+        *outer, column = (e.add(start, step) for start, step in zip(starts, moved))
+        yield offset, corner[-1], [_column(e, op, buffer, op.coords[-1], column), *outer[::-1]]
+
+
+def _column(e: NvidiaEmitter, op: Op, buffer: Value, given: Value, column: str) -> str:
+    """A column as the hardware counts it, which for padded fp4 is in halves of bytes. So did Triton's op before 3.7."""
+    if not getattr(buffer.type.encoding, "fp4_padded", False):
+        return column
+    if op.completion == STORE_GROUP:
+        raise op.error("TMA can load padded fp4, but cannot store it")
+    return e.times(column, 2) if e.module.release >= (3, 7) else e.binary("sub", e.times(column, 2), e.scalar(given))
 
 
 def _tensor(e: NvidiaEmitter, asm: Statement, descriptor: Value, coords: Values) -> str:
@@ -174,7 +187,10 @@ def _by_rows(e: NvidiaEmitter, op: ttng.AsyncTmaGather | ttng.AsyncTmaScatter) -
         asm = Statement(e)
         start = e.add(address_of(e, buffer), e.times(first_rows[registers[0]], width * size))
         place = asm.at(start, shared.offset_span.solve(column) * size)
-        coords = [e.add(e.scalar(op.y_offset), column), *(numbers[index] for index in registers)]
+        coords = [
+            _column(e, op, buffer, op.y_offset, e.add(e.scalar(op.y_offset), column)),
+            *(numbers[index] for index in registers),
+        ]
         tensor = _tensor(e, asm, op.desc, coords)
         if isinstance(op, ttng.AsyncTmaGather):
             guard, barrier = asm.guard(e.both(acts, e.scalar(op.pred))), asm.at(address_of(e, op.barrier))

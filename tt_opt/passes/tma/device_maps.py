@@ -8,6 +8,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.types import IntType, PointerType, Type, i8, i64
 from tt_opt.passes.tma.host_descriptors import leave_to_launcher
+from tt_opt.targets.gpu import PADDED_FP4
 
 # As `tensormap.replace` numbers them, which is not as the driver does.
 _ELEMENT_TYPES = {"f16": 6, "f32": 7, "f64": 9, "bf16": 10, "si32": 3, "i32": 3, "si64": 5, "i64": 5}
@@ -31,15 +32,18 @@ def build_on_device(op: tt.MakeTensorDescriptor) -> None:
         raise op.error(f"TMA cannot write the layout {encoding}; expected #ttg.nvmma_shared")
     element_bytes = arith.constant(b, type.element_bytes, i64)
     tensor_map = b(ttg.GlobalScratchAlloc, nbytes=TENSOR_MAP_BYTES, alignment=TENSOR_MAP_BYTES, type=PointerType(i8))
+    box, shape = list(tma_box(encoding, type.shape)), op.shape
+    if encoding.fp4_padded:  # Such a map counts halves of bytes.
+        box[-1], shape = 2 * box[-1], [*shape[:-1], b(arith.AddI, shape[-1], shape[-1])]
     b.create(
         ttng.TensormapCreate,
         tensor_map,
         op.base,
-        [arith.constant(b, size) for size in reversed(tma_box(encoding, type.shape))],
-        op.shape[::-1],
+        [arith.constant(b, size) for size in reversed(box)],
+        shape[::-1],
         [b(arith.MulI, stride, element_bytes) for stride in op.strides[-2::-1]],
         [arith.constant(b, 1)] * type.rank,
-        elem_type=_element_type(type.element),
+        elem_type=PADDED_FP4 if encoding.fp4_padded else _element_type(type.element),
         interleave_layout=0,
         swizzle_mode=_SWIZZLE_MODES[encoding.swizzling_byte_width],
         fill_mode=int(op.padding == "nan"),
