@@ -60,3 +60,33 @@ tt.func @a_mask_that_saves_nothing_stays(%a: !h, %mask: tensor<32xi1>) -> (!f, !
   %r = arith.select %mask, %x, %zero : tensor<32xi1>, !f
   tt.return %r, %x : !f, !f
 }
+
+// The difference is exact, so the product is the one op that rounds. With a zero point of 0.3 there would be two.
+// CHECK-LABEL: @a_quantised_weight
+// CHECK:       arith.uitofp {{.+}} to tensor<16x16xbf16>
+// CHECK:       arith.subf {{.+}} : tensor<16x16xbf16>
+// CHECK:       arith.mulf {{.+}} : tensor<16x16xbf16>
+// CHECK:       arith.mulf {{.+}} : tensor<16x16xf32>
+!tile = tensor<16x16xf32>
+!narrow = tensor<16x16xbf16>
+tt.func @a_quantised_weight(%bytes: tensor<16x16xi8>, %others: tensor<16x16xi8>, %scale: !narrow) -> !tile {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %zeros = arith.constant dense<0.0> : !tile
+  %whole = arith.constant dense<128.0> : !tile
+  %fraction = arith.constant dense<0.3> : !tile
+  %total = scf.for %k = %c0 to %c1 step %c1 iter_args(%sum = %zeros) -> !tile : i32 {
+    %s = arith.extf %scale : !narrow to !tile
+    %q = arith.uitofp %bytes : tensor<16x16xi8> to !tile
+    %d = arith.subf %q, %whole : !tile
+    %w = arith.mulf %d, %s : !tile
+    %a = arith.truncf %w : !tile to !narrow
+    %r = arith.uitofp %others : tensor<16x16xi8> to !tile
+    %e = arith.subf %r, %fraction : !tile
+    %v = arith.mulf %e, %s : !tile
+    %b = arith.truncf %v : !tile to !narrow
+    %next = tt.dot %a, %b, %sum : !narrow * !narrow -> !tile
+    scf.yield %next : !tile
+  }
+  tt.return %total : !tile
+}

@@ -29,3 +29,24 @@ tt.func @packed_words_are_loaded_once(%base: !tt.ptr<i32>, %n: i32) -> tensor<64
   }
   tt.return %total#1 : tensor<64xi32>
 }
+
+// The words' indices are a range again, so the small load can be a vector.
+// CHECK-LABEL: @the_words_count_up
+// CHECK:       %[[WORD:.+]] = tt.make_range {end = 40 : i32, start = 8 : i32}
+// CHECK:       tt.addptr %{{.+}}, %[[WORD]]
+// CHECK:       tt.load %{{.+}} : tensor<32x!tt.ptr<i8>>
+tt.func @the_words_count_up(%base: !tt.ptr<i8>) -> tensor<64xi8> {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %two = arith.constant dense<2> : tensor<64xi32>
+  %zeros = arith.constant dense<0> : tensor<64xi8>
+  %i = tt.make_range {start = 16 : i32, end = 80 : i32} : tensor<64xi32>
+  %word = arith.divsi %i, %two : tensor<64xi32>
+  %p = tt.splat %base : !tt.ptr<i8> -> tensor<64x!tt.ptr<i8>>
+  %ps = tt.addptr %p, %word : tensor<64x!tt.ptr<i8>>, tensor<64xi32>
+  %last = scf.for %k = %c0 to %c1 step %c1 iter_args(%old = %zeros) -> tensor<64xi8> : i32 {
+    %0 = tt.load %ps : tensor<64x!tt.ptr<i8>>
+    scf.yield %0 : tensor<64xi8>
+  }
+  tt.return %last : tensor<64xi8>
+}

@@ -1,4 +1,4 @@
-// RUN: tt-opt %s --arch sm_80 --num-stages 4 --prefetch --check-by-execution | FileCheck %s
+// RUN: tt-opt %s --arch sm_80 --num-stages 4 --disable fit-narrow-loops --prefetch --check-by-execution | FileCheck %s
 
 // The first half of K is read before the loop, and then at the end of each iteration for the next.
 // CHECK-LABEL: @two_slices

@@ -136,6 +136,8 @@ ASSIGN_LAYOUTS = [
     Step("guard-aliases", needs=PLAIN_POINTERS),  # Before any pass lets a load overtake a store.
     Step("reuse-loads", needs=()),  # Before layouts, in which the two loads might differ.
     Step("shrink-repeated-loads", needs=()),  # Changes shapes, which is easy only while there are no layouts.
+    Step("broadcast-joins", needs=()),  # Likewise.
+    Step("fit-narrow-loops", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Goes by the bytes that are really loaded.
     Step("f32-dot-tc", needs=()),  # The dots that it makes then get their layouts like any other.
     # From here on every tensor has a layout.
     Step("convert-to-ttgpuir", foundation=True, needs=PLAIN_POINTERS),

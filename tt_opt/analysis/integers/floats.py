@@ -10,12 +10,13 @@ from collections.abc import Callable
 from math import isfinite, trunc
 
 from tt_opt.analysis.integers.bounds import Bounds, any_value, fitted
-from tt_opt.dialects import arith, tt
+from tt_opt.dialects import arith, tt, ttg
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import f32
 
 _MAX_DEPTH = 8
 _LARGEST = 2.0**60  # Far from where an f32 overflows.
+_LARGEST_WHOLE = 256
 _ROUNDING = 2.0**-20  # Several units in the last place of an f32.
 _EITHER = (arith.Select, arith.MaxNumF, arith.MinNumF, arith.MaximumF, arith.MinimumF)
 
@@ -25,6 +26,27 @@ Interval = tuple[float, float]
 def truncated_bounds(op: arith.FPToSI, of_integer: Callable[[Value], Bounds]) -> Bounds:
     type, interval = op.result.type, _interval(op.src, of_integer, _MAX_DEPTH)
     return fitted(type, *map(trunc, interval)) if interval and type.element.bits > 1 else any_value(type)
+
+
+def whole_number_bounds(value: Value, of_integer: Callable[[Value], Bounds], depth: int = _MAX_DEPTH) -> Bounds | None:
+    """Of an integer, or of a float that is a whole number so small that even a bf16 holds it exactly."""
+    op, found = value.op, None
+    if value.type.element.is_int:
+        return of_integer(value) if value.type.element.bits > 1 else None
+    if op is None or not depth or value.type.element.bits < 16:
+        return None
+    if (number := arith.constant_value(value)) is not None:
+        found = Bounds(int(number), int(number)) if isfinite(number) and repr(number) == f"{int(number)}.0" else None
+    elif isinstance(op, arith.SIToFP | arith.UIToFP | arith.ExtF | tt.Rearrangement | ttg.ConvertLayout):
+        found = whole_number_bounds(op.src, of_integer, depth - 1)
+        if found and found.low < 0 and isinstance(op, arith.UIToFP):
+            found = Bounds(0, (1 << op.src.type.element.bits) - 1)
+    elif isinstance(op, arith.AddF | arith.SubF):
+        left = whole_number_bounds(op.lhs, of_integer, depth - 1)
+        if left and (right := whole_number_bounds(op.rhs, of_integer, depth - 1)):
+            low, high = right if isinstance(op, arith.AddF) else (-right.high, -right.low)
+            found = Bounds(left.low + low, left.high + high)
+    return found if found and max(-found.low, found.high) <= _LARGEST_WHOLE else None
 
 
 def _interval(value: Value, of_integer: Callable[[Value], Bounds], depth: int) -> Interval | None:

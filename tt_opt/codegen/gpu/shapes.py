@@ -67,12 +67,14 @@ def _split(e: Emitter, op: tt.Split) -> None:
 @lowers(ttg.Fp4ToFp)
 def _widen_fp4(e: Emitter, op: ttg.Fp4ToFp) -> Values:
     """With its bits at the bottom of the wide type's exponent, a number is right but for a power of two."""
-    element = op.result.type.element
+    element, packed = op.result.type.element, operand_values(e, op, 0)
+    if special := e.special_elementwise(op, [packed]):
+        return special
     assert isinstance(element, types.FloatType)
     type, integer = e.spell(element), f"i{element.bits}"
     scale = constant(2.0 ** (element.bias - types.f4e2m1.bias), element)
     results = []
-    for byte, is_high in zip(operand_values(e, op, 0), _has_bit(e, e.layout(op.result.type), op.axis, 1)):
+    for byte, is_high in zip(packed, _has_bit(e, e.layout(op.result.type), op.axis, 1)):
         nibble = e.resize("i8", e.select(is_high, "i8", e.pure(f"lshr i8 {byte}, 4"), byte), integer)
         magnitude = e.pure(f"shl {integer} {e.pure(f'and {integer} {nibble}, 7')}, {element.mantissa_bits - 1}")
         sign = e.pure(f"shl {integer} {e.pure(f'and {integer} {nibble}, 8')}, {element.bits - 4}")

@@ -23,6 +23,7 @@ class WordBuilder(FunctionBody):
     def __init__(self) -> None:
         super().__init__()
         self._unpacked_from: dict[tuple[str, ...], str] = {}
+        self._places: dict[str, tuple[str, int]] = {}
 
     def binary(self, name: str, lhs: Index, rhs: Index) -> str:
         return self.pure(f"{name} i32 {lhs}, {rhs}")
@@ -125,6 +126,14 @@ class WordBuilder(FunctionBody):
         """The word that these elements were unpacked from, if they were."""
         return self._unpacked_from.get(tuple(values))
 
+    def place_in_word(self, type: str, value: str) -> tuple[str, int]:
+        """A word that holds an integer of up to 32 bits, and the byte at which it starts there."""
+        return self._places.get(value) or (self.resize(type, value, "i32"), 0)
+
+    def is_lone_byte(self, type: str, value: str) -> bool:
+        """Whether it has a register to itself."""
+        return type == "i8" and value not in self._places
+
     def unpack(self, type: str, words: Sequence[str], count: int) -> list[str]:
         if type == "i1":
             return [self.pure(f"icmp ne i8 {value}, 0") for value in self.unpack("i8", words, count)]
@@ -141,6 +150,8 @@ class WordBuilder(FunctionBody):
                 part = self.elements(vector, type, in_word, min(count, in_word))
             if len(part) == in_word and part[0] != word:
                 self._unpacked_from[tuple(part)] = word
+            if len(part) > 1:
+                self._places.update((value, (word, index * bits // 8)) for index, value in enumerate(part))
             values += part
         return values
 

@@ -12,7 +12,7 @@ from tt_opt.analysis.integers.numbers import wrapped
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.gpu.integers import in_runs
 from tt_opt.codegen.nvidia.ptx import Statement
-from tt_opt.dialects import arith
+from tt_opt.dialects import arith, scf
 from tt_opt.ir.types import i32
 
 Division = arith.DivSI | arith.RemSI
@@ -39,7 +39,8 @@ def divide(e: Emitter, op: Division, dividends: Values, divisors: Values) -> Val
     # Of remainders that count up, a vector access needs only the first.
     counting = e.layout(op.result.type).registers_within(e.axis[op.result].contiguity)
     each = (len(pairs) >> counting.bit_count()) // len(set(divisors))
-    if each < _MIN_DIVIDENDS.get(bits, inf) or not all(divisor.startswith("%") for divisor in divisors):
+    pays = each >= _MIN_DIVIDENDS.get(bits, inf) or (bits == 32 and len(set(divisors)) == 1 and _is_reused(op))
+    if not pays or not all(divisor.startswith("%") for divisor in divisors):
         return None
     if bits == 32:
         results = [_signed(e, *pair, e.axis[op.lhs].bounds.low < 0) for pair in pairs]
@@ -48,6 +49,12 @@ def divide(e: Emitter, op: Division, dividends: Values, divisors: Values) -> Val
         results = e.known[key] = e.known.get(key) or _wide(e, pairs, each >= _MIN_DIVIDENDS[32])
     found = dict(zip(pairs, results))
     return [found[pair][isinstance(op, arith.RemSI)] for pair in zip(dividends, divisors)]
+
+
+def _is_reused(op: Division) -> bool:
+    """Whether an innermost loop divides by one number in all iterations, as to find the group of a weight's scale."""
+    loop = op.parent_op
+    return isinstance(loop, scf.For) and not loop.contains(op.rhs) and loop.find(scf.For) in ([], [loop])
 
 
 def _by_constant(e: Emitter, op: Division, dividends: Values, divisor: int) -> Values:

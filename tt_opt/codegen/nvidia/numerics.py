@@ -6,9 +6,9 @@ from functools import partial
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.llvm.spelling import constant, quoted
-from tt_opt.codegen.nvidia import pairs, trigonometry
+from tt_opt.codegen.nvidia import bit_fields, pairs, trigonometry
 from tt_opt.codegen.nvidia.ptx import Statement
-from tt_opt.dialects import arith, libdevice, math, tt
+from tt_opt.dialects import arith, libdevice, math, tt, ttg
 from tt_opt.ir import markers, types
 from tt_opt.ir.core import Op, Value
 from tt_opt.targets.options import LINKED
@@ -36,8 +36,12 @@ _LOG2_E = constant(types.f32.round(constants.log2(constants.e)), types.f32)
 def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Values | None:
     if isinstance(op, tt.FpToFp | arith.ExtF | arith.TruncF):
         return _convert(e, op, operands[0])
+    if isinstance(op, ttg.Fp4ToFp):
+        return bit_fields.widen_fp4(e, op, operands[0])
     if isinstance(op, pairs.Paired):
         return pairs.emit(e, op, operands)
+    if isinstance(op, arith.SIToFP | arith.UIToFP | arith.SubF) and (converted := bit_fields.convert(e, op)):
+        return converted
     if isinstance(op, arith.SIToFP | arith.UIToFP):
         return _from_small_integers(e, op, operands[0])
     if isinstance(op, arith.SubF) and _negates_an_exponent(op):
@@ -138,7 +142,7 @@ def _convert(e: Emitter, op: arith.Cast, values: Values) -> Values:
     if (source, target) == (types.bf16, types.f32):
         return [wide for at in range(0, len(values), 2) for wide in _widen_bf16(e, values[at : at + 2])]
     if source is types.f32 and target.bits == 16 and len(values) > 1:
-        return _narrow_in_pairs(e, e.spell(target), values)
+        return pairs.narrow_in_pairs(e, e.spell(target), values)
     name = "fpext" if source.bits < target.bits else "fptrunc"
     return [e.cast(name, e.spell(source), value, e.spell(target)) for value in values]
 
@@ -146,8 +150,6 @@ def _convert(e: Emitter, op: arith.Cast, values: Values) -> Values:
 def _from_small_integers(e: Emitter, op: arith.Cast, values: Values) -> Values | None:
     """Only a conversion from 32 bits to f32 runs at full speed. Quantised weights need one for each element."""
     source, target, is_signed = op.src.type.element, op.result.type.element, isinstance(op, arith.SIToFP)
-    if source.bits == 8 and target is types.f16 and len(values) >= 4:
-        return _bytes_to_halves(e, values, is_signed)
     if not (8 <= source.bits <= 32 and min(source.bits, target.bits) <= 16 and target.bits <= 32 and len(values) > 1):
         return None
     bounds = e.axis[op.src].bounds
@@ -158,19 +160,7 @@ def _from_small_integers(e: Emitter, op: arith.Cast, values: Values) -> Values |
     for value in values:
         asm, wide = Statement(e), e.resize(e.spell(source), value, "i32", is_signed)
         floats += asm.emit(f"cvt.rn.f32.{'us'[is_signed]}32 {asm.result('float')}, {asm.use('i32', wide)};", pure=True)
-    return floats if target is types.f32 else _narrow_in_pairs(e, e.spell(target), floats)
-
-
-def _bytes_to_halves(e: Emitter, values: Values, is_signed: bool) -> Values:
-    """An unsigned byte under the high byte 0x64 is the half 1024 + byte. A signed one is first raised by 128."""
-    offset, words = f"splat (half {1024 + 128 * is_signed}.0)", []
-    for word in e.pack("i8", values):
-        raised = e.binary("xor", word, 0x80808080) if is_signed else word
-        for selector in (0x4140, 0x4342):
-            operands = (("i32", str(number)) for number in (raised, 0x64, selector))
-            pair = e.cast("bitcast", "i32", e.call("i32", "@llvm.nvvm.prmt", *operands, pure=True), "<2 x half>")
-            words.append(e.cast("bitcast", "<2 x half>", e.pure(f"fsub <2 x half> {pair}, {offset}"), "i32"))
-    return e.unpack("half", words, len(values))
+    return floats if target is types.f32 else pairs.narrow_in_pairs(e, e.spell(target), floats)
 
 
 def _widen_bf16(e: Emitter, pair: Values) -> Values:
@@ -179,13 +169,6 @@ def _widen_bf16(e: Emitter, pair: Values) -> Values:
         return [e.cast("fpext", "bfloat", value, "float") for value in pair]
     halves = e.binary("shl", word, 16), e.binary("and", word, -1 << 16)
     return [e.from_integer("float", half) for half in halves]
-
-
-def _narrow_in_pairs(e: Emitter, type: str, values: Values) -> Values:
-    """The instruction for a single value runs at a quarter of the rate."""
-    wide = [e.vector("float", values[at : at + 2], 2) for at in range(0, len(values), 2)]
-    narrow = [e.cast("fptrunc", "<2 x float>", pair, f"<2 x {type}>") for pair in wide]
-    return e.unpack(type, [e.cast("bitcast", f"<2 x {type}>", pair, "i32") for pair in narrow], len(values))
 
 
 def _toward_zero(e: Emitter, source: types.Type, target: types.Type, value: str) -> str:

@@ -18,6 +18,7 @@ _RELATIONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _TESTS = {"ord": "num", "uno": "nan"} | {f"o{r}": r for r in _RELATIONS} | {f"u{r}": f"{r}u" for r in _RELATIONS}
 _LOGIC: dict[type[Op], str] = {arith.AndI: "and", arith.OrI: "or", arith.XOrI: "xor"}
 _DEEPEST_LOGIC = 3
+_BLEND, MASK_THEN_FLIP = 0xCA, 0x6A  # The tables of `a & b | ~a & c` and `a & b ^ c`.
 
 
 def emit(e: Emitter, op: Paired, operands: Sequence[Values]) -> Values | None:
@@ -71,14 +72,21 @@ def _chooses_a_place(e: Emitter, op: arith.Select) -> bool:
 
 def _select_by_masks(e: Emitter, op: arith.Select, type: str, if_true: Values, if_false: Values) -> Values:
     choices = zip(_masks(e, op.condition), e.pack(type, if_true), e.pack(type, if_false), strict=True)
-    return e.unpack(type, [_blend(e, *choice) for choice in choices], len(if_true))
+    return e.unpack(type, [by_table(e, _BLEND, *choice) for choice in choices], len(if_true))
 
 
-def _blend(e: Emitter, mask: str, if_true: str, if_false: str) -> str:
-    """The table 0xCA is `a & b | ~a & c`, of which LLVM would make two instructions."""
+def by_table(e: Emitter, table: int, *words: str) -> str:
+    """A function of three words' bits, of which LLVM would make two instructions."""
     asm = Statement(e)
-    operands = ", ".join(asm.use("i32", word) for word in (mask, if_true, if_false))
-    return asm.emit(f"lop3.b32 {asm.result('i32')}, {operands}, 0xCA;", pure=True)[0]
+    operands = ", ".join(asm.use("i32", word) for word in words)
+    return asm.emit(f"lop3.b32 {asm.result('i32')}, {operands}, 0x{table:X};", pure=True)[0]
+
+
+def narrow_in_pairs(e: Emitter, type: str, values: Values) -> Values:
+    """The instruction for a single value runs at a quarter of the rate."""
+    wide = [e.vector("float", values[at : at + 2], 2) for at in range(0, len(values), 2)]
+    narrow = [e.cast("fptrunc", "<2 x float>", pair, f"<2 x {type}>") for pair in wide]
+    return e.unpack(type, [e.cast("bitcast", f"<2 x {type}>", pair, "i32") for pair in narrow], len(values))
 
 
 def _can_mask(e: Emitter, condition: Value, depth: int = 0) -> bool:

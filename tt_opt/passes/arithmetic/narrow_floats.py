@@ -7,14 +7,17 @@
 
 The bits are the same, but for the payload of a NaN. Comparing, selecting, negating and taking extrema round nothing.
 One sum, difference or product may be among them if it is only seen rounded: an f32 has over twice the digits, so
-rounding to it first changes nothing, and the other ops give the same before a rounding as after it.
+rounding to it first changes nothing, and the other ops give the same before a rounding as after it. Small whole
+numbers, such as quantised weights less their zero point, are exact in either type.
 """
 
 from enum import IntEnum
 from math import isnan
 from typing import NamedTuple
 
-from tt_opt.dialects import arith, math, tt
+from tt_opt.analysis.integers.axis import AxisAnalysis
+from tt_opt.analysis.integers.floats import whole_number_bounds
+from tt_opt.dialects import arith, math, scf, tt
 from tt_opt.dialects.arith import constant_value
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -22,12 +25,13 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.ir.types import FloatType, bf16, f16, f32, i1
+from tt_opt.ir.types import FloatType, bf16, f16, f32
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Settings
 
 _EXTREMA = (arith.MaximumF, arith.MaxNumF, arith.MinimumF, arith.MinNumF)
 _CHOOSING = (arith.Select, arith.NegF, math.AbsF, *_EXTREMA, tt.Rearrangement)
+_FROM_INTEGERS = (arith.SIToFP, arith.UIToFP)
 _ROUNDING = (arith.AddF, arith.SubF, arith.MulF)
 
 
@@ -50,8 +54,9 @@ class _Group(NamedTuple):
 def run(module: Module, options: Settings) -> None:
     """Compute in pairs of f16 or bf16 what gives the same bits as in f32."""
     sources = {op.src.type.element for op in module.find(arith.ExtF)}
+    whole = _small_whole_numbers(module) if sources else set()
     for format in (f16, bf16):
-        groups = _groups(_narrowable(module, format), format) if format in sources else []
+        groups = _groups(_narrowable(module, format, whole), format) if format in sources else []
         chosen = [group for group in groups if _saves_instructions(group)]
         for group in chosen:
             _narrow(group)
@@ -59,8 +64,19 @@ def run(module: Module, options: Settings) -> None:
             erase_dead_ops(module)
 
 
+def _small_whole_numbers(module: Module) -> set[Op]:
+    """The tiles of f32 that are converted from integers, and their sums. Only dots' loops repay the search."""
+    loops = {loop for dot in module.find(tt.Dot) if (loop := dot.enclosing(scf.For))}
+    ops = [op for loop in loops for op in loop.walk() if isinstance(op, (*_FROM_INTEGERS, arith.AddF, arith.SubF))]
+    ops = [op for op in ops if op.result.type.element is f32 and op.result.type.rank > 1]
+    if not any(isinstance(op, _FROM_INTEGERS) for op in ops):
+        return set()
+    axis = AxisAnalysis(module)
+    return {op for op in ops if whole_number_bounds(op.result, lambda value: axis[value].bounds)}
+
+
 def _floats(op: Op) -> list[Value]:
-    return [operand for operand in op.operands if operand.type.element is not i1]
+    return [operand for operand in op.operands if operand.type.element.is_float]
 
 
 def _widens(op: Op | None, format: FloatType) -> bool:
@@ -78,15 +94,17 @@ def _fits(value: Value, format: FloatType) -> bool:
     return isnan(number) or format.round(number) == number
 
 
-def _narrowable(module: Module, format: FloatType) -> dict[Op, _Loss]:
+def _narrowable(module: Module, format: FloatType, whole: set[Op]) -> dict[Op, _Loss]:
     """An op whose loss could be seen stays in f32. So does what follows from it, which may show the loss of others."""
     kinds = (*_CHOOSING, *_ROUNDING, arith.CmpF)
-    candidates: list[Op] = [op for op in module.walk() if isinstance(op, kinds) and op.operands[-1].type.element is f32]
+    candidates = [
+        op for op in module.walk() if op in whole or (isinstance(op, kinds) and op.operands[-1].type.element is f32)
+    ]
     while True:
         found: dict[Op, _Loss] = {}
         for op in candidates:
             if op.result.type.is_tensor and (loss := _loss(op, found, format)) is not None:
-                found[op] = loss
+                found[op] = _Loss.NONE if op in whole else loss
         candidates = [
             op
             for op, loss in found.items()
@@ -102,7 +120,7 @@ def _loss(op: Op, found: dict[Op, _Loss], format: FloatType) -> _Loss | None:
     if not all(operand.op in found or _fits(operand, format) for operand in floats):
         return None
     inherited = max((found[operand.op] for operand in floats if operand.op in found), default=_Loss.NONE)
-    if isinstance(op, _CHOOSING):
+    if isinstance(op, (*_CHOOSING, *_FROM_INTEGERS)):
         return inherited
     if isinstance(op, arith.CmpF):
         tests_sign = inherited is _Loss.DIGITS and 0 in map(constant_value, floats)
@@ -149,7 +167,7 @@ def _narrow(group: _Group) -> None:
     narrowed: dict[Value, Value] = {}
 
     def operand(b: Builder, value: Value) -> Value:
-        if value in narrowed or value.type.element is i1:
+        if value in narrowed or not value.type.element.is_float:
             return narrowed.get(value, value)
         if isinstance(value.op, arith.ExtF):
             return value.op.src

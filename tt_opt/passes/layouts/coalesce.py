@@ -11,7 +11,7 @@ those that run the same way get one layout. `--remove-layout-conversions` delete
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.origins import passed_to
-from tt_opt.analysis.shared_access import VECTOR_BYTES
+from tt_opt.analysis.shared_access import VECTOR_BYTES, WORD_BYTES
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked
@@ -20,7 +20,7 @@ from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type, pointee
 from tt_opt.passes.layouts.accesses import Access, Pattern, pattern_of, tensor_accesses, updated_in_place
-from tt_opt.passes.layouts.blocked import row_major, threads_of, vector_layout
+from tt_opt.passes.layouts.blocked import blocked_layout, row_major, threads_of, vector_layout
 from tt_opt.passes.layouts.conversions import convert, relayout, retype
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
@@ -40,12 +40,32 @@ def run(module: Module, options: Options) -> None:
         runs[op] = min(patterns[other].vector for other in alike if patterns[other].order == patterns[op].order)
     for op, pattern in patterns.items():
         layout = vector_layout(op.ptr.type.shape, runs[op], pattern.order, threads_of(op.ptr.type))
+        if _is_small_operand(op, pattern, layout):
+            layout = _in_words(op.ptr.type, pattern)
         op.remark(_describe(op, pattern, layout, axes))
         relayout(op, layout)
     for other in ops:
         _coalesce_descriptor_access(other)
         if isinstance(other, Access) and not (other.ptr.type.is_tensor or pointee(other.ptr.type).is_tensor):
             other.remark(_describe_scalar(other))
+
+
+def _is_small_operand(op: Access, pattern: Pattern, layout: Blocked) -> bool:
+    """Such as a row of scales. Left to a thread each, its elements would be too narrow for an asynchronous copy."""
+    loop, run = op.parent_op, layout.size_per_thread[pattern.order[0]]
+    is_narrow = run * pattern.element_bytes < WORD_BYTES <= pattern.vector * pattern.element_bytes
+    return (
+        is_narrow
+        and isinstance(op, tt.Load)
+        and isinstance(loop, scf.For)
+        and loop.only_reads
+        and bool(loop.find(tt.Dot))
+    )
+
+
+def _in_words(type: Type, pattern: Pattern) -> Blocked:
+    runs = [WORD_BYTES // pattern.element_bytes if dim == pattern.order[0] else 1 for dim in range(type.rank)]
+    return blocked_layout(type.shape, runs, pattern.order, threads_of(type))
 
 
 def _describe_scalar(op: Access) -> str:

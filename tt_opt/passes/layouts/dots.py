@@ -14,8 +14,8 @@ from tt_opt.passes.layouts.conversions import convert, retype, unconverted
 from tt_opt.passes.layouts.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 
 DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
-DEQUANTISING = (arith.SIToFP, arith.UIToFP, tt.FpToFp)
-_MOVES_ELEMENTS = (tt.Rearrangement, tt.Join, tt.MakeRange, arith.Constant, ttg.ConvertLayout)
+DEQUANTISING = (arith.SIToFP, arith.UIToFP, tt.FpToFp, ttg.Fp4ToFp)
+_MOVES_ELEMENTS = (tt.Rearrangement, tt.Join, tt.MakeRange, arith.Constant, ttg.ConvertLayout, ttg.Fp4ToFp)
 INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 
 Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather
@@ -115,7 +115,7 @@ def is_decoded(value: Value) -> bool:
             continue
         if not (op.traits & ELEMENTWISE or isinstance(op, _MOVES_ELEMENTS)):
             return False
-        is_quantised |= isinstance(op, DEQUANTISING) and at.type.size == value.type.size
+        is_quantised |= isinstance(op, DEQUANTISING) and 2 * at.type.size >= value.type.size
         queue += [source for source in op.operands if source.type.is_tensor and source not in queue]
     return is_quantised
 

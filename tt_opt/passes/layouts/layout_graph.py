@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tt_opt.analysis.layouts import layout_of
+from tt_opt.analysis.shared_access import WORD_BYTES
 from tt_opt.dialects import arith, cf, math, scf, tt, ttg
 from tt_opt.ir import Block, Op, Value
 from tt_opt.ir.graphs import reachable
@@ -145,7 +147,7 @@ class LayoutGraph:
                 node.is_staged = True
         bodies = {loop.body for loop in self.function.find(scf.For) if _will_be_pipelined(loop)} if staged else ()
         for op, node in nodes.items():
-            if isinstance(op, tt.Load) and op.parent in bodies and not _is_index_vector(op.result):
+            if isinstance(op, tt.Load) and op.parent in bodies and not _stays_in_registers(op.result):
                 node.rule, node.is_staged = None, True
 
     def _addressing(self) -> set[Node]:
@@ -210,9 +212,12 @@ def _is_small(value: Value) -> bool:
     return value.type.size < threads_of(value.type).total
 
 
-def _is_index_vector(value: Value) -> bool:
-    """Row numbers and the like are best loaded by the threads that compute addresses from them."""
-    return not value.type.element.is_float and value.type.element.bits >= 32 and _is_small(value)
+def _stays_in_registers(value: Value) -> bool:
+    """Row numbers are best loaded by the threads that need them. So are scales that no copy is wide enough for."""
+    type = value.type
+    is_index = not type.element.is_float and type.element.bits >= 32
+    widest = max(map(layout_of(type).run_length, range(type.rank)), default=1) * type.element_bytes
+    return (is_index and _is_small(value)) or (type.size in type.shape and widest < WORD_BYTES)
 
 
 def _will_be_pipelined(loop: scf.For) -> bool:

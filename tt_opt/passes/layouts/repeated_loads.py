@@ -17,6 +17,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.ir.types import Type
+from tt_opt.layout.gf2 import log2
 from tt_opt.passes.layouts.accesses import repeated_runs
 from tt_opt.passes.layouts.plain_ops import repeat_elements
 from tt_opt.passes.registry import register_pass
@@ -39,14 +40,14 @@ def run(module: Module, options: Options) -> None:
         return
     axes = AxisAnalysis(module)
     runs = {load: repeated_runs(load, axes) for load in loads}
-    shrunk = [_shrink(load, run) for load, run in runs.items() if max(run) > 1]
+    shrunk = [_shrink(load, run, axes) for load, run in runs.items() if max(run) > 1]
     if any(shrunk):
         erase_dead_values(module)
 
 
-def _shrink(load: tt.Load, runs: Sequence[int]) -> bool:
+def _shrink(load: tt.Load, runs: Sequence[int], axes: AxisAnalysis) -> bool:
     dim = runs.index(max(runs))
-    sampler = _Sampler(runs[dim])
+    sampler = _Sampler(runs[dim], axes)
     if has_hints(load) or not all(sampler.can_sample(value, dim) for value in load.operands):
         return False
     b = Builder.before(load)
@@ -60,8 +61,8 @@ def _shrink(load: tt.Load, runs: Sequence[int]) -> bool:
 class _Sampler:
     """Recomputes index arithmetic for every `stride`-th position along one dimension."""
 
-    def __init__(self, stride: int) -> None:
-        self.stride = stride
+    def __init__(self, stride: int, axes: AxisAnalysis) -> None:
+        self.stride, self.axes = stride, axes
         self.checked: set[tuple[Value, int]] = set()
         self.made: dict[tuple[Value, int], Value] = {}
 
@@ -99,11 +100,44 @@ class _Sampler:
             b = Builder.before(op)
             steps = b(arith.MulI, b(tt.MakeRange, start=0, end=type.size), arith.constant(b, self.stride, type))
             made = b(arith.AddI, steps, arith.constant(b, op.start, type)) if op.start else steps
+        elif self._counts_samples(op, dim):
+            made = self._quotient(op.operands[0], dim, Builder.before(op))
         else:
             operands = [self.sample(operand, _operand_dim(op, dim)) for operand in op.operands]
             made = self.made.get((value, dim)) or Builder.before(op).rebuild(op, operands, [type]).result
         self.made[value, dim] = made
         return made
+
+    def _counts_samples(self, op: Op, dim: int) -> bool:
+        """Whether it divides a run by the stride. The samples then count up too, and the analyses should see that."""
+        divisor = arith.constant_value(op.rhs) if isinstance(op, _DIVISIONS) else None
+        if divisor != (log2(self.stride) if isinstance(op, arith.ShRSI | arith.ShRUI) else self.stride):
+            return False
+        return self.axes[op.operands[0]].bounds.low >= 0 and self._is_run(op.operands[0], dim)
+
+    def _is_run(self, value: Value, dim: int) -> bool:
+        """Whether it is a range plus multiples of the stride, none of them negative. Such a sum wraps below zero."""
+        op, facts = value.op, self.axes[value]
+        if facts.bounds.low < 0:
+            return False
+        if not _varies(value, dim) or isinstance(op, tt.Splat | arith.Constant):
+            return facts.element_divisibility >= self.stride
+        if isinstance(op, tt.MakeRange):
+            return op.start % self.stride == 0
+        is_linear = isinstance(op, tt.ExpandDims | tt.Broadcast | arith.AddI | arith.ExtSI)
+        return op is not None and is_linear and all(self._is_run(term, _operand_dim(op, dim)) for term in op.operands)
+
+    def _quotient(self, value: Value, dim: int, b: Builder) -> Value:
+        """The samples of such a run, over the stride."""
+        op = value.op
+        if op is None or not _varies(value, dim):
+            return b(arith.DivSI, value, arith.constant(b, self.stride, value.type))
+        type = self.type_of(value, dim)
+        if isinstance(op, tt.MakeRange):
+            return b(tt.MakeRange, start=op.start // self.stride, end=op.end // self.stride)
+        if isinstance(op, arith.Constant):
+            return arith.constant(b, arith.constant_value(value) // self.stride, type)
+        return b.rebuild(op, [self._quotient(term, _operand_dim(op, dim), b) for term in op.operands], [type]).result
 
 
 def _varies(value: Value, dim: int) -> bool:

@@ -17,9 +17,8 @@ def predicate(op: Op, condition: Value) -> None:
     if isinstance(op, tt.Load | tt.Store | tt.AtomicRMW | ttg.AsyncCopyGlobalToLocal):
         op.mask = _both(b, op.mask, _like(b, condition, op.operands[0].type))
     elif op.traits & MAY_TRAP:
-        divisor = op.operands[1]
         if not can_speculate(op):
-            op.set_operand(1, b(arith.Select, condition, divisor, arith.constant(b, 1, divisor.type)))
+            op.set_operand(1, _other_than_zero(op.operands[1]))
     elif field := next((field for field in op.operand_fields if field.name == "pred"), None):
         field.assign(op, [_both(b, next(iter(field.values(op)), None), condition)])
     elif isinstance(op, scf.If):
@@ -35,6 +34,13 @@ def skip_if_empty(loop: scf.For) -> None:
     taken, skipped = scf.branch_in_place_of(loop, runs)
     taken.create(scf.Yield, taken.insert(loop.detach()).results)
     skipped.create(scf.Yield, loop.inits)
+
+
+def _other_than_zero(divisor: Value) -> Value:
+    """Not by the condition, so that a divisor from outside the loop stays invariant, and its reciprocal with it."""
+    b = Builder.after(divisor)
+    is_zero = b(arith.CmpI, divisor, arith.constant(b, 0, divisor.type), predicate="eq")
+    return b(arith.Select, is_zero, arith.constant(b, 1, divisor.type), divisor)
 
 
 def _like(b: Builder, condition: Value, type: Type) -> Value:

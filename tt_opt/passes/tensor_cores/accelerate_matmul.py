@@ -45,7 +45,7 @@ from tt_opt.targets.options import Options
 
 FP8 = (f8e4m3, f8e5m2)
 
-_MMA_TILE = (16, 8)
+MMA_TILE = (16, 8)
 WGMMA_ROWS, _WGMMA_MAX_COLUMNS = 64, 256
 _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
     f16: (f16, f32),
@@ -102,8 +102,8 @@ def tensor_core_obstacle(dot: tt.Dot, target: GpuTarget) -> str | None:
     return None
 
 
-def wgmma_obstacle(dot: tt.Dot) -> str | None:
-    element, shape = dot.a.type.element, share_of(dot.result)
+def wgmma_obstacle(dot: tt.Dot, transposed: bool = False) -> str | None:
+    element, shape = dot.a.type.element, share_of(dot.result)[:: -1 if transposed else 1]
     if len(shape) != 2:
         return "takes no batches"
     if element is f64:
@@ -158,8 +158,8 @@ def _use_mma(dot: tt.Dot, target: GpuTarget, feeds_dot: bool, is_fed: bool) -> N
     if dot.a.type.element in FP8 and (not target.has_fp8_mma or dot.a.type.shape[-1] < 32):
         widen_operands(dot, f16)
     shape, threads = share_of(dot.result), threads_of(dot.result.type)
-    warps = spread_warps(shape, _MMA_TILE, threads.warps, rows_first=feeds_dot or is_fed)
-    mma = NvidiaMma(2, 0, warps, (*[1] * (len(shape) - 2), *_MMA_TILE), threads.cga)
+    warps = spread_warps(shape, MMA_TILE, threads.warps, rows_first=feeds_dot or is_fed)
+    mma = NvidiaMma(2, 0, warps, (*[1] * (len(shape) - 2), *MMA_TILE), threads.cga)
     relayout_dot(dot, mma, _k_width(dot, is_fed))
 
 

@@ -1,4 +1,4 @@
-"""`--transpose-dots`: compute (Bᵀ Aᵀ)ᵀ where `wgmma` could not read B as it lies in memory.
+"""`--transpose-dots`: compute (Bᵀ Aᵀ)ᵀ where only that suits `wgmma`.
 
     %d = tt.dot %a, %b, %c     =>     %d = tt.trans (tt.dot (tt.trans %b), (tt.trans %a), (tt.trans %c))
 
@@ -7,7 +7,8 @@ Each element is the sum of the same products as before.
 `wgmma` reads 8-bit and 32-bit operands from shared memory only if they are contiguous along K, and only its first
 operand may come from registers. A row-major B would have to be transposed on its way into shared memory, in every
 iteration. As the first operand it is copied there as it is, asynchronously, and transposed by the read into registers.
-Likewise a B that is dequantised in every iteration need not go back to shared memory.
+Likewise a B that is dequantised in every iteration need not go back to shared memory. And `wgmma` wants 64 rows but
+only 8 columns, so a product of few rows can use it, and with it TMA and a producer warp, only as its transpose.
 """
 
 from tt_opt.dialects import scf, tt
@@ -25,11 +26,12 @@ from tt_opt.passes.layouts.dots import (
     is_unassigned,
     memory_order,
     share_of,
+    unpacking_factor,
 )
 from tt_opt.passes.layouts.propagation import transposed
 from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.registry import register_pass
-from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS, tensor_core_obstacle, wgmma_obstacle
+from tt_opt.passes.tensor_cores.accelerate_matmul import FP8, MMA_TILE, WGMMA_ROWS, tensor_core_obstacle, wgmma_obstacle
 from tt_opt.targets.options import Options
 
 _SWAP = (1, 0)
@@ -37,25 +39,46 @@ _SWAP = (1, 0)
 
 @register_pass("transpose-dots", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Swap a dot's operands where wgmma could not read an 8-bit or 32-bit B as it lies in memory."""
+    """Swap a dot's operands where wgmma could not take so few rows, or B as it lies in memory or is decoded."""
     target = target_of(module, options)
     dots = [dot for dot in module.find(tt.Dot) if target.has_wgmma and is_unassigned(dot)]
-    dots = [dot for dot in dots if not (tensor_core_obstacle(dot, target) or wgmma_obstacle(dot)) and _gains(dot)]
+    dots = [dot for dot in dots if not (tensor_core_obstacle(dot, target) or wgmma_obstacle(dot, transposed=True))]
+    dots = [dot for dot in dots if _gains(dot)]
     for dot in dots:
-        dot.remark("computed transposed, so that the second operand reaches wgmma through registers")
+        why = "wgmma gets enough rows" if wgmma_obstacle(dot) else "the second operand reaches wgmma through registers"
+        dot.remark(f"computed transposed, so that {why}")
         _transpose(dot)
     if dots:
         erase_dead_ops(module)
 
 
 def _gains(dot: tt.Dot) -> bool:
-    if share_of(dot.result)[1] < WGMMA_ROWS or not isinstance(behind_views(dot.a).op, Loaded) or chains([dot])[dot]:
+    if not isinstance(behind_views(dot.a).op, Loaded) or chains([dot])[dot]:
         return False
-    if not can_transpose(dot.a.type):
-        return memory_order(dot.a)[0] == memory_order(dot.b)[0] == 1
     # With fewer columns, several warp groups would decode the same ones.
     has_room = share_of(dot.result)[1] >= WGMMA_ROWS * module_of(dot).num_warps // 4
+    if share_of(dot.result)[0] < WGMMA_ROWS:
+        return has_room and _is_narrow_product(dot)
+    if not can_transpose(dot.a.type):
+        return memory_order(dot.a)[0] == memory_order(dot.b)[0] == 1
     return has_room and isinstance(dot.parent_op, scf.For) and is_decoded(dot.b)
+
+
+def _is_narrow_product(dot: tt.Dot) -> bool:
+    """`wgmma` would add fp8 products less exactly than `mma.sync` does."""
+    if share_of(dot.result)[0] <= MMA_TILE[0] and unpacking_factor(dot.b, 0) > 2:
+        return False  # That lets a thread take all weights of a word, where here it would read a word for each pair.
+    is_readable = can_transpose(dot.a.type) or memory_order(dot.a)[0] == 1
+    is_streamed = isinstance(behind_views(dot.b).op, Loaded) or is_decoded(dot.b)
+    return dot.a.type.element not in FP8 and is_readable and is_streamed and _summing_loop(dot) is not None
+
+
+def _summing_loop(dot: tt.Dot) -> scf.For | None:
+    """The loop that carries the dot's result round to its accumulator."""
+    loop, start = dot.parent_op, sole_source(dot.c)
+    if isinstance(loop, scf.For) and start in loop.carried and sole_source(loop.yielded[start.index - 1]) is dot.result:
+        return loop
+    return None
 
 
 def _swapped(b: Builder, value: Value) -> Value:
@@ -71,10 +94,8 @@ def _swapped(b: Builder, value: Value) -> Value:
 
 def _transpose(dot: tt.Dot) -> None:
     """An accumulator that a loop carries is transposed before and after the loop, so that the dots still chain."""
-    b, loop, start = Builder.before(dot), dot.parent_op, sole_source(dot.c)
-    if not (
-        isinstance(loop, scf.For) and start in loop.carried and sole_source(loop.yielded[start.index - 1]) is dot.result
-    ):
+    b, loop, start = Builder.before(dot), _summing_loop(dot), sole_source(dot.c)
+    if loop is None or start is None:
         dot.replace_with(convert(b, _swapped(b, _product(dot, _swapped(b, dot.c))), dot.result.type.encoding))
         return
     index, before, after = start.index - 1, Builder.before(loop), Builder.after(loop)

@@ -1,0 +1,81 @@
+"""`--fit-narrow-loops`: choose the stages and warps of loops whose dots have few rows, as in decoding.
+
+    for k, with 1 stage, on 4 warps:                     for k, with 6 stages, on 2 warps:
+        acc = dot(16 x 64, decode(64 x 32), acc)   =>        …
+
+Such a dot is done long before the next tile has come from memory, so that tile must be on its way already. And each
+warp repeats the loop's addresses, masks and barriers, which for a tiny tile take longer than its share of the dot.
+The language does not say which thread holds an element, or how early it is loaded.
+"""
+
+from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
+from tt_opt.dialects import scf, tt
+from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
+from tt_opt.passes.layouts.dots import is_decoded
+from tt_opt.passes.layouts.to_ttgpuir import target_of
+from tt_opt.passes.mapping import sizes
+from tt_opt.passes.mapping.streams import bytes_loaded, moving_loads
+from tt_opt.passes.pipelining.dependences import innermost_loops
+from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle, stages_of
+from tt_opt.passes.registry import register_pass
+from tt_opt.passes.simplify.simplify_control import trip_count
+from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
+from tt_opt.targets.options import Options
+
+_MIN_STAGES = 3  # With two, the only slot is refilled after it was read, and nothing is in flight meanwhile.
+_MAX_STAGES = 6
+_BUFFER_BYTES_PER_WARP = 10 << 10  # Leaves room for twenty warps on a multiprocessor.
+_OTHER_BYTES = 32 << 10  # Of shared memory, for the operands that stay and for conversions.
+_MIN_ITERATIONS = 8
+_WEIGHTS_PER_WARP = 1024  # Decoding so many takes about as long as the rest of an iteration.
+_ELEMENTS_PER_WARP = 2048  # Of any tile, so that the sums fit in registers.
+
+
+@register_pass("fit-narrow-loops", target="nvidia")
+def run(module: Module, options: Options) -> None:
+    """Give more stages to loops whose dots have few rows, and fewer warps to those that decode tiny tiles."""
+    gpu, warps = target_of(module, options), sizes.warps_so_far(module, options)
+    kernel = sizes.only_kernel(module, options)
+    if kernel and (fewer := _warps_for_tiny_tiles(kernel)) < min(warps, WARPS_PER_GROUP):
+        kernel.remark(f"a CTA has {32 * fewer} threads in place of {32 * warps}, since it decodes tiny tiles")
+        module.attrs[markers.CHOSEN_WARPS] = warps = fewer
+    for loop in filter(_is_narrow, innermost_loops(module)) if gpu.has_cp_async else ():
+        tiles = [load for load in moving_loads(loop) if load.result.type.rank > 1]
+        stages = _stages_for(loop, bytes_loaded(tiles), warps) if tiles else 1
+        if stages <= stages_of(loop, options):
+            continue
+        if any(obstacle(loop, load) for load in tiles):
+            loop.remark("this loop gets no further stages: not all of its tiles could be loaded early")
+        elif (stages - 1) * bytes_loaded(tiles) + _OTHER_BYTES > gpu.shared_bytes:
+            loop.remark("this loop gets no further stages: its tiles would not fit in shared memory")
+        else:
+            loop.attrs[NUM_STAGES] = stages
+            loop.remark(f"this loop's dots have few rows, so it gets {stages} stages")
+
+
+def _warps_for_tiny_tiles(kernel: tt.Func) -> int:
+    """A whole warp group, unless the kernel is one product with decoded weights."""
+    dots = kernel.find(tt.Dot)
+    if len(dots) != 1 or not isinstance(dots[0].parent_op, scf.For) or not is_decoded(dots[0].b):
+        return WARPS_PER_GROUP
+    if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
+        return WARPS_PER_GROUP
+    return max(dots[0].b.type.size // _WEIGHTS_PER_WARP, sizes.block_elements(kernel) // _ELEMENTS_PER_WARP, 1)
+
+
+def _dots_of(loop: scf.For) -> list[tt.Dot | tt.DotScaled]:
+    return [op for op in loop.body if isinstance(op, tt.Dot | tt.DotScaled)]
+
+
+def _is_narrow(loop: scf.For) -> bool:
+    has_few_rows = [dot.result.type.rank == 2 and dot.result.type.shape[0] < WGMMA_ROWS for dot in _dots_of(loop)]
+    is_long = (trip_count(loop) or _MIN_ITERATIONS) >= _MIN_ITERATIONS
+    return bool(has_few_rows) and all(has_few_rows) and is_long and loop.only_reads
+
+
+def _stages_for(loop: scf.For, iteration_bytes: int, warps: int) -> int:
+    """An iteration of attention is long enough to hide most of a wait. Lone warps are many, and hide each other's."""
+    if len(_dots_of(loop)) > 1 or warps == 1:
+        return _MIN_STAGES
+    return min(max(1 + warps * _BUFFER_BYTES_PER_WARP // iteration_bytes, _MIN_STAGES), _MAX_STAGES)
