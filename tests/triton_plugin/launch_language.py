@@ -10,6 +10,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tt_opt
 from tt_opt.triton_plugin import selected_device
@@ -134,6 +135,20 @@ def check_that_scaled_operands_fit():
     assert out.cpu().equal(a @ (b * 2 ** powers.repeat_interleave(32, 1).T))
 
 
+@triton.jit
+def extremes(low, high, x):
+    values = tl.load(x + tl.arange(0, 8))
+    low.atomic_min([0], values)
+    high.atomic_max([0], values)
+
+
+def check_extremes_without_tma():
+    old, new = [1, 1, -1, -1, 2, -2, 3, 5], [2, -2, 2, -2, 1, -1, float("nan"), 0]
+    low, high, x = (on_device(values, torch.half) for values in (old, old, new))
+    extremes[(1,)](*(TensorDescriptor(each, [7], [1], [8]) for each in (low, high)), x, arch="sm80")
+    assert (low.tolist(), high.tolist()) == ([1, -2, -1, -2, 1, -2, 3, 5], [2, 1, 2, -1, 2, -1, 3, 5])
+
+
 def check_a_file_of_ir():
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "bare.ttir")).write_text(
@@ -229,6 +244,7 @@ if __name__ == "__main__":
     if "disable_licm" in tl.range.__init__.__code__.co_varnames:
         check_disable_licm()
     check_flatten()
+    check_extremes_without_tma()
     if DEVICE != "cpu":
         check_that_scaled_operands_fit()
         check_a_file_of_ir()

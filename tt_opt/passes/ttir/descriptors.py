@@ -14,7 +14,7 @@ from tt_opt.dialects.arith import constant
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import IntType, TensorDescType, i1
+from tt_opt.ir.types import IntType, PointerType, TensorDescType, i1
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.canonicalize import canonicalize
 from tt_opt.passes.ttir.descriptor_parts import Parts, describe_in_kernel, part_types
@@ -58,6 +58,9 @@ def access_by_pointers(b: Builder, op: Op, parts: Parts) -> Sequence[Value]:
     if type.encoding:
         raise op.error("this target has no TMA, and descriptors can become pointers only before layouts are chosen")
     pointers, mask = window(b, parts.base, parts.shape, parts.strides, indices, range(len(indices)))
+    if isinstance(op, tt.DescriptorReduce) and op.kind in ("min", "max") and type.element.is_float:
+        _float_extreme(b, op, pointers, mask)
+        return []
     if isinstance(op, tt.DescriptorReduce):
         b(tt.AtomicRMW, pointers, op.src, mask, kind=_atomic_kind(op), sem="release", scope="gpu")
         return []
@@ -67,6 +70,18 @@ def access_by_pointers(b: Builder, op: Op, parts: Parts) -> Sequence[Value]:
     load = b.create(tt.Load, pointers, mask, outside)
     load.attrs = dict(op.attrs)
     return load.results
+
+
+def _float_extreme(b: Builder, op: tt.DescriptorReduce, pointers: Value, mask: Value | None) -> None:
+    """The bits of floats are in order as signed integers if they are positive, and else in reverse as unsigned ones."""
+    integer = IntType(op.src.type.element.bits)
+    bits = b(tt.Bitcast, op.src, type=op.src.type.with_element(integer))
+    pointers = b(tt.Bitcast, pointers, type=pointers.type.with_element(PointerType(integer)))
+    counts = b(arith.CmpF, op.src, op.src, predicate="ord")  # TMA passes over a NaN.
+    counts = b(arith.AndI, counts, mask) if mask else counts
+    for predicate, kind in (("sge", op.kind), ("slt", "umin" if op.kind == "max" else "umax")):
+        has_sign = b(arith.CmpI, bits, constant(b, 0, bits.type), predicate=predicate)
+        b(tt.AtomicRMW, pointers, bits, b(arith.AndI, counts, has_sign), kind=kind, sem="release", scope="gpu")
 
 
 def _atomic_kind(op: tt.DescriptorReduce) -> str:
