@@ -1,4 +1,6 @@
 // RUN: tt-opt %s --synchronize-ctas | FileCheck %s
+// RUN: not tt-translate llvm %s 2>&1 | FileCheck %s --check-prefix=UNMET
+// UNMET: error: {{.*}} needs CTAs that have met
 
 #own = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0], CGALayout = [[1]]}>
 #copied = #ttg.nvmma_shared<{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 32, CGALayout = [[0, 0]]}>
@@ -20,7 +22,7 @@ module attributes {"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = 2 : i32, ttg.targ
 // CHECK-NEXT: ttng.cluster_barrier
 // CHECK-NEXT: ttng.inval_barrier
 // CHECK-NEXT: tt.return
-tt.func public @multicast(%d: !desc, %i: i32, %yes: i1) {
+tt.func public @multicast(%d: !desc, %i: i32, %j: i32, %row: i64, %one: i64, %yes: i1) {
   %t = ttg.local_alloc : () -> !tile
   %b = ttg.local_alloc : () -> !barrier
   ttng.init_barrier %b, 1 : !barrier

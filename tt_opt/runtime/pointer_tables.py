@@ -36,7 +36,7 @@ def _live_storages() -> dict[int, np.ndarray]:
     for thing in gc.get_objects():
         if type(thing) in (torch.Tensor, torch.nn.Parameter) and torch._C._has_storage(thing):
             storage = thing.untyped_storage()
-            if storage.nbytes() and storage.data_ptr():  # A tensor on the device "meta" has no address.
+            if storage.device.type == "cpu" and storage.nbytes():
                 memory = np.ctypeslib.as_array((ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr()))
                 is_table = thing.dtype in (torch.int64, torch.uint64) and not memory.nbytes % 8
                 storages[storage.data_ptr()] = memory.view(np.uint64) if is_table else memory

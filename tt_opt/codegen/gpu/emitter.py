@@ -18,6 +18,7 @@ from tt_opt.codegen.llvm.lines import LineTable
 from tt_opt.codegen.llvm.spelling import quoted, scalar_type
 from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.tables import RuleT, entered_in
 from tt_opt.ir.traits import ASYNC_PROXY, PURE
@@ -99,6 +100,8 @@ class Emitter(WordBuilder, ABC):
             raise op.error(f"{op.name} cannot be compiled for {self.gpu.arch}")
         if unknown := _unsupported_variant(op):
             raise op.error(f"{op.name} with '{unknown}' cannot be compiled")
+        if op.attrs.get("multicast") and self.module.num_ctas > 1 and markers.COOPERATING not in self.module.attrs:
+            raise op.error(f"{op.name} with 'multicast' needs CTAs that have met; run --synchronize-ctas first")
         self.location = self.line_table.attachment(op)
         result = rule(self, op)
         if result is not None:

@@ -26,12 +26,13 @@ _FIRST_RELEASE = (3, 7)  # Before it, each CTA had its own mbarrier whatever the
 @register_pass("synchronize-ctas", target="nvidia")
 def run(module: Module, options: Options) -> None:
     """Make the CTAs of a Gluon program meet around their use of each other's memory."""
-    if module.num_ctas == 1 or markers.COOPERATING in module.attrs:
+    if markers.COOPERATING in module.attrs:
         return
-    for op in module.find(gpu.Barrier):  # In Gluon, it is for one CTA.
+    is_alone = module.num_ctas == 1
+    for op in module.find(ttng.ClusterBarrier if is_alone else gpu.Barrier):  # In Gluon, the latter is for one CTA.
         Builder.before(op).create(ttg.LocalBarrier)
         op.erase()
-    if module.release < _FIRST_RELEASE:
+    if is_alone or module.release < _FIRST_RELEASE:
         return
     module.attrs[markers.COOPERATING] = UNIT
     kernel = module.kernel()
