@@ -11,6 +11,7 @@ taken down or the kernel ends. A barrier that all reach only takes away orders, 
 """
 
 from tt_opt.analysis.layouts import copying_ctas
+from tt_opt.analysis.origins import roots_of
 from tt_opt.dialects import gpu, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Op, markers
@@ -18,6 +19,7 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Block
 from tt_opt.ir.traits import SHARED, SIGNAL
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.synchronization.hazards import is_shared
 from tt_opt.targets.options import Options
 
 _FIRST_RELEASE = (3, 7)  # Before it, each CTA had its own mbarrier whatever the layout said, and paired dots met.
@@ -36,9 +38,11 @@ def run(module: Module, options: Options) -> None:
         return
     module.attrs[markers.COOPERATING] = UNIT
     kernel = module.kernel()
-    if any(map(_reaches_others, kernel.walk())):
-        for block in kernel.region.blocks:
-            _add_meetings(block, is_fresh=True, is_used=block is not kernel.body)
+    reaching = list(filter(_reaches_others, kernel.walk()))
+    buffers = [value for op in reaching for value in op.operands if is_shared(value)]
+    setups = {*kernel.find(ttng.InitBarrier), *(root.op for value in buffers for root in roots_of(value) if root.op)}
+    for block in kernel.region.blocks if reaching else ():
+        _add_meetings(block, setups, is_used=block is not kernel.body)
     for barrier in kernel.find(ttng.ClusterBarrier) if kernel.find(ttg.WarpSpecialize) else ():
         _call_in_idle_warps(barrier)
 
@@ -46,17 +50,18 @@ def run(module: Module, options: Options) -> None:
 def _reaches_others(op: Op) -> bool:
     if isinstance(op, ttng.InitBarrier | ttng.InvalBarrier):
         return False
-    is_shared = any(copying_ctas(barrier.type) for barrier in op.accessed(SHARED, SIGNAL)) and not op.regions
+    is_common = any(copying_ctas(barrier.type) for barrier in op.accessed(SHARED, SIGNAL)) and not op.regions
     is_wide = any(op.attrs.get(name) for name in ("multicast", "two_ctas")) or getattr(op, "descs", None)
-    return bool(is_shared or is_wide) or isinstance(op, ttng.ClcTryCancel | ttng.AsyncSharedStore)
+    return bool(is_common or is_wide) or isinstance(op, ttng.ClcTryCancel | ttng.AsyncSharedStore)
 
 
-def _add_meetings(block: Block, is_fresh: bool, is_used: bool) -> None:
-    """`is_fresh`: something has been set up since all met. `is_used`: somebody has reached out since then."""
+def _add_meetings(block: Block, setups: set[Op], is_used: bool) -> None:
+    """`setups` make what other CTAs will use. `is_used` says whether one may have reached out since all met."""
+    is_fresh = True  # Whether one of the `setups` may have run since then.
     for op in block:
         inside = op.walk()
         reaches = any(map(_reaches_others, inside))
-        sets_up = any(isinstance(each, ttng.InitBarrier | ttg.LocalAlloc) for each in inside)
+        sets_up = not setups.isdisjoint(inside)
         ends = any(isinstance(each, ttng.InvalBarrier | tt.Return) for each in inside)
         if isinstance(op, ttg.WarpSpecialize):  # All meet at its start and at its end.
             is_fresh = is_used = False
@@ -65,9 +70,9 @@ def _add_meetings(block: Block, is_fresh: bool, is_used: bool) -> None:
             Builder.before(op).create(ttng.FenceMbarrierInitReleaseCluster)
             Builder.before(op).create(ttng.ClusterBarrier)
             is_fresh = is_used = False
-        for inner in [inner for region in op.regions for inner in region.blocks] if reaches else ():
-            if ends or any(isinstance(each, ttng.InitBarrier) for each in inside):
-                _add_meetings(inner, is_fresh=True, is_used=True)
+        for region in op.regions if reaches and (sets_up or ends) else ():
+            for inner in region.blocks:
+                _add_meetings(inner, setups, is_used=True)
         is_fresh |= sets_up
         is_used |= reaches
 
