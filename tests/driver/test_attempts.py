@@ -175,12 +175,11 @@ def test_keep_config_gives_each_program_one_cta_of_its_warps(name):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_an_attention_backward_loses_the_bets_that_make_it_spill(device):
+def test_an_attention_backward_makes_no_bet_that_would_make_it_spill(device):
     text = ttir(attention_backward, f"{HALVES} {HALVES} *fp32:16 *fp32:16 i32:16", D=128, BM=128, BN=128)
     kept, said = built(text, num_warps=8, num_stages=2)
-    assert "remark: built again without --overlap-dots" in said
-    insisted, _ = built(text, num_warps=8, num_stages=2, enable=frozenset({"overlap-dots", "hopper-warpspec"}))
-    assert 1.5 * kept.metadata["spills"] < insisted.metadata["spills"]
+    assert "do not start together: that needs about 304 registers" in said and "built again" not in said
+    assert kept.metadata["spills"] < 500
 
     q, k, v, do = (integers(128, 128, seed=seed) / np.float16(8) for seed in range(4))
     peaks, deltas = (integers(128, dtype=np.float32, seed=seed) / np.float32(2) for seed in range(2))

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.corpus_cases import cases
@@ -27,11 +28,23 @@ for case in cases()[int(sys.argv[1]) :: {PARTS}]:
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
 def test_no_report(tool, part):
-    command = ["compute-sanitizer", "--tool", tool, sys.executable, "-c", LAUNCH, str(part)]
+    assert_clean(tool, "-c", LAUNCH, str(part))
+
+
+def assert_clean(tool, *arguments):
+    command = ["compute-sanitizer", "--tool", tool, sys.executable, *arguments]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     assert re.search(r"SUMMARY: 0 (errors|hazards)", run.stdout), run.stdout
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs the CUDA toolkit's compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
+def test_no_report_on_drawn_programs(tool):
+    tests = Path(__file__).parents[1] / "loops/test_sparse_attention.py"
+    assert_clean(tool, "-m", "pytest", "-q", str(tests), "-k", "replay or halves or reads_zeros")
 
 
 @pytest.mark.parametrize("case", cases(tag="descriptors"), ids=str)

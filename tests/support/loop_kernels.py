@@ -25,7 +25,9 @@ def ttir(kernel, signature, **constants):
     ir.load_dialects(context)
     backend.load_dialects(context)
     source = ASTSource(kernel, types, constants, hints)
-    module = source.make_ir(target, options, backend.get_codegen_implementation(options), {}, context)
+    module = source.make_ir(
+        target, options, backend.get_codegen_implementation(options), backend.get_module_map(), context
+    )
     return str(backend.make_ttir(module, {}, options, 90))
 
 

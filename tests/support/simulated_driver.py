@@ -16,7 +16,7 @@ from tt_opt.codegen.nvidia import library, toolkit
 FUNCTIONS = """cuInit cuCtxGetCurrent cuCtxSetCurrent cuDevicePrimaryCtxRetain cuCtxGetDevice cuDeviceGetAttribute
     cuLibraryLoadData cuLibraryGetKernel cuKernelSetAttribute cuKernelGetFunction cuOccupancyMaxActiveClusters
     cuOccupancyMaxActiveBlocksPerMultiprocessor cuTensorMapEncodeTiled cuLaunchKernelEx cuMemAllocAsync
-    cuMemFreeAsync cuDriverGetVersion cuGetErrorString"""
+    cuMemFreeAsync cuMemsetD8Async cuDriverGetVersion cuGetErrorString"""
 WORDS = ", ".join(f"a{index}" for index in range(12))
 SOURCE = "int (*handler)(const char *, long *);\n" + "".join(
     f'int {name}({WORDS.replace("a", "long a")}) {{ return handler("{name}", (long[]){{{WORDS}}}); }}\n'
@@ -169,9 +169,14 @@ class Driver:
 
     def cuMemAllocAsync(self, out, size, stream):
         scratch = ptxsim.allocate(size)
+        scratch[:] = 0xFF
         self.memory[scratch.ctypes.data] = scratch
         answer(out, "Q", scratch.ctypes.data)
         self.scratch = struct.pack("Q", scratch.ctypes.data)
+        return size, stream
+
+    def cuMemsetD8Async(self, address, byte, size, stream):
+        self.memory[address][:size] = byte & 0xFF
         return size, stream
 
     def cuMemFreeAsync(self, address, stream):

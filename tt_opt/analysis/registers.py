@@ -2,13 +2,14 @@
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.dialects import scf, tt, ttng
+from tt_opt.ir import markers
 from tt_opt.ir.types import Type
 
 REGISTERS_PER_MULTIPROCESSOR = 1 << 16
 REGISTERS_PER_THREAD = 255
 MAX_REGISTERS = 248  # For a warp group that takes some from another.
 
-_OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
+OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
 _STREAMING_OVERHEAD_REGISTERS = 24
 _MANY_MASKS = 16
 _FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
@@ -39,6 +40,8 @@ def registers_needed(loop: scf.For) -> int:
     """What the loop carries, the results of the dots that it does not carry, and their left operands in registers."""
     dots = [op for op in loop.walk() if isinstance(op, tt.Dot | ttng.WarpGroupDot)]
     sums = {dot.c for dot in dots}
-    values = [*loop.yielded, *(dot.result for dot in dots if dot.result not in sums), *(dot.a for dot in dots)]
+    values = [*loop.yielded, *(dot.result for dot in dots if dot.result not in sums)]
+    # With grouped dots, the operands that an iteration computes take the place of the results that they come from.
+    values += [dot.a for dot in dots if not (markers.GROUPED_DOTS in loop.attrs and loop.contains(dot.a))]
     carried = set(loop.carried)
-    return _OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)
+    return OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)

@@ -111,6 +111,7 @@ class Launch:
     check_claims: Callable[[Value, dict[Value, Contents]], None] | None = None
     events: int = 0  # Counts what may end a wait, other than changes to global memory.
     polls: int = 0  # Counts atomics and volatile loads.
+    tickets: Contents | None = None  # The address of the counter that hands out programs.
     plans: dict[Block, list[_Step]] = field(default_factory=dict)
 
     @property

@@ -49,9 +49,9 @@ class Memory:
         buffer = next((buffer for buffer in self._buffers.values() if buffer.array is array), None)
         return np.int64((buffer or self._add(array, name)).origin)
 
-    def allocate(self, size: int, name: str) -> np.int64:
-        """Fresh bytes, which read as NaN in every float type."""
-        return np.int64(self._add(np.full(size, 0xFF, np.uint8), name).origin)
+    def allocate(self, size: int, name: str, byte: int = 0xFF) -> np.int64:
+        """Fresh bytes, which by default read as NaN in every float type."""
+        return np.int64(self._add(np.full(size, byte, np.uint8), name).origin)
 
     def free(self, address: Array) -> None:
         del self._buffers[int(address) >> _WINDOW_BITS]

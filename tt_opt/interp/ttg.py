@@ -9,6 +9,7 @@ from tt_opt.interp.cf import run_blocks
 from tt_opt.interp.machine import Contents, Frame, Running, Warps, evaluates, executes, interleave
 from tt_opt.interp.numbers import Array, dtype_of, narrow
 from tt_opt.interp.on_chip import Flight, Queue, UnfencedWrites, View, gpu_cells
+from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Region
 
 
@@ -35,7 +36,11 @@ def local_barrier(op: Op) -> None:
 
 @executes(ttg.GlobalScratchAlloc)
 def allocate_scratch(frame: Frame, op: ttg.GlobalScratchAlloc) -> Array:
-    return frame.memory.allocate(op.nbytes, "the scratch memory")
+    if markers.TICKETS not in op.attrs:
+        return frame.memory.allocate(op.nbytes, "the scratch memory")
+    if frame.launch.tickets is None:
+        frame.launch.tickets = frame.memory.allocate(op.nbytes, "the counter of programs", byte=0)
+    return frame.launch.tickets
 
 
 @executes(ttg.LocalAlloc)

@@ -60,6 +60,7 @@ RECIPROCAL = _declare(
     "tt_opt.reciprocal", Kind.FLAG, "arith.divf", "It divides 1 by a normal f32, and may flush the result."
 )
 SMALL_ANGLES = _declare("tt_opt.small_angles", Kind.FLAG, "math.sin, math.cos", "Huge arguments are taken to be rare.")
+SOFT_CAP = _declare("tt_opt.soft_cap", Kind.FLAG, _ANY, "The arguments of this `tanh` are taken to be mostly small.")
 
 # Tile IR.
 FROM_VIEWS = _declare(
@@ -152,6 +153,16 @@ SPECIALIZATION = _declare(
     "bytes for staging stores (-1 for whole tiles), and then the slots of each circular buffer.",
 )
 PROGRAM_LOOP = _declare("tt_opt.programs", Kind.FLAG, "scf.for", "Its iterations are programs, and so in no order.")
+TICKETS = _declare(
+    "tt_opt.tickets",
+    Kind.FLAG,
+    "ttg.global_scratch_alloc, tt.atomic_rmw",
+    "The counter that hands out programs, which all CTAs share and which starts at 0; and the op that draws from it.",
+)
+GROUPED_DOTS = _declare(
+    "tt_opt.grouped_dots", Kind.FLAG, "scf.for", "It has dots of loaded tiles, then arithmetic, then sums."
+)
+SHORT_PATH = _declare("tt_opt.short_path", Kind.FLAG, "scf.if", "Its arms end alike, but are to stay apart.")
 OVERLAPPED = _declare("tt_opt.overlapped", Kind.FLAG, "scf.for", "The dots of its iterations overlap the work between.")
 RELEASE = _declare(
     "tt_opt.release",
@@ -163,7 +174,7 @@ OWN_FENCE = _declare(
     "tt_opt.own_fence",
     Kind.FLAG,
     "ttng.fence_async_shared",
-    "It is only for the copies that the wait just before it has shown to every thread, so no barrier need follow.",
+    "It is only for what this thread has just waited for, or read from a slot, so no barrier need follow.",
 )
 SIGNAL = _declare("tt_opt.signal", Kind.FLAG, "ttng.arrive_barrier", "It hands over no memory.")
 TEAMS = _declare(

@@ -108,6 +108,7 @@ ASSIGN_LAYOUTS = [
     # Arithmetic comes before any pass copies the kernel or a loop, so that all copies give the same bits.
     Step("merge-comparisons", needs=()),  # The next two know a maximum only as one op.
     Step("shorten-online-softmax", when=may_approximate, needs=("merge-comparisons",)),  # While its exps are whole.
+    Step("simplify-scores", when=may_approximate, needs=("merge-comparisons",)),
     Step("approximate-math", when=may_approximate, needs=("merge-comparisons",)),
     Step("straighten-sines", when=may_approximate, needs=()),
     # Still on TTIR. First the accesses that cannot use TMA become pointers, for the passes on pointers to see.
@@ -120,6 +121,7 @@ ASSIGN_LAYOUTS = [
     Step("use-fewer-warps", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Goes by the size of the packed block.
     Step("choose-row-warps", remaps=True, bet=True, needs=PLAIN_POINTERS),
     Step("spread-rows", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Chooses its own warps, so it comes last.
+    Step("add-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
     Step("align-rows", bet=True, needs=PLAIN_POINTERS),  # Vectors shape the layouts, and so the order of sums.
     # Index arithmetic. The first two give indices the ranges that the third goes by.
     Step("bound-programs", needs=PLAIN_POINTERS),
@@ -170,6 +172,7 @@ MAKE_TTGIR = [
     Step("host-descriptors", when=has_tma),  # Once all exist. Persistence takes only those that the launcher builds.
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),
+    Step("group-dots", when=specializes_wgmma, bet=True, needs=PROMOTED),  # Decides which tiles arrive together.
     # Warp specialisation. The plan comes first, because the next two passes pay only with a producer warp.
     PLAN,
     # These two reshape the loops while there is still one copy of them.
@@ -184,6 +187,7 @@ MAKE_TTGIR = [
     Step("overlap-dots", when=specializes_wgmma, bet=True, needs=PROMOTED, always_needs=PLANNED),
     PLAN,  # Revised for what they have made.
     Step("hopper-warpspec", when=specializes, bet=MAJOR, needs=PROMOTED, always_needs=PLANNED),
+    Step("keep-operands", when=specializes_wgmma, bet=True, needs=SPECIALIZED),
     Step("alternate-consumers", when=specializes, needs=SPECIALIZED),  # Has to see the consumers' waits.
     # Uses the shared memory that the slots have left.
     Step("store-in-pieces", when=stores_in_pieces, needs=SPECIALIZED),

@@ -64,10 +64,10 @@ class _LoadedVersion:
         return multiprocessors * driver.query(c_int, name, function, version.threads, c_size_t(version.shared))
 
     def prepare(self, launch: Configuration[int], stream: int, grid: Dim3, tensor_maps: Iterable[bytes]) -> "_Prepared":
-        _, x, y, z, shared_bytes, attribute_count, scratch_bytes = launch
+        _, x, y, z, shared_bytes, attribute_count, scratch_bytes, zeroed_bytes = launch
         threads, attributes = self._version.threads, ctypes.addressof(self._attributes)
         config = _CONFIG.pack(x, y, z, threads, 1, 1, shared_bytes, stream, attributes, attribute_count)
-        return self, config, _GRID.pack(*grid) + b"".join(tensor_maps), scratch_bytes
+        return self, config, _GRID.pack(*grid) + b"".join(tensor_maps), scratch_bytes, zeroed_bytes
 
     def start(self, config: bytes, numbers: Sequence[float], added: bytes, scratch: int) -> None:
         with self._lock:
@@ -80,8 +80,9 @@ class _LoadedVersion:
             driver.check(status, f"launching {self._version.symbol} on a grid of {_CONFIG.unpack(config)[:3]}")
 
 
-# All of a launch but its arguments: the CUlaunchConfig, the grid and the tensor maps, and the bytes of scratch memory.
-_Prepared = tuple[_LoadedVersion, bytes, bytes, int]
+# All of a launch but its arguments: the CUlaunchConfig, the grid and the tensor maps, the bytes of scratch memory, and
+# how many of those to zero.
+_Prepared = tuple[_LoadedVersion, bytes, bytes, int, int]
 
 
 class Launcher:
@@ -116,15 +117,18 @@ class Launcher:
         if not prepared and 0 in grid:
             return
         # Triton hands over whatever the user's grid holds, perhaps a tensor that will change. Only ints may be keys.
-        loaded, config, added, scratch_bytes = prepared or self._prepare(device, stream, grid_xyz(grid), numbers)
+        prepared = prepared or self._prepare(device, stream, grid_xyz(grid), numbers)
+        loaded, config, added, scratch_bytes, zeroed_bytes = prepared
         if not scratch_bytes:
             loaded.start(config, numbers, added, 0)
         elif self._torch and stream == self._stream(device):  # Both allocators hand the memory on in stream order.
             scratch = self._torch.empty(scratch_bytes, dtype=self._torch.uint8, device="cuda")
+            driver.zero(scratch.data_ptr(), zeroed_bytes, device, stream)
             loaded.start(config, numbers, added, scratch.data_ptr())
         else:
             address = driver.allocate(scratch_bytes, stream)
             try:
+                driver.zero(address, zeroed_bytes, device, stream)
                 loaded.start(config, numbers, added, address)
             finally:
                 driver.free(address, stream)

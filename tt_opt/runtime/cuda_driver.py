@@ -63,6 +63,12 @@ def allocate(size: int, stream: int = 0) -> int:
     return query(c_uint64, "cuMemAllocAsync", c_size_t(max(size, 1)), c_void_p(stream))
 
 
+def zero(address: int, size: int, device: int, stream: int) -> None:
+    if size:
+        current_device(device)  # A new thread has no context.
+        call("cuMemsetD8Async", c_uint64(address), 0, c_size_t(size), c_void_p(stream))
+
+
 def free(address: int, stream: int = 0) -> None:
     call("cuMemFreeAsync", c_uint64(address), c_void_p(stream))
 

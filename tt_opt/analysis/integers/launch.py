@@ -9,7 +9,7 @@ from contextlib import suppress
 from math import prod
 
 from tt_opt.analysis.integers.access import AccessAnalysis, Affine
-from tt_opt.analysis.integers.affine import CLAMPS, DIVISIONS, REMAINDERS
+from tt_opt.analysis.integers.affine import CLAMPS, DIVISIONS, REMAINDERS, Order, order_of
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.integers.conditions import Multiple, NotNegative
 from tt_opt.analysis.integers.launch_scalars import LaunchScalars
@@ -17,7 +17,7 @@ from tt_opt.analysis.integers.polynomial import ONE, ZERO, Atom, Iteration, Poly
 from tt_opt.analysis.integers.ranges import RULES, Range, swept
 from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import scf, tt
-from tt_opt.ir.core import Value
+from tt_opt.ir.core import Op, Value
 
 _OVERFLOWS = "its arithmetic overflows"
 _MAX_FACTOR = 2**31 - 1
@@ -49,10 +49,16 @@ class LaunchBounds:
         self.conditions: list[NotNegative] = []
         self.alignments: list[Multiple] = []
         self._atoms: dict[Atom, Range[Poly]] = {}
+        self._orders: list[Order] = []
 
-    def fresh(self) -> LaunchBounds:
-        """For the same kernel, with no conditions yet."""
-        return LaunchBounds(self.prelude, self.axis, self._covered)
+    def fresh(self, at: Op | None = None) -> LaunchBounds:
+        """For the same kernel, with no conditions yet. Its ranges may hold only in the programs that get to `at`."""
+        bounds = LaunchBounds(self.prelude, self.axis, self._covered)
+        while at and (holder := at.parent_op):
+            if isinstance(holder, scf.If) and (order := order_of(holder.condition)) and order.is_signed:
+                bounds._orders.append(order if at.block.region is holder.then_region else order.negated)
+            at = holder
+        return bounds
 
     def require(self, margin: Poly, complaint: str) -> None:
         """That `margin` is not negative."""
@@ -176,7 +182,12 @@ class LaunchBounds:
         if isinstance(op, tt.GridQuery):
             size = self.prelude.grid(op.axis)
             if isinstance(op, tt.GetProgramId):
-                return Range(ZERO, self.prelude.quotient(size - 1, Poly.of(op.programs_per_id)))
+                last = self.prelude.quotient(size - 1, Poly.of(op.programs_per_id))
+                for order in self._orders:
+                    if order.smaller is atom and is_invariant(order.larger):
+                        limit = self.prelude.poly(Poly.of(order.larger)) - int(order.is_strict)
+                        last = self.prelude.min(last, self.prelude.max(limit, 0))
+                return Range(ZERO, last)
             return Range(size, size)
         if is_invariant(atom):
             same = self.prelude.poly(Poly.of(atom))

@@ -7,6 +7,7 @@ from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.words import bits_of
 from tt_opt.codegen.llvm.function import Label
 from tt_opt.dialects import arith, cf, gpu, llvm, scf, tt, ttg
+from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.types import TOKEN, MemDescType, Type
 
@@ -126,6 +127,8 @@ def _if(e: Emitter, op: scf.If) -> None:
         with e.scope():
             if region.blocks:
                 e.emit_body(region.block, [])
+            if markers.SHORT_PATH in op.attrs and region is op.then_region:
+                e.asm("", "", [], [])  # Else LLVM moves the ends past the branch, where they make no FMA with the rest.
             e.jump(after, _passed(e, region.block.terminator.operands if region.blocks else []))
     _finish(e, after, op)
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from tt_opt.analysis.integers.numbers import wrapped
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
-from tt_opt.dialects import arith, tt
+from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import pointee
 from tt_opt.layout import LinearLayout
@@ -63,11 +63,17 @@ def with_distances(e: Emitter, op: Op, operands: Sequence[Values], compute: Call
         places[-1] = _extended(e, op.operands[-1], places[-1], is_signed=not isinstance(op, arith.ExtUI))
     firsts: dict[Hashable, tuple[str, int]] = {}
     values: Values = []
+    # Else LLVM moves each element of the range out of all loops, into registers that the dots need.
+    loop = op.enclosing(scf.For) if isinstance(op, arith.AddI | arith.SubI) else None
+    is_index_beside_dots = bool(loop and loop.find(ttng.WarpGroupDot))
     for row, (x, y) in zip(zip(*operands), zip(places[0], places[-1])):
         anchor, distance = _combined(op, x, y)
         first, start = firsts.get(anchor, ("", 0))
         if first and isinstance(op, tt.AddPtr) and 0 < abs(distance - start) < _IMMEDIATE_LIMIT:
             value = e.pure(f"getelementptr i8, {GLOBAL_POINTER} {first}, i32 {distance - start}")
+        elif first and is_index_beside_dots:
+            step = wrapped(distance - start, op.result.type.element.bits)
+            value = e.pure(f"add {e.spell(op.result.type)} {first}, {step}")
         else:
             value = compute(*row)
         if first:

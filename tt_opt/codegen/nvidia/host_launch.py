@@ -166,6 +166,9 @@ def _launch(
     if version.global_scratch_size:
         scratch = f.query("i64", "cuMemAllocAsync", ("i64", launch.scratch_bytes), STREAM)
         slots.append(f.array("i64", [scratch])[1])
+    if version.draws_programs:
+        with f.only_if(f.value(f"icmp ne i64 {launch.zeroed_bytes}, 0")):
+            f.check(f.driver("cuMemsetD8Async", ("i64", scratch), _i32(0), ("i64", launch.zeroed_bytes), STREAM))
     wide = [launch.x, launch.y, launch.z, version.threads, 1, 1, launch.shared_bytes, launch.attribute_count]
     *sizes, attribute_count = (_i32(f.pure(f"trunc i64 {number} to i32")) for number in wide)
     attributes = f.module.data(cuda.turned_on(plan.attributes))

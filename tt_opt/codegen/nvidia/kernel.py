@@ -147,6 +147,7 @@ class Entry:
             overlaps_up_to_ctas=kernel.attrs.get(markers.OVERLAPS_LAUNCH, 0),
             shared_to_overlap=kernel.attrs.get(markers.SHARED_TO_OVERLAP, 0),
             global_scratch_size=self.scratch_bytes,
+            draws_programs=any(markers.TICKETS in op.attrs for op in self.scratch.offsets),
             tensor_maps=tuple(maps),
             guards=tuple(guards_of(kernel)),
         )
@@ -227,9 +228,9 @@ def _call(e: NvidiaEmitter, op: tt.Call) -> None:
 
 @nvidia_lowers(ttg.GlobalScratchAlloc)
 def _global_scratch(e: NvidiaEmitter, op: ttg.GlobalScratchAlloc) -> Values:
-    """Each CTA has a part of its own."""
+    """Each CTA has a part of its own. All share the counter in the first part."""
     entry, cta = e.state[Entry], "0"
-    for axis in "zyx":
+    for axis in "" if markers.TICKETS in op.attrs else "zyx":
         cta = e.add(e.binary("mul", cta, e.register(f"nctaid.{axis}")), e.register(f"ctaid.{axis}"))
     offset = e.pure(f"mul i64 {e.resize('i32', cta, 'i64')}, {entry.scratch_bytes}")
     offset = e.pure(f"add i64 {offset}, {entry.scratch.start + entry.scratch.offsets[op]}")

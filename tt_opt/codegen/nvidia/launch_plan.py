@@ -16,6 +16,7 @@ from tt_opt.targets.gpu import GPU_TARGETS, PADDED_FP4
 T = TypeVar("T")  # An expression, or its value.
 
 OWN_MAP_VERSION = 2  # Of the metadata: a launcher must go by `ctas` and `takes_grid`.
+COUNTER_VERSION = 3  # It must also go by `draws_programs`.
 
 GRID: tuple[Expression, ...] = (("grid", 0), ("grid", 1), ("grid", 2))  # The user's, which counts programs.
 # What a launcher asks the driver when it loads a version. So guards cannot read them. The second is known
@@ -123,6 +124,7 @@ class Version:
     tensor_maps: tuple[TensorMap, ...]
     guards: tuple[Expression, ...]
     shared_to_overlap: int = 0
+    draws_programs: bool = False  # From a counter in the first CTA's scratch memory.
     registers: int | None = None  # From here on, known once ptxas has run.
     spills: int | None = None
     serializes_wgmma: bool | None = None
@@ -163,6 +165,7 @@ class Configuration(NamedTuple, Generic[T]):
     shared_bytes: T
     attribute_count: T  # So many of `LaunchPlan.attributes` are turned on, from the first.
     scratch_bytes: T
+    zeroed_bytes: T  # Of those, from the first.
 
 
 @dataclass(frozen=True)
@@ -197,9 +200,14 @@ class LaunchPlan:
             is_one_wave = op("le", total, _MULTIPROCESSORS)
             overlaps = op("or", overlaps, is_one_wave)
             shared = ("select", 64, is_one_wave, version.max_shared_bytes, version.shared)
+        zeroed_bytes: Expression = 0
+        if version.draws_programs:  # The counter is not used if each program has a CTA.
+            is_counted = op("lt", total, op("mul", *version.ctas))
+            zeroed_bytes = op("mul", is_counted, version.global_scratch_size)
+            overlaps = op("and", overlaps, op("eq", is_counted, 0))  # What comes before is then no kernel.
         attribute_count = op("add", len(self.attributes) - 1, overlaps)
         scratch_bytes = version.global_scratch_size and op("mul", total, version.global_scratch_size)
-        return Configuration(fits, x, y, z, shared, attribute_count, scratch_bytes)
+        return Configuration(fits, x, y, z, shared, attribute_count, scratch_bytes, zeroed_bytes)
 
     def parameter_order(self, version: Version) -> list[int]:
         """What the entry point takes, as indices into `[*arguments, *grid, *tensor maps, scratch memory]`."""
@@ -221,7 +229,10 @@ class LaunchPlan:
             chain = version | {"fallback": chain}
         # A launcher for the first format knows only Triton's map, and would start any other wrongly.
         has_own_map = any(version.ctas != ctas_for_each_program(self.num_ctas) for version in self.versions)
-        return {"format_version": OWN_MAP_VERSION if has_own_map else METADATA_VERSION} | own | (chain or {})
+        needed = OWN_MAP_VERSION if has_own_map else METADATA_VERSION
+        if any(version.draws_programs for version in self.versions):
+            needed = COUNTER_VERSION
+        return {"format_version": needed} | own | (chain or {})
 
     @classmethod
     def from_metadata(cls, metadata: Metadata) -> Self:

@@ -6,7 +6,7 @@ from functools import partial
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.llvm.spelling import constant, quoted
-from tt_opt.codegen.nvidia import bit_fields, pairs, trigonometry
+from tt_opt.codegen.nvidia import bit_fields, pairs, soft_caps, trigonometry
 from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import arith, libdevice, math, tt, ttg
 from tt_opt.ir import markers, types
@@ -48,6 +48,8 @@ def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Value
         return [e.pure(f"fneg {e.spell(op.result.type)} {value}") for value in operands[1]]
     if isinstance(op, arith.OrI) and any(map(_tests_for_nan, op.operands)):
         return [_either(e, *conditions) for conditions in zip(*operands)]
+    if markers.SOFT_CAP in op.attrs and op.result.type.element is types.f32:
+        return soft_caps.emit(e, operands[0])
     if isinstance(op, tt.ExternElementwise):
         return list(map(_external(e, op), *operands))
     element = op.result.type.element

@@ -45,9 +45,9 @@ def _is_marked_in(op: Op, block: Block) -> bool:
 
 def _repair(e: Emitter, angles: Values, results: list[Values], functions: list[Function]) -> list[Values]:
     """A loop over the elements, so that the library's code is there once. Registers have no index, so they rotate."""
-    count, largest, flat = len(angles), _size(e, angles[0]), list(chain(*results))
+    count, largest, flat = len(angles), size(e, angles[0]), list(chain(*results))
     for angle in angles[1:]:
-        largest = e.call("float", "@llvm.maxnum.f32", ("float", largest), ("float", _size(e, angle)), pure=True)
+        largest = e.call("float", "@llvm.maxnum.f32", ("float", largest), ("float", size(e, angle)), pure=True)
 
     def rows(values: Values) -> list[Values]:
         return [values[at : at + count] for at in range(0, len(values), count)]
@@ -57,7 +57,7 @@ def _repair(e: Emitter, angles: Values, results: list[Values], functions: list[F
     left, *state = e.start(loop)
     with e.scope():
         (angle, *other_angles), *carried = rows(state)
-        is_huge, rotated = _is_huge(e, _size(e, angle)), []
+        is_huge, rotated = _is_huge(e, size(e, angle)), []
         for function, (result, *others) in zip(functions, carried):
             # Small angles keep their bits, which must not depend on their neighbours in the thread.
             rotated += [*others, e.select(is_huge, "float", function(angle), result)]
@@ -66,41 +66,41 @@ def _repair(e: Emitter, angles: Values, results: list[Values], functions: list[F
     return rows(e.start(after))
 
 
-def _size(e: Emitter, angle: str) -> str:
+def size(e: Emitter, angle: str) -> str:
     frozen = e.pure(f"freeze float {angle}")  # An element that nothing uses may be poison.
     return e.call("float", "@llvm.fabs.f32", ("float", frozen), pure=True)
 
 
 def _is_huge(e: Emitter, size: str) -> str:
-    return e.pure(f"fcmp oge float {size}, {_number(_LARGEST_ANGLE)}")
+    return e.pure(f"fcmp oge float {size}, {number(_LARGEST_ANGLE)}")
 
 
-def _number(value: str | float) -> str:
+def number(value: str | float) -> str:
     return value if isinstance(value, str) else constant(f32.round(value), f32)
 
 
-def _fma(e: Emitter, *operands: str | float) -> str:
-    return e.call("float", "@llvm.fma.f32", *(("float", _number(value)) for value in operands), pure=True)
+def fma(e: Emitter, *operands: str | float) -> str:
+    return e.call("float", "@llvm.fma.f32", *(("float", number(value)) for value in operands), pure=True)
 
 
-def _polynomial(e: Emitter, coefficients: tuple[float, ...], x: str) -> str:
+def polynomial(e: Emitter, coefficients: tuple[float, ...], x: str) -> str:
     leading, *rest = coefficients
-    total = _number(leading)
+    total = number(leading)
     for coefficient in rest:
-        total = _fma(e, total, x, coefficient)
+        total = fma(e, total, x, coefficient)
     return total
 
 
 def _sine(e: Emitter, angle: str, quarter_turns: int) -> str:
     """sin(angle + quarter_turns * pi/2), unless the angle is huge."""
-    rounded = _fma(e, angle, 2 / pi, _ROUNDER)
-    turns, rest = e.pure(f"fsub float {rounded}, {_number(_ROUNDER)}"), angle
+    rounded = fma(e, angle, 2 / pi, _ROUNDER)
+    turns, rest = e.pure(f"fsub float {rounded}, {number(_ROUNDER)}"), angle
     for part in _PARTS_OF_HALF_PI:
-        rest = _fma(e, turns, -part, rest)
+        rest = fma(e, turns, -part, rest)
     square = e.pure(f"fmul float {rest}, {rest}")
-    cube = _fma(e, square, rest, 0.0)  # +0.0 for -0.0. The polynomial is negative, and so the sine keeps its sign.
-    sine = _fma(e, _polynomial(e, _SINE, square), cube, rest)
-    cosine = _fma(e, _polynomial(e, _COSINE, square), square, 1.0)
+    cube = fma(e, square, rest, 0.0)  # +0.0 for -0.0. The polynomial is negative, and so the sine keeps its sign.
+    sine = fma(e, polynomial(e, _SINE, square), cube, rest)
+    cosine = fma(e, polynomial(e, _COSINE, square), square, 1.0)
     quadrant = e.to_integer("float", rounded)
     choices = (cosine, sine) if quarter_turns % 2 else (sine, cosine)
     chosen = e.select(e.has_no_bits(quadrant, 1), "float", *choices)

@@ -7,14 +7,15 @@ Terms that cancel within each sum(x) no longer do so within a thread, whose part
 So partial sums of floats are kept in f64, and sums of f64 and products of floats stay where they are.
 
 `--defer-rescaled-sums` also takes `total = total * factor + sum(x)`, the denominator of an online softmax. That
-multiplies each partial sum instead of their total, which rounds differently, so it is not on by default.
+multiplies each partial sum instead of their total, which rounds differently, so by default it is done only between
+`wgmma`s, which wait for every shuffle.
 """
 
 from itertools import groupby
 from typing import NamedTuple
 
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.dialects import arith, scf, tt
+from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Slice
 from tt_opt.ir import Builder, Op, Value
@@ -49,7 +50,7 @@ def defer_reductions(function: tt.Func, rescaled: bool) -> None:
     for loop in reversed(function.find(scf.For)):  # Inner loops first: their final reduction may be deferred again.
         for index in reversed(range(len(loop.results))):
             found = _accumulation(loop, index)
-            if found and found.factor is not None and not rescaled:
+            if found and found.factor is not None and not (rescaled or loop.find(ttng.WarpGroupDot)):
                 found.reduce.remark("--enable defer-rescaled-sums would let threads meet only after the loop")
             elif found:
                 found.reduce.remark("each thread accumulates its own part, and they meet only after the loop")

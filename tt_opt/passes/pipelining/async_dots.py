@@ -152,6 +152,8 @@ def wait_for_dots(b: Builder, values: list[Value], buffers: list[Value], pending
 
 def _may_cross_iterations(flight: Flight, loop: scf.For) -> bool:
     dot = flight.dot
+    if dot.a.type.is_tensor and _is_short_of_registers(loop):
+        return False
     if any(loop.contains(buffer_of(view)) for view in flight.buffers):
         return False
     if any(not may_delay(release) for release in flight.releases):
@@ -163,6 +165,12 @@ def _may_cross_iterations(flight: Flight, loop: scf.For) -> bool:
             return False
     yields = [index for index, value in enumerate(loop.yielded) if value is dot.result]
     return _is_chained(dot.result) or (len(yields) == 1 and loop.body.terminator not in loop.carried[yields[0]].users)
+
+
+def _is_short_of_registers(loop: scf.For) -> bool:
+    """For an operand that is in flight where an iteration starts, ptxas keeps registers in all of the loops around."""
+    is_nested = loop.enclosing(scf.For) and loop.enclosing(ttg.WarpSpecialize)
+    return markers.GROUPED_DOTS in loop.attrs or bool(is_nested and len(loop.find(ttng.WarpGroupDot)) > 2)
 
 
 def may_delay(release: ttng.ArriveBarrier) -> bool:

@@ -64,6 +64,15 @@ def _order(function: tt.Func, on_chip: Hazards | None, footprints: Footprints, i
         Walk(partial(_among_ctas, in_global), partial(_insert, gpu.Barrier)).function(function)
     Walk(cache(partial(_within_cta, on_chip, in_global)), partial(_insert, ttg.LocalBarrier)).function(function)
     _order_checked_loops(footprints, has_ctas)
+    _withdraw_blocked_turns(function)
+
+
+def _withdraw_blocked_turns(function: tt.Func) -> None:
+    """A warp group that met a barrier during its turn would wait for ever for the one that waits for that turn."""
+    for first in [op for op in function.walk() if markers.TAKE_TURN in op.attrs and markers.PASS_TURN not in op.attrs]:
+        last = next((op for op in first.following() if markers.PASS_TURN in op.attrs), first)
+        if any(_has_barrier(inner) for op in first.following() if op.is_before(last) for inner in op.walk()):
+            del first.attrs[markers.TAKE_TURN], last.attrs[markers.PASS_TURN]
 
 
 def _insert(barrier: type[Op], op: Op) -> None:

@@ -147,6 +147,8 @@ def _refill_conduct(hazards: Hazards, loads: list[Op], op: Op) -> Conduct | None
         return Conduct(accesses if op in loads else (), accesses)
     if buffers := _refilled(op):
         return Conduct(hazards.shared(WRITE, buffers))
+    if markers.RELEASE in op.attrs:  # It hands back one slot, and was made with the fence that this needs.
+        return None
     if op.traits & traits.HANDS_OVER:  # It may let another partition start its copies.
         buffers = [buffer for load in loads if partition_of(load) is not partition_of(op) for buffer in _refilled(load)]
         return Conduct(_handed_back(hazards.shared(WRITE, buffers)))

@@ -20,7 +20,7 @@ from tt_opt.passes.layouts.blocked import Threads, order_of, vector_layout
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.propagation import SAME, rule_of
 from tt_opt.passes.pipelining.dependences import may_precede, producers
-from tt_opt.passes.pipelining.fed_dots import fed_loops, operand_tiles
+from tt_opt.passes.pipelining.fed_dots import fed_dots, fed_loops, operand_tiles
 from tt_opt.passes.pipelining.transport import (
     CP_ASYNC_MIN_BYTES,
     Transport,
@@ -47,7 +47,9 @@ def run(module: Module, options: Options) -> None:
         obstacles = {tile: reason for tile in tiles if (reason := gather_obstacle(tile))}
         for tile, reason in obstacles.items():
             tile.remark(f"no producer gathers this tile: {reason}")
-        if obstacles or not tiles:
+        # Between the dots of attention, the consumers have neither the time nor the registers for loads of their own.
+        is_attention = any(loop.find(tt.DescriptorLoad) and len(fed_dots(loop)) > 1 for loop in loops)
+        if obstacles or not (tiles or is_attention):
             continue
         for loop in loops:
             for load in _loads_of_data(loop):
@@ -106,6 +108,10 @@ def registers_to_gather(loop: scf.For) -> int:
     """What each thread of the producer needs; 0 if it gathers nothing."""
     copies = sum(_copies(op, op.attrs[markers.GATHERED]) for op in loop.body if is_gathered(op))
     return _SCALAR_REGISTERS + _REGISTERS_PER_COPY * copies if copies else 0
+
+
+def gathers_only_vectors(loop: scf.For) -> bool:
+    return all(op.result.type.size <= GATHERING.total for op in loop.body if is_gathered(op))
 
 
 def can_recompute(op: Op) -> bool:

@@ -94,7 +94,7 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: boo
         try:
             if hint(op, "allow_tma") is False:
                 raise Unsuitable("its hint forbids that")
-            plan = describe_access(op, launch.fresh())
+            plan = describe_access(op, launch.fresh(op))
             if op not in needed and not set(plan.alignments) <= set(alignments):
                 raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
         except Unsuitable as reason:
@@ -171,7 +171,7 @@ def _separations(op: Access, plans: Plans, launch: LaunchBounds) -> list[NotNega
         if plan and plan.bytes_reached:
             conditions += [*plan.conditions, apart(ours, plan.bytes_reached)]
             continue
-        bounds = launch.fresh()
+        bounds = launch.fresh(other)
         try:
             reached = bytes_reached(other, bounds)
         except Unsuitable:
@@ -226,6 +226,9 @@ def _coordinates(b: Builder, plan: TensorMapAccess, counters: dict[scf.For, Valu
             coord = with_number(arith.ShRSI, coord, log2(dim.coord_unit))
         if dim.is_clamped:
             coord = with_number(arith.MinSI, with_number(arith.MaxSI, coord, 0), dim.size)
+            for gap in dim.gaps:
+                is_cut_off = b(arith.CmpI, emitter.value(gap.substitute(counted)), emitter.value(ZERO), predicate="sgt")
+                coord = b(arith.Select, is_cut_off, arith.constant(b, dim.size, i64), coord)
             taken_back += Poly.of(coord) * dim.stride
         coords.append(coord)
     if plan.roaming is not None:

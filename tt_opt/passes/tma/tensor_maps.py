@@ -43,6 +43,7 @@ class Dim(NamedTuple):
     coord: Poly
     coord_unit: int = 1  # `coord` is to be divided by this.
     is_clamped: bool = False  # If so, `coord` is to be kept between 0 and `size`, and `roaming` has to make up for it.
+    gaps: tuple[Poly, ...] = ()  # Of a clamped one: if any is positive, the whole tile is masked off.
 
 
 class OverflowCheck(NamedTuple):
@@ -80,7 +81,7 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
 
     limits = _limits(op, bounds)
     dims = [
-        _dim(op, size, Poly.of(unit) if size == 1 else stride, limit, dim == inner, bounds)
+        _dim(op, dim, Poly.of(unit) if size == 1 else stride, limit, dim == inner, bounds)
         for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, limits))
     ]
     rest = form.start - sum((dim.coord * dim.stride for dim in dims if not dim.is_clamped), ZERO)
@@ -145,15 +146,18 @@ def _stays_in_aligned_block(span: Span, bounds: LaunchBounds) -> bool:
     return bounds.is_multiple(start, 1 << length.bit_length())
 
 
-def _dim(op: Access, size: int, stride: Poly, limit: Poly | None, is_inner: bool, bounds: LaunchBounds) -> Dim:
+def _dim(op: Access, dim: int, stride: Poly, limit: Poly | None, is_inner: bool, bounds: LaunchBounds) -> Dim:
     unit = ALIGNMENT_BYTES // pointee(op.ptr.type).element_bytes
+    size = op.ptr.type.shape[dim]
+    gaps = _gaps(bounds.access.box(op.mask, op.ptr.type.shape).lower[dim], size, is_inner, bounds)
     if stride != invariant_part(stride):
         raise Unsuitable("a stride differs between programs")
     bounds.require(bounds.of(stride).low - 1, "it repeats elements")
     if not is_inner:
         bounds.require_multiple(stride, unit, _MISALIGNED)
-        if limit is not None and not bounds.covers(limit):
-            return Dim(size, Poly.of(size), stride, size - limit, is_clamped=True)
+        if gaps or (limit is not None and not bounds.covers(limit)):
+            masked_off = ZERO if limit is None else size - limit
+            return Dim(size, Poly.of(size), stride, masked_off, is_clamped=True, gaps=gaps)
     extent = Poly.of(size) if limit is None else invariant_part(limit)
     if not (extent.value and extent.value.type.bits <= 32):
         bounds.require(_UNBOUNDED - bounds.of(extent).high, "its mask's bound is too large")
@@ -168,14 +172,24 @@ def _dim(op: Access, size: int, stride: Poly, limit: Poly | None, is_inner: bool
     return Dim(size, extent, stride, coord)
 
 
+def _gaps(lowers: list[Poly], size: int, is_inner: bool, bounds: LaunchBounds) -> tuple[Poly, ...]:
+    """Of the mask's lower bounds on an index, those that come from memory. They must cut off all of a tile or none."""
+    gaps = []
+    for lower in lowers:
+        unwrapped = lower.substitute(lambda atom: atom.number if isinstance(atom, Widened) else Poly.of(atom))
+        if not is_inner and not bounds.covers(lower) and bounds.is_multiple(unwrapped, size):
+            gaps.append(lower)
+        else:
+            bounds.require(-bounds.of(lower).high, "its mask cuts off the start of a tile")
+    return tuple(gaps)
+
+
 def _limits(op: Access, bounds: LaunchBounds) -> list[Poly | None]:
     """For each dimension, how many of the tile's indices are in bounds."""
     access = bounds.access
     box = access.box(op.mask, op.ptr.type.shape)
     if not box.is_box or box.conditions:
         raise Unsuitable("its mask is more than bounds on each index")
-    for lower in [lower for lowers in box.lower for lower in lowers]:
-        bounds.require(-bounds.of(lower).high, "its mask cuts off the start of a tile")
     limits = [list(uppers) for uppers in box.upper]
     for span in dict.fromkeys([*access.affine(op.ptr).spans, *box.spans]):
         if is_overflow(span):

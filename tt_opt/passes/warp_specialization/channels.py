@@ -151,7 +151,7 @@ def _may_disagree_on_path(producer: set[Op | Value], ops: list[Op]) -> bool:
     control = [value for op in ops if op in producer and isinstance(op, scf.For) for value in op.operands[:3]]
     control += [op.condition for op in ops if op in producer and isinstance(op, scf.If)]
     read = [op.ptr for op in ancestors(control) if isinstance(op, tt.Load)]
-    written = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic)]
+    written = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
     return any(
         pointee(ours.type) is pointee(theirs.type)
         or not set(parameters_behind(ours) or ()).isdisjoint(parameters_behind(theirs) or ())
@@ -176,7 +176,9 @@ def _is_for_producer(load: Op, loops: list[scf.For]) -> bool:
         return False
     buffers = [user.result for user in load.result.users if isinstance(user, ttg.LocalAlloc)]
     is_operand = any(isinstance(op, _READ_SHARED) for buffer in buffers for op in readers_of(buffer))
-    return is_operand or any(loop.contains(load) for loop in loops)
+    # A first iteration that has been taken out of its loop still loads as the others do.
+    twins = [op for op in load.operands[0].users if isinstance(op, tt.DescriptorLoad)]
+    return is_operand or is_gathered(load) or any(loop.contains(twin) for loop in loops for twin in twins)
 
 
 def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Value]:
@@ -205,7 +207,10 @@ def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Val
         elif isinstance(item, tt.Unsplat):
             raise Declined("the position of a tile comes from a tensor")
         elif (
-            item in roots or isinstance(item, tt.Load | tt.DescriptorLoad) or (item.traits & PURE and not item.regions)
+            item in roots
+            or markers.TICKETS in item.attrs
+            or isinstance(item, tt.Load | tt.DescriptorLoad)
+            or (item.traits & PURE and not item.regions)
         ):
             pending += [*item.operands, item.block.parent_op or item]
         else:
@@ -233,7 +238,8 @@ def _transfers(loads: list[Op]) -> list[Transfer]:
         in_place = in_place_buffers(load, slot)
         first = circular_buffers.first_uses(load, in_place)
         readers = [op for buffer in in_place for reader in readers_of(buffer) if (op := reader.ancestor_in(load.block))]
-        readers += [dot] if (dot := first_dot_after(load)) else []  # By then every thread has what it read.
+        if (dot := first_dot_after(load)) and not isinstance(dot, LOOPS):
+            readers.append(dot)  # By then every thread has what it read.
         previous = transfers[-1] if transfers else None
         if previous and _joins(previous, load):
             uses = in_order(load.block, [previous.first_use, previous.last_use, *first[:1], *readers])
@@ -248,7 +254,7 @@ def _joins(transfer: Transfer, load: Op) -> bool:
     """The producer starts a transfer at its last load, so no loop that waits for the producer may come before that."""
     leader = transfer.loads[-1]
     is_small = circular_buffers.tile_bytes(_slot_of(load)) <= _SMALL_TILE_BYTES
-    if leader.block is not load.block or not (is_small or first_dot_after(leader) is first_dot_after(load)):
+    if leader.block is not load.block or not (is_small or first_dot_after(transfer.loads[0]) is first_dot_after(load)):
         return False
     return next((op for op in leader.following() if op is load or isinstance(op, (*LOOPS, scf.If))), None) is load
 
@@ -264,10 +270,10 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
         return any(loop.contains(transfer.loads[0]) for loop in loops)
 
     def can_follow(earlier: Transfer, later: Transfer) -> bool:
-        if earlier.descriptors == later.descriptors:
-            is_alike = earlier.slots == later.slots
-        elif any(map(is_gathered, earlier.loads + later.loads)):
-            is_alike = False  # An mbarrier counts the arrivals of one way of copying.
+        if earlier.descriptors == later.descriptors and earlier.slots == later.slots:
+            is_alike = True
+        elif not (any(earlier.descriptors) and any(later.descriptors)):
+            is_alike = False  # An mbarrier counts on TMA's arrival in every phase, or in none.
         else:
             # As in the arms of an `if`. Not on sm_100, where the dots themselves release some circular buffers.
             is_alike = large_tiles(earlier) == large_tiles(later) and not target_of(ops[0]).has_tcgen05
@@ -276,11 +282,10 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
 
     shared: list[list[Transfer]] = []
     for transfer in transfers:
-        group = next((group for group in shared if all(can_follow(earlier, transfer) for earlier in group)), None)
-        if group is None:
-            shared.append([transfer])
+        if groups := [group for group in shared if all(can_follow(earlier, transfer) for earlier in group)]:
+            min(groups, key=lambda group: group[-1].descriptors[0] is not transfer.descriptors[0]).append(transfer)
         else:
-            group.append(transfer)
+            shared.append([transfer])
     return [Channel(group, stages if any(map(repeats, group)) else 1) for group in shared]
 
 

@@ -14,8 +14,9 @@ from tt_opt.passes.pipelining.dependences import consumers, innermost_loops
 from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.passes.simplify.simplify_control import trip_count
-from tt_opt.passes.tma.gathers import registers_to_gather
+from tt_opt.passes.tma.gathers import gathers_only_vectors, registers_to_gather
 from tt_opt.passes.warp_specialization.channels import Declined, Plan
+from tt_opt.passes.warp_specialization.tickets import draws_in
 from tt_opt.passes.warp_specialization.tile_order import ancestors
 
 WARP_GROUP = 4
@@ -106,6 +107,8 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
     gathering = max(map(registers_to_gather, plan.loops))
     fewest, ample = max(gathering, _FEWEST_REGISTERS), max(gathering, _PRODUCER_REGISTERS)
+    if all(map(gathers_only_vectors, plan.loops)):
+        fewest = _FEWEST_REGISTERS  # Such a producer has time for a few spills, and the consumers do not.
     is_sum = _only_sums(plan)
     epilogue = _epilogue_size(plan.loops[0])
     is_product = is_sum and not any(dot.a.type.is_tensor for dot in dots) and epilogue < _HUGE_EPILOGUE
@@ -166,5 +169,7 @@ def _has_simple_programs(plan: Plan) -> bool:
     loop = plan.loops[0]
     programs = loop.enclosing(scf.For)
     if programs is None or markers.PROGRAM_LOOP not in programs.attrs or innermost_loops(programs) != [loop]:
+        return False
+    if draws_in(programs):  # A team would not hear of the other's program.
         return False
     return all(transfer.loads[0].block is loop.body for channel in plan.channels for transfer in channel.transfers)

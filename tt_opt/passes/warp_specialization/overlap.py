@@ -13,10 +13,9 @@ from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.core import Op
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.guards.guards import tma_kernels
-from tt_opt.passes.pipelining.dependences import in_order, producers
+from tt_opt.passes.pipelining.dependences import producers
 from tt_opt.passes.pipelining.expander import expand
 from tt_opt.passes.pipelining.predication import skip_if_empty
 from tt_opt.passes.pipelining.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, put
@@ -32,8 +31,6 @@ from tt_opt.targets.options import Options
 def run(module: Module, options: Options) -> None:
     """Run the softmax between two chained dots while the tensor cores work on the neighbouring iterations."""
     for kernel in tma_kernels(module):
-        for loop in main_loops(kernel):
-            _start_independent_dots_together(loop)
         chained = [loop for loop in main_loops(kernel) if _chained_dots(loop)]
         if not chained or not (decision := Decision.of(kernel)):
             continue
@@ -44,22 +41,6 @@ def run(module: Module, options: Options) -> None:
                 loop.remark("what lies between this loop's dots now runs while the tensor cores work")
                 _overlap(loop)
         erase_dead_ops(kernel)
-
-
-def _start_independent_dots_together(loop: scf.For) -> None:
-    """A dot of two loaded tiles, as in the backward pass, runs during the arithmetic on the first dot's result."""
-    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
-    if len(dots) < 3 or not loop.only_reads:
-        return
-    last: Op = dots[0]
-    for dot in dots[1:]:
-        sources = producers(loop, dot.operands, across_iterations=False)
-        if not dot.a.type.is_tensor and not loop.contains(dot.c) and not any(op in sources for op in dots):
-            for op in in_order(loop.body, [*sources, dot]):
-                if last.is_before(op):
-                    op.move_after(last)
-                    last = op
-            dot.remark("this dot starts together with the loop's first")
 
 
 def _chained_dots(loop: scf.For) -> list[ttng.WarpGroupDot]:

@@ -17,6 +17,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import CONSTANT, PURE
 from tt_opt.ir.types import FunctionType, i32
 from tt_opt.passes.guards.guards import keep_plain_copy, tma_kernels
+from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.warp_specialization.channels import main_loops
 from tt_opt.passes.warp_specialization.tile_order import ancestors, choose_order, program_axes
@@ -54,11 +55,16 @@ def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     around = [loop for inner in loops for loop in kernel.find(scf.For) if loop.contains(inner)]
     if any(program_axes([loop.lower]) for loop in around):
         return "its programs already loop over tiles"
-    bounds = [value for loop in (*loops, *around) for value in loop.operands[:3]]
-    conditions = [branch.condition for branch in kernel.find(scf.If) if any(map(branch.contains, loops))]
-    if any(isinstance(op, tt.Load) for op in ancestors(bounds)) or not all(map(_skips_long_runs, conditions)):
+    if _are_lengths_loaded(kernel, loops) and not target_of(kernel).has_wgmma:
         return "how long a program runs depends on data, which the hardware's own scheduler balances better"
     return None
+
+
+def _are_lengths_loaded(kernel: tt.Func, loops: list[scf.For]) -> bool:
+    around = [loop for loop in kernel.find(scf.For) if any(map(loop.contains, loops))]
+    bounds = [value for loop in (*loops, *around) for value in loop.operands[:3]]
+    conditions = [branch.condition for branch in kernel.find(scf.If) if any(map(branch.contains, loops))]
+    return any(isinstance(op, tt.Load) for op in ancestors(bounds)) or not all(map(_skips_long_runs, conditions))
 
 
 def _skips_long_runs(condition: Value) -> bool:
@@ -73,7 +79,7 @@ def _skips_long_runs(condition: Value) -> bool:
 
 
 def _loop_over_programs(kernel: tt.Func, loops: list[scf.For], bands: bool) -> None:
-    order = choose_order(loops)
+    order = choose_order(loops, _are_lengths_loaded(kernel, loops))
     if not bands:
         order = order._replace(band=0)
     loops[0].remark(f"the kernel is persistent: each CTA runs many programs, {order.description}")

@@ -10,8 +10,10 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import reachable
 from tt_opt.passes.tma.gathers import is_gathered
+from tt_opt.passes.warp_specialization.tickets import loop_over_tickets
 
 _TYPICAL_CTAS = 128  # About how many programs run at once.
+_LAST_WAVES = 2  # Enough for a long program to end with the rest, and few enough for their operands to stay in L2.
 
 
 def ancestors(values: Iterable[Value]) -> set[Op]:
@@ -34,13 +36,20 @@ def program_axes(values: Iterable[Value]) -> set[str]:
 
 
 class Order(NamedTuple):
-    """`band` programs along x, then the same for the next y; 0 for all. `mirrored` pairs x with its mirror image."""
+    """`band` programs along x, then the same for the next y; 0 for all.
+
+    The length of programs may vary along an axis. Then they are `mirrored`, or if it is loaded, `drawn` from a counter.
+    """
 
     band: int = 0
     mirrored: bool = False
+    drawn: bool = False
+    axis: int = 0
 
     @property
     def description(self) -> str:
+        if self.drawn:
+            return "and draws the next from a counter, since their lengths are loaded"
         if self.mirrored:
             return "in pairs of a long and a short one"
         return f"in bands of {self.band} along x, whose operands stay in L2" if self.band else "in the grid's order"
@@ -49,8 +58,11 @@ class Order(NamedTuple):
         self, b: Builder, first: Value, ctas: Value, programs: Value, grid: list[Value]
     ) -> tuple[scf.For, list[Value]]:
         """The loop over a CTA's programs, and their ids, in the block where the program goes."""
-        if self.mirrored:
-            return _in_mirrored_pairs(b, first, ctas, programs, grid)
+        if self.mirrored or self.drawn:
+            sizes = [grid[self.axis], *grid[: self.axis], *grid[self.axis + 1 :]]
+            loop, (along, *ids) = (_as_drawn if self.drawn else _in_mirrored_pairs)(b, first, ctas, programs, sizes)
+            ids.insert(self.axis, along)
+            return loop, ids
         loop = scf.for_loop(b, first, programs, ctas)
         b = Builder.before(Builder.at_end(loop.body).create(scf.Yield))
         z, in_plane = _divide(b, loop.induction, b(arith.MulI, grid[0], grid[1]))
@@ -64,9 +76,11 @@ class Order(NamedTuple):
         return loop, [b(arith.AddI, left, column), y, z]
 
 
-def choose_order(loops: list[scf.For]) -> Order:
-    if "x" in program_axes(value for loop in loops for value in loop.operands[:2]):
-        return Order(mirrored=True)
+def choose_order(loops: list[scf.For], are_lengths_loaded: bool = False) -> Order:
+    uneven = program_axes(value for loop in loops for value in loop.operands[:2])
+    if are_lengths_loaded or uneven:
+        axis = min((tt.AXES[name] for name in uneven), default=0)
+        return Order(mirrored=not are_lengths_loaded, drawn=are_lengths_loaded, axis=axis)
     tile_bytes = {"x": 0, "y": 0}
     for load in [op for loop in loops for op in loop.walk() if isinstance(op, tt.DescriptorLoad) or is_gathered(op)]:
         axes = program_axes(load.operands) - {"z"}
@@ -113,7 +127,31 @@ def _in_mirrored_pairs(
     pair = b(arith.AddI, b(arith.MulI, lap, ctas), first)
     number = b(arith.Select, has_own_cta, first, b(arith.AddI, b(arith.MulI, pair, two), second))
     row, in_row = _divide(b, number, grid[0])
+    return loop, _from_the_ends(b, row, in_row, grid)
+
+
+def _as_drawn(b: Builder, first: Value, ctas: Value, programs: Value, grid: list[Value]) -> tuple[scf.For, list[Value]]:
+    """Row by row, since the programs of a row share their operands. But the last rows advance together.
+
+    As a rule the longest programs are at an end of their row, so none of them then starts when the others finish.
+    """
+    rows = b(arith.MulI, grid[1], grid[2])
+    wanted = b(arith.DivUI, b(arith.MulI, ctas, arith.constant(b, _LAST_WAVES)), grid[0])
+    together = b(arith.MinUI, rows, b(arith.AddI, wanted, arith.constant(b, 1)))
+    first_row = b(arith.SubI, rows, together)
+    start = b(arith.MulI, first_row, grid[0])
+    loop, b, number = loop_over_tickets(b, first, ctas, programs)
+    is_late = b(arith.CmpI, number, start, predicate="uge")
+    dividend = b(arith.Select, is_late, b(arith.SubI, number, start), number)
+    slow, fast = _divide(b, dividend, b(arith.Select, is_late, together, grid[0]))
+    row = b(arith.Select, is_late, b(arith.AddI, first_row, fast), slow)
+    return loop, _from_the_ends(b, row, b(arith.Select, is_late, slow, fast), grid)
+
+
+def _from_the_ends(b: Builder, row: Value, in_row: Value, grid: list[Value]) -> list[Value]:
+    """The ids, if a row is taken as last, first, last but one, second, and so on."""
+    one = arith.constant(b, 1)
     z, y = _divide(b, row, grid[1])
-    half, is_odd = _divide(b, in_row, two)
+    half, is_odd = _divide(b, in_row, arith.constant(b, 2))
     mirror = b(arith.SubI, b(arith.SubI, grid[0], one), half)
-    return loop, [b(arith.Select, b(arith.CmpI, is_odd, one, predicate="eq"), half, mirror), y, z]
+    return [b(arith.Select, b(arith.CmpI, is_odd, one, predicate="eq"), half, mirror), y, z]

@@ -5,7 +5,7 @@
 This only restricts when they run. It cannot deadlock, as long as they do not meet at a barrier during a turn.
 """
 
-from tt_opt.dialects import arith, tt, ttg, ttng
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
@@ -20,11 +20,10 @@ _TWO_GROUPS = 8
 
 @register_pass("alternate-consumers", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Let the two warp groups of an overlapped loop take turns at the tensor cores."""
+    """Let the two warp groups of a loop with overlapped or grouped dots take turns at the tensor cores."""
     for special in module.find(ttg.WarpSpecialize) if module.num_warps == _TWO_GROUPS else ():
         for loop in innermost_loops(special):
-            dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
-            if markers.OVERLAPPED not in loop.attrs or not dots:
+            if not (dots := _dots_of_a_turn(loop)):
                 continue
             turn = [op for op in loop.body if dots[0].is_before(op) and op.is_before(dots[-1])]
             if all(map(_needs_no_barrier, turn)):
@@ -33,6 +32,15 @@ def run(module: Module, options: Options) -> None:
                 loop.remark("the two warp groups take turns at the tensor cores")
 
 
+def _dots_of_a_turn(loop: scf.For) -> list[ttng.WarpGroupDot]:
+    """Of grouped dots only the first group, since the arithmetic comes before the second."""
+    dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
+    if markers.GROUPED_DOTS in loop.attrs:
+        return [dot for dot in dots if dot.result not in loop.yielded]
+    return dots if markers.OVERLAPPED in loop.attrs else []
+
+
 def _needs_no_barrier(op: Op) -> bool:
     local = tt.Splat | tt.Broadcast | tt.ExpandDims | arith.Constant | ttng.WaitBarrier | ttng.ArriveBarrier
-    return bool(op.traits & (ELEMENTWISE | VIEW)) or isinstance(op, local | ttng.WarpGroupDotWait)
+    is_scalar_load = isinstance(op, tt.Load) and not op.result.type.is_tensor and not op.is_volatile
+    return is_scalar_load or bool(op.traits & (ELEMENTWISE | VIEW)) or isinstance(op, local | ttng.WarpGroupDotWait)

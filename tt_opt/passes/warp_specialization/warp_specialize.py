@@ -34,6 +34,7 @@ from tt_opt.passes.pipelining.transport import in_place_buffers, target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.tma.gathers import GATHERING, is_gathered, lay_out_for_producer
+from tt_opt.passes.warp_specialization import tickets
 from tt_opt.passes.warp_specialization.channels import Channel, Transfer, channels_with_slots, main_loops, slice_for
 from tt_opt.passes.warp_specialization.planning import WHOLE_TILES, Decision
 from tt_opt.targets.options import Options
@@ -84,9 +85,12 @@ def split_off_loads(
     for_producer = slice_for(loads)
     b = Builder.before(kernel.body.terminator).located_at(loop)
     gathered = [load for load in loads if is_gathered(load)]
+    producers = GATHERING.warps if gathered else 1
     allocated = [_allocate(b, channel, warps, GATHERING.total if gathered else 0) for channel in channels]
-    special = b.located_at(loop).create(ttg.WarpSpecialize, partition_num_warps=(GATHERING.warps if gathered else 1,))
-    for circular in allocated:
+    draws = tickets.draws_in(kernel)
+    mailboxes = [_allocate_mailbox(b, producers, warps) for _ in draws]
+    special = b.located_at(loop).create(ttg.WarpSpecialize, partition_num_warps=(producers,))
+    for circular in allocated + mailboxes:
         for barriers in (circular.full, circular.empty):
             circular_buffers.free_barriers(b, barriers)
         for buffer in circular.buffers:
@@ -108,6 +112,11 @@ def split_off_loads(
         thread_cursor(producer, first_cursor(producer, phase=1), circular.depth, starts)
         uses = {t.loads[0]: _consuming(t, part, warps) for t, part in parts}
         thread_cursor(consumer, first_cursor(consumer, phase=0), circular.depth, uses)
+    for draw, mailbox in zip(draws, mailboxes):
+        sends = {copies[draw]: _sending(copies[draw], mailbox, producers)}
+        thread_cursor(producer, first_cursor(producer, phase=1), 1, sends)
+        thread_cursor(consumer, first_cursor(consumer, phase=0), 1, {draw: _receiving(draw, mailbox, warps)})
+        draw.erase()
     for load in loads:
         load.erase()
         copies[load].erase()
@@ -138,6 +147,11 @@ def _allocate(b: Builder, channel: Channel, warps: int, gathering_threads: int) 
         circular_buffers.allocate_barriers(b, channel.depth, any(channel.transfers[0].descriptors) + gathering_threads),
         circular_buffers.allocate_barriers(b, channel.depth, warps),
     )
+
+
+def _allocate_mailbox(b: Builder, senders: int, receivers: int) -> CircularBuffer:
+    barriers = (circular_buffers.allocate_barriers(b, 1, warps) for warps in (senders, receivers))
+    return CircularBuffer([circular_buffers.allocate_slots(b, tickets.SLOT, 1)], *barriers)
 
 
 def copy_slice(ops: list[Op], b: Builder, needed: set[Op | Value], mapping: ValueMap, copies: dict[Op, Op]) -> None:
@@ -245,6 +259,26 @@ def _producing(transfer: Transfer, circular: CircularBuffer, copies: dict[Op, Op
     return emit
 
 
+def _sending(draw: Op, mailbox: CircularBuffer, warps: int) -> Site:
+    def emit(cursor: Cursor) -> None:
+        b = Builder.after(draw)
+        slot, full, empty = (circular_buffers.slot_at(b, part, 0) for part in (*mailbox.buffers, *mailbox[1:]))
+        b.create(ttng.WaitBarrier, empty, cursor.phase)
+        tickets.send(b, draw.result, slot, full, warps)
+
+    return emit
+
+
+def _receiving(draw: Op, mailbox: CircularBuffer, warps: int) -> Site:
+    def emit(cursor: Cursor) -> None:
+        b = Builder.before(draw)
+        slot, full, empty = (circular_buffers.slot_at(b, part, 0) for part in (*mailbox.buffers, *mailbox[1:]))
+        b.create(ttng.WaitBarrier, full, cursor.phase)
+        draw.result.replace_uses(tickets.receive(b, slot, empty, warps))
+
+    return emit
+
+
 def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site:
 
     def emit(cursor: Cursor) -> None:
@@ -259,7 +293,7 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
         is_yielded = transfer.last_use.traits & TERMINATOR
         end = Builder.before(transfer.last_use) if is_yielded else Builder.after(transfer.last_use)
         for load, type, slot in zip(transfer.loads, transfer.slots, slots):
-            # Threads read a tile only when they need it. A release between that and its dot would take a fence.
+            # Threads read a tile into their registers only when they need it.
             in_place = in_place_buffers(load, type)
             reader = Builder.before(next(iter(circular_buffers.first_uses(load, in_place)), transfer.first_use))
             circular_buffers.deliver(reader.located_at(load), load, in_place, slot)
@@ -274,5 +308,7 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
         reads = [op for slot in from_tma for op in readers_of(slot) if isinstance(op, ttg.LocalLoad)]
         if all((dot := first_dot_after(op)) and dot.is_before(fence) and not dot.find(tt.Dot) for op in reads):
             fence.erase()
+        elif target_of(fence).has_wgmma:
+            fence.attrs[markers.OWN_FENCE] = UNIT  # Each warp arrives for itself.
 
     return emit
