@@ -70,7 +70,11 @@ def test_a_package_runs_without_us(tmp_path):
     with torch.no_grad():
         program = torch.export.export(model, (inputs[0],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=True)
         package = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
-        torch.save([((tokens,), model(tokens)) for tokens in inputs], tmp_path / "cases.pt")
+        cases = [((tokens,), model(tokens)) for tokens in inputs]
+    loaded = torch._inductor.aoti_load_package(package)
+    for arguments, expected in cases:
+        assert_close(loaded(*arguments), expected, rtol=1e-3, atol=1e-3)
+    torch.save(cases, tmp_path / "cases.pt")
     with zipfile.ZipFile(package) as files:
         cubins = [files.read(name) for name in files.namelist() if name.endswith(".cubin")]
     assert len(cubins) >= 3
