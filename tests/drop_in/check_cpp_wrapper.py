@@ -14,7 +14,7 @@ from torch import nn
 from torch.testing import assert_close
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.skipif(os.environ["TT_TRITON_DEVICE"] != "cuda", reason="needs the device cuda")
 
 LOAD_AND_RUN = """
 import sys, torch, torch._inductor.codecache
