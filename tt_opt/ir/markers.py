@@ -156,8 +156,8 @@ PROGRAM_LOOP = _declare("tt_opt.programs", Kind.FLAG, "scf.for", "Its iterations
 TICKETS = _declare(
     "tt_opt.tickets",
     Kind.FLAG,
-    "ttg.global_scratch_alloc, tt.atomic_rmw",
-    "The counter that hands out programs, which all CTAs share and which starts at 0; and the op that draws from it.",
+    "ttg.global_scratch_alloc, tt.atomic_rmw, ttng.arrive_barrier",
+    "The counter of programs, which all CTAs share and which starts at 0; a draw; each thread's arrival to pass it on.",
 )
 GROUPED_DOTS = _declare(
     "tt_opt.grouped_dots", Kind.FLAG, "scf.for", "It has dots of loaded tiles, then arithmetic, then sums."

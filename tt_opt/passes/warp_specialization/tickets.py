@@ -16,6 +16,7 @@ from tt_opt.ir.traits import RELAXED
 from tt_opt.ir.types import MemDescType, PointerType, i32
 from tt_opt.passes.layouts.blocked import Threads, default_layout
 
+LANES = 32
 SLOT = MemDescType((1,), i32, SwizzledShared(1, 1, 1, (0,), ()), mutable=True)
 _MAX_SHARES = 4  # A counted loop needs an end: no CTA runs more than so many times its share of the programs.
 
@@ -53,14 +54,19 @@ def draws_in(root: Op) -> list[tt.AtomicRMW]:
 
 def send(b: Builder, ticket: Value, slot: Value, full: Value, warps: int) -> None:
     b.create(ttg.LocalStore, b(tt.Splat, ticket, type=i32.with_shape((1,), _layout(warps))), slot)
-    b.create(ttng.ArriveBarrier, full, count=warps)
+    _arrive(b, full, warps)
 
 
 def receive(b: Builder, slot: Value, empty: Value, warps: int) -> Value:
     ticket = b(tt.Unsplat, b(ttg.LocalLoad, slot, type=i32.with_shape((1,), _layout(warps))))
-    b.create(ttng.ArriveBarrier, empty, count=warps)
+    _arrive(b, empty, warps)
     return ticket
 
 
+def _arrive(b: Builder, barrier: Value, warps: int) -> None:
+    """Every thread for itself. compute-sanitizer does not see that one lane can arrive for its warp."""
+    b.create(ttng.ArriveBarrier, barrier, count=LANES * warps).attrs[markers.TICKETS] = UNIT
+
+
 def _layout(warps: int) -> Blocked:
-    return default_layout((1,), Threads(lanes=32, warps=warps))
+    return default_layout((1,), Threads(lanes=LANES, warps=warps))

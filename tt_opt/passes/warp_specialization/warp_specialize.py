@@ -150,7 +150,7 @@ def _allocate(b: Builder, channel: Channel, warps: int, gathering_threads: int) 
 
 
 def _allocate_mailbox(b: Builder, senders: int, receivers: int) -> CircularBuffer:
-    barriers = (circular_buffers.allocate_barriers(b, 1, warps) for warps in (senders, receivers))
+    barriers = (circular_buffers.allocate_barriers(b, 1, tickets.LANES * warps) for warps in (senders, receivers))
     return CircularBuffer([circular_buffers.allocate_slots(b, tickets.SLOT, 1)], *barriers)
 
 
