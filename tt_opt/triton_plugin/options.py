@@ -100,6 +100,8 @@ def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
     values.setdefault("ptx_options", getattr(knobs.nvidia, "ptxas_options", None) or "")
     if knobs.nvidia.disable_ptxas_opt:
         values["ptx_options"] = f"--opt-level 0 {values['ptx_options']}".strip()
+    if knobs.compilation.disable_line_info:
+        values["ptx_options"] = f"-suppress-debug-info {values['ptx_options']}".strip()
 
     libraries = dict(values.get("extern_libs", ()))
     libraries["libdevice"] = libraries.get("libdevice") or knobs.nvidia.libdevice_path
