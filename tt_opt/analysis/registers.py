@@ -1,5 +1,7 @@
 """Estimates of the registers that each thread needs."""
 
+from itertools import accumulate
+
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.dialects import scf, tt, ttng
 from tt_opt.ir import markers
@@ -45,3 +47,16 @@ def registers_needed(loop: scf.For) -> int:
     values += [dot.a for dot in dots if not (markers.GROUPED_DOTS in loop.attrs and loop.contains(dot.a))]
     carried = set(loop.carried)
     return OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)
+
+
+def peak_registers(function: tt.Func) -> int:
+    """With all computed tiles of floats that are alive at once. Loads, masks and indices are made where needed."""
+    ops = function.walk()
+    positions = {op: position for position, op in enumerate(ops)}
+    changes = [0] * len(ops)
+    for op in [op for op in ops if op.operands and not isinstance(op, tt.Rearrangement | tt.Splat | tt.Load)]:
+        for value in op.results:
+            if value.type.is_tensor and value.type.element.is_float and value.users:
+                changes[positions[op]] += registers_of(value.type)
+                changes[max(positions[user] for user in value.users)] -= registers_of(value.type)
+    return min(OVERHEAD_REGISTERS + max(accumulate(changes)), REGISTERS_PER_THREAD)

@@ -143,6 +143,7 @@ IN_ORDER = _declare("tt_opt.in_order", Kind.FLAG, "tt.load", "A store of its loo
 GROUPED = _declare("tt_opt.grouped", Kind.FLAG, "scf.for", "Each of its iterations is a group of the original ones.")
 KEEPS_ROWS = _declare("tt_opt.keeps_rows", Kind.FLAG, _KERNEL, "Rows fill its shared memory, so few warps run at once.")
 LEFTOVER = _declare("tt_opt.leftover", Kind.FLAG, "scf.for", "It runs the iterations that no group has taken.")
+IN_REGISTERS = _declare("tt_opt.in_registers", Kind.FLAG, "scf.for", "The loads that run ahead wait in registers.")
 COPY_WIDTH = _declare("tt_opt.copy_width", Kind.INT, "tt.load", "How many elements one asynchronous copy can move.")
 GATHERED = _declare("tt_opt.gathered", Kind.INT, "tt.load", "A producer may copy its tile, so many elements at a time.")
 SPECIALIZATION = _declare(

@@ -122,6 +122,7 @@ ASSIGN_LAYOUTS = [
     Step("choose-row-warps", remaps=True, bet=True, needs=PLAIN_POINTERS),
     Step("spread-rows", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Chooses its own warps, so it comes last.
     Step("add-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
+    Step("fill-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
     Step("align-rows", bet=True, needs=PLAIN_POINTERS),  # Vectors shape the layouts, and so the order of sums.
     # Index arithmetic. The first two give indices the ranges that the third goes by.
     Step("bound-programs", needs=PLAIN_POINTERS),
@@ -135,6 +136,7 @@ ASSIGN_LAYOUTS = [
     Step("guard-signs", needs=PLAIN_POINTERS, required_for=EVERY_OP),
     Step("normalize-steps", required_for=EVERY_OP),  # Takes the loops whose step no guard has made positive.
     Step("pipeline-small-grids", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Before the guards that its loops need.
+    Step("pipeline-recurrences", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Likewise.
     Step("guard-aliases", needs=PLAIN_POINTERS),  # Before any pass lets a load overtake a store.
     Step("reuse-loads", needs=()),  # Before layouts, in which the two loads might differ.
     Step("shrink-repeated-loads", needs=()),  # Changes shapes, which is easy only while there are no layouts.
@@ -231,6 +233,8 @@ MAKE_TTGIR = [
     Step("group-iterations", bet=True),  # Once the layouts are final, so that both copies of a loop add in one order.
     Step("reorder-instructions"),  # Once nothing more is added or merged.
     Step("park-rows", bet=True),  # After the last pass that would merge its copies again.
+    Step("delay-stores", when=has_wgmma, needs=PIPELINED),  # Has to see which dots are asynchronous.
+    Step("copy-ahead", bet=True),  # Goes by the final order, and by the buffers that are in use in it.
     # After the last pass that moves an access to shared memory.
     Step("fence-insertion", when=has_tma, required_for=ASYNC_PROXY_OPS + SCALED_DOT),
     Step("lower-mma", required_for=("ttng.tc_gen5_mma", *SCALED_DOT)),  # Last: nothing may move between dot and wait.
@@ -240,6 +244,7 @@ MAKE_TTGIR = [
 MAKE_LOWERABLE = [
     Step("prefetch-rows", bet=True),  # Only now, since Triton could not read its op.
     Step("prefetch-programs", bet=True),  # Likewise.
+    Step("prefetch-tiles"),  # Likewise.
     Step("avoid-empty-maps"),  # These two make TMA keep to a tensor's bounds, so they come once all copies exist.
     Step("bound-tma-stores"),
     Step("complete-tma-stores"),  # Once the stores are final.

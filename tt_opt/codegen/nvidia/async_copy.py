@@ -69,8 +69,8 @@ def _start(
     asm = Statement(e)
     level = "cg" if size == VECTOR_BYTES and op.cache != "ca" else "ca"
     operands = f"{asm.at(address, offset)}, [{asm.use(GLOBAL_POINTER, pointer)}], {size}"
-    if reads != "true":
-        operands += f", {asm.use('i32', e.select(reads, 'i32', size, 0))}"
+    if reads != "true":  # As a size of 0, LLVM would make one select of each part of the mask.
+        operands += f", {asm.use('i1', e.negate(reads))}"
     asm.emit(f"{asm.guard(acts)}cp.async.{level}.shared.global {operands};")
 
 

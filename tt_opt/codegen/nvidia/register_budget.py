@@ -3,6 +3,7 @@
 To that end it spills, may give a kernel that wants 300 registers only 32, and issues a loop's loads one at a time.
 Told to fit just one CTA it errs the other way, so it is told the number that leaves a kernel what it lacked.
 Being told any number also makes it issue a gather's masked loads together, which it otherwise does a few at a time.
+On small dots with one or two warps it is lavish instead, though only more CTAs can hide their latencies.
 """
 
 import re
@@ -12,12 +13,15 @@ from tt_opt.analysis.registers import (
     REGISTERS_PER_MULTIPROCESSOR,
     REGISTERS_PER_THREAD,
     gathers_under_many_masks,
+    peak_registers,
     registers_to_stream,
 )
 from tt_opt.codegen.nvidia.toolkit import Assembled
 from tt_opt.dialects import scf, tt
 
 _STEP = 8  # Registers are handed out in multiples of this.
+_FEW_THREADS, _LEAN_REGISTERS, _FEW_BYTES = 64, 128, 32
+_HEADING = re.compile(r"\.entry (\w+)\([^{]*\.reqntid (\d+)[^{]*")
 
 
 def assemble_with_room(
@@ -26,7 +30,8 @@ def assemble_with_room(
     """The PTX that was assembled in the end, and the result."""
     first = assemble(ptx)
     if (roomy := with_more_registers(ptx, first, kernels)) == ptx:
-        return ptx, first
+        lean = _with_fewer_registers(ptx, first, kernels)
+        return (lean, second) if lean != ptx and _spills(second := assemble(lean)) <= _FEW_BYTES else (ptx, first)
     second = assemble(roomy)
     # Once it knows its budget, ptxas may want just more than that.
     if _spills(second) and (roomier := with_more_registers(ptx, second, kernels)) not in (ptx, roomy):
@@ -53,7 +58,17 @@ def with_more_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Fu
         is_squeezed = ctas < ctas_before or any(map(gathers_under_many_masks, loops))
         return f"{heading[0]}.minnctapersm {ctas}\n" if is_squeezed and ".maxnreg" not in heading[0] else heading[0]
 
-    return re.sub(r"\.entry (\w+)\([^{]*\.reqntid (\d+)[^{]*", relax, ptx)
+    return _HEADING.sub(relax, ptx)
+
+
+def _with_fewer_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Func]) -> str:
+    def squeeze(heading: re.Match[str]) -> str:
+        kernel, threads, had = kernels[heading[1]], int(heading[2]), assembled.registers[heading[1]]
+        is_light = threads <= _FEW_THREADS and kernel.find(tt.Dot) and peak_registers(kernel) <= _LEAN_REGISTERS < had
+        limit = f".minnctapersm {ctas_that_fit(threads, _LEAN_REGISTERS)}\n"
+        return heading[0] + limit if is_light and ".maxnreg" not in heading[0] else heading[0]
+
+    return _HEADING.sub(squeeze, ptx)
 
 
 def ctas_that_fit(threads: int, registers: int) -> int:

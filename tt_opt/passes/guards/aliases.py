@@ -30,7 +30,7 @@ from tt_opt.passes.guards.descriptor_aliases import guard_descriptors
 from tt_opt.passes.guards.footprints import apart, apart_from_early_loads, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, guardable_kernels
 from tt_opt.passes.layouts.accesses import Access
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.pipelining.chains import has_dot
 from tt_opt.passes.pipelining.dependences import innermost_loops, may_overwrite
 from tt_opt.passes.pipelining.fuse_nests import FLATTEN
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, stages_of
@@ -55,13 +55,9 @@ def run(module: Module, options: Options) -> None:
 
 def _pipelined_loops(function: tt.Func, options: Options) -> list[scf.For]:
     """Those that may be; a nest that is to be flattened counts as one."""
-    inner = [loop for loop in innermost_loops(function) if NUM_STAGES in loop.attrs or _has_dot(loop)]
+    inner = [loop for loop in innermost_loops(function) if NUM_STAGES in loop.attrs or has_dot(loop)]
     nests = [loop for loop in function.find(scf.For) if FLATTEN in loop.attrs and loop not in inner]
     return [loop for loop in (*inner, *nests) if stages_of(loop, options) > 1]
-
-
-def _has_dot(loop: scf.For) -> bool:
-    return any(isinstance(op, DOTS) for op in loop.walk())
 
 
 def _rivals(loop: scf.For) -> list[Pair]:

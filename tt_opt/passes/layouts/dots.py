@@ -97,6 +97,8 @@ def loads_behind(value: Value) -> list[tuple[Value, Ints]]:
         if isinstance(op, Loaded):
             order = order_of(at.type) if isinstance(op, tt.Load) else row_major(at.type.rank)
             found.append((at, tuple(dims[dim] for dim in order)))
+        elif isinstance(op, scf.If):
+            queue += [(unconverted(region.block.terminator.operands[at.index]), dims) for region in op.regions]
         elif op and (op.traits & ELEMENTWISE or isinstance(op, tt.Trans | ttg.Fp4ToFp)):
             if isinstance(op, tt.Trans):
                 dims = tuple(dims[op.order.index(dim)] for dim in range(len(dims)))

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.shared_access import WORD_BYTES
 from tt_opt.dialects import arith, cf, math, scf, tt, ttg
-from tt_opt.ir import Block, Op, Value
+from tt_opt.dialects.encodings import Blocked
+from tt_opt.ir import Block, Op, Value, markers
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.passes.layouts.accesses import Access, updated_in_place
@@ -145,6 +146,11 @@ class LayoutGraph:
         for node in self.nodes:
             if isinstance(node.op, ttg.LocalLoad | tt.DescriptorLoad | tt.DescriptorGather):
                 node.is_staged = True
+        # Many threads hold each element of an FMA's operand. Loaded that way, it would fill their registers early.
+        for node in self.nodes:
+            if isinstance(node.op, tt.Dot) and isinstance(node.op.result.type.encoding, Blocked):
+                for load in [value.op for value in node.inputs[:2] if isinstance(value.op, tt.Load)]:
+                    nodes[load].rule = None
         bodies = {loop.body for loop in self.function.find(scf.For) if _will_be_pipelined(loop)} if staged else ()
         for op, node in nodes.items():
             if isinstance(op, tt.Load) and op.parent in bodies and not _stays_in_registers(op.result):
@@ -222,7 +228,7 @@ def _stays_in_registers(value: Value) -> bool:
 
 def _will_be_pipelined(loop: scf.For) -> bool:
     if "tt.num_stages" in loop.attrs:
-        return bool(loop.attrs["tt.num_stages"] > 1)
+        return bool(loop.attrs["tt.num_stages"] > 1) and markers.IN_REGISTERS not in loop.attrs
     return any(isinstance(op, DOTS) for op in loop.body)
 
 

@@ -34,14 +34,15 @@ def run(module: Module, options: Options) -> None:
     for op in reversed(module.walk()):
         if isinstance(op, ttg.ConvertLayout | ttg.MemDescTrans):
             _sink_to_first_user(op)
-        elif isinstance(op, ttg.LocalLoad) and _is_read_only(op.src):
+        elif isinstance(op, ttg.LocalLoad) and is_read_only(op.src):
             for load in _sink_into_loops(op):
-                _sink_to_first_user(load)
+                for own in _one_for_each_dot(load):
+                    _sink_to_first_user(own)
         elif isinstance(op, ttg.LocalAlloc) and op.src is not None:
             _store_after_loads(op)
 
 
-def _is_read_only(buffer: Value) -> bool:
+def is_read_only(buffer: Value) -> bool:
     """Nothing writes such a buffer after it is made, and it lives until its last use."""
     while isinstance(buffer.op, ttg.MemDescView):
         buffer = buffer.op.src
@@ -79,6 +80,18 @@ def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
         load.result.replace_uses(copy.result, users[loop])
     load.erase()
     return copies
+
+
+def _one_for_each_dot(load: Op) -> list[Op]:
+    """Reading a large operand again takes less than holding it from one dot to the next."""
+    users = list(load.result.users)
+    is_shared = len(users) > 1 and all(isinstance(user, tt.Dot) and user.block is load.block for user in users)
+    if not is_shared or registers_of(load.result.type) < _MAX_RESIDENT_WORDS:
+        return [load]
+    copies = [Builder.after(load).clone(load) for _ in users[1:]]
+    for user, copy in zip(users[1:], copies):
+        load.result.replace_uses(copy.result, [user])
+    return [load, *copies]
 
 
 def _store_after_loads(alloc: ttg.LocalAlloc) -> None:

@@ -7,15 +7,19 @@
 An iteration of such a loop is a chain of latencies, and its tiles are so small that several fit in shared memory
 without crowding other CTAs out. This only sets `tt.num_stages`; `--guard-aliases` and the pipeliner do the rest. The
 stages influence the layouts, and so the order of sums, which is why the choice must not depend on the grid.
+
+Between dots such a loop has many programs and few iterations, so its rows wait in registers, which takes no barrier.
 """
 
 from tt_opt.analysis.integers.access import AccessAnalysis
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.passes.layouts.accesses import Access, pattern_of
-from tt_opt.passes.layouts.dots import DOTS
 from tt_opt.passes.mapping.streams import bytes_loaded, moving_loads, streaming_loops, works_by_rows
+from tt_opt.passes.pipelining.chains import has_dot
 from tt_opt.passes.pipelining.fuse_nests import FLATTEN
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle
 from tt_opt.passes.registry import register_pass
@@ -34,12 +38,15 @@ def run(module: Module, options: Options) -> None:
     """Give stages to the loops without dots that work through short rows."""
     loops = [loop for loop in streaming_loops(module) if loop.attrs.get(NUM_STAGES, 1) == 1]
     loops = [loop for loop in loops if works_by_rows(loop) or _feeds_a_large_state(loop)]
-    if not loops or any(isinstance(op, DOTS) for op in module.walk()):
+    if not loops:
         return
     axis = AxisAnalysis(module)
     for loop in loops:
         if reason := _objection(loop, axis):
             loop.remark(f"this loop gets no stages: {reason}")
+        elif has_dot(module):
+            loop.attrs |= {NUM_STAGES: 2, markers.IN_REGISTERS: UNIT}
+            loop.remark("this loop works through short rows, and loads each one an iteration early")
         else:
             loop.attrs[NUM_STAGES] = stages = min(1 + _BUFFER_BYTES // bytes_loaded(_tiles(loop)), _MAX_STAGES)
             loop.remark(f"this loop works through short rows, and gets {stages} stages")

@@ -17,6 +17,7 @@ from tt_opt.passes.pipelining.transport import (
     slot_type,
     transport_of,
 )
+from tt_opt.passes.simplify.simplify_control import trip_count
 
 
 class Tile(NamedTuple):
@@ -49,7 +50,8 @@ def make_loads_async(loop: scf.For) -> list[Value]:
             continue
         slot = slot_type(load, transport)
         tile = Tile(load, slot, in_place_buffers(load, slot))
-        depth = last_stage - place.stage + _needs_spare_slot(tile, transport, place)
+        lead = last_stage - place.stage
+        depth = lead + (_needs_spare_slot(tile, transport, place) and not _is_copied_at_once(loop, transport, lead))
         dot = first_dot_after(load) if transport is Transport.TMA else None  # Other waits each cost a barrier.
         groups.setdefault(Handover(transport, place, depth, dot), []).append(tile)
         load.remark(
@@ -63,6 +65,11 @@ def make_loads_async(loop: scf.For) -> list[Value]:
         buffers = _hand_over(loop, handover, tiles, after)
         spare += buffers if handover.depth > last_stage - handover.place.stage else []
     return spare
+
+
+def _is_copied_at_once(loop: scf.For, transport: Transport, lead: int) -> bool:
+    """Whether the prologue starts the copies of all iterations, so that no slot is ever refilled."""
+    return transport is not Transport.STAGED and lead == trip_count(loop)
 
 
 def _needs_spare_slot(tile: Tile, transport: Transport, place: Place) -> bool:

@@ -13,14 +13,16 @@ value that an earlier round made arrives through a carried value of the new loop
 from collections.abc import Callable
 from functools import cache
 
-from tt_opt.dialects import arith, scf, tt, ttg
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, MAY_TRAP, PURE
 from tt_opt.passes.pipelining.predication import predicate
 from tt_opt.passes.pipelining.schedule import LAST_STAGE, place_of, unschedule
+from tt_opt.passes.simplify.simplify_control import trip_count
 
 Version = tuple[Value, int]
+_STARTS_COPY = (ttg.AsyncCopyGlobalToLocal, ttng.BarrierExpect, ttng.AsyncTmaCopyGlobalToLocal, ttng.AsyncTmaGather)
 
 
 def expand(loop: scf.For, *, drain: bool = False) -> scf.For:
@@ -56,7 +58,7 @@ class _Expansion:
         self.epilogue: dict[Version, Value] = {}
 
     def run(self) -> scf.For:
-        loop, depth = self.loop, self.depth
+        loop, depth, trips = self.loop, self.depth, trip_count(self.loop)
         first_valid = cache(lambda number: self.before(arith.CmpI, loop.lower, self.limits[number], predicate="slt"))
         valid = cache(lambda ahead: self.inside(arith.CmpI, self.kernel.induction, self.limits[ahead], predicate="slt"))
         for time in range(-depth, 0):
@@ -67,7 +69,11 @@ class _Expansion:
         for op in self.order:
             ahead = self.ahead[op]
             condition = valid(ahead) if ahead and not self.drain else None
-            self._emit(op, ahead, self.inside, self.steady, self._in_kernel, condition)
+            is_too_late = condition and trips and ahead >= trips  # The prologue has done this for all iterations.
+            if is_too_late and isinstance(op, ttg.AsyncCommitGroup):
+                self.steady[op.result, ahead] = self.inside(ttg.AsyncCommitGroup, [])
+            elif not (is_too_late and isinstance(op, _STARTS_COPY)):
+                self._emit(op, ahead, self.inside, self.steady, self._in_kernel, condition)
         for time in range(depth if self.drain else 0):
             for op in self.order:
                 if (iteration := time + self.ahead[op]) < depth:

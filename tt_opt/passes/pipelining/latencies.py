@@ -24,6 +24,7 @@ from tt_opt.passes.pipelining.transport import (
     transport_of,
 )
 from tt_opt.passes.registry import PassOption, register_pass
+from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LATENCY = "tt.latency"
@@ -74,13 +75,16 @@ def _candidates(loop: scf.For) -> list[Op]:
 
 def _assign(loop: scf.For, loads: list[Op], stages: int) -> None:
     indices: dict[Op, None] = {}
+    # A loop that has a slot for each of its iterations starts all copies before the first.
+    trips = trip_count(loop)
+    lead = trips if trips and trips <= stages else stages - 1
     for load in loads:
         transport = transport_of(load)
         reason = obstacle(loop, load) or (_too_many_registers(load) if transport is Transport.REGISTERS else None)
         if reason:
             load.remark(f"this load is not pipelined: {reason}")
             continue
-        load.attrs[LATENCY] = 1 if transport in (Transport.REGISTERS, Transport.STAGED) else stages - 1
+        load.attrs[LATENCY] = 1 if transport in (Transport.REGISTERS, Transport.STAGED) else lead
         indices |= {op: None for op in producers(loop, load.operands) if isinstance(op, LOADS)}
     for index in indices:
         index.attrs[LATENCY] = 1

@@ -41,6 +41,8 @@ def transport_of(load: Op) -> Transport:
     type = load.result.type
     if not type.is_tensor or type.element.is_pointer or type.element.bits < 8:
         return Transport.REGISTERS
+    if (loop := load.parent_op) and markers.IN_REGISTERS in loop.attrs:
+        return Transport.REGISTERS
     if fits_in_registers(type) and load.enclosing(ttg.WarpSpecialize):
         return Transport.REGISTERS  # A copy would need barriers, and tie the warp groups together again.
     if target_of(load).has_cp_async:

@@ -67,10 +67,20 @@ class Lifetimes:
     def _completion(self, op: Op) -> Op:
         """An asynchronous op uses its buffers until a wait leaves nothing in flight.
 
-        One that ends at an mbarrier has its buffers named by the wait there, or freed after it.
+        A copy may be named by an earlier wait. One that ends at an mbarrier has its buffers named by the wait
+        there, or freed after it.
         """
         if not op.is_asynchronous() or op.completion == MBARRIER_PHASE:
             return op
+        if isinstance(op, ttg.AsyncCopyGlobalToLocal) and (wait := _wait_for(op)):
+            return wait
         later = self.ops[self._positions[op] :]
         waits = [wait for wait in later if wait.awaits == op.completion and not wait.groups_left_in_flight()]
         return next((wait for wait in waits if op.ancestor_in(wait.block)), self.ops[-1])
+
+
+def _wait_for(copy: Op) -> Op | None:
+    """The wait of its own block that takes its group's token."""
+    commits = [user for user in copy.result.users if isinstance(user, ttg.AsyncCommitGroup)]
+    waits = [user for commit in commits for user in commit.result.users if isinstance(user, ttg.AsyncWait)]
+    return next((wait for wait in waits if wait.block is copy.block), None)

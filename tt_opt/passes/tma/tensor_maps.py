@@ -86,6 +86,7 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
     ]
     rest = form.start - sum((dim.coord * dim.stride for dim in dims if not dim.is_clamped), ZERO)
     offset = invariant_part(rest)
+    offset -= _way_back(rest - offset, bounds)
     moving = rest - offset
     bounds.require_multiple(rest, unit, _MISALIGNED)
     address = bounds.prelude.address(form.base)
@@ -117,6 +118,12 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
         dims.insert(0, Dim(1, _UNBOUNDED, Poly.of(unit), moving, unit))
     bounds.require_no_overflow()
     return plan._replace(dims=dims, bytes_reached=reached)
+
+
+def _way_back(position: Poly, bounds: LaunchBounds) -> Poly:
+    """How far a position falls below zero, as in a loop that runs backwards. The map then starts that much earlier."""
+    falling = Poly((product, factor) for product, factor in position.terms.items() if factor < 0)
+    return -bounds.of(falling).low if bounds.covers(position) else ZERO
 
 
 def _overflow_checks(op: Access, limits: list[Poly | None], bounds: LaunchBounds) -> tuple[OverflowCheck, ...]:
@@ -159,6 +166,8 @@ def _dim(op: Access, dim: int, stride: Poly, limit: Poly | None, is_inner: bool,
             masked_off = ZERO if limit is None else size - limit
             return Dim(size, Poly.of(size), stride, masked_off, is_clamped=True, gaps=gaps)
     extent = Poly.of(size) if limit is None else invariant_part(limit)
+    if limit is not None:
+        extent += _way_back(extent - limit, bounds)
     if not (extent.value and extent.value.type.bits <= 32):
         bounds.require(_UNBOUNDED - bounds.of(extent).high, "its mask's bound is too large")
     coord = ZERO if limit is None else extent - limit

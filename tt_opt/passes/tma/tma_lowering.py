@@ -4,8 +4,8 @@
                                                %t = ttg.local_load %buffer
     tt.descriptor_store %d[%at], %t            ttg.local_store %t, %buffer;  start TMA;  wait until it has read %buffer
 
-Each copy starts where its op stood, and is waited for before its buffer is used again. Later passes add the fences,
-and the waits for a store to reach global memory.
+Each copy starts where its op stood, and is waited for before its buffer or its tile is next used. Later passes add
+the fences, and the waits for a store to reach global memory.
 """
 
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
@@ -59,10 +59,21 @@ def _lower_load(load: Op) -> None:
     barrier = circular_buffers.slot_at(b, barriers, 0)
     circular_buffers.expect_tiles(b, barrier, [slot])
     circular_buffers.start_tma_load(b, load, buffer, barrier)
+    in_place = in_place_buffers(load, slot)
+    uses = circular_buffers.first_uses(load, in_place)
+    b = Builder.before(next(op for op in load.following() if op in uses or not _may_run_beside_copy(op))).located_at(
+        load
+    )
     b.create(ttng.WaitBarrier, barrier, arith.constant(b, 0))
     circular_buffers.free_barriers(b, barriers)
-    circular_buffers.deliver(b, load, in_place_buffers(load, slot), buffer)
+    circular_buffers.deliver(b, load, in_place, buffer)
     load.erase()
+
+
+def _may_run_beside_copy(op: Op) -> bool:
+    """It cannot change what the copy reads, nor its tensor map."""
+    ends = op.regions or op.next is None or isinstance(op, tt.MakeTensorDescriptor)
+    return not (ends or op.may_change_global_memory())
 
 
 def _lower_store(store: Op) -> None:

@@ -46,6 +46,7 @@ _BARRIER_BYTES = 768
 _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
 _READ_SHARED = (ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 _SMALL_TILE_BYTES = 1024  # Not worth mbarriers of its own.
+_AMPLE_SLOTS = 3  # A recurrence gains more from a producer with these than from the ordinary pipeline with more.
 _CONSUMER_WARPS = (4, 8, 16)
 _MAX_SUMS_OF_FOUR_GROUPS = 64  # Registers of accumulators, of the 112 that each thread then has.
 
@@ -139,6 +140,9 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     staging = least_staging_bytes(kernel, stores_in_pieces)
     plan = Plan(loops, _channels(transfers, loops, stages, ops), _other_bytes(others, options), staging)
     limit = target_of(kernel).shared_bytes
+    while plan.least_bytes - staging > limit and stages > _AMPLE_SLOTS and loops[0].find(tt.Store):
+        stages -= 1
+        plan = plan._replace(channels=_channels(transfers, loops, stages, ops))
     if plan.least_bytes - staging <= limit < plan.least_bytes and stages > 2:
         plan = plan._replace(channels=_channels(transfers, loops, stages - 1, ops))
     if plan.least_bytes > limit:

@@ -1,0 +1,71 @@
+"""Chains of small dots and recurrences over chunks, as in linear attention, give exactly the sums of NumPy."""
+
+import numpy as np
+import pytest
+import triton
+import triton.language as tl
+from support.loop_builds import Build, cdiv, integers, poisoned, product
+from support.loop_kernels import ttir
+
+
+@triton.jit
+def recurrence(k, v, states, T, B: tl.constexpr, BACKWARDS: tl.constexpr, FEEDS_BACK: tl.constexpr):
+    head, chunks, columns = tl.program_id(0), tl.cdiv(T, 64), tl.arange(0, B)
+    state = tl.zeros((B, B), tl.float32)
+    for step in range(chunks):
+        chunk = chunks - 1 - step if BACKWARDS else step
+        tl.store(states + (head * chunks + chunk) * B * B + columns[:, None] * B + columns, state.to(tl.float16))
+        keys = tl.make_block_ptr(k + head * B, (B, T), (1, 2 * B), (0, chunk * 64), (B, 64), (0, 1))
+        values = tl.make_block_ptr(v + head * B, (T, B), (2 * B, 1), (chunk * 64, 0), (64, B), (1, 0))
+        x, y = tl.load(keys, boundary_check=(0, 1)), tl.load(values, boundary_check=(0, 1))
+        if FEEDS_BACK:
+            y = tl.where(tl.dot(y, state.to(tl.float16)) > 0, y, -y)
+        state = tl.dot(x + x, y, state)
+
+
+@pytest.mark.parametrize(("size", "backwards", "feeds_back"), [(32, False, False), (64, True, False), (64, True, True)])
+def test_recurrence(size, backwards, feeds_back):
+    signature = "*fp16:16 *fp16:16 *fp16:16 i32"
+    built = Build(ttir(recurrence, signature, B=size, BACKWARDS=backwards, FEEDS_BACK=feeds_back), stages=2)
+    assert "tt.num_stages" in built.fast_text
+    assert ("async_tma_copy_global_to_local" in built.fast_text) == (size == 64)
+    for length in (40, 200):
+        k, v, chunks = integers(length, 2, size), integers(length, 2, size, seed=1), cdiv(length, 64)
+        want = np.zeros((2, chunks, size, size))
+        for head in range(2):
+            state = np.zeros((size, size))
+            for chunk in range(chunks)[:: -1 if backwards else 1]:
+                want[head, chunk] = state
+                x, y = (tiles[64 * chunk : 64 * chunk + 64, head] for tiles in (k, v))
+                y = np.where(product(y, state) > 0, y, -y) if feeds_back else y
+                state = state + product(2 * x.T, y)
+        built.check((2,), [k, v, poisoned(*want.shape), length], 2, want)
+        assert not built.ran_plain
+
+
+@triton.jit
+def chain(a, b, c, gates, first, second, n, TRIPS: tl.constexpr):
+    rows = tl.arange(0, 64)
+    tile, inside = rows[:, None] * 64 + rows, rows[:, None] < n
+    total = tl.zeros((64, 64), tl.float32)
+    for trip in range(TRIPS):
+        total += tl.dot(tl.load(a + trip * 4096 + tile, inside, 0.0), tl.load(b + trip * 4096 + tile))
+    kept = tl.load(c + tile)
+    gated = (total * tl.load(gates + rows)[:, None] > 0).to(tl.float16)
+    tl.store(first + tile, gated)
+    again = tl.load(c + tile)
+    tl.store(second + tile, tl.dot(gated, kept) + tl.dot(again, tl.trans(again)))
+
+
+@pytest.mark.parametrize(("arch", "warps", "trips"), [("sm_90", 2, 1), ("sm_90", 4, 3), ("sm_80", 4, 2)])
+def test_chain_whose_store_may_overwrite_a_tile_between_two_loads(arch, warps, trips):
+    signature = "*fp16:16 *fp16:16 *fp16:16 *fp32:16 *fp16:16 *fp32:16 i32"
+    built = Build(ttir(chain, signature, TRIPS=trips), arch, warps, disable=["promote-to-tma"])
+    assert "async_copy_global_to_local" in built.fast_text
+    a, b, c = (integers(trips, 64, 64, seed=seed) for seed in range(3))
+    gates = integers(64, dtype=np.float32)
+    total = sum(map(product, a, b)) * (np.arange(64) < 50)[:, None]
+    gated = total * gates[:, None] > 0
+    for first, again in ((poisoned(64, 64), c[0]), (c, gated)):
+        want = product(gated, c[0]) + product(again, again.T)
+        built.check((1,), [a, b, c, gates, first, poisoned(64, 64, dtype=np.float32), 50], 5, want)

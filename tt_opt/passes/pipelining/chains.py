@@ -1,0 +1,43 @@
+"""Chains of dots: the code of a program that runs once, from one dot or short loop to the next."""
+
+from tt_opt.dialects import scf, tt
+from tt_opt.ir import markers
+from tt_opt.ir.core import Block, Op
+from tt_opt.ir.traits import PURE
+from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.simplify.simplify_control import trip_count
+
+_FEW_ITERATIONS = 4
+
+
+def has_dot(op: Op) -> bool:
+    return any(isinstance(inner, DOTS) for inner in op.walk())
+
+
+def is_short(loop: scf.For) -> bool:
+    """Then a program's start and end weigh as much as its loop."""
+    count = trip_count(loop)
+    return count is not None and count <= _FEW_ITERATIONS
+
+
+def is_long_loop(op: Op) -> bool:
+    return isinstance(op, scf.While) or (isinstance(op, scf.For) and not is_short(op))
+
+
+def can_move_up(op: Op) -> bool:
+    """Whether it gives the same anywhere in its block. Inline PTX that is called pure may still read a clock."""
+    return bool(op.traits & PURE) and not op.regions and not op.observes_hardware()
+
+
+def straight_blocks(function: tt.Func) -> list[Block]:
+    """Those that run at most once in a program, if it has dots. Fallbacks, which are private, are left plain."""
+    if not function.is_public or not has_dot(function):
+        return []
+    return _blocks_in(function)
+
+
+def _blocks_in(op: Op) -> list[Block]:
+    if isinstance(op, scf.For | scf.While | tt.Combining) and markers.PROGRAM_LOOP not in op.attrs:
+        return []
+    own = [block for region in op.regions for block in region.blocks]
+    return own + [inner for block in own for nested in block if nested.regions for inner in _blocks_in(nested)]
