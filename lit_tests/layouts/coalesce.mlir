@@ -62,6 +62,20 @@ tt.func @update_in_place_keeps_one_layout(%base: !tt.ptr<f16> {tt.divisibility =
   tt.return
 }
 
+// The narrow update in the function above says nothing about this one.
+// CHECK-LABEL: @update_in_place_in_another_function
+tt.func @update_in_place_in_another_function(%base: !tt.ptr<f16> {tt.divisibility = 16 : i32}) {
+  %i = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32>
+  %p = tt.splat %base : !tt.ptr<f16> -> tensor<1024x!tt.ptr<f16>>
+  %ps = tt.addptr %p, %i : tensor<1024x!tt.ptr<f16>>, tensor<1024xi32>
+  // expected-remark @+1 {{16 bytes at a time}}
+  %0 = tt.load %ps : tensor<1024x!tt.ptr<f16>>
+  %1 = arith.addf %0, %0 : tensor<1024xf16>
+  // expected-remark @+1 {{16 bytes at a time}}
+  tt.store %ps, %1 : tensor<1024x!tt.ptr<f16>>
+  tt.return
+}
+
 // CHECK-LABEL: @scalar_load_stays
 // CHECK-NEXT:  %[[X:.+]] = tt.load %{{.+}} : !tt.ptr<f32>
 // CHECK-NEXT:  tt.return %[[X]]

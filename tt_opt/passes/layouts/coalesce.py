@@ -34,10 +34,11 @@ def run(module: Module, options: Options) -> None:
     axes = AxisAnalysis(module)
     patterns = {op: pattern_of(op, axes) for op in accesses}
     runs = {op: pattern.vector for op, pattern in patterns.items()}
-    in_place = updated_in_place(accesses)
-    for op in in_place:
-        alike = [other for other in in_place if other.ptr.type.shape == op.ptr.type.shape]
-        runs[op] = min(patterns[other].vector for other in alike if patterns[other].order == patterns[op].order)
+    for function in module.functions:  # A kernel's fallback knows less, and must not hold it back.
+        in_place = updated_in_place(tensor_accesses(function.walk()))
+        for op in in_place:
+            alike = [other for other in in_place if other.ptr.type.shape == op.ptr.type.shape]
+            runs[op] = min(patterns[other].vector for other in alike if patterns[other].order == patterns[op].order)
     for op, pattern in patterns.items():
         layout = vector_layout(op.ptr.type.shape, runs[op], pattern.order, threads_of(op.ptr.type))
         if _is_small_operand(op, pattern, layout):
