@@ -112,7 +112,7 @@ def fla_ragged() -> Steps:
     }
 
 
-@job("fla", set_aside=True)
+@job("fla")
 def rwkv() -> Steps:
     from fla.ops import chunk_rwkv6
 
@@ -138,4 +138,14 @@ def fla_other_dots() -> Steps:
     return {
         "fla-parallel-gla": lambda: both_ways(ops.parallel_simple_gla, *qkv(2048, D=64), gate(2, 2048, 16)),
         "fla-linear": lambda: both_ways(ops.chunk_linear_attn, *qkv(H=8, D=256), normalize=False),
+    }
+
+
+@job("fla", set_aside=True)
+def fla_short_heads() -> Steps:
+    from fla import ops
+
+    return {
+        "fla-lightning": lambda: both_ways(ops.chunk_lightning_attn, *qkv(H=32, D=64), 1, 8),
+        "fla-short-attn": lambda: both_ways(ops.parallel_attn, *qkv(2048, 32, 64)),
     }

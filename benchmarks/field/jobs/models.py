@@ -85,10 +85,12 @@ def transformers_for_images() -> Steps:
 
 @job("inductor")
 def other_convnets() -> Steps:
+    from timm.models import regnet
     from torchvision.models.densenet import _DenseBlock
     from torchvision.models.shufflenetv2 import InvertedResidual
 
     return {
+        "regnet": lambda: compiled(regnet.Bottleneck(104, 208, 2, group_size=8), 64, 104, 56, 56, channels_last=True),
         "densenet": lambda: compiled(_DenseBlock(2, 128, 4, 32, 0.0), 64, 128, 28, 28),
         "shufflenet": lambda: compiled(InvertedResidual(116, 116, 1), 128, 116, 28, 28, channels_last=True),
     }
@@ -105,9 +107,9 @@ def qwen() -> Steps:
 
 @job("inductor", set_aside=True)
 def small_convnets() -> Steps:
-    from timm.models import ghostnet, regnet
+    from timm.models import ghostnet, repvit
 
     return {
-        "regnet": lambda: compiled(regnet.Bottleneck(104, 208, 2, group_size=8), 64, 104, 56, 56, channels_last=True),
+        "repvit": lambda: compiled(repvit.RepVitMlp(80, 160, nn.GELU), 64, 80, 28, 28, channels_last=True),
         "ghostnet": lambda: compiled(ghostnet.GhostBottleneck(24, 72, 24), 64, 24, 56, 56),
     }

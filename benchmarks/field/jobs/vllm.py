@@ -31,6 +31,14 @@ def split_decode(batch: int, keys: int, heads: int, groups: int, key_width: int,
     return both_ways(attend, q, cache, cache[..., :width], *results, *where, parts, 4, 0.04, PAGE)
 
 
+def with_prefix() -> Step:
+    attend, B, new, keys = vllm("attention.ops.prefix_prefill").context_attention_fwd, 4, 1000, 3008
+    q, k, v, pages = rand(B * new, 32, 128), rand(B * new, 8, 128), rand(B * new, 8, 128), B * keys // PAGE
+    caches, one = (rand(pages, 8, 16, PAGE, 8), rand(pages, 8, 128, PAGE)), torch.ones(1, device="cuda")
+    where = page_table(B, keys), ints(range(0, B * new + 1, new)), ints([keys] * B), keys, new
+    return both_ways(attend, q, k, v, torch.empty_like(q), "auto", *caches, *where, one, one)
+
+
 def chunk_scan(heads: int, width: int, state: int, chunk: int) -> Step:
     scan, T = vllm(MAMBA + "ssd_combined").mamba_chunk_scan_combined_varlen, 8192
     x, half = rand(T, heads, width), T // chunk // 2
@@ -43,6 +51,7 @@ def chunk_scan(heads: int, width: int, state: int, chunk: int) -> Step:
 def vllm_attention() -> Steps:
     return {
         "vllm-prefill": lambda: unified(4, 2048, 2048),
+        "vllm-prefix-prefill": with_prefix,
         "vllm-decode": lambda: unified(128, 1, 2048),
         "vllm-decode-split": lambda: unified(8, 1, 8192),
         "vllm-decode-fp8": lambda: unified(128, 1, 2048, dtype=FP8),
@@ -52,15 +61,7 @@ def vllm_attention() -> Steps:
 
 @job("vllm", set_aside=True)
 def vllm_other_attention() -> Steps:
-    def with_prefix() -> Step:
-        attend, B, new, keys = vllm("attention.ops.prefix_prefill").context_attention_fwd, 4, 1000, 3008
-        q, k, v, pages = rand(B * new, 32, 128), rand(B * new, 8, 128), rand(B * new, 8, 128), B * keys // PAGE
-        caches, one = (rand(pages, 8, 16, PAGE, 8), rand(pages, 8, 128, PAGE)), torch.ones(1, device="cuda")
-        where = page_table(B, keys), ints(range(0, B * new + 1, new)), ints([keys] * B), keys, new
-        return both_ways(attend, q, k, v, torch.empty_like(q), "auto", *caches, *where, one, one)
-
     return {
-        "vllm-prefix-prefill": with_prefix,
         "vllm-window-prefill": lambda: unified(2, 1500, 4096, width=64, window=1023),
         "vllm-wide-decode": lambda: unified(96, 1, 1024, width=256),
         "vllm-grouped-decode": lambda: split_decode(64, 2048, 32, 4, 128, 128),
