@@ -226,7 +226,7 @@ def _run(module, trial, device, arch, memory, arguments, reached):
 def _fast_paths(artifacts, trial, arguments):
     """Those of the version that the guards choose."""
     plan, numbers = LaunchPlan.from_metadata(artifacts.metadata), Signature(artifacts.metadata).convert(arguments)
-    version = plan.versions[Resolver(plan).resolve(trial.grid, numbers, lambda index: Device(0, 1))[0]]
+    version = plan.versions[Resolver(plan).resolve(trial.grid, numbers, lambda index: Device(1, 1))[0]]
     paths = {
         "promotion to TMA": version.tensor_maps and "make_tensor_descriptor" not in trial.text,
         "a producer": version.threads > 32 * plan.num_warps and "mbarrier" in artifacts.asm["ptx"],

@@ -8,7 +8,7 @@ from support.gpu_running import DEVICES, compiled, launcher
 from support.loop_builds import Build, integers, poisoned
 from support.loop_kernels import matmul, ttir
 
-from tt_opt import ptxsim
+from tt_opt import Options, ptxsim, run_passes
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.codegen.nvidia.register_budget import with_more_registers
 from tt_opt.codegen.nvidia.toolkit import Assembled
@@ -180,6 +180,19 @@ def test_a_specialised_kernel_overlaps_only_where_it_fills_a_multiprocessor(size
     assert bool(metadata["shared_to_overlap"]) == padded
     assert 2 * max(metadata["shared"], metadata["shared_to_overlap"]) > 227 * 1024
     assert not metadata["fallback"]["shared_to_overlap"]
+
+
+def test_each_group_of_warps_finds_its_tile_before_it_waits_for_the_previous_kernel():
+    text = ttir(matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=128, BN=128, BK=32, TB=False)
+    module = parse(text)
+    run_passes(module, ["make-lowerable"], Options(arch="sm_90"))
+    (special,) = module.find(ttg.WarpSpecialize)
+    accesses = [op for op in special.walk() if op.name.startswith("ttng.async_tma_copy")]
+    waits = special.find(tt.GridDependencyWait)
+    assert accesses and isinstance(special.next, tt.GridDependencyWait)
+    for access in accesses:
+        wait = next(wait for wait in waits if (later := access.ancestor_in(wait.block)) and wait.is_before(later))
+        assert wait.enclosing(scf.For)
 
 
 @triton.jit

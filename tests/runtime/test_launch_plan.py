@@ -114,6 +114,15 @@ def test_one_wave_overlaps_with_more_shared_memory(tmp_path):
 
 
 @in_own_process
+def test_a_persistent_kernel_overlaps_with_memory_for_its_share_of_ctas(tmp_path):
+    padded = {"shared": 2500, "shared_to_overlap": 4500, "overlaps_up_to_ctas": 0, "persistent": True}
+    kernel = with_versions(one_cta_for_each_program(), padded)
+    launches = same_launches(tmp_path, kernel, [((x, 1, 1), [None, 0]) for x in (2, 3, 5)], ctas=3)
+    assert [launch.shared_bytes for launch in launches] == [4500, 3000, 2500]
+    assert all(launch.attributes == OVERLAPPING for launch in launches)
+
+
+@in_own_process
 def test_guards_and_persistence(tmp_path):
     kernel, (a, b, c) = compiled(ROOT / "examples/matmul.ttir"), (ptxsim.allocate(16) for _ in range(3))
     sizes = [((1, 1, 1), 144), ((3, 3, 1), 144), ((3, 3, 1), 0)]  # A tensor map cannot be empty.

@@ -72,14 +72,14 @@ class Driver:
     a launch is only listed.
     """
 
-    def __init__(self, folder, capability, kernels, arrays, version=13000, sets_bit_85=False, simulates=True):
+    def __init__(self, folder, capability, kernels, arrays, version=13000, sets_bit_85=False, simulates=True, ctas=1):
         command = ["gcc", "-x", "c", "-", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"]
         subprocess.run(command, input=SOURCE, text=True, check=True)
         self.library, self.handler = ctypes.CDLL(folder / "libcuda.so.1"), HANDLER(self.handle)
         ctypes.c_void_p.in_dll(self.library, "handler").value = ctypes.cast(self.handler, ctypes.c_void_p).value
         self.attributes = {16: 2, 75: capability // 10, 76: capability % 10}
         self.kernels, self.entries, self.kernel_attributes, self.context, self.scratch = kernels, [], {}, 0, None
-        self.version, self.device, self.sets_bit_85 = version, 0, sets_bit_85
+        self.version, self.device, self.sets_bit_85, self.ctas = version, 0, sets_bit_85, ctas
         self.loaded_for, self.launch_attributes, self.kept_bit_85 = [], [], []
         self.memory = {array.ctypes.data: array for array in arrays if isinstance(array, np.ndarray)}
         self.calls, self.requests, self.launched, self.errors, self.simulates = [], [], [], [], simulates
@@ -155,7 +155,7 @@ class Driver:
         return self.entries[entry - 1][1], read(config, "7IPPI")
 
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, entry, threads, shared_bytes):
-        answer(out, "i", 1)
+        answer(out, "i", self.ctas)
         return self.entries[entry - 1][1], threads & 0xFFFFFFFF, shared_bytes
 
     def cuTensorMapEncodeTiled(self, out, type, rank, address, sizes, strides, box, steps, _, swizzle, __, fill):

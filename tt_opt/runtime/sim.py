@@ -16,9 +16,8 @@ from tt_opt.runtime.launches import Device, Resolver
 from tt_opt.runtime.pointer_tables import pointed_at
 
 _MAX_COOPERATING_CTAS = 1024  # So many the simulator runs at once when they wait for each other.
-# So few clusters that a persistent kernel goes round its loop even on a small grid. With no multiprocessors, no launch
-# is a single wave, so none asks for spare shared memory, in which a stray access would go unnoticed.
-_DEVICE = Device(multiprocessors=0, resident_clusters=2)
+# So few clusters that a persistent kernel goes round its loop even on a small grid.
+_DEVICE = Device(multiprocessors=1, resident_clusters=2)
 
 
 class SimulationError(LaunchError):
@@ -91,7 +90,8 @@ class Launcher:
         values += [ptxsim.TensorMap(*encoding).encode() for encoding, _ in maps]
         values += [struct.pack("<Q", buffer.ctypes.data) for buffer in scratch]
         taken = [values[position] for position in plan.parameter_order(version)]
-        self._run(version.symbol, ctas, version.threads, version.cluster[0], launch.shared_bytes, taken, args, scratch)
+        # Without the spare shared memory that a launch may ask for, in which a stray access would go unnoticed.
+        self._run(version.symbol, ctas, version.threads, version.cluster[0], version.shared, taken, args, scratch)
 
     def _launch_tritons(self, grid: Dim3, args: Sequence[object]) -> None:
         metadata, kernel = self.metadata, self._kernel(self.metadata["name"])

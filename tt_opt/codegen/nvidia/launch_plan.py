@@ -196,7 +196,11 @@ class LaunchPlan:
         # A version that may overlap waits for the kernel before it by itself. The limits only say when that pays.
         overlaps = 1 if self.launch_pdl else op("le", total, version.overlaps_up_to_ctas)
         shared: Expression = version.shared
-        if version.shared_to_overlap:  # So much memory keeps the CTAs of a single wave on a multiprocessor each.
+        if version.shared_to_overlap and version.persistent:
+            # It is half of all there is. So one CTA more than a multiprocessor's share does not fit.
+            share = op("ceildiv", total, _MULTIPROCESSORS)
+            overlaps, shared = 1, op("max", shared, op("div", 2 * version.shared_to_overlap, op("add", share, 1)))
+        elif version.shared_to_overlap:  # So much memory keeps the CTAs of a single wave on a multiprocessor each.
             is_one_wave = op("le", total, _MULTIPROCESSORS)
             overlaps = op("or", overlaps, is_one_wave)
             shared = ("select", 64, is_one_wave, version.max_shared_bytes, version.shared)

@@ -13,8 +13,8 @@ this one writes. Kernels of other libraries do not always, so a stage releases o
 
 Letting the next kernel in costs each CTA a little, which adds up when there are many short ones. So a large grid is
 launched the plain way. So is a kernel with a loop, unless one CTA fills a multiprocessor: its CTAs would pile up on
-those that are free first. A specialised kernel starts slowly, and has no use for L1, so for a single wave its launcher
-is told to ask for enough shared memory to fill one.
+those that are free first. A specialised kernel starts slowly, and has no use for L1, so its launcher is told to
+ask for so much shared memory that a multiprocessor holds no more than its share of a single wave.
 """
 
 from tt_opt.analysis.launch_values import versions_of
@@ -23,7 +23,7 @@ from tt_opt.dialects import llvm, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Op
+from tt_opt.ir.core import Block, Op
 from tt_opt.ir.traits import SHARED
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.targets.gpu import gpu_named
@@ -52,10 +52,14 @@ def _overlap(kernel: tt.Func, filling_bytes: int, release: bool) -> None:
     is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
     # ptxas moves little across these two ops, which costs a short kernel more than hiding its index arithmetic saves.
     has_set_up = not is_short or bool(kernel.find(ttng.InitBarrier))
-    b = Builder.before(
-        next(op for op in kernel.body if op is kernel.body.last or not (has_set_up and _stays_on_chip(op)))
-    )
-    b.create(tt.GridDependencyWait)
+    first = next(op for op in kernel.body if op is kernel.body.last or not (has_set_up and _stays_on_chip(op)))
+    b = Builder.before(first)
+    if isinstance(first, ttg.WarpSpecialize):
+        for region in (first.default_region, *first.partitions):
+            _wait_late(region.block)
+        Builder.after(first).create(tt.GridDependencyWait)
+    else:
+        b.create(tt.GridDependencyWait)
     if release:
         b.create(tt.GridDependencyLaunchDependents).attrs[markers.UP_TO_CTAS] = _MAX_CTAS
     may_overlap = is_short or kernel.attrs.get(SIZE, 0) >= filling_bytes
@@ -64,6 +68,16 @@ def _overlap(kernel: tt.Func, filling_bytes: int, release: bool) -> None:
         kernel.remark("may start while the previous kernel ends; it waits for that before it touches memory")
     elif kernel.find(ttg.WarpSpecialize):
         kernel.attrs[markers.SHARED_TO_OVERLAP] = filling_bytes
+
+
+def _wait_late(block: Block) -> None:
+    """Before the first access on each path. Finding a program's tile takes divisions, which need not wait."""
+    for op in [op for op in block.without_terminator() if not _stays_on_chip(op)]:
+        if not (isinstance(op, scf.If) or markers.PROGRAM_LOOP in op.attrs):
+            Builder.before(op).create(tt.GridDependencyWait)
+            return
+        for inner in [inner for region in op.regions for inner in region.blocks]:
+            _wait_late(inner)
 
 
 def _stays_on_chip(op: Op) -> bool:
