@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import tt_opt
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.compiler import cache, compilation
+from tt_opt.compiler import cache, compilation, surroundings
 from tt_opt.ir.diagnostics import handle_diagnostics
 from tt_opt.ir.locations import Source
 
@@ -19,7 +20,8 @@ ENTRY = cache.Entry(Artifacts({"ptx": "naïve\ntext", "cubin": b"\0\n\xff", "so"
 @pytest.fixture(autouse=True)
 def folder(scratch, monkeypatch):
     monkeypatch.setenv("TT_CACHE_DIR", str(scratch / "cache"))
-    return scratch / "cache" / f"kernels-{os.getuid()}"
+    yield scratch / "cache" / f"kernels-{os.getuid()}"
+    surroundings._of_the_machine.cache_clear()
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def test_a_hit_gives_the_same_artifacts_and_warnings(compilations):
     assert seen == ["careful", "careful"]
 
 
-def test_whatever_affects_the_output_is_in_the_key(compilations, monkeypatch, scratch):
+def test_whatever_affects_the_output_is_in_the_key(compilations, monkeypatch):
     changes = [{}, {"text": "tt.func @j() { tt.return }"}, {"name": "j.mlir"}, {"until": "llir"}, {"prefix": "p"}]
     changes += [{"arch": "sm_80"}, {"num_warps": 8}, {"num_stages": 2}, {"num_ctas": 2}, {"maxnreg": 64}]
     changes += [{"kernel": "k"}, {"enable": frozenset(["cse"])}, {"disable": frozenset(["cse"])}]
@@ -58,20 +60,51 @@ def test_whatever_affects_the_output_is_in_the_key(compilations, monkeypatch, sc
     for change in changes * 2:
         compile(**change)
     assert len(compilations) == len(changes)
-    ptxas = scratch / "ptxas"
-    monkeypatch.setattr(compilation.toolkit, "ptxas_paths", lambda: [str(ptxas)])
     for change in (
-        lambda: ptxas.write_text("one release"),
-        lambda: ptxas.write_text("another release"),
-        lambda: monkeypatch.setattr(compilation.toolkit, "driver_cuda", lambda: 12),
+        lambda: monkeypatch.setattr(surroundings, "assembler", lambda: "another release"),
         lambda: monkeypatch.setenv("PTXAS_OPTIONS", "-O2"),
-        lambda: monkeypatch.setattr(compilation, "_host_cpu", lambda: ["another CPU"]),
+        lambda: monkeypatch.setattr(surroundings, "_host_cpu", lambda: ["another CPU"]),
         lambda: monkeypatch.setattr(cache, "_installation", lambda: "upgraded"),
     ):
         compilations.clear()
         change()
+        surroundings._of_the_machine.cache_clear()
         compile()
         assert compilations
+
+
+def test_a_gpus_entry_serves_another_machine_and_installation(compilations, monkeypatch, scratch):
+    monkeypatch.setenv("TT_CUDA_DRIVER", "13")
+    compile(arch="sm_90")
+    shutil.copytree(Path(tt_opt.__file__).parent, scratch / "elsewhere", copy_function=shutil.copyfile)
+    monkeypatch.setattr(cache, "__file__", str(scratch / "elsewhere/compiler/cache.py"))
+    monkeypatch.setattr(cache, "_installation", cache._installation.__wrapped__)
+    monkeypatch.setattr(surroundings, "_host_cpu", lambda: ["another CPU"])
+    monkeypatch.setenv("TT_CUDA_DRIVER", "14")
+    compile(arch="sm_90")
+    assert len(compilations) == 1
+    monkeypatch.setenv("TT_CUDA_DRIVER", "12")
+    compile(arch="sm_90")
+    (scratch / "elsewhere/compiler/cache.py").write_text("changed")
+    compile(arch="sm_90")
+    assert len(compilations) == 3
+
+
+@pytest.mark.parametrize(("folder_mode", "file_mode"), [(0o555, 0o444), (0o777, 0o444), (0o755, 0o666)])
+def test_a_shipped_cache_is_read_if_no_one_else_can_write_it(folder, monkeypatch, capsys, folder_mode, file_mode):
+    cache.store("key", ENTRY)
+    shipped = folder.rename(folder.with_name("kernels-4321"))
+    os.utime(entry := shipped / "key.ttc", (1, 1))
+    entry.chmod(file_mode)
+    shipped.chmod(folder_mode)
+    monkeypatch.setenv("TT_CACHE_READ_ONLY", str(folder.parent))
+    monkeypatch.setenv("TT_CACHE_DIR", "")
+    is_safe = folder_mode == 0o555
+    assert cache.load("key") == (ENTRY if is_safe else None)
+    assert ("not used" in capsys.readouterr().err) != is_safe
+    cache.store("other", ENTRY)
+    assert list(shipped.iterdir()) == [entry] and entry.stat().st_mtime == 1
+    shipped.chmod(0o700)
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: b"", lambda data: data[:-1] + b"x"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tt_opt.compiler.compilation import surroundings
+from tt_opt.compiler.surroundings import surroundings
 from tt_opt.passes.loading import load_installed_passes, load_passes
 
 ADD = "examples/add.ttir"

@@ -4,12 +4,22 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from support.corpus_cases import case
-from support.gpu_running import compiled
 
 import tt_opt
 from tt_opt.cli.run import main as tt_run
+from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.ir.locations import Source
 from tt_opt.runtime import sim, tuning
 from tt_opt.targets.options import Options
+
+
+@pytest.fixture(autouse=True)
+def no_workers(monkeypatch):
+    monkeypatch.setenv("TT_COMPILE_JOBS", "1")
+
+
+def compiled(text, options):
+    return compile_program(Source("kernel.mlir", text), Request(options, until="ptx"))
 
 
 class SimulatedBench:
@@ -23,14 +33,14 @@ class SimulatedBench:
         sim.Launcher(artifacts)(self.case.grid, args)
         return [arg for arg in args if isinstance(arg, np.ndarray)]
 
-    def seconds(self, artifacts):
+    def seconds(self, artifacts, hopeless):
         self.timed.append(artifacts.metadata["num_warps"])
         return self.cost(artifacts)
 
 
 def tuned(name, cost, identity, given=None, edit=lambda options, text: text):
     def build(options):
-        return compiled(edit(options, case(name).ttir.read_text()), until="ptx", **options._asdict())
+        return compiled(edit(options, case(name).ttir.read_text()), options)
 
     bench, lines = SimulatedBench(case(name), cost, identity), []
     return tuning.best_options(build, given or Options("sm_90"), bench, lines.append), bench, lines
@@ -55,7 +65,7 @@ def test_each_distinct_binary_is_timed_once_and_the_choice_is_kept():
 def test_warps_that_the_compiler_overrules_are_tried_as_asked_too():
     def build_with_at_most_two_warps(options):
         warps = options.num_warps if options.keep_config else min(options.num_warps or 4, 2)
-        return compiled(case("softmax").ttir.read_text(), until="ptx", **options._replace(num_warps=warps)._asdict())
+        return compiled(case("softmax").ttir.read_text(), options._replace(num_warps=warps))
 
     bench, lines = SimulatedBench(case("softmax"), likes_eight_warps, "overruled"), []
     given = Options("sm_90", num_stages=1)

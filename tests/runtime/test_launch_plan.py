@@ -2,8 +2,10 @@
 
 import ctypes
 import json
+import struct
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,21 +55,30 @@ def with_versions(kernel, *changes):
 
 
 def same_launches(folder, kernel, launches, **settings):
-    """Makes each (grid, arguments) from Python and from C. Returns what the driver launched for each, or `REFUSED`."""
+    """Makes each (grid, arguments) from Python, from C and by Python's native code. Returns what the driver launched
+    for each, or `REFUSED`.
+    """
     driver = Driver(folder, int(kernel.metadata["arch"][3:]), [kernel], [], simulates=False, **settings)
     from_c, from_python, outcomes = load_library(folder, [kernel]), cuda.Launcher(kernel, STREAM), []
     for grid, args in launches:
         cuda_driver.encode.cache_clear()  # Only Python remembers tensor maps.
+        addresses = [ctypes.c_void_p(x.ctypes.data) if isinstance(x, np.ndarray) else x for x in args]
         try:
-            from_python(grid, [ctypes.c_void_p(x.ctypes.data) if isinstance(x, np.ndarray) else x for x in args])
+            from_python(grid, addresses)
             status = 0
         except tt_opt.ArgumentError:
             status = 1
         wanted, driver.requests = driver.requests, []
         assert from_c(grid, args) == status
         assert driver.requests == wanted and not driver.errors
-        outcomes += [REFUSED] if status else [meaning for _, meaning in wanted if isinstance(meaning, Launch)]
+        launched = [meaning for _, meaning in wanted if isinstance(meaning, Launch)]
+        outcomes += [REFUSED] if status else launched
         driver.requests = []
+        from_python._go_native(0, STREAM, addresses)
+        is_usual = bool(launched) and "scratch" not in launched[0].parameters
+        assert from_python.direct(*grid, STREAM, addresses) == is_usual and not driver.errors
+        assert not is_usual or driver.requests == wanted[-len(driver.requests) :]
+        driver.requests, from_python.direct = [], lambda *_: False
     return outcomes
 
 
@@ -229,3 +240,36 @@ def test_amd_assembly_cannot_be_simulated():
     kernel = compiled(MARK_PROGRAMS, "gfx942")
     with pytest.raises(tt_opt.LaunchError, match="not its assembly"):
         sim.Launcher(Artifacts({"amdgcn": kernel.asm["amdgcn"]}, kernel.metadata))((1, 1, 1), [None, 0])
+
+
+class Tensor:
+    """What a launch asks of PyTorch's."""
+
+    is_cuda, is_cpu = True, False
+
+    def __init__(self, address, dtype="int32", gpu=0):
+        self.data_ptr, self.dtype, self.get_device = lambda: address, dtype, lambda: gpu
+        self.device = SimpleNamespace(type="cuda", index=gpu)
+
+
+@in_own_process
+def test_a_kernel_that_is_launched_often_goes_native_and_keeps_its_checks(tmp_path):
+    kernel = one_cta_for_each_program()
+    driver, launch = Driver(tmp_path, 90, [kernel], [], simulates=False), cuda.Launcher(kernel, STREAM)
+    for step in range(1, 40):
+        launch((step, 1, 1), [Tensor(16 * step), -step])
+        assert driver.requests[-1][1].parameters == [struct.pack("Q", 16 * step), struct.pack("i", -step)]
+    assert launch.direct(1, 1, 1, STREAM, [Tensor(4), 2**32 - 1])
+    count = len(driver.launched)
+    for args in (
+        [Tensor(2), 0],
+        [Tensor(4, "float32"), 0],
+        [Tensor(4, gpu=1), 0],
+        [Tensor(4), 2**32],
+        [Tensor(4), 1.5],
+        [4],
+    ):
+        with pytest.raises(tt_opt.ArgumentError):
+            launch((1, 1, 1), args)
+    launch((0, 1, 1), [Tensor(4), 0])
+    assert len(driver.launched) == count

@@ -126,3 +126,23 @@ def test_the_newest_gluon_on_blackwell(launch):
 @pytest.mark.parametrize("script", ["launch_corpus.py", "launch_features.py", "launch_options.py"])
 def test_on_a_gpu(launch, script):
     assert launch(script, TT_TRITON_DEVICE="cuda")
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_tuning_and_deferred_fallbacks(launch, device, tmp_path):
+    variables = {"TT_TRITON_DEVICE": device, "TT_CACHE_DIR": str(tmp_path / "ours")}
+    assert "nothing waits" in launch("launch_waiting.py", **variables)
+
+
+def test_a_cache_that_is_warmed_without_a_gpu(launch, tmp_path):
+    shipped = str(tmp_path / "shipped")
+    launch(
+        "launch_waiting.py",
+        "warm",
+        TT_TRITON_DEVICE="cpu",
+        TT_TRITON_GPU="sm_90",
+        TT_CACHE_WARM="1",
+        TT_CACHE_DIR=shipped,
+    )
+    variables = {"TT_TRITON_DEVICE": "cuda", "TT_CACHE_DIR": "", "TT_CACHE_READ_ONLY": shipped}
+    assert "nothing waits" in launch("launch_waiting.py", "shipped", **variables)

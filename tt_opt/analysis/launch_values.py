@@ -66,9 +66,9 @@ def fallback_of(kernel: tt.Func) -> tt.Func | None:
 
 
 def versions_of(kernel: tt.Func) -> list[tt.Func]:
-    """The kernel, its fallback, and that one's: a launch runs the first whose guards hold."""
+    """The kernel, its fallback, and that one's: a launch runs the first whose guards hold. None is deferred."""
     versions = [kernel]
-    while fallback := fallback_of(versions[-1]):
+    while (fallback := fallback_of(versions[-1])) and markers.DEFERRED not in fallback.attrs:
         if fallback in versions:
             raise fallback.error(f"{markers.FALLBACK} leads back to this function")
         versions.append(fallback)

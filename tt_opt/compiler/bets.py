@@ -58,6 +58,13 @@ def _outline(module: Module) -> object:
     return [(op, dict(op.attrs)) for op in module.walk()]
 
 
+def likely_versions(kernel: tt.Func) -> list[tt.Func]:
+    """A kernel with dots falls back only on odd arguments. One without may do so for an ordinary grid."""
+    if any(isinstance(op, DOTS) for op in kernel.walk()):
+        return [kernel]
+    return [version for version in versions_of(kernel) if markers.LAST_RESORT not in version.attrs]
+
+
 class Report(NamedTuple):
     """What ptxas says of a kernel's worst version, among those that are likely to run."""
 
@@ -69,13 +76,9 @@ class Report(NamedTuple):
 
     @staticmethod
     def of(kernel: tt.Func, artifacts: Artifacts) -> "Report":
-        functions, versions = versions_of(kernel), LaunchPlan.from_metadata(artifacts.metadata).versions
+        versions = LaunchPlan.from_metadata(artifacts.metadata).versions[: len(likely_versions(kernel))]
         has_dots = any(isinstance(op, DOTS) for op in kernel.walk())
-        # A kernel with dots falls back only on odd arguments. One without may do so for an ordinary grid.
-        likely = [
-            version for version, function in zip(versions, functions) if markers.LAST_RESORT not in function.attrs
-        ]
-        worst = max(versions[:1] if has_dots else likely, key=lambda version: (version.spills, version.registers))
+        worst = max(versions, key=lambda version: (version.spills, version.registers))
         return Report(has_dots, worst.threads, worst.registers or 0, worst.spills or 0, bool(worst.serializes_wgmma))
 
     @property

@@ -1,30 +1,26 @@
 """From a program to its artifacts, through the cache."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache as remembered
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.codegen.nvidia import toolkit
 from tt_opt.compiler import cache
 from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.runner import Observer
 from tt_opt.compiler.settings import checked
+from tt_opt.compiler.surroundings import surroundings
 from tt_opt.compiler.translation import translate
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import CompileError, Diagnostic, held_diagnostics, report
+from tt_opt.ir.diagnostics import Diagnostic, held_diagnostics, report
 from tt_opt.ir.locations import UNKNOWN, FileLocation, Source
-from tt_opt.passes import registry
-from tt_opt.passes.loading import load_installed_passes
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options
 
-_ONLY_AT_RUN_TIME = ("TT_CACHE_", "TT_NUM_THREADS")
-
 
 class Request(NamedTuple):
-    """What to make of a program. The fields after `signature` are the arguments of `translate`."""
+    """What to make of a program. The fields from `until` to `defers_fallbacks` are the arguments of `translate`."""
 
     options: Options
     signature: str | None = None
@@ -33,6 +29,22 @@ class Request(NamedTuple):
     device: str | None = None
     keep_ir: bool = False
     backend_options: Mapping[str, Any] = {}
+    defers_fallbacks: bool = False
+    release: tuple[int, int] | None = None  # Of the Triton that wrote the text, which does not always say.
+
+
+# Is asked, with the key, for what the cache lacks. See `batches`.
+Delegate = Callable[[str, Source, Request], cache.Entry | None]
+_delegate: ContextVar[Delegate | None] = ContextVar("delegate", default=None)
+
+
+@contextmanager
+def delegating_to(delegate: Delegate) -> Iterator[None]:
+    token = _delegate.set(delegate)
+    try:
+        yield
+    finally:
+        _delegate.reset(token)
 
 
 def compile_program(
@@ -42,29 +54,47 @@ def compile_program(
     request = request._replace(options=checked(request.options))
     if isinstance(program, Source) and is_python(program, request.signature):  # Its text does not cover its imports.
         program = load_module(program, request.options, request.signature, request.default_target)
-    if observers or not cached:
+    cached, delegate = cached and cache.is_on(), _delegate.get()
+    if observers or not (cached or delegate):
         return _compile(program, request, observers)
-    text = (program.name, program.text) if isinstance(program, Source) else print_module(program, debuginfo=True)
-    key = cache.key_of(text, request, surroundings(), [*map(cache.file_digest, request.options.extern_libs)])
-    if entry := cache.load(key):
+    source = program
+    if isinstance(source, Module):
+        request = request._replace(signature=None, release=source.release)
+        source = Source("<module>", print_module(source, debuginfo=True))
+    key = key_of((source.name, source.text), request)
+    stored = cache.load(key) if cached else None
+    if entry := stored or (delegate(key, source, request) if delegate else None):
         for message, place in entry.warnings:
             report(Diagnostic("warning", message, FileLocation(*place) if place else UNKNOWN))
-        return entry.artifacts
+    entry = entry or compile_entry(program, request)
+    if cached and not stored:
+        cache.store(key, entry)
+    return Artifacts(dict(entry.artifacts.asm), entry.artifacts.metadata)
+
+
+def key_of(text: object, request: Request) -> str:
+    options = request.options
+    return cache.key_of(text, request, surroundings(options.arch), [*map(cache.file_digest, options.extern_libs)])
+
+
+def compile_entry(program: Source | Module, request: Request) -> cache.Entry:
     with held_diagnostics() as diagnostics:
         artifacts = _compile(program, request)
-    cache.store(key, cache.Entry(artifacts, [_plain(item) for item in diagnostics if item.severity == "warning"]))
-    return artifacts
+    return cache.Entry(artifacts, [_plain(item) for item in diagnostics if item.severity == "warning"])
 
 
 def _compile(program: Source | Module, request: Request, observers: Sequence[Observer] = ()) -> Artifacts:
+    module = load_module(program, request.options, request.signature) if isinstance(program, Source) else program
+    module.release = request.release or module.release
     return translate(
-        load_module(program, request.options, request.signature) if isinstance(program, Source) else program,
+        module,
         request.options,
         request.until,
         default_target=request.default_target,
         device=request.device,
         observers=observers,
         keep_ir=request.keep_ir,
+        defers_fallbacks=request.defers_fallbacks,
         **request.backend_options,
     )
 
@@ -72,38 +102,3 @@ def _compile(program: Source | Module, request: Request, observers: Sequence[Obs
 def _plain(warning: Diagnostic) -> cache.StoredWarning:
     places = warning.loc.frames() or ([warning.position.location] if warning.position else [])
     return cache.StoredWarning(warning.message, (places[0].file, places[0].line, places[0].column) if places else None)
-
-
-def surroundings() -> list[object]:
-    """What else decides the output: our variables, the libraries, the host's CPU, NVIDIA's tools, users' passes."""
-    load_installed_passes()
-    ours = {name: value for name, value in os.environ.items() if name.startswith("TT_")}
-    variables = sorted(item for item in ours.items() if not item[0].startswith(_ONLY_AT_RUN_TIME))
-    libraries = cache.file_identity("/etc/ld.so.cache"), os.environ.get("LD_LIBRARY_PATH")
-    tools = _assemblers(), tool_identity(toolkit.libdevice_path)
-    return [variables, libraries, _host_cpu(), *tools, *registry.user_places()]
-
-
-def _assemblers() -> list[object] | None:
-    """All that the choice of a ptxas depends on, which is quicker to find than the choice."""
-    try:
-        return [toolkit.driver_cuda(), *map(cache.file_identity, toolkit.ptxas_paths())]
-    except CompileError:
-        return None
-
-
-def tool_identity(find: Callable[[], str]) -> cache.FileIdentity | None:
-    try:
-        return cache.file_identity(find())
-    except CompileError:
-        return None
-
-
-@remembered
-def _host_cpu() -> list[str]:
-    try:
-        with open("/proc/cpuinfo") as file:
-            first_core = file.read(8192).partition("\n\n")[0].splitlines()
-    except OSError:
-        return [os.uname().nodename]
-    return [line for line in first_core if line.startswith(("model", "flags", "Features", "CPU part"))]

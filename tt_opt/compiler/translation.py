@@ -7,9 +7,10 @@ from typing import Any
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.admission import require_known_gpu, require_launchable, require_shallow_calls
 from tt_opt.compiler.attempts import best_build
+from tt_opt.compiler.deferral import Deferrer
 from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
-from tt_opt.compiler.settings import settle
+from tt_opt.compiler.settings import settle, takes_hints
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.gluon import has_open_layouts
@@ -42,12 +43,14 @@ def translate(
     device: str | None = None,
     observers: Sequence[Observer] = (),
     keep_ir: bool = False,
+    defers_fallbacks: bool = False,
     **backend_options: Any,
 ) -> Artifacts:
     """Compile `module`, which is changed on the way, up to the output called `until` (by default its binary).
 
     The options must have been `checked`. `default_target` decides if neither they nor the module name an architecture.
-    With `keep_ir`, the text of each IR stage is among the artifacts.
+    With `keep_ir`, the text of each IR stage is among the artifacts. With `defers_fallbacks`, the launch plan may be
+    partial: see `deferral`.
     """
     level = level_of(module)
     settings = settle(module, level, options, [default_target])
@@ -67,8 +70,12 @@ def translate(
     if until in IR_STAGES[family] and until not in dict(stages):
         raise module.error(f"the module is {level.name} already; it cannot go back to {until.upper()}")
 
+    # A fallback that does not fit the chip must be known at once, unless fewer stages can make room for it.
+    defers = defers_fallbacks and family == "nvidia" and level <= Level.TTIR and takes_hints(module, settings)
+    own_observers = [Deferrer()] if defers else []
+
     def compile(module: Module, settings: Settings, observers: Sequence[Observer]) -> Artifacts:
-        return _run(module, settings, stages, until, observers, keep_ir, backend_options)
+        return _run(module, settings, stages, until, [*own_observers, *observers], keep_ir, backend_options)
 
     # Given TTGIR keeps its warps and its schedule, so there is only one way to build it.
     if family == "cpu" or level is Level.TTGIR or until in IR_STAGES[family]:

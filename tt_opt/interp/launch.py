@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tt_opt.analysis.launch_values import versions_of
+from tt_opt.analysis.launch_values import fallback_of, versions_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func, host_padding
 from tt_opt.interp.blocks import Descriptor
@@ -68,8 +68,8 @@ def run(
         return _run(launch, function, grid, args, reachable)
 
     versions = versions_of(function)
-    if len(versions) > 1 and _overlap(args):  # Each array gets addresses of its own here, so no guard would notice.
-        versions = versions[-1:]
+    if fallback_of(function) and _overlap(args):  # Each array gets addresses of its own here, so no guard would notice.
+        versions = [] if fallback_of(versions[-1]) else versions[-1:]
     for version in versions:
         with suppress(GuardFailed):
             return attempt(version)

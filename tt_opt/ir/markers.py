@@ -84,6 +84,9 @@ FALLBACK = _declare("tt_opt.fallback", Kind.STRING, _KERNEL, "The function to la
 LAST_RESORT = _declare(
     "tt_opt.last_resort", Kind.FLAG, _KERNEL, "This fallback assumes nothing, and may be slow for it."
 )
+DEFERRED = _declare(
+    "tt_opt.deferred", Kind.FLAG, _KERNEL, "This fallback is empty and never runs: it is built only when it is needed."
+)
 NOT_NEGATIVE = _declare(
     "tt_opt.not_negative",
     Kind.FLAG,

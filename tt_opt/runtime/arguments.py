@@ -21,6 +21,8 @@ from tt_opt.runtime import dlpack
 Converter = Callable[[Any], int | float]  # Users pass anything that quacks like a number or a tensor.
 Dim3 = tuple[int, int, int]
 Launcher = Callable[[Dim3, Sequence[object]], None]  # The module of each device has a class of this name.
+# From the grid's sizes, the stream and the arguments: whether it has launched. See `direct`.
+Direct = Callable[[int, int, int, int, Sequence[object]], bool]
 
 DTYPES: dict[str, np.dtype] = {
     "i1": np.dtype(bool),
@@ -76,6 +78,15 @@ class Parameter(artifacts.Parameter):
             return "Q"
         return {"fp32": "f", "fp64": "d"}.get(self.type) or _UNSIGNED_CODES[self.dtype.itemsize]
 
+    @property
+    def divisor(self) -> int:
+        """What an integer or an address must be a multiple of."""
+        if not self.is_buffer:
+            return self.divisibility if self.type[0] in "iu" else 1
+        return max(
+            self.divisibility, _DESCRIPTOR_ALIGNMENT if self.type.startswith("tensordesc") else self.dtype.itemsize
+        )
+
     def accepts(self, dtype: str) -> bool:
         """Whether a buffer may have the NumPy or torch dtype of this name. The IR's integers have no sign."""
         own, bits = self.dtype.name, self.dtype.itemsize * 8
@@ -95,14 +106,14 @@ class Signature:
     def __init__(self, metadata: artifacts.Metadata, device: str = "cpu", gpu: int = 0, stream: int = 0) -> None:
         self.name: str = metadata["name"]
         self.parameters = [Parameter(**described, position=i) for i, described in enumerate(metadata["parameters"])]
-        self._converters = [_converter(parameter, device, gpu, stream) for parameter in self.parameters]
+        self.converters = [_converter(parameter, device, gpu, stream) for parameter in self.parameters]
 
     def convert(self, args: Sequence[object]) -> list[float]:
         """One number per parameter, fit for its `code`: an address, a float, or an unsigned bit pattern."""
-        if len(args) != len(self._converters):
+        if len(args) != len(self.converters):
             listing = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in self.parameters)
             raise ArgumentError(f"{self.name}({listing}) takes {len(self.parameters)} arguments, not {len(args)}")
-        return list(map(operator.call, self._converters, args))
+        return list(map(operator.call, self.converters, args))
 
     def pack(self, numbers: Sequence[float]) -> list[bytes]:
         return [struct.pack(f"<{parameter.code}", number) for parameter, number in zip(self.parameters, numbers)]
@@ -181,8 +192,7 @@ def _float_converter(parameter: Parameter) -> Converter:
 
 
 def _buffer_converter(parameter: Parameter, device: str, gpu: int, stream: int) -> Converter:
-    is_descriptor = parameter.type.startswith("tensordesc")
-    alignment = max(parameter.divisibility, _DESCRIPTOR_ALIGNMENT if is_descriptor else parameter.dtype.itemsize)
+    alignment = parameter.divisor
     numpy_dtypes: set[np.dtype] = set()  # Those already found acceptable.
     torch_dtypes: set[object] = set()
     torch_classes: set[type] = set()

@@ -51,7 +51,7 @@ class Launcher:
 @cache  # A library is never unloaded: another one may be using its pool.
 def _load(code: bytes, arch: str) -> ctypes.CDLL:
     try:
-        library = _open(code)
+        library = open_library(code)
     except OSError as error:
         raise LaunchError(f"the code for {arch} cannot be loaded on this machine: {error}") from None
     pointer = ctypes.c_void_p.in_dll(library, POOL_POINTER)
@@ -63,7 +63,7 @@ def _load(code: bytes, arch: str) -> ctypes.CDLL:
     return library
 
 
-def _open(code: bytes) -> ctypes.CDLL:
+def open_library(code: bytes) -> ctypes.CDLL:
     """From memory; or, with TT_KEEP_LIBRARIES set, from a file in that folder, where perf and gdb can read it."""
     digest = hashlib.sha256(code).hexdigest()[:16]
     if folder := os.environ.get("TT_KEEP_LIBRARIES"):

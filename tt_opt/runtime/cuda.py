@@ -18,7 +18,8 @@ from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import Configuration, LaunchPlan, Version
 from tt_opt.runtime import cuda_driver as driver
-from tt_opt.runtime.arguments import Dim3, LaunchError, Signature, grid_xyz
+from tt_opt.runtime.arguments import Dim3, Direct, LaunchError, Signature, grid_xyz
+from tt_opt.runtime.direct import NativePlan
 from tt_opt.runtime.launches import Device, Resolver
 from tt_opt.targets.cuda_driver import MULTIPROCESSOR_COUNT, turned_on
 
@@ -26,6 +27,9 @@ _NO_BINARY_FOR_GPU = 209
 _CONFIG = struct.Struct("=7I4xQQI4x")  # CUlaunchConfig: grid, block, shared bytes, stream, attributes, their number.
 _GRID = struct.Struct("=I4xI4xI4x")
 _MAX_REMEMBERED = 4096
+# Native code takes some milliseconds to build, and most candidates of a tuner are never launched often enough to gain.
+# So it waits for this many launches. One for which the plan must be evaluated counts for several.
+_LAUNCHES_BEFORE_NATIVE, _EVALUATION_WEIGHT = 512, 16
 
 
 class _LoadedVersion:
@@ -44,6 +48,7 @@ class _LoadedVersion:
             driver.check(status, f"loading {symbol}, which needs {version.max_shared_bytes} bytes of shared memory")
         multiprocessors = driver.query(c_int, "cuDeviceGetAttribute", MULTIPROCESSOR_COUNT, device)
         self.facts = Device(multiprocessors, self._resident_clusters(multiprocessors) if version.persistent else 0)
+        self.handle = self._kernel.value or 0
 
         self._attributes = ctypes.create_string_buffer(turned_on(plan.attributes))
         own = [f"{code}{-struct.calcsize(code) % 8}x" for code in codes]
@@ -89,7 +94,8 @@ class Launcher:
     """Unless a stream is given, launches on PyTorch's current one, or without PyTorch on the default stream.
 
     Programs launch the same thing again and again. So the plan is evaluated once for each grid and each choice of the
-    arguments that it reads, and the outcome is remembered.
+    arguments that it reads, and the outcome is remembered. A kernel that is launched often gets `direct`, which does
+    all that in native code.
     """
 
     def __init__(self, artifacts: Artifacts, stream: int | None = None) -> None:
@@ -107,15 +113,23 @@ class Launcher:
             self._torch.cuda.init()
         self._device = self._torch._C._cuda_getDevice if self._torch else driver.current_device
         self._stream = self._torch._C._cuda_getCurrentRawStream if self._torch else lambda device: stream or 0
+        self._native: NativePlan | None = None
+        self._slow_launches = 0
+        self.direct: Direct = lambda *_: False
 
     def __call__(self, grid: Dim3, args: Sequence[object], stream: int | None = None) -> None:
         device = self._device()
         if stream is None:
             stream = self._stream(device)
+        if self.direct(grid[0], grid[1], grid[2], stream, args):
+            return
         numbers = (self._converters.get((device, stream)) or self._new_converter(device, stream))(args)
         prepared = self._prepared.get((device, stream, grid, self._inputs_of(numbers)))
         if not prepared and 0 in grid:
             return
+        self._slow_launches += 1 if prepared else _EVALUATION_WEIGHT
+        if self._slow_launches > _LAUNCHES_BEFORE_NATIVE and not self._native:
+            self._go_native(device, stream, args)
         # Triton hands over whatever the user's grid holds, perhaps a tensor that will change. Only ints may be keys.
         prepared = prepared or self._prepare(device, stream, grid_xyz(grid), numbers)
         loaded, config, added, scratch_bytes, zeroed_bytes = prepared
@@ -133,6 +147,12 @@ class Launcher:
             finally:
                 driver.free(address, stream)
 
+    def _go_native(self, device: int, stream: int, args: Sequence[object]) -> None:
+        self._native = NativePlan(self._resolver.plan, Signature(self._metadata, "cuda", device, stream), device)
+        for loaded_on, index in list(self._loaded):
+            self._load(loaded_on, index)
+        self.direct = self._native.direct(args, stream, self._device)
+
     def _new_converter(self, device: int, stream: int) -> Callable[[Sequence[object]], list[float]]:
         if len(self._converters) >= _MAX_REMEMBERED:
             self._converters.clear()
@@ -143,7 +163,10 @@ class Launcher:
         if (device, index) not in self._loaded:
             plan, codes = self._resolver.plan, [parameter.code for parameter in Signature(self._metadata).parameters]
             self._loaded[device, index] = _LoadedVersion(self._library, plan, plan.versions[index], codes, device)
-        return self._loaded[device, index]
+        loaded = self._loaded[device, index]
+        if self._native and self._native.gpu == device:
+            self._native.add(index, loaded.handle, loaded.facts)
+        return loaded
 
     def _prepare(self, device: int, stream: int, grid: Dim3, numbers: list[float]) -> _Prepared:
         index, launch, maps = self._resolver.resolve(grid, numbers, lambda index: self._load(device, index).facts)

@@ -96,7 +96,7 @@ class _GpuBench:
             _copy(results[-1].ctypes.data, buffer.address, results[-1].nbytes)
         return results
 
-    def seconds(self, artifacts: Artifacts) -> float:
+    def seconds(self, artifacts: Artifacts, hopeless: float) -> float:
         """Emptying the cache also keeps the GPU busy while the launch is queued."""
         launch, (start, end), times = Launcher(artifacts, stream=0), self.events, []
         for _ in range(_RUNS):
@@ -109,4 +109,6 @@ class _GpuBench:
             milliseconds = c_float()
             driver.call("cuEventElapsedTime", byref(milliseconds), start, end)
             times.append(milliseconds.value / 1e3)
+            if len(times) > 1 and min(times) > hopeless:  # The first run also loads the kernel.
+                break
         return statistics.median(times)

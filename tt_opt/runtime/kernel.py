@@ -7,10 +7,15 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, Protocol
 
-from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.artifacts import Artifacts, Metadata
 from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.compiler.inputs import is_python, load_module
+from tt_opt.compiler.semantics import is_set
+from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.diagnostics import handle_diagnostics
 from tt_opt.ir.locations import Source
+from tt_opt.runtime import FallbackNeeded
 from tt_opt.runtime.arguments import ArgumentError, Dim3, Launcher, grid_xyz
 from tt_opt.syntax import read_source
 from tt_opt.targets.options import Options
@@ -39,17 +44,33 @@ class _Outputs(dict[str, Any]):
 
 
 class Kernel:
-    """A compiled kernel: `kernel[grid](arguments…)` launches it."""
+    """A compiled kernel: `kernel[grid](arguments…)` launches it.
 
-    def __init__(self, artifacts: Artifacts, device: str) -> None:
-        self._artifacts = artifacts
+    If `artifacts` lack fallbacks, `build_whole` is called when a launch needs one, or when the user looks at the code.
+    """
+
+    def __init__(self, artifacts: Artifacts, device: str, build_whole: Callable[[], Artifacts] | None = None) -> None:
+        self._artifacts, self._build_whole = artifacts, build_whole
         self.device = device
-        self.asm = _Outputs(artifacts.asm)
-        self.metadata = artifacts.metadata
+
+    @cached_property
+    def asm(self) -> dict[str, Any]:
+        return _Outputs(self._whole().asm)
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        return self._whole().metadata
+
+    def _whole(self) -> Artifacts:
+        if self._build_whole and self._artifacts.metadata.get("is_partial"):
+            with handle_diagnostics(lambda diagnostic: None):  # The first build has given its warnings.
+                self._artifacts = self._build_whole()
+            vars(self).pop("_launcher", None)
+        return self._artifacts
 
     @property
     def name(self) -> str:
-        return str(self.metadata["name"])
+        return str(self._artifacts.metadata["name"])
 
     def __repr__(self) -> str:
         return f"<tt_opt.Kernel {self.name} on {self.device}>"
@@ -65,10 +86,15 @@ class Kernel:
         return import_module(f"tt_opt.runtime.{self.device}").Launcher(self._artifacts)
 
     def _launch(self, grid: Dim3, /, *args: object, **named: object) -> None:
-        self._launcher(grid, self._in_order(args, named) if named else args)
+        ordered = self._in_order(args, named) if named else args
+        try:
+            self._launcher(grid, ordered)
+        except FallbackNeeded:
+            self._whole()
+            self._launcher(grid, ordered)
 
     def _in_order(self, args: Sequence[object], named: dict[str, object]) -> list[object]:
-        rest = [parameter["name"] for parameter in self.metadata["parameters"][len(args) :]]
+        rest = [parameter["name"] for parameter in self._artifacts.metadata["parameters"][len(args) :]]
         if unknown := [name for name in named if name not in rest]:
             raise ArgumentError(f"{self.name} has no parameter '{unknown[0]}' left to give; it has: {', '.join(rest)}")
         if missing := [name for name in rest if name not in named]:
@@ -102,8 +128,8 @@ def compile(
 
     With Triton installed, it may also be a `@triton.jit` function, with `signature`.
     Without `arch` the module's own attributes decide, and failing that the code is for this CPU. Warps and stages are
-    hints, unless `keep_config` is set. `device="sim"` makes launches of GPU code run in the simulator. The keywords
-    after it are Triton's.
+    hints, unless `keep_config` is set. `device="sim"` makes launches of GPU code run in the simulator, and with
+    `device="cuda"` a kernel's fallbacks are built only once they are needed. The keywords after it are Triton's.
     """
     options = Options(arch, num_warps, num_stages, num_ctas, maxnreg, kernel, frozenset(enable), frozenset(disable))
     options = options._replace(
@@ -128,8 +154,21 @@ def compile(
         source, signature = load_decorated(program, signature, options), None
     else:
         source = _source_of(program)
-    artifacts = compile_program(source, Request(options, signature, None, default_target, device, keep_ir=True))
+    request = Request(options, signature, None, default_target, device, keep_ir=True)
+    if device == "cuda" and not is_set("TT_ALL_VERSIONS", False):
+        return _without_fallbacks(source, request)
+    artifacts = compile_program(source, request)
     return Kernel(artifacts, device or ("cpu" if "so" in artifacts.asm else "cuda"))
+
+
+def _without_fallbacks(program: Source | Module, request: Request) -> Kernel:
+    if isinstance(program, Source) and is_python(program, request.signature):  # What it imports may change meanwhile.
+        program = load_module(program, checked(request.options), request.signature)
+
+    def build(request: Request) -> Artifacts:
+        return compile_program(program.clone() if isinstance(program, Module) else program, request)
+
+    return Kernel(build(request._replace(defers_fallbacks=True)), "cuda", partial(build, request))
 
 
 def tune(program: Program, grid: Grid, *args: object, progress: bool = True, **fixed: Any) -> Kernel:
@@ -141,7 +180,7 @@ def tune(program: Program, grid: Grid, *args: object, progress: bool = True, **f
 
     def build(options: Options) -> Kernel:
         varied = {name: getattr(options, name) for name in tuning.VARIED}
-        return compile(program, **{"arch": cuda_bench.current_arch(), **fixed, **varied, "device": "cuda"})
+        return compile(program, **{"arch": cuda_bench.current_arch(), **fixed, **varied, "device": None})
 
     def report(line: str) -> None:
         if progress:

@@ -1,18 +1,20 @@
 """Finding the warps, stages and passes with which a kernel runs fastest on given arguments."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler import cache
+from tt_opt.compiler.batches import compiled_ahead
 from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
 from tt_opt.pipelines import nvidia
 from tt_opt.runtime.arguments import LaunchError
+from tt_opt.runtime.racing import fingerprint
 from tt_opt.targets.options import Options
 
 VARIED = ("num_warps", "num_stages", "enable", "disable", "keep_config")
@@ -26,6 +28,7 @@ USUALLY_ON = (
 USUALLY_OFF = ("multicast-loads",)
 _NOISE = 0.99  # A candidate must be this much faster to count.
 _HOPELESS_SPILL_BYTES = 1024
+_HOPELESS_FACTOR = 1.15
 
 Build = Callable[[Options], Artifacts]
 Report = Callable[[str], None]
@@ -37,7 +40,8 @@ class Bench(Protocol):
     identity: object  # Of the device and the arguments, as JSON.
 
     def results(self, artifacts: Artifacts) -> list[np.ndarray]: ...
-    def seconds(self, artifacts: Artifacts) -> float: ...
+    def seconds(self, artifacts: Artifacts, hopeless: float) -> float:
+        """It may stop measuring once it is clear that the time is above `hopeless`."""
 
 
 def describe(options: Options) -> str:
@@ -62,10 +66,12 @@ def best_options(build: Build, given: Options, bench: Bench, report: Report) -> 
     search = _Search(build, given, baseline, bench, report)
     search.try_all(list(_sizes(given, given)))
     sized = search.best
-    for name, flags in (("disable", USUALLY_ON), ("enable", USUALLY_OFF)):
-        for flag in (flag for flag in flags if flag not in given.enable | given.disable):
-            changed: dict[str, Any] = {name: getattr(search.best, name) | {flag}}
-            search.try_all([search.best._replace(**changed)])
+    flags = [flag for flag in (*USUALLY_ON, *USUALLY_OFF) if flag not in given.enable | given.disable]
+    while flags:  # Once a switch has gained, those after it are built again, on top of it.
+        start = search.best
+        with compiled_ahead([partial(build, _switched(start, flag)) for flag in flags]):
+            while flags and search.best == start:
+                search.try_one(_switched(start, flags.pop(0)))
     if search.best != sized:  # Other passes may like other sizes.
         search.try_all(list(_sizes(given, search.best)))
     best = search.best
@@ -75,6 +81,12 @@ def best_options(build: Build, given: Options, bench: Bench, report: Report) -> 
     return best
 
 
+def _switched(options: Options, flag: str) -> Options:
+    if flag in USUALLY_OFF:
+        return options._replace(enable=options.enable | {flag})
+    return options._replace(disable=options.disable | {flag})
+
+
 def _sizes(given: Options, start: Options) -> Iterator[Options]:
     stage_counts = STAGES if given.num_stages is None else [given.num_stages]
     for warps, stages in product([given.num_warps] if given.num_warps else WARPS, stage_counts):
@@ -82,9 +94,7 @@ def _sizes(given: Options, start: Options) -> Iterator[Options]:
 
 
 def _fingerprint(artifacts: Artifacts) -> str:
-    """The stages count only through the code that they give."""
-    launch = {key: value for key, value in artifacts.metadata.items() if key != "num_stages"}
-    return hashlib.sha256(f"{artifacts.asm['ptx']} {launch}".encode()).hexdigest()
+    return fingerprint(artifacts.asm["ptx"].encode(), artifacts.metadata)
 
 
 def _overruled(options: Options, artifacts: Artifacts) -> dict[str, int]:
@@ -104,17 +114,21 @@ class _Search:
         first, second = bench.results(baseline), bench.results(baseline)
         # A buffer that differs from one run to the next, as after racing atomics, says nothing about a candidate.
         self.wanted = [want if _agree(again, want) else None for want, again in zip(first, second)]
-        self.best, self.best_seconds = given, bench.seconds(baseline)
+        self.best, self.best_seconds = given, bench.seconds(baseline, math.inf)
         self.best_label = _label(given, baseline)
         self.seen, self.spilling_warps = {_fingerprint(baseline)}, 0
         report(f"{self.best_label}: {self.best_seconds * 1e6:.1f} µs")
 
     def try_all(self, candidates: Sequence[Options]) -> None:
-        for number, options in enumerate(candidates, 1):
-            if (options.num_warps or math.inf) > self.spilling_warps:
-                self._try(options, f"[{number}/{len(candidates)}] " if len(candidates) > 1 else "")
+        with compiled_ahead([partial(self.build, options) for options in candidates if self._has_room(options)]):
+            for number, options in enumerate(candidates, 1):
+                if self._has_room(options):
+                    self.try_one(options, f"[{number}/{len(candidates)}] " if len(candidates) > 1 else "")
 
-    def _try(self, options: Options, progress: str) -> None:
+    def _has_room(self, options: Options) -> bool:
+        return (options.num_warps or math.inf) > self.spilling_warps
+
+    def try_one(self, options: Options, progress: str = "") -> None:
         try:
             with handle_diagnostics(lambda diagnostic: None):
                 artifacts = self.build(options)
@@ -124,7 +138,7 @@ class _Search:
         if outcome := self._measure(options, artifacts):
             self.report(f"{progress}{_label(options, artifacts)}: {outcome}")
         if "num_warps" in _overruled(options, artifacts):  # The compiler only guessed, and here we can measure.
-            self._try(options._replace(keep_config=True), progress)
+            self.try_one(options._replace(keep_config=True), progress)
 
     def _measure(self, options: Options, artifacts: Artifacts) -> str | None:
         """None if this code has been tried."""
@@ -142,7 +156,7 @@ class _Search:
             return str(error)  # With these warps or stages, not all programs fit at once.
         if not all(want is None or _agree(got, want) for got, want in pairs):
             return "rejected, because its results differ"
-        seconds = self.bench.seconds(artifacts)
+        seconds = self.bench.seconds(artifacts, _HOPELESS_FACTOR * self.best_seconds)
         if seconds < _NOISE * self.best_seconds:
             self.best, self.best_seconds, self.best_label = options, seconds, _label(options, artifacts)
         return f"{seconds * 1e6:.1f} µs"

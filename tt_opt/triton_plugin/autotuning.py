@@ -1,14 +1,16 @@
-"""Choosing among a kernel's configs without timing them.
+"""Choosing among a kernel's configs.
 
-`first` takes the first that fits the device. `each` runs every one that fits on the same inputs, and fails if one
-faults or gives other results than the first, which it then takes.
+`full` is in `timing`. `first` takes the first that fits the device. `each` runs every one that fits on the same inputs,
+and fails if one faults or gives other results than the first, which it then takes.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
+from triton.compiler import CompiledKernel
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import Autotuner, Config
 from triton.runtime.errors import OutOfResources
@@ -105,11 +107,13 @@ def _difference(before: "torch.Tensor", first: "torch.Tensor", second: "torch.Te
 
 
 def adapt_tritons_autotuner() -> None:
-    """It prunes the configs and then times those that are left. So we prune them to one, and time nothing."""
+    """It prunes the configs and then times those that are left. To time nothing, we prune them to one."""
     prune, time = Autotuner.prune_configs, Autotuner._bench
+    rivals, timings = WeakKeyDictionary[Autotuner, list[Config]](), WeakKeyDictionary[Autotuner, dict]()
 
     def prune_configs(tuner: Autotuner, keywords: dict[str, object]) -> list[Config]:
         configs, mode = list(prune(tuner, keywords)), selection().autotune
+        rivals[tuner], timings[tuner] = configs, {}
         if mode == "full" or "warmup" not in keywords or not configs:  # Only a launch has this keyword.
             return configs
         if mode == "each" and not keywords["warmup"]:
@@ -117,14 +121,26 @@ def adapt_tritons_autotuner() -> None:
             check_each(tuner.base_fn.__name__, runs, tuner.nargs | keywords)
         return [first_that_fits(configs, partial(_run, tuner, keywords | {"warmup": True}))]
 
-    def bench(tuner: Autotuner, *args: object, **keywords: object) -> list[float]:
-        return time(tuner, *args, **keywords) if selection().autotune == "full" else [0.0, 0.0, 0.0]
+    def bench(tuner: Autotuner, *args: object, config: Config, **keywords: object) -> list[float]:
+        from tt_opt.triton_plugin.timing import Contest
+
+        if selection().autotune != "full":
+            return [0.0, 0.0, 0.0]
+        if config not in rivals.get(tuner, ()):  # A subclass prunes in its own way, or a program asks by itself.
+            return time(tuner, *args, config=config, **keywords)
+        if not timings[tuner]:
+            compile = partial(_run, tuner, keywords | {"warmup": True})
+            contest = Contest(tuner, compile, lambda config: time(tuner, *args, config=config, **keywords))
+            timings[tuner] = contest.timings(rivals[tuner], tuner.nargs | keywords)
+        if config is rivals[tuner][-1]:
+            del rivals[tuner]
+        return timings[tuner][config]
 
     Autotuner.prune_configs, Autotuner._bench = prune_configs, bench
 
 
-def _run(tuner: Autotuner, keywords: Arguments, config: Config) -> None:
+def _run(tuner: Autotuner, keywords: Arguments, config: Config) -> CompiledKernel:
     keywords = {**keywords, **config.all_kwargs()}
     if config.pre_hook:  # It may set the blocks of descriptors, so even a compilation needs it.
         config.pre_hook(tuner.nargs | keywords)
-    tuner.fn.run(*tuner.nargs.values(), **keywords)
+    return tuner.fn.run(*tuner.nargs.values(), **keywords)

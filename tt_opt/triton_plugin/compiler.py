@@ -1,5 +1,6 @@
 """The compiler half. Triton's front end writes the IR, and every step after that is ours."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -11,7 +12,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget, Language
 from tt_opt.triton_plugin import BINARY, selected_device
 from tt_opt.triton_plugin.driver import compiled_for
 from tt_opt.triton_plugin.options import TritonOptions, parse_options
-from tt_opt.triton_plugin.selection import selection
+from tt_opt.triton_plugin.selection import selection, warmed_gpu
 
 _STAGES = {"cpu": ("ttir", "ttcir", "llir", "asm"), "cuda": ("ttir", "ttgir", "llir", "ptx")}
 
@@ -27,9 +28,12 @@ class Backend(BaseBackend):
         return selected_device() is not None and compiled_for(target) is not None
 
     def hash(self) -> str:
-        from tt_opt.compiler import cache, compilation
+        from tt_opt.compiler.cache import key_of
+        from tt_opt.compiler.surroundings import surroundings
 
-        return f"tt_opt-{cache.key_of(self.target.arch, compilation.surroundings())}"
+        arch = f"sm_{self.target.arch}" if self.target.backend == "cuda" else self.target.arch
+        warmed = warmed_gpu() and os.environ.get("TT_CACHE_DIR", "default")  # A hit in Triton's cache fills no other.
+        return f"tt_opt-{key_of(arch, selection(), surroundings(arch), warmed)}"
 
     def parse_options(self, given: dict[str, object]) -> TritonOptions:
         return parse_options(self.target, given)

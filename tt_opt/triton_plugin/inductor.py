@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -88,6 +89,30 @@ def _adapt_kernels(heuristics: ModuleType) -> None:
         cpp_wrapper.adapt(heuristics.CachingAutotuner)
 
 
+def _compiled_side_by_side(tuner: "CachingAutotuner") -> AbstractContextManager[None]:
+    """Not in Inductor's own workers, which already keep every core busy."""
+    from torch._inductor import config
+    from torch._inductor.compile_worker.utils import in_toplevel_process
+
+    from tt_opt.triton_plugin.side_by_side import compiled_side_by_side
+
+    if len(tuner.configs or ()) < 2 or config.compile_threads == 1 or not in_toplevel_process():
+        return nullcontext()
+    return compiled_side_by_side(tuner.fn.__name__, [partial(tuner._precompile_config, each) for each in tuner.configs])
+
+
+def _drop_twins(tuner: "CachingAutotuner") -> None:
+    """Of the configs that come to the same launch, only the first is timed."""
+    from tt_opt.triton_plugin.translation import fingerprint_of
+
+    codes = {id(result.config): fingerprint_of(result.kernel.kernel) for result in tuner.compile_results}
+    firsts: dict[object, object] = {}
+    for launcher in tuner.launchers:
+        config = launcher.config
+        firsts.setdefault((codes.get(id(config), id(config)), repr(config.kwargs), id(config.pre_hook)), launcher)
+    tuner.launchers = list(firsts.values())
+
+
 def _adapt_autotuner(tuner_class: type["CachingAutotuner"]) -> None:
     compile_all, choose_fastest = tuner_class._precompile_worker, tuner_class.autotune_to_one_config
 
@@ -99,12 +124,14 @@ def _adapt_autotuner(tuner_class: type["CachingAutotuner"]) -> None:
             tuner.inductor_meta.update(coordinate_descent_tuning=False, combo_tuning_groups=None)
         if mode == "first" and len(tuner.configs or ()) > 1:
             tuner.configs = [first_that_fits(tuner.configs, tuner._precompile_config)]
-        compile_all(tuner)
+        with _compiled_side_by_side(tuner):
+            compile_all(tuner)
 
     def choose(tuner: "CachingAutotuner", *args: object, **keywords: object) -> None:
         from tt_opt.triton_plugin.autotuning import check_each
 
         if selection().autotune == "full":
+            _drop_twins(tuner)
             choose_fastest(tuner, *args, **keywords)
             return
         if selection().autotune == "each":

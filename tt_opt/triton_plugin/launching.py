@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from triton import knobs
 
+from tt_opt.runtime import FallbackNeeded
+
 if TYPE_CHECKING:
     from triton.compiler import ASTSource
     from triton.tools.tensor_descriptor import TensorDescriptor
@@ -65,13 +67,13 @@ def _parameters(kinds: Sequence[Kind], constants: set[Place], path: Place = ()) 
             yield here, kind
 
 
-def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor | None]:
-    """For the kernel's arguments, and for its descriptors. Each is one expression, as it runs at every launch."""
+def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor, Extractor | None]:
+    """For the kernel's arguments, for those as they are given, and for its descriptors. Each is one expression."""
     names = list(source.signature)
     constants = {(names.index(key),) if isinstance(key, str) else key for key in getattr(source, "constants", ())}
-    arguments, descriptors = [], []
+    arguments, given, descriptors = [], [], []
     for path, kind in _parameters(list(source.signature.values()), constants):
-        argument = "args" + "".join(f"[{index}]" for index in path)
+        given.append(argument := "args" + "".join(f"[{index}]" for index in path))
         if kind.startswith("tensordesc"):
             arguments.append(f"*descriptor({argument})")
             descriptors.append(argument)
@@ -81,7 +83,7 @@ def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor | None]:
     def listing(parts: Sequence[str]) -> Extractor:
         return eval(f"lambda args: [{', '.join(parts)}]", {"pointer": _pointer, "descriptor": _descriptor})
 
-    return listing(arguments), listing(descriptors) if descriptors else None
+    return listing(arguments), listing(given), listing(descriptors) if descriptors else None
 
 
 def _mode(descriptor: Any) -> DescriptorMode:
@@ -108,7 +110,7 @@ class Launch:
     """What Triton calls for each launch."""
 
     def __init__(self, source: "ASTSource", metadata: Any) -> None:
-        self._arguments, self._descriptors = _extractors(source)
+        self._arguments, self._given, self._descriptors = _extractors(source)
         if knobs.autotuning.print:
             _print_changed_config(metadata)
 
@@ -125,14 +127,23 @@ class Launch:
         on_exit: Hook,
         *args: object,
     ) -> None:
+        if on_enter is not None and getattr(on_enter, "calls", True):  # Triton's chains of hooks are mostly empty.
+            on_enter(launch_metadata)
+        direct = None if self._descriptors else getattr(function.launcher, "direct", None)  # Only a GPU has one.
+        if not (direct and direct(x, y, z, stream, self._given(args))):
+            try:
+                self._start(function, (x, y, z), stream, args)
+            except FallbackNeeded:
+                function.build_fallbacks()
+                self._start(function, (x, y, z), stream, args)
+        if on_exit is not None and getattr(on_exit, "calls", True):
+            on_exit(launch_metadata)
+
+    def _start(self, function: "Function", grid: tuple[int, int, int], stream: int, args: Sequence[object]) -> None:
         launcher = function.launcher
         if self._descriptors:
             launcher = function.launcher_for(tuple(map(_mode, self._descriptors(args))))
-        if on_enter is not None:
-            on_enter(launch_metadata)
         if function.takes_stream:
-            launcher((x, y, z), self._arguments(args), stream)
+            launcher(grid, self._arguments(args), stream)
         else:
-            launcher((x, y, z), self._arguments(args))
-        if on_exit is not None:
-            on_exit(launch_metadata)
+            launcher(grid, self._arguments(args))

@@ -11,6 +11,7 @@ from triton import knobs
 from triton.backends.compiler import GPUTarget
 
 from tt_opt.targets.gpu import GPU_TARGETS
+from tt_opt.triton_plugin.selection import warmed_gpu
 
 # Triton's sanitizers. The first changes results, and a run without the others would pass for a clean one.
 _SANITIZERS = ("fpsan", "consan", "gsan")
@@ -58,6 +59,7 @@ class TritonOptions:
     allow_flush_denorm: bool = False
     # Our own.
     keep_config: bool = False
+    all_versions: bool = False  # Whether fallbacks are built before a launch needs them.
     plain_launch: bool = False  # For a launcher that knows only Triton's convention.
 
     @property
@@ -89,9 +91,12 @@ def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
     values = {each.name: given[each.name] for each in fields(TritonOptions) if given.get(each.name) is not None}
     values.update(_architectures(target, values.get("arch") or knobs.runtime.override_arch))
     values.setdefault("backend_name", target.backend)
-    values.setdefault("max_num_imprecise_acc_default", 1 << 30 if values["arch"] == "sm90" else 0)
+    is_for_hopper = values["arch"] == "sm90" or warmed_gpu() == "sm_90"
+    values.setdefault("max_num_imprecise_acc_default", 1 << 30 if is_for_hopper else 0)
 
     values.setdefault("keep_config", is_set("TT_KEEP_CONFIG", False))
+    uses_files = values.get("ir_override") or knobs.compilation.override or knobs.compilation.dump_ir
+    values["all_versions"] = bool(uses_files or values.get("all_versions", is_set("TT_ALL_VERSIONS", False)))
 
     wants_fusion = values.get("enable_fp_fusion", knobs.language.default_fp_fusion)
     is_forbidden = getattr(knobs.language, "force_disable_fp_fusion", False)

@@ -76,6 +76,11 @@ def selection() -> Selection:
     return Selection(device, arch, autotune, stand_in)
 
 
+def warmed_gpu() -> str:
+    """The GPU for which every kernel is also compiled, only to fill the cache. Empty for none."""
+    return selection().stand_in if os.environ.get("TT_CACHE_WARM") == "1" else ""
+
+
 def choose(device: str | None, arch: str | None, autotune: str | None) -> Selection:
     """For the options of `tt-python` and `activate`. Those left out stay as they are, unless the device changes."""
     if not find_spec("triton"):

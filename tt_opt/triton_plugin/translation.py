@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 
+from triton import knobs
 from triton.runtime.errors import OutOfResources
 
 from tt_opt.codegen.artifacts import Artifacts
@@ -17,7 +19,9 @@ from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import OutOfChipMemory
+from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, handle_diagnostics
+from tt_opt.ir.locations import Source
+from tt_opt.runtime.racing import fingerprint
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
 from tt_opt.triton_plugin import BINARY, plain_launch, selected_device, tuning_warnings
@@ -25,8 +29,11 @@ from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parame
 from tt_opt.triton_plugin.launching import DescriptorMode
 from tt_opt.triton_plugin.options import TritonOptions
 from tt_opt.triton_plugin.release import installed_release
-from tt_opt.triton_plugin.selection import selection
+from tt_opt.triton_plugin.selection import selection, warmed_gpu
 
+_SOURCE_NAME = "<triton>"
+# A text with none of these needs no look before it is compiled. So it is not parsed if the cache has it.
+_WORTH_A_LOOK = ("tensordesc", "ttg.", "inline_asm")
 _LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
 _FOR_GPUS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "keep_config"),
@@ -36,12 +43,12 @@ _FOR_GPUS = (
 
 def _parsed(text: str) -> Module:
     """Some ops mean different things in different releases, and the text does not always say which wrote it."""
-    module = parse(text, "<triton>")
+    module = parse(text, _SOURCE_NAME)
     module.release = installed_release() or module.release
     return module
 
 
-def _compile(module: Module, device: str, given: TritonOptions, cached: bool = False) -> Artifacts:
+def _request(device: str, given: TritonOptions, is_whole: bool) -> Request:
     options = Options(
         given.arch,
         enable_fp_fusion=given.enable_fp_fusion,
@@ -50,12 +57,19 @@ def _compile(module: Module, device: str, given: TritonOptions, cached: bool = F
     )
     if device != "cpu":
         options = options._replace(arch=f"sm_{given.arch[2:]}", **{name: getattr(given, name) for name in _FOR_GPUS})
-    blocks = [parameter.type.shape for parameter in descriptor_parameters(module)]
+    defers = device != "cpu" and not (is_whole or given.all_versions)
+    return Request(options, device=device, keep_ir=True, defers_fallbacks=defers, release=installed_release())
+
+
+def _compile(program: Source | Module, device: str, given: TritonOptions, is_whole: bool = False) -> Artifacts:
+    request, blocks = _request(device, given, is_whole), []
     if given.plain_launch:
-        options = plain_launch.prepare(module, options)
+        program = _parsed(program.text) if isinstance(program, Source) else program
+        blocks = [parameter.type.shape for parameter in descriptor_parameters(program)]
+        request = request._replace(options=plain_launch.prepare(program, request.options))
     try:
         with tuning_warnings.only_for_own_kernels():
-            artifacts = compile_program(module, Request(options, device=device, keep_ir=True), cached=cached)
+            artifacts = compile_program(program, request, cached=not knobs.compilation.always_compile)
     except OutOfChipMemory as error:  # The autotuner skips a config on this error alone.
         raise OutOfResources(error.needed, error.limit, error.memory) from error
     if device == "cpu":
@@ -85,7 +99,7 @@ class Compilation:
     def __init__(self, given: TritonOptions, is_gluon: bool) -> None:
         self._given, self._is_gluon, self._device = given, is_gluon, selected_device() or "cpu"
         self._artifacts = Artifacts({}, {})
-        self._source: str | None = None  # To compile again for other modes of its descriptors.
+        self._source: str | None = None  # To compile again: for other modes of its descriptors, or with its fallbacks.
         self._ignored = ""  # A stage whose file we cannot use. That does no harm if a later stage has one too.
         self._last: tuple[str, str | bytes] = ("", "")
 
@@ -110,20 +124,33 @@ class Compilation:
             self._artifacts, self._source = _with_ptx(self._artifacts, str(module), self._given), None
             self._ignored = ""
         elif hasattr(module, "str"):
-            parsed = _parsed(text := module.str())
-            if level_of(parsed) is Level.TTGIR and not parsed.num_warps:  # A file may leave that to the options.
-                parsed.attrs["ttg.num-warps"] = self._given.num_warps
-            if self._is_gluon and stage != "ttgir":
-                run_passes(parsed, ["import-gluon"])
-                text = print_module(parsed, debuginfo=True)
-            self._source = text if descriptor_parameters(parsed) else None
-            self._simulate_if_for_a_gpu(parsed)
-            self._artifacts = _compile(parsed, self._device, self._given)
-            self._artifacts.asm.setdefault("glir", text)
+            self._compile_text(module.str(), self._is_gluon and stage != "ttgir")
         elif stage:
             self._ignored = stage
         else:
             raise NotImplementedError("tt-opt compiles a file of ttir or ttgir, and none of a later stage")
+
+    def _compile_text(self, text: str, is_gluon: bool) -> None:
+        program: Source | Module = Source(_SOURCE_NAME, text)
+        if is_gluon or any(word in text for word in _WORTH_A_LOOK):
+            program = _parsed(text)
+            if level_of(program) is Level.TTGIR and not program.num_warps:  # A file may leave that to the options.
+                program.attrs["ttg.num-warps"] = self._given.num_warps
+            if is_gluon:
+                run_passes(program, ["import-gluon"])
+                text = print_module(program, debuginfo=True)
+            self._simulate_if_for_a_gpu(program)
+        has_descriptors = isinstance(program, Module) and descriptor_parameters(program)
+        if gpu := warmed_gpu():
+            self._warm_cache(program.clone() if isinstance(program, Module) else program, gpu.replace("_", ""))
+        self._artifacts = _compile(program, self._device, self._given)
+        self._artifacts.asm.setdefault("glir", text)
+        self._source = text if has_descriptors or self._artifacts.metadata.get("is_partial") else None
+
+    def _warm_cache(self, program: Source | Module, arch: str) -> None:
+        """With the very request that a real GPU will make. What does not compile for it is reported there."""
+        with suppress(CompileError), handle_diagnostics(lambda diagnostic: None):
+            compile_program(program, _request("cuda", replace(self._given, arch=arch), is_whole=False))
 
     def _simulate_if_for_a_gpu(self, module: Module) -> None:
         """A program that is told of a GPU may give the CPU a kernel that only a GPU can run."""
@@ -142,10 +169,12 @@ class Compilation:
 
 
 def _with_ptx(kernel: Artifacts, ptx: str, given: TritonOptions) -> Artifacts:
-    """The launcher stays the one for our PTX."""
-    if _entry_points(ptx) != _entry_points(kernel.asm["ptx"]):
+    """The launcher stays the one for our PTX. Fallbacks may be missing, as they are in a kernel's `asm`."""
+    plan, ours, theirs = LaunchPlan.from_metadata(kernel.metadata), _entry_points(kernel.asm["ptx"]), _entry_points(ptx)
+    versions = plan.versions[: len(theirs)]
+    if not theirs or theirs != {version.symbol: ours[version.symbol] for version in versions}:
         raise NotImplementedError("PTX that overrides a kernel's must have the entry points of tt-opt's own PTX")
-    changed = Artifacts(kernel.asm | {"ptx": ptx}, kernel.metadata)
+    changed = Artifacts(kernel.asm | {"ptx": ptx}, replace(plan, versions=versions).to_metadata())
     if "cubin" in changed.asm:
         changed.asm["cubin"] = _assembled(changed, given)
     return changed
@@ -154,6 +183,11 @@ def _with_ptx(kernel: Artifacts, ptx: str, given: TritonOptions) -> Artifacts:
 def _entry_points(ptx: str) -> dict[str, int]:
     """How many parameters each has."""
     return {name: listed.count(".param") for name, listed in re.findall(r"\.entry\s+(\w+)\s*\(([^)]*)\)", ptx)}
+
+
+def fingerprint_of(binary: bytes) -> str:
+    header, _, code = binary.partition(b"\n")
+    return fingerprint(code, json.loads(header)[1])
 
 
 class Function:
@@ -168,6 +202,7 @@ class Function:
         asm = {_LAUNCHED[self.device]: self.code.decode() if self.device == "sim" else self.code}
         self.launcher = self._launcher_of(Artifacts(asm, self.metadata))
         self._versions: dict[Sequence[DescriptorMode], Callable[..., None]] = {}
+        self.needed_fallbacks = False
 
     def _launcher_of(self, artifacts: Artifacts) -> Callable[..., None]:
         return import_module(f"tt_opt.runtime.{self.device}").Launcher(artifacts)
@@ -180,6 +215,15 @@ class Function:
                 raise NotImplementedError("a descriptor that pads with NaN or rounds cannot go to overridden PTX")
             module = _parsed(self._source)
             apply_modes(module, modes)
-            artifacts = _compile(module, self.device, TritonOptions(**self._given), cached=True)
+            artifacts = _compile(module, self.device, TritonOptions(**self._given), is_whole=True)
             self._versions[modes] = self._launcher_of(artifacts)
         return self._versions[modes]
+
+    def build_fallbacks(self) -> None:
+        """From here on, launches go to a build with all versions. The first build has given its warnings."""
+        if self.needed_fallbacks or not (self._source and self.metadata.get("is_partial")):
+            return
+        with handle_diagnostics(lambda diagnostic: None):
+            source, given = Source(_SOURCE_NAME, self._source), TritonOptions(**self._given)
+            self.launcher = self._launcher_of(_compile(source, self.device, given, is_whole=True))
+        self._versions, self.needed_fallbacks = {}, True

@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.launch_values import versions_of
+from tt_opt.analysis.launch_values import fallback_of, versions_of
 from tt_opt.codegen.artifacts import Artifacts, is_cooperative, kernel_parameters
 from tt_opt.codegen.llvm import linking, machine
 from tt_opt.codegen.llvm.contraction import as_fusion_allows
@@ -41,6 +41,8 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
     plan = LaunchPlan(kernel.sym_name, kernel_parameters(kernel), gpu.arch, module.num_warps, module.num_ctas, versions)
     plan = replace(plan, cooperative=is_cooperative(kernel), launch_pdl=bool(options.launch_pdl))
     plan = replace(plan, makes_pointers=any(map(_makes_pointers, module.walk())) or None)
+    if fallback_of(functions[-1]):
+        plan = replace(plan, is_partial=True)
 
     target_machine = _target_machine(gpu)
     code = machine.parse(as_fusion_allows(text, options), target_machine)

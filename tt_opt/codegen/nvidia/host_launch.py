@@ -64,7 +64,7 @@ def define_launcher(module: HostModule, plan: LaunchPlan, cubins: Mapping[int, b
         with f.only_if(f.pure(f"xor i1 {Expressions(f, inputs).fails(version.applies)}, true")):
             handle, device = _loaded(f, version, code)
             evaluate = Expressions(f, inputs | {"device": device})
-            f.return_if("true", _launch(f, plan, version, handle, arguments, evaluate))
+            f.return_if("true", launch_version(f, plan, version, handle, arguments, evaluate))
     f.do(f"ret i32 {INVALID_VALUE}")
     return module.define(f"@tt.launch.{len(module.definitions)}", [_DEVICE, STREAM, *GRID, *arguments], f)
 
@@ -155,7 +155,7 @@ def _tensor_map(f: HostFunction, tensor_map: TensorMap, arch: str, evaluate: Exp
     return encoded
 
 
-def _launch(
+def launch_version(
     f: HostFunction, plan: LaunchPlan, version: Version, handle: str, arguments: Sequence[Typed], evaluate: Expressions
 ) -> str:
     planned = plan.configuration(version)

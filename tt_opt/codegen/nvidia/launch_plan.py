@@ -182,6 +182,7 @@ class LaunchPlan:
     num_stages: int | None = None  # What the kernel was built with, if from TTIR.
     cuda_driver: int | None = None  # This and the next are known once ptxas has run.
     ptxas_flags: tuple[str, ...] | None = None
+    is_partial: bool | None = None  # The last version has a fallback that has not been built.
 
     @property
     def attributes(self) -> tuple[int, ...]:

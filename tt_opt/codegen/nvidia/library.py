@@ -33,12 +33,11 @@ def build(kernels: Sequence[Artifacts], prefix: str = "") -> Artifacts:
     module = HostModule()
     for name, group in builds.items():
         _define_export(module, name, group)
-    runtime = (files(__package__) / "host.ll").read_text()
-    text = "\n".join([runtime, module.text(), c_interface.metadata_definition([k.metadata for k in kernels])])
+    module.definitions.append(c_interface.metadata_definition([kernel.metadata for kernel in kernels]))
     described = {name: group[0].metadata for name, group in builds.items()}
     header = c_interface.header(described, _ABOUT, _LEADING, "typedef struct CUstream_st *CUstream;\n\n")
     metadata = kernels[0].metadata if len(kernels) == 1 else {"kernels": [kernel.metadata for kernel in kernels]}
-    return Artifacts({"so": elf.link([_compile(text)], _NEEDED), "header": header}, metadata)
+    return Artifacts({"so": linked(module), "header": header}, metadata)
 
 
 def _check_builds(plans: Sequence[LaunchPlan]) -> None:
@@ -87,11 +86,14 @@ def _breaks_promise(f: HostFunction, argument: Typed, parameter: Parameter) -> s
     return f.pure(f"icmp ne i64 {remainder}, 0")
 
 
-def _compile(text: str) -> bytes:
+def linked(module: HostModule, is_optimised: bool = True) -> bytes:
+    """Without optimisation it is built in half the time, and a launch takes a few more nanoseconds."""
+    text = "\n".join([(files(__package__) / "host.ll").read_text(), module.text()])
     host = cpu_named("native")
     assert host is not None
-    target = machine.target_machine(host.triple, host.baseline)
+    target = machine.target_machine(host.triple, host.baseline, opt=3 if is_optimised else 0)
     code = machine.parse(text, target)
     code.verify()
-    machine.optimise(code, target, 1)
-    return bytes(target.emit_object(code))
+    if is_optimised:
+        machine.optimise(code, target, 1)
+    return elf.link([bytes(target.emit_object(code))], _NEEDED)

@@ -10,13 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 from tt_opt.codegen.artifacts import Metadata
-from tt_opt.codegen.nvidia import toolkit
-from tt_opt.compiler.compilation import tool_identity
 from tt_opt.compiler.inputs import is_python, names_python
 from tt_opt.compiler.planning import Run, plan
 from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import settle
 from tt_opt.compiler.stages import level_of
+from tt_opt.compiler.surroundings import assembler
 from tt_opt.compiler.translation import OUTPUTS, translate
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics
@@ -86,7 +85,7 @@ def record(
             options = settle(module, level_of(module), options._replace(arch=arch), [default_target])
             recording.arch = options.arch
             _, assembly, binary, *_ = OUTPUTS[options.family]
-            can_assemble = binary == "cubin" and tool_identity(toolkit.ptxas_path)  # Only ptxas knows the registers.
+            can_assemble = binary == "cubin" and assembler()  # Only ptxas knows the registers.
             recording.started = time.perf_counter()
             artifacts = translate(module, options, binary if can_assemble else assembly, observers=[recording])
         seconds = time.perf_counter() - recording.started

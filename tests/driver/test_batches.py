@@ -1,0 +1,78 @@
+"""Compiling side by side, and leaving out fallbacks."""
+
+import re
+from functools import partial
+
+import pytest
+from support.corpus_cases import case
+
+import tt_opt
+from tt_opt.compiler import batches, compilation, workers
+from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.ir.diagnostics import OutOfChipMemory
+from tt_opt.ir.locations import Source
+
+ADD, MATMUL = (Source(name, case(name).ttir.read_text()) for name in ("vector_add", "matmul_f16"))
+
+
+def request(until="ptx", defers=False, **options):
+    return Request(tt_opt.Options("sm_90", **options), until=until, keep_ir=True, defers_fallbacks=defers)
+
+
+@pytest.fixture(autouse=True)
+def two_jobs_and_no_cache(monkeypatch):
+    monkeypatch.setenv("TT_COMPILE_JOBS", "2")
+    monkeypatch.setenv("TT_CACHE_DIR", "")
+
+
+def test_a_worker_gives_what_this_process_would():
+    assert workers.submit(ADD, request()).result().artifacts == compile_program(ADD, request())
+    overflow = workers.submit(MATMUL, request(num_stages=64, keep_config=True)).result()
+    assert overflow.needed > overflow.limit
+    assert workers.submit(Source("bad", "nonsense"), request()).result() is None
+
+
+def test_a_worker_without_the_programs_passes_declines(monkeypatch):
+    monkeypatch.setattr(compilation, "surroundings", lambda arch: ["a pass that only this process has"])
+    assert workers.submit(ADD, request()).result() is None
+
+
+def test_a_worker_that_has_ended_is_replaced():
+    workers._pool(1).submit(lambda: (workers._own.worker.kill(), workers._own.worker.wait())).result()
+    assert workers.submit(ADD, request()).result()
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_batch_shares_equal_compilations_and_keeps_errors(monkeypatch, jobs):
+    monkeypatch.setenv("TT_COMPILE_JOBS", jobs)
+    builds = [partial(compile_program, ADD, request(num_warps=warps)) for warps in (1, 2, 1)]
+    builds.append(partial(compile_program, MATMUL, request(num_stages=64, keep_config=True)))
+    builds.append(partial(compile_program, Source("bad", "nonsense"), request()))
+    totals = set()
+    with batches.compiled_ahead(builds, lambda done, total: totals.add(total)):
+        assert [build().metadata["num_warps"] for build in builds[:3]] == [1, 2, 1]
+        with pytest.raises(OutOfChipMemory):
+            builds[3]()
+        with pytest.raises(tt_opt.CompileError, match="bad:1"):
+            builds[4]()
+    assert totals == {4}
+
+
+def first_entry(ptx):
+    """Without the numbers of its labels."""
+    return re.sub(r"\$L__\w+", "", ptx.split(".entry")[1].partition("\n}\n")[0])
+
+
+def test_deferring_changes_nothing_but_the_fallbacks():
+    whole, partial_build = (compile_program(MATMUL, request(defers=defers)) for defers in (False, True))
+    assert whole.metadata["fallback"] and partial_build.asm["ptx"].count(".entry") == 1
+    assert partial_build.metadata == whole.metadata | {"fallback": None, "is_partial": True}
+    assert first_entry(partial_build.asm["ptx"]) == first_entry(whole.asm["ptx"])
+    again = compile_program(Source("its TTGIR", partial_build.asm["ttgir"]), request())
+    assert again.metadata["is_partial"] and again.metadata["guards"] == whole.metadata["guards"]
+
+
+def test_who_looks_at_a_kernel_sees_all_versions():
+    kernel = tt_opt.compile(MATMUL.text, device="cuda")
+    assert kernel.name and kernel._artifacts.metadata["is_partial"]
+    assert kernel.metadata["fallback"]["symbol"].encode() in kernel.asm["cubin"]
