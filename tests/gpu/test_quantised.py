@@ -8,7 +8,7 @@ from support.kernel_builder import Expr, Kernel, type_named
 
 from tt_opt import interp
 from tt_opt.compiler.translation import translate
-from tt_opt.dialects import arith, tt
+from tt_opt.dialects import arith, tt, ttg
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
 
@@ -87,20 +87,30 @@ def bytes_through_f32(k, weights, scales, ks, ns, format):
     return (numbers * scale).cast(arith.TruncF, format)
 
 
+def bytes_in_rows(k, weights, scales, ks, ns, format):
+    return k.load(weights + (ks[:, None] * 128 + ns[None, :])).cast(arith.SIToFP, format)
+
+
+def fp8_in_rows(k, weights, scales, ks, ns, format):
+    """As a cache of values."""
+    numbers = k.load(weights.cast(tt.Bitcast, "*f8e4m3") + (ks[:, None] * 128 + ns[None, :]))
+    return (numbers.cast(tt.FpToFp, "f32") * 3).cast(arith.TruncF, format)
+
+
 def whole_bytes(k, weights, scales, ks, ns, format):
     return k.load(weights + (ks[:, None] + ns[None, :] * 512)).cast(arith.SIToFP, format)
 
 
 def product(decode, format, m, n, depth):
-    k = Kernel(f"*{format}:16 *i8:16 *{format}:16 *f32:16")
-    a, weights, scales, c = k.params
+    k = Kernel(f"*{format}:16 *i8:16 *{format}:16 *f32:16 i32")
+    a, weights, scales, c, count = k.params
 
     def step(start, total):
         ks = k.arange(depth) + start
         left = k.load(a + (k.arange(m)[:, None] * 512 + ks[None, :]))
         return k.dot(left, decode(k, weights, scales, ks, k.arange(n), format), total)
 
-    (total,) = k.loop(0, 7 * depth, depth, [k.constant(0, type_named("f32"), (m, n))], step)
+    (total,) = k.loop(0, count, depth, [k.constant(0, type_named("f32"), (m, n))], step)
     k.store(c + k.tile(m, n), total)
     return k.text
 
@@ -114,6 +124,8 @@ def product(decode, format, m, n, depth):
         (words_along_n, "bf16", (16, 128, 64)),
         (bytes_through_f32, "bf16", (64, 64, 32)),
         (bytes_through_f32, "f16", (16, 32, 64)),
+        (bytes_in_rows, "f16", (16, 32, 32)),
+        (fp8_in_rows, "bf16", (16, 32, 32)),
         (whole_bytes, "bf16", (32, 128, 64)),
     ],
 )
@@ -121,9 +133,11 @@ def test_weights_go_to_the_tensor_cores_in_registers(decode, format, shape, devi
     text, rng, dtype = product(decode, format, *shape), np.random.default_rng(0), FORMATS[format]
     stages = translate(parse(text), Options(arch="sm_90"), "ptx", keep_ir=True).asm
     assert "cvt.rn.f32.s32" not in stages["ptx"]
-    assert f"(tensor<{shape[2]}x{shape[1]}x{format}" not in stages["ttgir"]  # As what a buffer is made of.
+    stored = [buffer.src.op for buffer in parse(stages["ttgir"]).find(ttg.LocalAlloc) if buffer.src]
+    assert not any(isinstance(op, arith.MulF | arith.SIToFP) for op in stored)
     a, scales = (rng.integers(-3, 4, size).astype(dtype) for size in (64 * 512, 512))
-    inputs, (got, want) = [a, rng.integers(-128, 128, 1 << 16, np.int8), scales], np.zeros((2, *shape[:2]), np.float32)
-    launcher(text, device)((1,), [*inputs, got])
-    interp.run(parse(text), (1,), [*inputs, want])
+    weights = rng.integers(-128, 128, 1 << 16, np.int8) & (-65 if decode is fp8_in_rows else -1)  # Small, and no NaN.
+    inputs, (got, want) = [a, weights, scales], np.zeros((2, *shape[:2]), np.float32)
+    launcher(text, device)((1,), [*inputs, got, 7 * shape[2]])
+    interp.run(parse(text), (1,), [*inputs, want, 7 * shape[2]])
     np.testing.assert_array_equal(got, want)

@@ -135,12 +135,14 @@ ASSIGN_LAYOUTS = [
     # Before anything relies on a sign: the fallback is a copy of the kernel as it is here.
     Step("guard-signs", needs=PLAIN_POINTERS, required_for=EVERY_OP),
     Step("normalize-steps", required_for=EVERY_OP),  # Takes the loops whose step no guard has made positive.
+    Step("steady-remainders", needs=()),  # Relies on the signs.
     Step("pipeline-small-grids", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Before the guards that its loops need.
     Step("pipeline-recurrences", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Likewise.
     Step("guard-aliases", needs=PLAIN_POINTERS),  # Before any pass lets a load overtake a store.
     Step("reuse-loads", needs=()),  # Before layouts, in which the two loads might differ.
     Step("shrink-repeated-loads", needs=()),  # Changes shapes, which is easy only while there are no layouts.
     Step("broadcast-joins", needs=()),  # Likewise.
+    Step("deepen-dots", bet=True, needs=PLAIN_POINTERS),  # Once packed weights are loaded in their true rows.
     Step("fit-narrow-loops", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Goes by the bytes that are really loaded.
     Step("f32-dot-tc", needs=()),  # The dots that it makes then get their layouts like any other.
     # From here on every tensor has a layout.

@@ -130,6 +130,10 @@ class WordBuilder(FunctionBody):
         """A word that holds an integer of up to 32 bits, and the byte at which it starts there."""
         return self._places.get(value) or (self.resize(type, value, "i32"), 0)
 
+    def word_by_word(self, values: Sequence[str]) -> list[str]:
+        """The same elements, in the order in which they lie in the words that they were unpacked from."""
+        return sorted(values, key=lambda value: self._places.get(value, ("", 0)))
+
     def is_lone_byte(self, type: str, value: str) -> bool:
         """Whether it has a register to itself."""
         return type == "i8" and value not in self._places

@@ -136,7 +136,10 @@ def _convert(e: Emitter, op: arith.Cast, values: Values) -> Values:
     if target in _FP8:
         return _narrow_to_fp8(e, source, target, values)
     if source in _FP8:
-        values, source = _widen_fp8(e, source, values), types.f16
+        # On the way to f32 it does not matter which two share an instruction, so those do that share a word.
+        order = list(values) if target is types.f16 else e.word_by_word(values)
+        halves = dict(zip(order, _widen_fp8(e, source, order)))
+        values, source = [halves[value] for value in values], types.f16
     if op.attrs.get("rounding") == "rtz" and target.bits < source.bits:
         return [_toward_zero(e, source, target, value) for value in values]
     if source.bits == target.bits and source is not target:

@@ -8,7 +8,7 @@ So partial sums of floats are kept in f64, and sums of f64 and products of float
 
 `--defer-rescaled-sums` also takes `total = total * factor + sum(x)`, the denominator of an online softmax. That
 multiplies each partial sum instead of their total, which rounds differently, so by default it is done only between
-`wgmma`s, which wait for every shuffle.
+`wgmma`s, which wait for every shuffle, and where it saves the barriers between warps that share the rows of a dot.
 """
 
 from itertools import groupby
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
-from tt_opt.dialects.encodings import Slice
+from tt_opt.dialects.encodings import NvidiaMma, Slice
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Shape, Type, f32, f64, i32
@@ -46,15 +46,29 @@ def run_rescaled(module: Module, options: Options) -> None:
         defer_reductions(function, rescaled=True)
 
 
-def defer_reductions(function: tt.Func, rescaled: bool) -> None:
+def defer_reductions(function: tt.Func, rescaled: bool) -> bool:
+    """Tells whether a tile is now reduced before a conversion, whose other users may then do better."""
+    has_moved = False
     for loop in reversed(function.find(scf.For)):  # Inner loops first: their final reduction may be deferred again.
         for index in reversed(range(len(loop.results))):
             found = _accumulation(loop, index)
-            if found and found.factor is not None and not (rescaled or loop.find(ttng.WarpGroupDot)):
+            spans_warps = found is not None and _spans_warps_of_a_dot(found.reduce)
+            if found and found.factor is not None and not (rescaled or spans_warps or loop.find(ttng.WarpGroupDot)):
                 found.reduce.remark("--enable defer-rescaled-sums would let threads meet only after the loop")
             elif found:
                 found.reduce.remark("each thread accumulates its own part, and they meet only after the loop")
+                if spans_warps:
+                    found.reduce.set_operand(0, unconverted(found.reduce.operands[0]))
+                    has_moved = True
                 _defer(loop, index, found)
+    return has_moved
+
+
+def _spans_warps_of_a_dot(reduce: tt.Reduce) -> bool:
+    """As in attention with few rows, whose warps share out the keys. They would meet at barriers for this sum."""
+    type = unconverted(reduce.operands[0]).type
+    layout = layout_of(type)
+    return isinstance(type.encoding, NvidiaMma) and any(base & layout.dim_mask(reduce.axis) for base in layout.warp)
 
 
 def _accumulation(loop: scf.For, index: int) -> Accumulation | None:

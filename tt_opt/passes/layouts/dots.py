@@ -1,6 +1,7 @@
 """What every kind of matrix instruction asks about a dot: where its operands come from, and how to share out warps."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.encodings import Blocked, DotOperand, Ints
@@ -122,18 +123,40 @@ def is_decoded(value: Value) -> bool:
     return is_quantised
 
 
-def unpacking_factor(value: Value, dim: int) -> int:
-    """How many neighbours along `dim` are computed from one loaded integer, as for weights packed in words."""
-    queue = [unconverted(value)]
+def packed_source(value: Value, dim: int) -> tuple[Value, int] | None:
+    """The integers from each of which several neighbours along `dim` are computed, and how many those are."""
+    if isinstance(turned := unconverted(value).op, tt.Trans):
+        return packed_source(turned.src, turned.order[dim])
+    queue, stride = [unconverted(value)], prod(value.type.shape[dim + 1 :])
     for at in queue:
         op = at.op
-        if isinstance(op, tt.Reshape) and isinstance(copies := unconverted(op.src).op, tt.Broadcast):
-            if at.type.element.is_int and copies.src.type.shape[dim + 1 : dim + 2] == (1,):
-                return at.type.size // copies.src.type.size
-        elif op and op.traits & ELEMENTWISE:
+        if isinstance(op, tt.Broadcast) and isinstance(thin := unconverted(op.src).op, tt.ExpandDims):
+            count, inner = at.type.size // op.src.type.size, prod(at.type.shape[thin.axis + 1 :])
+            is_repeated = at.type.shape[thin.axis] == count < value.type.shape[dim] and inner == stride
+            if is_repeated and at.type.element.is_int:
+                return behind_views(thin.src), count
+        elif op and (op.traits & ELEMENTWISE or isinstance(op, tt.Reshape)):
             sources = map(unconverted, op.operands)
             queue += [source for source in sources if source.type.is_tensor and source not in queue]
-    return 1
+    return None
+
+
+def narrow_source(value: Value) -> int | None:
+    """For a matrix made of loaded bytes or packed integers, the dimension along which most of those lie in memory."""
+    queue, loads = [(value, False)], []  # With whether the matrix has been transposed since.
+    for at, is_turned in queue:
+        op = at.op
+        if isinstance(op, Loaded):
+            loads += [(at, is_turned)] if at.type.rank == 2 and min(at.type.shape) > 1 else []
+        elif op and at.block is value.block and (op.traits & ELEMENTWISE or isinstance(op, _MOVES_ELEMENTS)):
+            turns = isinstance(op, tt.Trans) and at.type.rank == 2
+            sources = [(source, is_turned != turns) for source in op.operands if source.type.is_tensor]
+            queue += [source for source in sources if source not in queue]
+    if not loads:
+        return None
+    tile, is_turned = max(loads, key=lambda load: load[0].type.size)
+    is_narrow = tile.type.element.bits == 8 or (tile.type.element.is_int and tile.type.size < value.type.size)
+    return memory_order(tile)[0] ^ is_turned if is_narrow else None
 
 
 def memory_order(value: Value) -> Ints:

@@ -223,7 +223,7 @@ def _stays_in_registers(value: Value) -> bool:
     type = value.type
     is_index = not type.element.is_float and type.element.bits >= 32
     widest = max(map(layout_of(type).run_length, range(type.rank)), default=1) * type.element_bytes
-    return (is_index and _is_small(value)) or (type.size in type.shape and widest < WORD_BYTES)
+    return (is_index and _is_small(value)) or ((type.size in type.shape or type.rank > 2) and widest < WORD_BYTES)
 
 
 def _will_be_pipelined(loop: scf.For) -> bool:

@@ -40,7 +40,10 @@ _MAX_RANK = 4  # Beyond it lie the hypercubes of sorting networks, which combine
 def run(module: Module, options: Options, staged: bool = False) -> None:
     """Keep reductions, scans and gathers within threads and warps, and combine a loop's sums only after it."""
     for function in module.functions:
-        defer_reductions(function, rescaled=False)
+        if defer_reductions(function, rescaled=False):
+            search = Search(LayoutGraph(function, staged))
+            search.improve(search.anchors())
+            apply_labels(search)
         alternatives = {op: layouts for op in function.find(tt.Combining) if (layouts := _alternatives(op))}
         gathers = {op: layout for op in function.find(tt.Gather) if (layout := _warp_local_layout(op))}
         if alternatives or gathers:

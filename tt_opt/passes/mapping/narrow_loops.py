@@ -15,8 +15,7 @@ from tt_opt.ir import markers
 from tt_opt.passes.layouts.dots import is_decoded
 from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.mapping import sizes
-from tt_opt.passes.mapping.streams import bytes_loaded, moving_loads
-from tt_opt.passes.pipelining.dependences import innermost_loops
+from tt_opt.passes.mapping.streams import bytes_loaded, likely_loops, moving_loads
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle, stages_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.simplify_control import trip_count
@@ -29,7 +28,8 @@ _BUFFER_BYTES_PER_WARP = 10 << 10  # Leaves room for twenty warps on a multiproc
 _OTHER_BYTES = 32 << 10  # Of shared memory, for the operands that stay and for conversions.
 _MIN_ITERATIONS = 8
 _WEIGHTS_PER_WARP = 1024  # Decoding so many takes about as long as the rest of an iteration.
-_ELEMENTS_PER_WARP = 2048  # Of any tile, so that the sums fit in registers.
+_COLUMNS_PER_WARP = 16  # Each warp reads all of the other operand.
+_SUMS_PER_WARP = 2048
 
 
 @register_pass("fit-narrow-loops", target="nvidia")
@@ -40,7 +40,7 @@ def run(module: Module, options: Options) -> None:
     if kernel and (fewer := _warps_for_tiny_tiles(kernel)) < min(warps, WARPS_PER_GROUP):
         kernel.remark(f"a CTA has {32 * fewer} threads in place of {32 * warps}, since it decodes tiny tiles")
         module.attrs[markers.CHOSEN_WARPS] = warps = fewer
-    for loop in filter(_is_narrow, innermost_loops(module)) if gpu.has_cp_async else ():
+    for loop in filter(_is_narrow, likely_loops(module)) if gpu.has_cp_async else ():
         tiles = [load for load in moving_loads(loop) if load.result.type.rank > 1]
         stages = _stages_for(loop, bytes_loaded(tiles), warps) if tiles else 1
         if stages <= stages_of(loop, options):
@@ -56,12 +56,14 @@ def run(module: Module, options: Options) -> None:
 
 def _warps_for_tiny_tiles(kernel: tt.Func) -> int:
     """A whole warp group, unless the kernel is one product with decoded weights."""
-    dots = kernel.find(tt.Dot)
+    dots = [dot for dot in kernel.find(tt.Dot) if markers.LEFTOVER not in (dot.parent_op or dot).attrs]
     if len(dots) != 1 or not isinstance(dots[0].parent_op, scf.For) or not is_decoded(dots[0].b):
         return WARPS_PER_GROUP
     if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
         return WARPS_PER_GROUP
-    return max(dots[0].b.type.size // _WEIGHTS_PER_WARP, sizes.block_elements(kernel) // _ELEMENTS_PER_WARP, 1)
+    weights = dots[0].b.type
+    decoding = min(weights.size // _WEIGHTS_PER_WARP, weights.shape[-1] // _COLUMNS_PER_WARP)
+    return max(decoding, dots[0].result.type.size // _SUMS_PER_WARP, 1)
 
 
 def _dots_of(loop: scf.For) -> list[tt.Dot | tt.DotScaled]:

@@ -57,12 +57,12 @@ def obstacle(kernel: tt.Func, differing: dict[Value, None]) -> tuple[Op, str] | 
                 return op, "its programs take different paths"
         elif op.successors or (isinstance(op, tt.Atomic) and not isinstance(op, tt.AtomicRMW)):
             return op, f"{op.name} cannot be masked"
-        elif differs and not _can_lift(op):
+        elif differs and not can_lift(op):
             return op, f"{op.name} has no form for several programs"
     return None
 
 
-def _can_lift(op: Op) -> bool:
+def can_lift(op: Op) -> bool:
     if op.enclosing(tt.Combining) or op.enclosing(tt.MapElementwise):  # Their regions compute on scalars.
         return False
     if isinstance(op, tt.ElementwiseInlineAsm) and op.packed_element > 1:  # A pack could hold two programs.
@@ -81,7 +81,7 @@ def add_program_dimension(kernel: tt.Func, differing: dict[Value, None], count: 
     exists = b(arith.CmpI, ids, b(tt.Splat, b(tt.GetNumPrograms, axis="x"), type=row), predicate="slt")
     for value in differing:
         value.type = value.type.with_shape((count, *value.type.shape))
-    lifter = _Lifter(differing | {ids: None}, count, exists)
+    lifter = Lifter(differing | {ids: None}, count, exists)
     for op in ops:
         if isinstance(op, tt.GetProgramId) and op.axis == "x":
             op.replace_with(ids)
@@ -89,10 +89,10 @@ def add_program_dimension(kernel: tt.Func, differing: dict[Value, None], count: 
             lifter.lift(op)
 
 
-class _Lifter:
+class Lifter:
     """Adapts each op to operands and results that already have the new dimension."""
 
-    def __init__(self, differing: dict[Value, None], count: int, exists: Value) -> None:
+    def __init__(self, differing: dict[Value, None], count: int, exists: Value | None = None) -> None:
         self.differing, self.count, self.exists = differing, count, exists
 
     def lift(self, op: Op) -> None:
@@ -108,7 +108,7 @@ class _Lifter:
         elif isinstance(op, tt.Unsplat):
             self._replace(op, b(tt.Reshape, op.src, type=op.result.type))
         else:
-            op.set_operands([self._lifted(b, operand) for operand in op.operands])
+            op.set_operands([self.lifted(b, operand) for operand in op.operands])
             self._adapt(b, op)
             _lift_hints(op)
 
@@ -117,13 +117,13 @@ class _Lifter:
         assert owner is not None
         for index, result in enumerate(owner.results, len(op.operands) - len(owner.results)):
             if result in self.differing:
-                op.set_operand(index, self._lifted(b, op.operands[index]))
+                op.set_operand(index, self.lifted(b, op.operands[index]))
 
     def _replace(self, op: Op, value: Value) -> None:
         self.differing[value] = None
         op.replace_with(value)
 
-    def _lifted(self, b: Builder, value: Value) -> Value:
+    def lifted(self, b: Builder, value: Value) -> Value:
         if value in self.differing:
             return value
         type = value.type.with_shape((self.count, *value.type.shape))
@@ -140,10 +140,11 @@ class _Lifter:
         elif isinstance(op, tt.Trans):
             op.order = (0, *(dim + 1 for dim in op.order))
         elif isinstance(op, tt.Reshape):
-            op.allow_reorder = op.efficient_layout = False  # Another order could mix the programs.
+            for name in ("allow_reorder", "efficient_layout"):  # Another order could mix the programs.
+                op.attrs.pop(name, None)
         elif isinstance(op, arith.Select):
             op.condition = _spread(b, op.condition, op.result.type.shape)
-        elif not op.traits & PURE:
+        elif self.exists and not op.traits & PURE:
             self._mask_missing_programs(b, op, self.exists)
 
     def _mask_missing_programs(self, b: Builder, op: Op, exists: Value) -> None:

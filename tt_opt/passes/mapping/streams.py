@@ -20,12 +20,14 @@ _PLAIN_OPS = (
 )
 
 
-def streaming_loops(module: Module) -> list[scf.For]:
-    """The innermost ones. A last resort is left small, and no loop is grouped twice."""
+def likely_loops(module: Module) -> list[scf.For]:
+    """The innermost ones that are worth work. A last resort is left small, and no loop is grouped twice."""
     functions = [function for function in module.functions if markers.LAST_RESORT not in function.attrs]
-    loops = [loop for function in functions for loop in innermost_loops(function)]
-    loops = [loop for loop in loops if loop.step.type in (i32, i64) and not loop.is_unsigned]
-    loops = [loop for loop in loops if _DONE.isdisjoint(loop.attrs)]
+    return [loop for function in functions for loop in innermost_loops(function) if _DONE.isdisjoint(loop.attrs)]
+
+
+def streaming_loops(module: Module) -> list[scf.For]:
+    loops = [loop for loop in likely_loops(module) if loop.step.type in (i32, i64) and not loop.is_unsigned]
     return [loop for loop in loops if all(map(_only_streams, loop.walk()))]
 
 

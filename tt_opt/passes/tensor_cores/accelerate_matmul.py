@@ -30,16 +30,18 @@ from tt_opt.passes.layouts.dots import (
     is_unassigned,
     loads_behind,
     memory_order,
+    narrow_source,
+    packed_source,
     relayout_dot,
     share_of,
     shared_operand,
     spread_warps,
-    unpacking_factor,
     widen_operands,
 )
 from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.tensor_cores import tcgen05_dots
+from tt_opt.passes.tensor_cores.column_order import shuffle_columns
 from tt_opt.targets.gpu import GpuTarget
 from tt_opt.targets.options import Options
 
@@ -68,7 +70,7 @@ def run(module: Module, options: Options) -> None:
         if obstacle := tensor_core_obstacle(dot, target):
             dot.remark(f"not on tensor cores, but by FMA: {obstacle}")
             _use_fma(dot)
-        elif target.has_wgmma and not (obstacle := wgmma_obstacle(dot)):
+        elif target.has_wgmma and not (obstacle := wgmma_obstacle(dot) or _splits_words(dot)):
             _use_wgmma(dot, bool(feeds[dot]))
         elif target.has_tcgen05 and not (obstacle := tcgen05_dots.tcgen05_obstacle(dot, target)):
             tcgen05_dots.use_tcgen05(dot)
@@ -117,6 +119,12 @@ def wgmma_obstacle(dot: tt.Dot, transposed: bool = False) -> str | None:
     return None
 
 
+def _splits_words(dot: tt.Dot) -> str | None:
+    """`mma.sync` can take K in any order, so that a thread decodes all of a word. With few columns that is faster."""
+    packed = packed_source(dot.a, 1) if share_of(dot.result)[1] <= MMA_TILE[0] else None
+    return "would spread the weights of a word over four threads" if packed and packed[1] > 2 else None
+
+
 def _use_wgmma(dot: tt.Dot, feeds_dot: bool) -> None:
     """Warp groups stack along M. Those left over split N, unless the rows must stay whole for a further dot."""
     (m, n), threads = share_of(dot.result), threads_of(dot.result.type)
@@ -160,7 +168,10 @@ def _use_mma(dot: tt.Dot, target: GpuTarget, feeds_dot: bool, is_fed: bool) -> N
     shape, threads = share_of(dot.result), threads_of(dot.result.type)
     warps = spread_warps(shape, MMA_TILE, threads.warps, rows_first=feeds_dot or is_fed)
     mma = NvidiaMma(2, 0, warps, (*[1] * (len(shape) - 2), *MMA_TILE), threads.cga)
-    relayout_dot(dot, mma, _k_width(dot, is_fed))
+    k_width = _k_width(dot, is_fed)
+    if not feeds_dot and share_of(dot.result) == dot.result.type.shape:
+        shuffle_columns(dot, MMA_TILE[1] * warps[-1])
+    relayout_dot(dot, mma, k_width)
 
 
 def _k_width(dot: tt.Dot, is_fed: bool) -> int:
@@ -175,7 +186,10 @@ def _k_width(dot: tt.Dot, is_fed: bool) -> int:
     wanted = [2] if is_fed else []
     for index in () if is_fed else (0, 1):
         k_dim = rank - 1 - index
-        wanted.append(min(unpacking_factor(dot.operands[index], k_dim), 128 // bits))
+        if packed := packed_source(dot.operands[index], k_dim):
+            words, count = packed
+            in_word = 32 // words.type.element.bits if narrow_source(dot.operands[index]) == k_dim else 1
+            wanted.append(min(count * max(in_word, 1), 128 // bits))
         for load, order in loads_behind(dot.operands[index]):
             if order[0] == k_dim and load.type.element.bits >= 8:
                 wanted.append(32 // load.type.element.bits * (dot.operands[index].type.size // load.type.size))

@@ -25,8 +25,8 @@ from tt_opt.passes.layouts.dots import (
     is_decoded,
     is_unassigned,
     memory_order,
+    packed_source,
     share_of,
-    unpacking_factor,
 )
 from tt_opt.passes.layouts.propagation import transposed
 from tt_opt.passes.layouts.to_ttgpuir import target_of
@@ -42,32 +42,37 @@ def run(module: Module, options: Options) -> None:
     """Swap a dot's operands where wgmma could not take so few rows, or B as it lies in memory or is decoded."""
     target = target_of(module, options)
     dots = [dot for dot in module.find(tt.Dot) if target.has_wgmma and is_unassigned(dot)]
-    dots = [dot for dot in dots if not (tensor_core_obstacle(dot, target) or wgmma_obstacle(dot, transposed=True))]
-    dots = [dot for dot in dots if _gains(dot)]
-    for dot in dots:
-        why = "wgmma gets enough rows" if wgmma_obstacle(dot) else "the second operand reaches wgmma through registers"
-        dot.remark(f"computed transposed, so that {why}")
+    reasons = {dot: reason for dot in dots if not tensor_core_obstacle(dot, target) and (reason := _gain(dot))}
+    for dot, reason in reasons.items():
+        dot.remark(f"computed transposed, so that {reason}")
         _transpose(dot)
-    if dots:
+    if reasons:
         erase_dead_ops(module)
 
 
-def _gains(dot: tt.Dot) -> bool:
-    if not isinstance(behind_views(dot.a).op, Loaded) or chains([dot])[dot]:
-        return False
-    # With fewer columns, several warp groups would decode the same ones.
-    has_room = share_of(dot.result)[1] >= WGMMA_ROWS * module_of(dot).num_warps // 4
-    if share_of(dot.result)[0] < WGMMA_ROWS:
-        return has_room and _is_narrow_product(dot)
-    if not can_transpose(dot.a.type):
-        return memory_order(dot.a)[0] == memory_order(dot.b)[0] == 1
-    return has_room and isinstance(dot.parent_op, scf.For) and is_decoded(dot.b)
+def _gain(dot: tt.Dot) -> str | None:
+    if dot.result.type.rank != 2 or not isinstance(behind_views(dot.a).op, Loaded) or chains([dot])[dot]:
+        return None
+    (rows, columns), warps = share_of(dot.result), module_of(dot).num_warps
+    # With fewer columns, several warps would decode the same ones.
+    has_room = columns >= MMA_TILE[0] * warps
+    is_narrow = rows < WGMMA_ROWS
+    if is_narrow and not (has_room and _is_narrow_product(dot)):
+        return None
+    if wgmma_obstacle(dot, transposed=True):
+        # For `mma.sync` the other operand's neighbours along K then lie in the registers as they are read.
+        return "whole words of weights cost no moves" if is_narrow and packed_source(dot.b, 0) else None
+    if is_narrow:
+        return "the weights are its rows, of which wgmma needs 64"
+    if can_transpose(dot.a.type):
+        gains = has_room and isinstance(dot.parent_op, scf.For) and is_decoded(dot.b)
+    else:
+        gains = memory_order(dot.a)[0] == memory_order(dot.b)[0] == 1
+    return "the second operand reaches wgmma through registers" if gains else None
 
 
 def _is_narrow_product(dot: tt.Dot) -> bool:
     """`wgmma` would add fp8 products less exactly than `mma.sync` does."""
-    if share_of(dot.result)[0] <= MMA_TILE[0] and unpacking_factor(dot.b, 0) > 2:
-        return False  # That lets a thread take all weights of a word, where here it would read a word for each pair.
     is_readable = can_transpose(dot.a.type) or memory_order(dot.a)[0] == 1
     is_streamed = isinstance(behind_views(dot.b).op, Loaded) or is_decoded(dot.b)
     return dot.a.type.element not in FP8 and is_readable and is_streamed and _summing_loop(dot) is not None

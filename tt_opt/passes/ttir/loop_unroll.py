@@ -3,7 +3,7 @@
     for %i = 0 to %n {factor = 2}            for %i = 0 to %n - %n % 2 step 2:  body(%i); body(%i + 1)
       body(%i)                        =>     for %i = %n - %n % 2 to %n:        body(%i)
 
-The same iterations run in the same order. `_split_point` sees to it that no bound overflows.
+The same iterations run in the same order. `split_point` sees to it that no bound overflows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -68,7 +68,7 @@ def _unroll(loop: scf.For, factor: int) -> None:
         loop.replace_with(*_repeat(b, loop, loop.lower, loop.inits, iterations))
         return
     loop.remark(f"unrolled {factor} times, with a second loop for the iterations left over")
-    split, long_step = _split_point(b, loop, factor)
+    split, long_step = split_point(b, loop, factor)
     main = scf.for_loop(b, loop.lower, split, long_step, loop.inits)
     main.attrs = dict(loop.attrs)
     inner = Builder.at_end(main.body)
@@ -77,7 +77,7 @@ def _unroll(loop: scf.For, factor: int) -> None:
     loop.attrs["tt.num_stages"] = 1
 
 
-def _split_point(b: Builder, loop: scf.For, factor: int) -> tuple[Value, Value]:
+def split_point(b: Builder, loop: scf.For, factor: int) -> tuple[Value, Value]:
     """Where the last whole group ends, and the step of a group.
 
     The span is unsigned, since that of -2e9..2e9 does not fit an i32. A step too long to multiply gives no group.
