@@ -203,3 +203,24 @@ def test_a_row_that_is_new_to_the_storing_loop_is_prefetched(device):
     (x, y), out = numbers(4 * length).reshape(2, 2, length), np.zeros((2, length), np.float32)
     launcher(text, device, num_warps=16)((2,), [x, y, out])
     np.testing.assert_allclose(out, x - y * x.sum(1, np.float64)[:, None], atol=1e-5)
+
+
+@triton.jit
+def scaled_columns(x, y, scales, totals, COLUMNS: tl.constexpr):
+    column = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+    inside, total = column < COLUMNS, tl.zeros([64, 64], tl.float32)
+    scale, shift = tl.load(scales + column, inside), tl.load(scales + COLUMNS + column, inside)
+    for start in range(0, 512, 64):
+        at = column + (start + tl.arange(0, 64)[None, :]) * COLUMNS
+        values = tl.load(x + at, inside) * scale + shift
+        tl.store(y + at, values, inside)
+        total += values
+    tl.store(totals + column, tl.sum(total, 1)[:, None], inside)
+
+
+def test_groups_leave_room_for_a_single_wave_of_programs():
+    def loads(programs):
+        text = ttir(scaled_columns, "*fp32:16 *fp32:16 *fp32:16 *fp32:16", COLUMNS=64 * programs)
+        return compiled(text, until="ttgir", num_warps=16).asm["ttgir"].count("tt.load")
+
+    assert loads(200) < loads(100) == loads(2000)

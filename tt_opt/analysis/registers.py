@@ -12,7 +12,7 @@ REGISTERS_PER_THREAD = 255
 MAX_REGISTERS = 248  # For a warp group that takes some from another.
 
 OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
-_STREAMING_OVERHEAD_REGISTERS = 24
+STREAMING_OVERHEAD_REGISTERS = 24
 _MANY_MASKS = 16
 _FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
 
@@ -28,7 +28,7 @@ def registers_to_stream(loop: scf.For) -> int:
     if not _FEW_LOADED_REGISTERS < loaded <= _MANY_LOADED_REGISTERS:
         return 0
     sums = [value.type for value in loop.carried if value.type.is_tensor and value.type.element.is_float]
-    return _STREAMING_OVERHEAD_REGISTERS + loaded + sum(map(registers_of, sums))
+    return STREAMING_OVERHEAD_REGISTERS + loaded + sum(map(registers_of, sums))
 
 
 def gathers_under_many_masks(loop: scf.For) -> bool:

@@ -18,10 +18,10 @@ from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.integers.bounds import any_value
 from tt_opt.analysis.integers.conditions import Emitter
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.analysis.registers import registers_of
+from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, STREAMING_OVERHEAD_REGISTERS, registers_of
 from tt_opt.analysis.scratch import warps_at
 from tt_opt.dialects import arith, llvm, scf, tt, ttg
-from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
@@ -30,6 +30,7 @@ from tt_opt.ir.types import i64
 from tt_opt.passes.mapping.full_iterations import edges_of, full_iterations, switches_of
 from tt_opt.passes.mapping.fusions import settle_fusions
 from tt_opt.passes.mapping.overtaking import Overtaking
+from tt_opt.passes.mapping.sizes import programs_that_masks_allow
 from tt_opt.passes.mapping.streams import moving_loads, streaming_loops, works_by_rows
 from tt_opt.passes.pipelining.dependences import producers
 from tt_opt.passes.registry import PassOption, register_pass
@@ -44,6 +45,8 @@ _MAX_SIZE_WITH_STORES = 4  # What is to be stored waits in registers too.
 _LOADED_REGISTERS = 36  # Of a group. A grid too small to fill the GPU needs that much in flight.
 _LOADED_REGISTERS_OF_FULL_CTA = 16  # With 1,024 threads each has only 64 in all.
 _FEW_WARPS, _MAX_WARPS = 16, 32
+_MULTIPROCESSORS = 132  # Of an H100; a guess at speed only.
+_MAX_CTAS_OF_FEW_PROGRAMS = 4
 _MAX_GROUP_WORK = 2400  # See `_work_of`. It bounds the size of the code, and the time to compile it.
 _MIN_ITERATIONS_TO_TEST = 4  # A shorter loop gains less than the test for aliases costs.
 
@@ -89,6 +92,8 @@ class _Grouping:
         kernel = self.loop.enclosing(tt.Func)
         has_few_warps = kernel is not None and markers.KEEPS_ROWS in kernel.attrs and warps_at(kernel) <= _FEW_WARPS
         budget = _LOADED_REGISTERS if warps_at(self.loop) < _MAX_WARPS else _LOADED_REGISTERS_OF_FULL_CTA
+        if kernel and (room := _room_in_one_wave(kernel, self.loop)):
+            budget = min(budget, room)
         largest = min(max_size, budget // registers, _MAX_GROUP_WORK // _work_of(self.loop))
         if (self.overtaking.writers and registers > 1) or has_few_warps:
             largest = min(largest, _MAX_SIZE_WITH_STORES)
@@ -193,6 +198,21 @@ def _gathers_of(loop: scf.For, early: list[tt.Load]) -> list[tt.Load]:
         elif op.regions or not can_follow:
             return []
     return gathers
+
+
+def _room_in_one_wave(kernel: tt.Func, loop: scf.For) -> int:
+    """The registers that loads may take if all programs are to run at once, or 0 if that is not known to be possible.
+
+    A second wave of a few long programs would cost more than groups gain.
+    """
+    ctas = -(-(programs_that_masks_allow(kernel) or 0) // _MULTIPROCESSORS)
+    if not 1 < ctas <= _MAX_CTAS_OF_FEW_PROGRAMS:
+        return 0
+    makers = [value.op for value in loop.free_values() if value.type.is_tensor and value.type.element.is_float]
+    held = [*loop.carried, *(op.src for op in makers if isinstance(op, tt.Broadcast))]
+    taken = STREAMING_OVERHEAD_REGISTERS + sum(registers_of(value.type) for value in held if value.type.is_tensor)
+    room = REGISTERS_PER_MULTIPROCESSOR // (ctas * warps_at(loop) * module_of(loop).threads_per_warp) - taken
+    return max(1, room) if room >= 0 else 0
 
 
 def _registers_loaded(loads: Sequence[Op]) -> int:

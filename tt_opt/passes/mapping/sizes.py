@@ -50,12 +50,12 @@ def is_one_of_many_short_programs(kernel: tt.Func) -> bool:
         return False
     if not all(isinstance(op, _Plain | scf.Yield) or op.traits & (ELEMENTWISE | CONSTANT) for op in ops):
         return False
-    if (programs := _programs_that_masks_allow(kernel)) is not None:
+    if (programs := programs_that_masks_allow(kernel)) is not None:
         return programs >= _MANY_PROGRAMS
     return sum(bool(op.traits & ELEMENTWISE) for op in ops) <= _MAX_LIGHT_OPS
 
 
-def _programs_that_masks_allow(kernel: tt.Func) -> int | None:
+def programs_that_masks_allow(kernel: tt.Func) -> int | None:
     """`pid * 128 + arange(128) < 1000` leaves work for only 8 programs. Inductor writes such masks."""
     if any(query.axis != "x" for query in kernel.find(tt.GetProgramId)):
         return None
