@@ -43,7 +43,7 @@ def test_wrapped_rows_are_followed_through_tensor_memory(is_masked):
 @pytest.mark.parametrize("arch", CHIPS)
 def test_routed_tokens_are_gathered(arch):
     signature = f"{HALVES} *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
-    build = Build(ttir(kernels.experts, signature, BM=64, BN=64, SCALED=False), arch, warps=8)
+    build = Build(ttir(kernels.experts, signature, BM=64, BN=64, SCALED=False), arch, warps=8, enable=["gather-tiles"])
     assert steps_taken(build) == (True, True, True) and "async_copy_mbarrier_arrive" in build.fast_text
     assert build.translate("cubin").metadata["spills"] == 0
     args, want = kernels.routed(64, [0, -1, 2, 1], used=3, depth=144, columns=80)

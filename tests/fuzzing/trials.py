@@ -94,6 +94,8 @@ def _layers(rng, is_large):
     optional = [name for name in OPTIONAL_PASSES if name != "accelerate-matmul"]
     disabled = (rng.choice(optional),) if rng.random() < 0.15 else ()
     enabled = ("multicast-loads",) if rng.random() < 0.08 else ()
+    if rng.random() < 0.8 and "gather-tiles" not in disabled:  # Most of these loops are too short to get it unasked.
+        enabled += ("gather-tiles",)
     return Trial(text, tuple(g.grid), g.warps, g.stages, disabled=disabled, enabled=enabled)
 
 

@@ -10,9 +10,9 @@ from support.loop_kernels import experts, routed, ttir
 SIZE = 64
 
 
-def build_experts(rows, is_scaled=False, **options):
+def build_experts(rows, is_scaled=False, enable=("gather-tiles",)):
     signature = f"{HALVES} *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
-    return Build(ttir(experts, signature, BM=rows, BN=128, SCALED=is_scaled), warps=rows // 16, **options)
+    return Build(ttir(experts, signature, BM=rows, BN=128, SCALED=is_scaled), warps=rows // 16, enable=enable)
 
 
 def test_two_teams_take_gathered_tiles_past_early_returns():
@@ -55,3 +55,40 @@ def test_pages_smaller_than_a_tile_are_gathered(length):
     rows = (pages[:, None] * 16 + np.arange(16)).ravel()[:length]
     want = product(np.maximum(product(q, k[rows].T), 0), v[rows]) * (np.arange(len(q)) // SIZE % 2)[:, None]
     build.check((4,), [q, k, v, poisoned(*q.shape, dtype=np.float32), pages, length], 3, want)
+
+
+def test_neighbours_that_share_their_rows_run_as_one():
+    build = build_experts(64)
+    assert build.fast_text.count("ttng.warp_group_dot ") == 2 * 3  # Each team has a pair's two, and a single one's.
+    owners = [0, -1, 2, 1, 0]
+    args, want = routed(64, owners, used=4, depth=80, columns=272)
+    build.check((len(owners) * 3,), args, 2, want)
+
+
+@pytest.mark.parametrize(("depth", "is_plain"), [(448, True), (464, False)])
+def test_a_short_loop_is_left_to_the_plain_kernel(depth, is_plain):
+    build = build_experts(128, enable=())
+    args, want = routed(128, [1], used=1, depth=depth, columns=128)
+    build.check((1,), args, 2, want, simulate=False)
+    assert build.ran_plain == is_plain
+
+
+@triton.jit
+def branching_attention(q, k, v, out, length, B: tl.constexpr):
+    i = tl.arange(0, B)
+    tile = i[:, None] * B + i[None, :]
+    queries, total = tl.load(q + tile), tl.zeros((B, B), tl.float32)
+    for start in range(0, length, B):
+        is_last, exists = start + B > length, start + i[:, None] < length
+        keys = tl.load(k + start * B + tile, exists, 0.0) if is_last else tl.load(k + start * B + tile)
+        scores = tl.dot(queries, keys.T).to(tl.float16)
+        values = tl.load(v + start * B + tile, exists, 0.0) if is_last else tl.load(v + start * B + tile)
+        total = tl.dot(scores, values, total)
+    tl.store(out + tile, total)
+
+
+def test_loads_under_branches_start_before_the_first_dot():
+    build = Build(ttir(branching_attention, f"{HALVES} *fp32:16 i32", B=SIZE), stages=1)
+    assert "tt.load" not in build.text.partition("warp_group_dot")[2]
+    q, k, v = integers(SIZE, SIZE), integers(100, SIZE), integers(100, SIZE, seed=1)
+    build.check((1,), [q, k, v, poisoned(SIZE, SIZE, dtype=np.float32), 100], 3, product(product(q, k.T), v))

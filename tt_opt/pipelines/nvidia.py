@@ -71,6 +71,11 @@ def multicasts(settings: Settings) -> bool:
     return has_wgmma(settings) and "multicast-loads" in settings.enable
 
 
+def pairs_programs(settings: Settings) -> bool:
+    """Multicast shares the same tiles in another way."""
+    return specializes_wgmma(settings) and not multicasts(settings)
+
+
 def chooses_bands(settings: Settings) -> bool:
     """Not if `--group-tiles` has grouped the tiles already, or if they must not be."""
     return "group-tiles" not in settings.enable | settings.disable
@@ -188,6 +193,7 @@ MAKE_TTGIR = [
         bands=chooses_bands,
         keep_plain=multicasts,
     ),
+    Step("pair-programs", when=pairs_programs, bet=True, needs=("make-persistent",), always_needs=PLANNED),
     Step("overlap-dots", when=specializes_wgmma, bet=True, needs=PROMOTED, always_needs=PLANNED),
     PLAN,  # Revised for what they have made.
     Step("hopper-warpspec", when=specializes, bet=MAJOR, needs=PROMOTED, always_needs=PLANNED),
@@ -203,6 +209,7 @@ MAKE_TTGIR = [
     # Flattening leaves selects, and a select must not read a dot that is in flight.
     Step("combine-tensor-select-and-if", needs=("convert-to-ttgpuir",), required_for=("ttng.warp_group_dot_wait",)),
     Step("version-masks", bet=True),  # Before pipelining spreads an iteration over several.
+    Step("hoist-branched-loads", bet=True),  # Before the waits for dots, which look like writes.
     # Tensor memory on sm_100.
     Step("optimize-accumulator-init", when=has_tcgen05),  # While the zeros are still a value that the loop carries.
     Step("hoist-tmem-alloc", when=has_tcgen05, needs=("optimize-accumulator-init",)),  # Now it is a buffer instead.

@@ -5,30 +5,41 @@
 A multiprocessor holds 64 warps, whatever their CTAs, so the bytes in flight are those of one thread times a constant.
 Each thread also repeats the program's scalar work, and each warp adds steps to a reduction. The language does not say
 which thread holds an element, so only code that looks at the hardware can tell.
+
+A long product of 64 x 64 gets one warp group: two would split its columns, and wait for shared memory.
 """
 
-from tt_opt.dialects import tt
+from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import Options
 
 _ELEMENTS_PER_THREAD = 8
 _ELEMENTS_PER_REDUCING_THREAD = 16
 _MIN_WARPS = 2  # A multiprocessor holds 32 CTAs, so CTAs of one warp would leave half of it empty.
 _LARGE_CTA_WARPS = 8  # Fewer, larger CTAs than these leave a multiprocessor idle while they wait at a barrier.
+_GROUP = 4  # The warps of one `wgmma`.
+_NARROW_TILE = (64, 64)
+_LONG_SUM = 2048  # Terms. After a shorter one the epilogue weighs more, and that is faster on more warps.
 
 
 @register_pass("use-fewer-warps", target="nvidia")
 def run(module: Module, options: Options) -> None:
     """Take warps from a short program whose threads would each move less than a vector."""
     kernel = sizes.only_kernel(module, options)
-    if not kernel or not sizes.is_one_of_many_short_programs(kernel):
+    if not kernel or any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
         return
-    if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
+    before = sizes.warps_so_far(module, options)
+    if target_of(module, options).has_wgmma and before > _GROUP and _is_narrow_product(kernel):
+        module.attrs[markers.CHOSEN_WARPS] = _GROUP
+        kernel.remark(f"a CTA has {_GROUP} warps, since more would each read all of A for a sliver of B")
+    if not sizes.is_one_of_many_short_programs(kernel):
         return
-    before, elements = sizes.warps_so_far(module, options), sizes.block_elements(kernel)
+    elements = sizes.block_elements(kernel)
     per_thread = _ELEMENTS_PER_REDUCING_THREAD if kernel.find(tt.Reduce) else _ELEMENTS_PER_THREAD
     warps = max(elements // (32 * per_thread), _MIN_WARPS)
     if warps == 2 * _LARGE_CTA_WARPS and kernel.find(tt.Reduce):
@@ -36,3 +47,14 @@ def run(module: Module, options: Options) -> None:
     if warps < before:
         module.attrs[markers.CHOSEN_WARPS] = warps
         kernel.remark(f"a CTA has {warps} warps in place of {before}, so that each thread moves more at a time")
+
+
+def _is_narrow_product(kernel: tt.Func) -> bool:
+    def is_long_sum(dot: tt.Dot) -> bool:
+        loop = dot.parent_op
+        if not isinstance(loop, scf.For) or dot.c not in loop.carried or dot.result not in loop.yielded:
+            return False
+        return dot.a.type.element.bits <= 16 and (trip_count(loop) or 0) * dot.a.type.shape[1] >= _LONG_SUM
+
+    dots = kernel.find(tt.Dot)
+    return 0 < len(dots) <= 2 and all(dot.result.type.shape == _NARROW_TILE and is_long_sum(dot) for dot in dots)

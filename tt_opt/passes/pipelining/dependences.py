@@ -88,6 +88,8 @@ def may_overwrite(writer: Op, pointer: Value) -> bool:
     It compares the addresses of pointers and of descriptors; a write of any other kind overwrites everything. So does a
     barrier, and a wait for another program: what that one wrote may be read only after it, whatever the flag's address.
     """
+    if markers.OWN_FENCE in writer.attrs:
+        return False
     if any(op.observes_other_programs() or _is_unguarded_write(op) for op in writer.walk()):
         return True
     for effect in writer.effects():

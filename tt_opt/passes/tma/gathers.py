@@ -8,6 +8,9 @@ This pass only marks the loads. `--hopper-warpspec` gives them to a producer of 
 addresses and masks for itself. It starts them early, which is legal because the program writes nothing before them.
 """
 
+from tt_opt.analysis.integers.conditions import NotNegative
+from tt_opt.analysis.integers.polynomial import Poly
+from tt_opt.analysis.launch_values import is_launch_invariant
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -15,7 +18,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Encoding, MemDescType
-from tt_opt.passes.guards.guards import tma_kernels
+from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.blocked import Threads, order_of, vector_layout
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.propagation import SAME, rule_of
@@ -31,10 +34,12 @@ from tt_opt.passes.pipelining.transport import (
 )
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.carry_offsets import carry_offsets
+from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import Options
 
 GATHERING = Threads(lanes=32, warps=4)  # Registers are traded by whole warp groups, so these cost no more than one.
 _MAX_COPIES = 32  # For each thread and iteration. Each has an address in registers.
+_LEAST_PROGRAM_BYTES = 256 << 10  # Measured: below this, the wait for a program's row numbers outweighs the gain.
 _SCALAR_REGISTERS, _REGISTERS_PER_COPY = 40, 2
 
 
@@ -44,16 +49,18 @@ def run(module: Module, options: Options) -> None:
     for kernel in tma_kernels(module):
         loops = fed_loops(kernel, options)
         tiles = [tile for loop in loops for tile in operand_tiles(loop)]
-        obstacles = {tile: reason for tile in tiles if (reason := gather_obstacle(tile))}
+        obstacles = {tile: reason for tile in tiles if (reason := tile_obstacle(tile, loops, options))}
         for tile, reason in obstacles.items():
             tile.remark(f"no producer gathers this tile: {reason}")
         # Between the dots of attention, the consumers have neither the time nor the registers for loads of their own.
         is_attention = any(loop.find(tt.DescriptorLoad) and len(fed_dots(loop)) > 1 for loop in loops)
         if obstacles or not (tiles or is_attention):
             continue
+        if tiles and (least := _least_iterations(loops, options)):
+            _require_iterations(kernel, loops[0], least)
         for loop in loops:
             for load in _loads_of_data(loop):
-                if not gather_obstacle(load):
+                if not _load_obstacle(load):
                     load.attrs[markers.GATHERED] = _width(load)
         carry_offsets(kernel)  # The consumers will carry no addresses, so estimates of their registers should see none.
 
@@ -65,7 +72,36 @@ def _loads_of_data(loop: scf.For) -> list[tt.Load]:
     return [load for load in loads if load not in indices]
 
 
-def gather_obstacle(load: tt.Load) -> str | None:
+def tile_obstacle(tile: tt.Load, loops: list[scf.For], options: Options) -> str | None:
+    """Why an operand of a kernel's loops of dots is not gathered."""
+    count = trip_count(loops[0])
+    if count is not None and count < _least_iterations(loops, options):
+        return "the loop is too short to hide the loads of its row numbers; --enable gather-tiles overrules that"
+    return _load_obstacle(tile)
+
+
+def _least_iterations(loops: list[scf.For], options: Options) -> int:
+    """One producer waits for each program's numbers in turn, whereas many plain CTAs wait for theirs together."""
+    loop, *others = loops
+    if others or "gather-tiles" in options.enable or not all(map(is_launch_invariant, loop.operands[:3])):
+        return 0
+    kernel = loop.enclosing(tt.Func)
+    assert kernel is not None
+    if not any(load.result.type.element.is_int and may_precede(load, loop) for load in kernel.find(tt.Load)):
+        return 0
+    tiles = [op.result.type for op in loop.body if isinstance(op, tt.Load | tt.DescriptorLoad)]
+    return _LEAST_PROGRAM_BYTES // sum(type.size * type.element_bytes for type in tiles)
+
+
+def _require_iterations(kernel: tt.Func, loop: scf.For, least: int) -> None:
+    if trip_count(loop) is None and can_guard(kernel):
+        prelude = Prelude(kernel)
+        lower, upper, step = (Poly.of(prelude.value(bound)) for bound in loop.operands[:3])
+        prelude.require([NotNegative((upper - lower - step * (least - 1) - 1,))])
+        loop.remark(f"with fewer than {least} iterations the plain kernel runs, which starts its programs faster")
+
+
+def _load_obstacle(load: tt.Load) -> str | None:
     kernel = load.enclosing(tt.Func)
     assert kernel is not None
     if load.is_volatile or not fills_with_zeros(load):

@@ -40,7 +40,7 @@ from tt_opt.passes.pipelining.latencies import stages_of
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
-from tt_opt.passes.tma.gathers import gather_obstacle
+from tt_opt.passes.tma.gathers import tile_obstacle
 from tt_opt.passes.tma.tensor_maps import NEAR_BITS, Access, OverflowCheck, TensorMapAccess, describe_access
 from tt_opt.targets.options import Options
 
@@ -99,7 +99,7 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: boo
                 raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
         except Unsuitable as reason:
             op.remark(f"this access does not go through TMA: {reason}")
-            if op in needed and (not gathers or gather_obstacle(op)):
+            if op in needed and (not gathers or tile_obstacle(op, loops, options)):
                 return {}, []
         else:
             plans[op] = plan

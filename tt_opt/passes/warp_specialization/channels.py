@@ -154,7 +154,13 @@ def _may_disagree_on_path(producer: set[Op | Value], ops: list[Op]) -> bool:
     """Each partition loads the bounds and conditions for itself, perhaps after another has finished the program."""
     control = [value for op in ops if op in producer and isinstance(op, scf.For) for value in op.operands[:3]]
     control += [op.condition for op in ops if op in producer and isinstance(op, scf.If)]
-    read = [op.ptr for op in ancestors(control) if isinstance(op, tt.Load)]
+    return may_be_written(control, ops[0])
+
+
+def may_be_written(values: list[Value], kernel: Op) -> bool:
+    """Whether the kernel may store to what these are loaded from: through that parameter, or numbers of that type."""
+    read = [op.ptr for op in ancestors(values) if isinstance(op, tt.Load)]
+    ops = kernel.walk()
     written = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
     return any(
         pointee(ours.type) is pointee(theirs.type)

@@ -1,5 +1,6 @@
 """Sharing a multiprocessor's registers and shared memory among CTAs, and a CTA's among its warp groups."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 from tt_opt.analysis.registers import MAX_REGISTERS, registers_needed, registers_of
@@ -10,7 +11,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.passes.layouts.dots import DEQUANTISING
-from tt_opt.passes.pipelining.dependences import consumers, innermost_loops
+from tt_opt.passes.pipelining.dependences import consumers, may_precede
 from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.passes.simplify.simplify_control import trip_count
@@ -32,6 +33,7 @@ _LONG_EPILOGUE = 96  # From here on a second team pays.
 _HUGE_EPILOGUE = 800  # Each team has its own copy, and two of these overflow the instruction cache.
 _RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MAX_CTAS = 3
+_SMALL_STAGE_BYTES = 16 << 10
 _FEW_ITERATIONS = 4
 
 
@@ -116,6 +118,11 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
         _is_short(loop) or _has_loaded_bounds(loop) or _stores_an_operand(loop) for loop in plan.loops
     ):
         is_product = False
+    if groups == 1 and gathering:
+        # One producer is too slow with a small tile's addresses, and has to wait for each program that it draws.
+        is_small = sum(channel.bytes // channel.depth for channel in plan.channels) <= _SMALL_STAGE_BYTES
+        fits_thrice = needed <= max_registers(groups, _MAX_CTAS, fewest)
+        is_product &= not (is_small and fits_thrice) and not draws_in(module_of(plan.loops[0]))
     choices = [(ctas, 1) for ctas in range(1 if is_product else _MAX_CTAS, 0, -1)]
     if is_sum and allow_teams and _has_simple_programs(plan) and epilogue >= _LONG_EPILOGUE:
         choices.insert(-1, (1, 2))
@@ -158,6 +165,13 @@ def _only_sums(plan: Plan) -> bool:
     return all(isinstance(user, scf.Yield | tt.Dot | ttng.WarpGroupDot) for dot in dots for user in dot.result.users)
 
 
+def has_room_for_pairs(loop: scf.For, groups: int) -> bool:
+    """Whether two teams would still fit, in registers and the instruction cache, if each ran two programs at once."""
+    needed = registers_needed(loop) + sum(registers_of(value.type) for value in loop.yielded if value.type.is_tensor)
+    most = max_registers(2 * groups, producer=max(registers_to_gather(loop), _FEWEST_REGISTERS))
+    return needed - _STEP <= most and 2 * _epilogue_size(loop) < _HUGE_EPILOGUE
+
+
 def _epilogue_size(loop: scf.For) -> int:
     """Registers of results, summed over the loop and the ops that follow from it."""
     values = [value for op in (loop, *consumers(loop)) for value in op.results]
@@ -165,11 +179,12 @@ def _epilogue_size(loop: scf.For) -> int:
 
 
 def _has_simple_programs(plan: Plan) -> bool:
-    """Whether a program is one loop, which makes all of its loads, and an epilogue."""
-    loop = plan.loops[0]
-    programs = loop.enclosing(scf.For)
-    if programs is None or markers.PROGRAM_LOOP not in programs.attrs or innermost_loops(programs) != [loop]:
+    """Whether a program is at most one loop, which makes all of its loads, and an epilogue."""
+    programs = plan.loops[0].enclosing(scf.For)
+    if programs is None or markers.PROGRAM_LOOP not in programs.attrs or programs.find(scf.For)[1:] != plan.loops:
         return False
     if draws_in(programs):  # A team would not hear of the other's program.
         return False
-    return all(transfer.loads[0].block is loop.body for channel in plan.channels for transfer in channel.transfers)
+    if any(may_precede(first, second) for first, second in combinations(plan.loops, 2)):
+        return False
+    return all(transfer.loads[0].parent_op in plan.loops for channel in plan.channels for transfer in channel.transfers)

@@ -17,6 +17,7 @@ from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import CONSTANT, PURE
 from tt_opt.ir.types import FunctionType, i32
 from tt_opt.passes.guards.guards import keep_plain_copy, tma_kernels
+from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.warp_specialization.channels import main_loops
@@ -55,7 +56,9 @@ def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     around = [loop for inner in loops for loop in kernel.find(scf.For) if loop.contains(inner)]
     if any(program_axes([loop.lower]) for loop in around):
         return "its programs already loop over tiles"
-    if _are_lengths_loaded(kernel, loops) and not target_of(kernel).has_wgmma:
+    # Without a box, the consumers of attention load their queries themselves, and nothing would overlap that.
+    is_paged = not kernel.find(tt.DescriptorLoad) and any(len(fed_dots(loop)) > 1 for loop in loops)
+    if _are_lengths_loaded(kernel, loops) and (is_paged or not target_of(kernel).has_wgmma):
         return "how long a program runs depends on data, which the hardware's own scheduler balances better"
     return None
 

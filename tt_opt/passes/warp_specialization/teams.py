@@ -10,6 +10,8 @@ slot before the other has seen all of its own filled, because a phase bit cannot
 an mbarrier.
 """
 
+from functools import partial
+
 from tt_opt.dialects import arith, scf, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -17,12 +19,15 @@ from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value, ValueMap
 from tt_opt.passes.pipelining import circular_buffers
+from tt_opt.passes.pipelining.circular_buffers import Cursor
 from tt_opt.passes.pipelining.dependences import innermost_loops
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.warp_specialization.channels import slice_for
-from tt_opt.passes.warp_specialization.warp_specialize import capture, copy_slice
+from tt_opt.passes.warp_specialization.warp_specialize import Site, capture, copy_slice, first_cursor, thread_cursor
 from tt_opt.targets.options import Options
+
+_TEAMS = 2
 
 
 @register_pass("alternate-tiles", target="nvidia")
@@ -31,16 +36,19 @@ def run(module: Module, options: Options) -> None:
     for special in module.find(ttg.WarpSpecialize):
         if not (registers := special.attrs.pop(markers.TEAMS, None)):
             continue
-        handover = circular_buffers.allocate_barriers(Builder.before(special), 2, module.num_warps)
+        handover = circular_buffers.allocate_barriers(Builder.before(special), _TEAMS, module.num_warps)
         circular_buffers.free_barriers(Builder.after(special), handover)
         first = special.default_region.block
+        loops = innermost_loops(_programs(first))
+        turns: dict[Op, Site] = {loop: partial(_take_turn, loop, handover, module.num_warps) for loop in loops}
+        thread_cursor(first, first_cursor(first, phase=0), _TEAMS, turns)
         second = special.add_partition()
         mapping: ValueMap = {}
         for op in first.without_terminator():
             Builder.at_end(second).clone(op, mapping)
         Builder.at_end(second).create(ttg.WarpReturn)
         for team, block in enumerate((first, second)):
-            _take_every_other(block, team, handover, module.num_warps)
+            _run_own_programs(_programs(block), team)
         special.partition_num_warps = (*special.partition_num_warps, module.num_warps)
         consumer, producer = registers
         special.requested_registers, special.actual_registers = (producer, consumer), (consumer, producer, consumer)
@@ -49,18 +57,24 @@ def run(module: Module, options: Options) -> None:
         special.remark("two teams of warps take the tiles in turn, so that epilogues overlap dots")
 
 
-def _take_every_other(block: Block, team: int, handover: Value, warps: int) -> None:
-    programs = next(op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs)
-    (loop,) = innermost_loops(programs)
-    work, end = programs.body.without_terminator(), programs.body.terminator
-    cursors = list(programs.yielded)
-    stepping = slice_for([], cursors)
+def _programs(block: Block) -> scf.For:
+    return next(op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs)
 
-    b = Builder.before(end)
-    count = programs.add_carried(arith.constant(Builder.before(programs), 0))
-    one = arith.constant(b, 1)
-    programs.set_yielded(count.index - 1, b(arith.AddI, count, one))
-    is_mine = b(arith.CmpI, b(arith.AndI, count, one), arith.constant(b, team), predicate="eq")
+
+def _take_turn(loop: scf.For, handover: Value, warps: int, turn: Cursor) -> None:
+    """The first team's first wait is for the phase before the first, and passes at once."""
+    b = Builder.before(loop)
+    other = b(arith.XOrI, turn.slot, arith.constant(b, 1))
+    b.create(ttng.WaitBarrier, circular_buffers.slot_at(b, handover, turn.slot), b(arith.XOrI, turn.phase, other))
+    _hand_over_in_last_iteration(loop, circular_buffers.slot_at(b, handover, other), warps)
+
+
+def _run_own_programs(programs: scf.For, team: int) -> None:
+    """The loop's last cursor says whose turn it is. A program that skips its loop does not end the turn."""
+    work, cursors = programs.body.without_terminator(), list(programs.yielded)
+    stepping = slice_for([], cursors)
+    b = Builder.before(programs.body.terminator)
+    is_mine = b(arith.CmpI, Cursor(*programs.carried[-2:]).slot, arith.constant(b, team), predicate="eq")
     branch = b.create(scf.If, is_mine, types=[value.type for value in cursors])
     mapping: ValueMap = {}
     skipping = Builder.at_end(branch.else_region.add_block())
@@ -72,26 +86,6 @@ def _take_every_other(block: Block, team: int, handover: Value, warps: int) -> N
     Builder.at_end(working).create(scf.Yield, cursors)
     for result in branch.results:
         programs.set_yielded(result.index, result)
-
-    # The first team's first wait is for the phase before the first, and passes at once.
-    b = Builder.at_start(working)
-    phase = b(arith.AndI, b(arith.AddI, b(arith.ShRUI, count, one), arith.constant(b, 1 - team)), one)
-    ours, theirs = (circular_buffers.slot_at(b, handover, index) for index in (team, 1 - team))
-    Builder.before(loop).create(ttng.WaitBarrier, ours, phase)
-    _hand_over_in_last_iteration(loop, theirs, warps)
-    for arm in _arms_that_skip(loop, working):
-        b = Builder.at_start(arm)
-        b.create(ttng.WaitBarrier, ours, phase)
-        b.create(ttng.ArriveBarrier, theirs, count=warps)
-
-
-def _arms_that_skip(op: Op, program: Block) -> list[Block]:
-    """A program that does not reach `op` takes exactly one of these. Each exists, since it passes the cursors on."""
-    branch = op.parent_op
-    if op.block is program or branch is None:
-        return []
-    others = [region.block for region in branch.regions if region.block is not op.block]
-    return others + _arms_that_skip(branch, program)
 
 
 def _hand_over_in_last_iteration(loop: scf.For, barrier: Value, warps: int) -> None:

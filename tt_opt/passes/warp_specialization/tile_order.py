@@ -9,7 +9,6 @@ from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import reachable
-from tt_opt.passes.tma.gathers import is_gathered
 from tt_opt.passes.warp_specialization.tickets import loop_over_tickets
 
 _TYPICAL_CTAS = 128  # About how many programs run at once.
@@ -82,7 +81,7 @@ def choose_order(loops: list[scf.For], are_lengths_loaded: bool = False) -> Orde
         axis = min((tt.AXES[name] for name in uneven), default=0)
         return Order(mirrored=not are_lengths_loaded, drawn=are_lengths_loaded, axis=axis)
     tile_bytes = {"x": 0, "y": 0}
-    for load in [op for loop in loops for op in loop.walk() if isinstance(op, tt.DescriptorLoad) or is_gathered(op)]:
+    for load in [load for loop in loops for load in loop.find(tt.DescriptorLoad)]:
         axes = program_axes(load.operands) - {"z"}
         if len(axes) > 1:  # A loaded number, such as an expert's, is mostly the same for neighbouring programs.
             lookups = [op for op in ancestors(load.operands) if isinstance(op, tt.Load)]
