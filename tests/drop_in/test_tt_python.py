@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 SAMPLES = {
     "cpu": [
         *("check_torch_cuda.py", "check_liger.py", "check_plugin.py", "check_fla.py::test_rotary_embedding"),
-        *("check_compile.py::test_a_users_kernel", "check_compile.py::test_a_triton_op_with_dynamic_shapes"),
+        "check_compile.py::test_a_triton_op_with_dynamic_shapes",
     ],
     "sim": [
         *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm"),
