@@ -11,7 +11,7 @@ Ops only move later, and never past a user. A conversion is pure. A `ttg.local_a
 its users can see. A `ttg.local_load` moves only if nothing writes or frees its buffer.
 """
 
-from tt_opt.analysis.registers import registers_of
+from tt_opt.analysis.registers import registers_needed, registers_of
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import DotOperand
@@ -22,6 +22,7 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
 _MAX_RESIDENT_WORDS = 16  # Registers that an operand may occupy throughout a loop.
+_MAX_WORDS_IF_ROOMY, _ROOMY_REGISTERS = 32, 144
 
 
 @register_pass(
@@ -74,6 +75,8 @@ def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
     loops = [loop for loop in users if isinstance(loop, scf.For) and loop not in load.result.users]
     if not loops or len(loops) < len(users):
         return [load]
+    if registers_of(load.result.type) <= _MAX_WORDS_IF_ROOMY and all(map(_is_roomy, loops)):
+        return [load]
     load.remark("this operand stays in shared memory during the loop, to save registers")
     copies: list[Op] = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
     for loop, copy in zip(loops, copies):
@@ -92,6 +95,11 @@ def _one_for_each_dot(load: Op) -> list[Op]:
     for user, copy in zip(users[1:], copies):
         load.result.replace_uses(copy.result, [user])
     return [load, *copies]
+
+
+def _is_roomy(loop: scf.For) -> bool:
+    """As attention with few rows is. Each of its warps would read all of the queries again."""
+    return registers_needed(loop) <= _ROOMY_REGISTERS
 
 
 def _store_after_loads(alloc: ttg.LocalAlloc) -> None:

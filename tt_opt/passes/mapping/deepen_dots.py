@@ -11,6 +11,7 @@ the loop writes nothing. A dot promises no order for its sum.
 """
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
+from tt_opt.analysis.origins import passed_to
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Builder, Value, markers
@@ -28,7 +29,7 @@ from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.passes.ttir.loop_unroll import split_point
 from tt_opt.targets.options import Options
 
-_SHORT_ROW_BYTES = 32
+_LINE_BYTES = 128
 _SWAP_OUTER = (1, 0, 2)
 _MAX_FACTOR = 4
 _MAX_ITERATION_BYTES = 24 << 10
@@ -37,8 +38,8 @@ _MIN_ITERATIONS = 4  # That are left.
 
 @register_pass("deepen-dots", target="nvidia")
 def run(module: Module, options: Options) -> None:
-    """Run several iterations of a product as one, if its quantised weights come in short rows."""
-    loops = [loop for loop in likely_loops(module) if (dot := _summing_dot(loop)) and is_decoded(dot.b)]
+    """Run several iterations of a product as one, if its quantised weights or gathered tokens come in short rows."""
+    loops = [loop for loop in likely_loops(module) if _is_quantised_or_gathered_product(loop)]
     if not loops:
         return
     axis = AxisAnalysis(module)
@@ -56,23 +57,28 @@ def run(module: Module, options: Options) -> None:
     erase_dead_ops(module)
 
 
-def _summing_dot(loop: scf.For) -> tt.Dot | None:
-    """The only dot, if the loop just carries its result round."""
+def _is_quantised_or_gathered_product(loop: scf.For) -> bool:
+    """Boxes of plain numbers are left to TMA, which minds short rows less."""
     dots = loop.find(tt.Dot)
     if len(dots) != 1 or (dot := dots[0]).result.type.rank != 2 or dot.c not in loop.carried:
-        return None
+        return False
     is_sum = loop.yielded[dot.c.index - 1] is dot.result and len(dot.c.uses()) == len(dot.result.uses()) == 1
-    return dot if is_sum else None
+    return is_sum and (is_decoded(dot.b) or _is_gathered(dot.a))
+
+
+def _is_gathered(tile: Value) -> bool:
+    pointers = [tile.op.ptr] if isinstance(tile.op, tt.Load) else []
+    sources = reachable(pointers, lambda value: value.op.operands if value.op else passed_to(value))
+    return any(isinstance(value.op, tt.Load) and value.type.is_tensor for value in sources)
 
 
 def _factor(loop: scf.For, axis: AxisAnalysis) -> int:
-    """By the rows of the weights, which are the tiles that are contiguous along K."""
-    tiles = [load for load in moving_loads(loop) if load.ptr.type.rank == 2]
-    weights = [load.result.type for load in tiles if axis[load.ptr].contiguity[0] > 1]
-    row_bytes = max((type.shape[0] * type.element_bytes for type in weights), default=0)
-    if not 0 < row_bytes <= _SHORT_ROW_BYTES:
-        return 1
-    most = min(_MAX_FACTOR, _MAX_ITERATION_BYTES // bytes_loaded(tiles))
+    """By the shortest rows that run along K."""
+    (dot,), tiles = loop.find(tt.Dot), [load for load in moving_loads(loop) if load.ptr.type.rank == 2]
+    dims = {load: int(load.result is dot.a) for load in tiles}
+    along_k = {load.result.type: dim for load, dim in dims.items() if axis[load.ptr].contiguity[dim] > 1}
+    row_bytes = min((type.shape[dim] * type.element_bytes for type, dim in along_k.items()), default=_LINE_BYTES)
+    most = min(_LINE_BYTES // row_bytes, _MAX_FACTOR, _MAX_ITERATION_BYTES // max(bytes_loaded(tiles), 1))
     if (count := trip_count(loop)) is not None:
         most = min(most, count // _MIN_ITERATIONS)
     return 1 << max(most.bit_length() - 1, 0)

@@ -8,17 +8,17 @@ warp repeats the loop's addresses, masks and barriers, which for a tiny tile tak
 The language does not say which thread holds an element, or how early it is loaded.
 """
 
+from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.passes.layouts.dots import is_decoded
+from tt_opt.passes.layouts.dots import Loaded, behind_views, is_decoded
 from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.mapping.streams import bytes_loaded, likely_loops, moving_loads
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle, stages_of
 from tt_opt.passes.registry import register_pass
-from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
 from tt_opt.targets.options import Options
 
@@ -28,6 +28,7 @@ _BUFFER_BYTES_PER_WARP = 10 << 10  # Leaves room for twenty warps on a multiproc
 _OTHER_BYTES = 32 << 10  # Of shared memory, for the operands that stay and for conversions.
 _MIN_ITERATIONS = 8
 _WEIGHTS_PER_WARP = 1024  # Decoding so many takes about as long as the rest of an iteration.
+_WEIGHTS_OF_A_LONE_WARP = 2048  # It needs no barriers.
 _COLUMNS_PER_WARP = 16  # Each warp reads all of the other operand.
 _SUMS_PER_WARP = 2048
 
@@ -40,7 +41,11 @@ def run(module: Module, options: Options) -> None:
     if kernel and (fewer := _warps_for_tiny_tiles(kernel)) < min(warps, WARPS_PER_GROUP):
         kernel.remark(f"a CTA has {32 * fewer} threads in place of {32 * warps}, since it decodes tiny tiles")
         module.attrs[markers.CHOSEN_WARPS] = warps = fewer
-    for loop in filter(_is_narrow, likely_loops(module)) if gpu.has_cp_async else ():
+    loops = [loop for loop in likely_loops(module) if gpu.has_cp_async and _is_narrow(loop)]
+    if not loops:
+        return
+    axis = AxisAnalysis(module)
+    for loop in [loop for loop in loops if _may_be_long(loop, axis)]:
         tiles = [load for load in moving_loads(loop) if load.result.type.rank > 1]
         stages = _stages_for(loop, bytes_loaded(tiles), warps) if tiles else 1
         if stages <= stages_of(loop, options):
@@ -62,7 +67,11 @@ def _warps_for_tiny_tiles(kernel: tt.Func) -> int:
     if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
         return WARPS_PER_GROUP
     weights = dots[0].b.type
-    decoding = min(weights.size // _WEIGHTS_PER_WARP, weights.shape[-1] // _COLUMNS_PER_WARP)
+    decoding = (
+        1
+        if weights.size <= _WEIGHTS_OF_A_LONE_WARP
+        else min(weights.size // _WEIGHTS_PER_WARP, weights.shape[-1] // _COLUMNS_PER_WARP)
+    )
     return max(decoding, dots[0].result.type.size // _SUMS_PER_WARP, 1)
 
 
@@ -72,12 +81,17 @@ def _dots_of(loop: scf.For) -> list[tt.Dot | tt.DotScaled]:
 
 def _is_narrow(loop: scf.For) -> bool:
     has_few_rows = [dot.result.type.rank == 2 and dot.result.type.shape[0] < WGMMA_ROWS for dot in _dots_of(loop)]
-    is_long = (trip_count(loop) or _MIN_ITERATIONS) >= _MIN_ITERATIONS
-    return bool(has_few_rows) and all(has_few_rows) and is_long and loop.only_reads
+    return bool(has_few_rows) and all(has_few_rows) and loop.only_reads
+
+
+def _may_be_long(loop: scf.For, axis: AxisAnalysis) -> bool:
+    """A loop over the blocks of a small triangle would never fill its slots."""
+    return axis[loop.upper].bounds.high - axis[loop.lower].bounds.low >= _MIN_ITERATIONS * axis[loop.step].bounds.low
 
 
 def _stages_for(loop: scf.For, iteration_bytes: int, warps: int) -> int:
-    """An iteration of attention is long enough to hide most of a wait. Lone warps are many, and hide each other's."""
-    if len(_dots_of(loop)) > 1 or warps == 1:
+    """Only a plain product needs more: other iterations hide most of a wait, and lone warps hide each other's."""
+    dot, *others = _dots_of(loop)
+    if others or warps == 1 or not isinstance(behind_views(dot.a).op, Loaded):
         return _MIN_STAGES
     return min(max(1 + warps * _BUFFER_BYTES_PER_WARP // iteration_bytes, _MIN_STAGES), _MAX_STAGES)
