@@ -14,6 +14,7 @@ from tt_opt.compiler import translation
 from tt_opt.compiler.bets import Report
 from tt_opt.ir.diagnostics import OutOfChipMemory, handle_diagnostics
 from tt_opt.passes.registry import PipelineError
+from tt_opt.passes.warp_specialization import dot_order
 from tt_opt.runtime import cuda, sim
 from tt_opt.syntax import parse
 from tt_opt.targets.options import Options
@@ -175,10 +176,12 @@ def test_keep_config_gives_each_program_one_cta_of_its_warps(name):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_an_attention_backward_makes_no_bet_that_would_make_it_spill(device):
+def test_an_attention_backward_loses_the_bets_that_make_it_spill(device, monkeypatch):
     text = ttir(attention_backward, f"{HALVES} {HALVES} *fp32:16 *fp32:16 i32:16", D=128, BM=128, BN=128)
+    assert "do not start together" in built(text, until="ttgir", num_warps=8, num_stages=2)[1]
+    monkeypatch.setattr(dot_order, "REGISTERS_PER_THREAD", 512)  # An estimate that turns out wrong.
     kept, said = built(text, num_warps=8, num_stages=2)
-    assert "do not start together: that needs about 304 registers" in said and "built again" not in said
+    assert "remark: built again without --group-dots" in said
     assert kept.metadata["spills"] < 500
 
     q, k, v, do = (integers(128, 128, seed=seed) / np.float16(8) for seed in range(4))

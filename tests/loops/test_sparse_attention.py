@@ -36,6 +36,8 @@ def forward(q, k, v, out, counts, blocks, D: tl.constexpr, BM: tl.constexpr, BN:
         score = tl.dot(queries, tl.load(k + n[:, None] * D + d).T) * 0.1
         if MOD == "cap":
             score = libdevice.tanh(score * 0.125) * 8
+        if MOD == "table":
+            score += tl.load(v + 256 + m - n[None, :])
         score = tl.where((m + n[None, :]) & 255 < 100, score, -1e30 if MOD == "finite" else float("-inf")) * LOG2_E
         new_peak = tl.maximum(peak, tl.max(score, 1))
         shift = tl.where(new_peak == float("-inf"), 0, new_peak)
@@ -88,6 +90,26 @@ def chunks(a, b, out, places, B: tl.constexpr):
     tl.store(out + tl.program_id(0) * B * B + square, total)
 
 
+@triton.jit
+def segments(a, b, out, ends, count, B: tl.constexpr):
+    """Finds its segment of rows by bisection, and sums its products in a `while` loop."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if tl.load(ends + middle + 1) <= tl.program_id(0) * B:
+            low = middle + 1
+        else:
+            high = middle
+    row, end = tl.load(ends + low), tl.load(ends + low + 1)
+    rows, columns = tl.arange(0, B)[:, None], tl.arange(0, B)[None, :]
+    total = tl.zeros((B, B), tl.float32)
+    while row < end:
+        tile = tl.load(a + (row + rows) * B + columns, row + rows < end, 0.0)
+        total = tl.dot(tile, tl.load(b + rows * B + columns), total)
+        row += B
+    tl.store(out + (tl.program_id(0) * B + rows) * B + columns, total + row)
+
+
 def forward_of(mod, d=32, bm=64, bn=64):
     return ttir(forward, HALVES + " *fp16:16 *i32:16 *i32:16", D=d, BM=bm, BN=bn, MOD=mod)
 
@@ -100,7 +122,9 @@ def attend(q, k, v, first_row, blocks, mod):
     n = (64 * blocks[:, None] + np.arange(64)).ravel()
     score = product(q, k[n].T).astype(np.float64) * 0.1
     score = np.tanh(score / 8) * 8 if mod == "cap" else score
-    is_seen = (first_row + np.arange(len(q))[:, None] + n) & 255 < 100
+    m = first_row + np.arange(len(q))[:, None]
+    score = score + v.ravel()[256 + m - n] if mod == "table" else score
+    is_seen = (m + n) & 255 < 100
     score = np.where(is_seen, score, -1e30 if mod == "finite" else -np.inf)
     weight = np.exp(score - score.max(1, keepdims=True, initial=-1e35))
     return product(weight / np.maximum(weight.sum(1, keepdims=True), 1), v[n])
@@ -116,7 +140,7 @@ def problem(programs, mod):
     return [q, k, v, poisoned(*q.shape), counts, blocks], want
 
 
-@pytest.mark.parametrize(("mod", "grid"), [("plain", (3, 5)), ("cap", (2, 1)), ("finite", (1, 1))])
+@pytest.mark.parametrize(("mod", "grid"), [("plain", (3, 5)), ("cap", (2, 1)), ("finite", (1, 1)), ("table", (2, 1))])
 def test_programs_of_loaded_lengths_are_drawn_from_a_counter(mod, grid):
     built, (args, want) = Build(forward_of(mod), stages=2), problem(grid[0] * grid[1], mod)
     assert "tt_opt.tickets" in built.fast_text and "tt_opt.overlapped" in built.fast_text
@@ -192,6 +216,19 @@ def test_a_loaded_position_before_the_start_reads_zeros():
         want.append(product(np.where(((rows >= 0) & (rows < length))[:, None], a[128 + rows], 0), b))
     want = np.array(want).reshape(3, 2, 64, 64).sum(1)
     built.check((3,), [a, b, poisoned(3, 64, 64, dtype=np.float32), places], 2, want)
+    assert not built.ran_plain
+
+
+def test_while_loops_that_search_or_count_get_a_producer():
+    built = Build(ttir(segments, "*fp16:16 *fp16:16 *fp32:16 *i32:16 i32", B=64), stages=2)
+    assert "warp_specialize" in built.fast_text and "tt_opt.tickets" in built.fast_text
+    a, b, ends = integers(320, 64), integers(64, 64), np.array([0, 10, 150, 150, 320], np.int32)
+    want = []
+    for segment in np.searchsorted(ends, 64 * np.arange(5), "right"):
+        first, end = ends[segment - 1 : segment + 1]
+        tiles = np.pad(a[first:end], ((0, (first - end) % 64), (0, 0))).reshape(-1, 64, 64)
+        want.append(product(tiles.sum(0), b) + first + 64 * len(tiles))
+    built.check((5,), [a, b, poisoned(5, 64, 64, dtype=np.float32), ends, 4], 2, np.array(want))
     assert not built.ran_plain
 
 

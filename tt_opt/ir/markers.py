@@ -167,6 +167,7 @@ GROUPED_DOTS = _declare(
     "tt_opt.grouped_dots", Kind.FLAG, "scf.for", "It has dots of loaded tiles, then arithmetic, then sums."
 )
 SHORT_PATH = _declare("tt_opt.short_path", Kind.FLAG, "scf.if", "Its arms end alike, but are to stay apart.")
+LOOKUP = _declare("tt_opt.lookup", Kind.FLAG, "tt.load", "No producer can load it, so consumers do, where needed.")
 OVERLAPPED = _declare("tt_opt.overlapped", Kind.FLAG, "scf.for", "The dots of its iterations overlap the work between.")
 RELEASE = _declare(
     "tt_opt.release",

@@ -119,6 +119,7 @@ ASSIGN_LAYOUTS = [
     # Still on TTIR. First the accesses that cannot use TMA become pointers, for the passes on pointers to see.
     Step("rewrite-unsupported-descriptors", when=has_tma, needs=()),
     Step("rewrite-tensor-descriptor", when=lacks_tma),
+    Step("count-while-loops", needs=()),  # The passes on loops know only `for`.
     Step("carry-offsets", irregular=True, when=promotes),  # Promotion to TMA can follow a scalar offset.
     # The map from programs to hardware. Before the guards, so that all versions of the kernel have the same one.
     Step("share-columns", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Packs programs too, for another reason.

@@ -90,6 +90,8 @@ class Costs:
             return 0
         type = (node.inputs or node.outputs)[0].type
         layout = to_linear(label.operands, type.shape)
+        if markers.LOOKUP in op.attrs and op.enclosing(ttg.WarpSpecialize):  # A conversion would join the warp groups.
+            return _registers(layout) * GLOBAL_ACCESS
         if isinstance(op, Access):
             if op not in self._patterns:
                 self._patterns[op] = pattern_of(op, self.axes)

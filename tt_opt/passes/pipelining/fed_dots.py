@@ -3,8 +3,10 @@
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import NvidiaMma
+from tt_opt.ir import markers
 from tt_opt.ir.core import Op
-from tt_opt.passes.pipelining.dependences import innermost_loops, producers
+from tt_opt.ir.traits import ELEMENTWISE
+from tt_opt.passes.pipelining.dependences import consumers, innermost_loops, producers
 from tt_opt.passes.pipelining.latencies import stages_of
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.targets.options import Options
@@ -59,7 +61,15 @@ def operand_tiles(loop: scf.For) -> list[tt.Load]:
     """The loads through pointers that the operands of a loop's dots come from, but for small vectors."""
     dots = [dot for dot in fed_dots(loop) if dot.block is loop.body]
     loads = producers(loop, [value for dot in dots for value in (dot.a, dot.b)], across_iterations=False)
-    return [op for op in loop.body if isinstance(op, tt.Load) and op in loads and not _is_small(op)]
+    tiles = [op for op in loop.body if isinstance(op, tt.Load) and op in loads and not _is_small(op)]
+    return [tile for tile in tiles if markers.LOOKUP not in tile.attrs]
+
+
+def modifies_scores(load: Op) -> bool:
+    """Whether a tile meets the result of one dot on its way to the next, as a bias does in attention."""
+    scores = {op for dot in load.block if isinstance(dot, ttng.WarpGroupDot) for op in consumers(dot)}
+    meeting = next((op for op in consumers(load) if op in scores), None)
+    return bool(meeting and meeting.traits & ELEMENTWISE)
 
 
 def _is_small(load: tt.Load) -> bool:

@@ -43,7 +43,7 @@ def transport_of(load: Op) -> Transport:
         return Transport.REGISTERS
     if (loop := load.parent_op) and markers.IN_REGISTERS in loop.attrs:
         return Transport.REGISTERS
-    if fits_in_registers(type) and load.enclosing(ttg.WarpSpecialize):
+    if (fits_in_registers(type) or markers.LOOKUP in load.attrs) and load.enclosing(ttg.WarpSpecialize):
         return Transport.REGISTERS  # A copy would need barriers, and tie the warp groups together again.
     if target_of(load).has_cp_async:
         is_wide = load.attrs[markers.COPY_WIDTH] * type.element_bytes >= CP_ASYNC_MIN_BYTES

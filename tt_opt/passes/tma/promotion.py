@@ -35,7 +35,7 @@ from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.conversions import unconverted
 from tt_opt.passes.layouts.shared_layouts import transposed_shared
 from tt_opt.passes.pipelining.dependences import first_dot_after, may_precede, readers_of
-from tt_opt.passes.pipelining.fed_dots import bytes_of_operands, fed_loops, operand_tiles
+from tt_opt.passes.pipelining.fed_dots import bytes_of_operands, fed_loops, modifies_scores, operand_tiles
 from tt_opt.passes.pipelining.latencies import stages_of
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
@@ -100,7 +100,9 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: boo
         except Unsuitable as reason:
             op.remark(f"this access does not go through TMA: {reason}")
             if op in needed and (not gathers or tile_obstacle(op, loops, options)):
-                return {}, []
+                if not (gathers and modifies_scores(op)):
+                    return {}, []
+                op.attrs[markers.LOOKUP] = UNIT  # As a rule from a small table, which stays in the L1 cache.
         else:
             plans[op] = plan
             alignments += plan.alignments

@@ -39,7 +39,7 @@ from tt_opt.passes.tensor_cores.tmem_buffers import mmas_in
 from tt_opt.passes.tma.descriptor_encoding import DESCRIPTOR_STORES
 from tt_opt.passes.tma.gathers import can_recompute, gather_slot, is_gathered
 from tt_opt.passes.tma.store_pieces import least_staging_bytes
-from tt_opt.passes.warp_specialization.tile_order import ancestors
+from tt_opt.passes.warp_specialization.tile_order import ancestors, is_search
 from tt_opt.targets.options import Options
 
 _BARRIER_BYTES = 768
@@ -143,7 +143,8 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     while plan.least_bytes - staging > limit and stages > _AMPLE_SLOTS and loops[0].find(tt.Store):
         stages -= 1
         plan = plan._replace(channels=_channels(transfers, loops, stages, ops))
-    if plan.least_bytes - staging <= limit < plan.least_bytes and stages > 2:
+    # Without a producer, stores and loops that follow one another would take the same memory in turn.
+    if stages > 2 and limit < plan.least_bytes and (plan.least_bytes - staging <= limit or len(loops) > 1):
         plan = plan._replace(channels=_channels(transfers, loops, stages - 1, ops))
     if plan.least_bytes > limit:
         raise Declined(f"it would need {plan.least_bytes} bytes of shared memory")
@@ -212,6 +213,9 @@ def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Val
                 pending += [owner, *_sources(item, owner)]
         elif isinstance(item, scf.For | scf.If):
             pending += [*item.operands[: 3 if isinstance(item, scf.For) else 1], item.block.parent_op or item]
+        elif is_search(item):  # It is repeated whole.
+            needed.update(item.walk())
+            pending += [*item.free_values(), item.block.parent_op or item]
         elif isinstance(item, tt.MakeTensorDescriptor) and (item.enclosing(scf.For) or item.enclosing(scf.While)):
             raise Declined("a descriptor is made inside a loop")
         elif isinstance(item, tt.Unsplat):
@@ -286,7 +290,7 @@ def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops:
             is_alike = False  # An mbarrier counts on TMA's arrival in every phase, or in none.
         else:
             # As in the arms of an `if`. Not on sm_100, where the dots themselves release some circular buffers.
-            is_alike = large_tiles(earlier) == large_tiles(later) and not target_of(ops[0]).has_tcgen05
+            is_alike = large_tiles(earlier)[:1] == large_tiles(later)[:1] and not target_of(ops[0]).has_tcgen05
         is_done = position[earlier.last_use.walk()[-1]] < position[later.loads[0]]
         return is_alike and is_done and earlier.first_use.block is not later.first_use.block
 
@@ -309,7 +313,7 @@ def _other_bytes(ops: list[Op], options: Options) -> int:
             total += type.size * type.element_bytes
         elif type and isinstance(op, DESCRIPTOR_LOADS):
             total += max(stages, 1) * type.size * type.element_bytes
-        elif type and isinstance(op, tt.Load) and not fits_in_registers(type):
+        elif type and isinstance(op, tt.Load) and not fits_in_registers(type) and markers.LOOKUP not in op.attrs:
             total += stages * type.size * type.element_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
     gpu = target_of(ops[0])

@@ -59,7 +59,9 @@ def _obstacle(loop: scf.For, decision: Decision, groups: int) -> str | None:
     if any(op in early and op not in addresses and op.result.type.shape for op in producers(loop, [second.b])):
         return "both read the same tile"
     own_loads = [op for op in loop.find(tt.Load) if not is_gathered(op) and op not in addresses]
-    if not second.a.type.is_tensor or any(op.result.type.is_tensor for op in own_loads):
+    if not second.a.type.is_tensor or any(
+        op.result.type.is_tensor and markers.LOOKUP not in op.attrs for op in own_loads
+    ):
         return "it passes an operand through shared memory, or loads a tensor without TMA"
     if (needed := registers_needed(loop)) > max_registers(groups):
         return f"both results in flight need about {needed} registers; use more warps or a smaller tile"

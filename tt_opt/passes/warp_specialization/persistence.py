@@ -21,7 +21,7 @@ from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.warp_specialization.channels import main_loops
-from tt_opt.passes.warp_specialization.tile_order import ancestors, choose_order, program_axes
+from tt_opt.passes.warp_specialization.tile_order import ancestors, choose_order, is_search, program_axes
 from tt_opt.targets.options import Options
 
 
@@ -47,7 +47,8 @@ def run(module: Module, options: Options, bands: bool = True, keep_plain: bool =
 
 def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     ops = kernel.walk()
-    if any(isinstance(op, scf.While) or (op.observes_other_programs() and op.enclosing(scf.For)) for op in ops):
+    polls = any(op.observes_other_programs() and op.enclosing(scf.For) for op in ops)
+    if polls or not all(map(is_search, kernel.find(scf.While))):
         return "its programs may wait for each other"
     if any(isinstance(op, tt.Print) for op in ops):
         return "what it prints names its CTA as the program"

@@ -9,6 +9,7 @@ from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import reachable
+from tt_opt.ir.traits import PURE
 from tt_opt.passes.warp_specialization.tickets import loop_over_tickets
 
 _TYPICAL_CTAS = 128  # About how many programs run at once.
@@ -27,7 +28,20 @@ def _sources(value: Value) -> list[Value]:
         return passed_to(value) or [owner.lower, owner.step]
     if isinstance(owner, scf.If):
         return [owner.condition, *passed_to(value)]
+    if isinstance(owner, scf.While):
+        return [*owner.inits, *(end for region in owner.regions for end in region.block.terminator.operands)]
     return owner.operands if owner else []
+
+
+def is_search(op: Op) -> bool:
+    """Whether it is a `while` loop over scalars that reads somewhere new each time, and so waits for nobody."""
+    if not isinstance(op, scf.While):
+        return False
+    ops = op.walk()[1:]
+    loads = [inner for inner in ops if isinstance(inner, tt.Load) and not inner.observes_other_programs()]
+    only_reads = all(inner.traits & PURE or isinstance(inner, scf.If) or inner in loads for inner in ops)
+    is_scalar = not any(value.type.is_tensor for inner in ops for value in (*inner.operands, *inner.results))
+    return only_reads and is_scalar and all(op in ancestors([load.ptr]) for load in loads)
 
 
 def program_axes(values: Iterable[Value]) -> set[str]:
