@@ -31,6 +31,13 @@ def test_no_report(tool, part):
     assert_clean(tool, "-c", LAUNCH, str(part))
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs the CUDA toolkit's compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
+def test_no_report_on_quantised_products(tool):
+    assert_clean(tool, "-m", "pytest", "-q", str(Path(__file__).with_name("test_quantised.py")), "-k", "cuda")
+
+
 def assert_clean(tool, *arguments):
     command = ["compute-sanitizer", "--tool", tool, sys.executable, *arguments]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -168,6 +168,16 @@ def test_overlapped_attention(form):
         assert not built.ran_plain
 
 
+def test_attention_with_few_rows_streams_its_keys_and_keeps_its_queries():
+    built = Build(attention("causal", d=128, bm=16, bn=32), stages=1)
+    loop = innermost_loops(built.module.functions[0])[0]
+    assert len(loop.find(ttg.AsyncCopyGlobalToLocal)) == 2
+    assert [op.result.type.shape for op in loop.find(ttg.LocalLoad)] == [(128, 32), (32, 128), (16, 32)]
+    assert [op.src.type.element.bits for op in loop.find(ttg.LocalAlloc)] == [16]  # Summed before warps swap them.
+    q, k, v = (integers(1, 100, 128, seed=seed) for seed in range(3))
+    built.check((7, 1), [q, k, v, poisoned(1, 100, 128), 100, 0.125], 3, attend(q, k, v, 0.125, True), 4e-3)
+
+
 def test_sequences_whose_starts_and_lengths_are_loaded_go_through_tma():
     signature = HALVES + " *fp16:16 *i32:16 i32:16 fp32"
     built = Build(ttir(kernels.packed_attention, signature, D=64, BM=64, BN=64))

@@ -36,6 +36,8 @@ _SUMS_PER_WARP = 2048
 @register_pass("fit-narrow-loops", target="nvidia")
 def run(module: Module, options: Options) -> None:
     """Give more stages to loops whose dots have few rows, and fewer warps to those that decode tiny tiles."""
+    if any(op.observes_hardware() for op in module.walk()):
+        return
     gpu, warps = target_of(module, options), sizes.warps_so_far(module, options)
     kernel = sizes.only_kernel(module, options)
     if kernel and (fewer := _warps_for_tiny_tiles(kernel)) < min(warps, WARPS_PER_GROUP):
@@ -64,7 +66,7 @@ def _warps_for_tiny_tiles(kernel: tt.Func) -> int:
     dots = [dot for dot in kernel.find(tt.Dot) if markers.LEFTOVER not in (dot.parent_op or dot).attrs]
     if len(dots) != 1 or not isinstance(dots[0].parent_op, scf.For) or not is_decoded(dots[0].b):
         return WARPS_PER_GROUP
-    if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
+    if any(op.observes_other_programs() for op in kernel.walk()):
         return WARPS_PER_GROUP
     weights = dots[0].b.type
     decoding = (
