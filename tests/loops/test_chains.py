@@ -7,6 +7,8 @@ import triton.language as tl
 from support.loop_builds import Build, cdiv, integers, poisoned, product
 from support.loop_kernels import ttir
 
+from tt_opt.dialects import scf, ttg
+
 
 @triton.jit
 def recurrence(k, v, states, T, B: tl.constexpr, BACKWARDS: tl.constexpr, FEEDS_BACK: tl.constexpr):
@@ -69,3 +71,49 @@ def test_chain_whose_store_may_overwrite_a_tile_between_two_loads(arch, warps, t
     for first, again in ((poisoned(64, 64), c[0]), (c, gated)):
         want = product(gated, c[0]) + product(again, again.T)
         built.check((1,), [a, b, c, gates, first, poisoned(64, 64, dtype=np.float32), 50], 5, want)
+
+
+@triton.jit
+def gated_sequences(k, gates, starts, states):
+    start, end = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1)
+    rows, state = tl.arange(0, 16), tl.zeros((16, 16), tl.float32)
+    for chunk in range(tl.cdiv(end - start, 16)):
+        tl.store(states + (tl.program_id(0) * 4 + chunk) * 256 + rows[:, None] * 16 + rows, state)
+        at = start + chunk * 16 + rows[:, None]
+        x = tl.load(k + at * 16 + rows, at < end, 0.0)
+        state = tl.dot(tl.trans(x), x, state * tl.load(gates + tl.minimum(start + chunk * 16 + 16, end) - 1))
+
+
+@pytest.mark.parametrize("gates_are_states", [False, True])
+def test_the_last_gate_of_a_chunk_is_loaded_early_unless_it_is_overwritten(gates_are_states):
+    built = Build(ttir(gated_sequences, "*fp16:16 *fp32:16 *i32:16 *fp32:16"))
+    assert "tt_opt.in_order" not in built.fast_text
+    k, states = integers(56, 16), integers(1024, dtype=np.float32)
+    gates = states if gates_are_states else integers(56, dtype=np.float32)
+    want, state = states.copy(), np.zeros((16, 16))
+    for chunk in range(4):
+        want[256 * chunk : 256 * chunk + 256] = state.ravel()
+        x = k[3 + 16 * chunk : 19 + 16 * chunk]
+        state = state * (want if gates_are_states else gates)[min(19 + 16 * chunk, 56) - 1] + product(x.T, x)
+    built.check((1,), [k, gates, np.array([3, 56], np.int32), states], 3, want)
+
+
+@triton.jit
+def below_the_diagonal(x, y, out):
+    block, head, rows = tl.program_id(0), tl.program_id(1), tl.arange(0, 16)
+    tile = rows[:, None] * 48 + head * 16 + rows
+    total = tl.dot(tl.load(x + block * 768 + tile), tl.load(y + tile))
+    tl.debug_barrier()
+    for earlier in range(block % 3):
+        total += tl.dot(tl.load(x + earlier * 768 + tile), tl.load(y + tile))
+    tl.store(out + block * 768 + tile, total)
+
+
+def test_a_loop_of_at_most_two_iterations_starts_all_copies_before_it():
+    built = Build(ttir(below_the_diagonal, "*fp16:16 *fp16:16 *fp32:16"), warps=1)
+    (loop,) = built.module.find(scf.For)
+    assert loop.find(ttg.AsyncWait) and not loop.find(ttg.AsyncCopyGlobalToLocal)
+    x, y = integers(5, 16, 3, 16), integers(16, 3, 16)
+    sums = np.array([x[block] + x[: block % 3].sum(axis=0) for block in range(5)], np.float32)
+    want = np.einsum("brhk,khc->brhc", sums, y.astype(np.float32))
+    built.check((5, 3), [x, y, poisoned(5, 16, 3, 16, dtype=np.float32)], 2, want)

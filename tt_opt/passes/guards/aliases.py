@@ -11,6 +11,7 @@ nobody can, the load keeps its place.
 
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import product
 
 from tt_opt.analysis.integers.access import AccessAnalysis, Affine
 from tt_opt.analysis.integers.axis import AxisAnalysis
@@ -22,7 +23,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Value
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import GLOBAL, WRITE
 from tt_opt.ir.types import i64, pointee
@@ -31,10 +32,11 @@ from tt_opt.passes.guards.footprints import apart, apart_from_early_loads, bytes
 from tt_opt.passes.guards.guards import Prelude, guardable_kernels
 from tt_opt.passes.layouts.accesses import Access
 from tt_opt.passes.pipelining.chains import has_dot
-from tt_opt.passes.pipelining.dependences import innermost_loops, may_overwrite
+from tt_opt.passes.pipelining.dependences import consumers, in_order, innermost_loops, may_overwrite, producers
 from tt_opt.passes.pipelining.fuse_nests import FLATTEN
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, stages_of
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.simplify.licm import can_speculate
 from tt_opt.targets.options import Options
 
 Pair = tuple[Access, tt.Load]  # A store or an atomic, and a load that might pass it.
@@ -109,8 +111,8 @@ def _check_in_kernel(loop: scf.For, pairs: list[Pair]) -> None:
         del loop.attrs[FLATTEN]
         return
     access = AccessAnalysis()
-    sweeps = {op: access.over_loop(access.affine(op.ptr), loop) for pair in pairs for op in pair}
-    known = {op: sweep for op, sweep in sweeps.items() if sweep and sweep.base}
+    accesses = dict.fromkeys(op for pair in pairs for op in pair)
+    known = {op: sweeps for op in accesses if (sweeps := _sweeps_of(op, loop, access))}
     for writer, load in pairs:
         if writer not in known or load not in known:
             load.attrs[markers.IN_ORDER] = UNIT
@@ -118,11 +120,30 @@ def _check_in_kernel(loop: scf.For, pairs: list[Pair]) -> None:
         return
     b = Builder.before(loop)
     numbers = Emitter(b)
-    tests = [numbers.holds(span for pair in pairs for op in pair for span in known[op].spans)]
+    tests = [numbers.holds(span for pair in pairs for op in pair for sweep in known[op] for span in sweep.spans)]
     for pair in pairs:
-        ends = [_bytes_swept(b, op, known[op], loop) for op in pair]
-        tests.append(b(arith.OrI, *(numbers.holds([_below(*order)]) for order in (ends, ends[::-1]))))
+        for ends in product(*([_bytes_swept(b, op, sweep, loop) for sweep in known[op]] for op in pair)):
+            tests.append(b(arith.OrI, *(numbers.holds([_below(*order)]) for order in (ends, ends[::-1]))))
     _keep_plain_loop(loop, reduce(partial(b, arith.AndI), tests))
+
+
+def _sweeps_of(op: Access, loop: scf.For, access: AccessAnalysis) -> list[Affine]:
+    """Even walks that cover its addresses, if there are such. `min(i, n)` is always one of its operands."""
+    makers = in_order(loop.body, producers(loop, [op.ptr], across_iterations=False))
+    clamps = [maker for maker in makers if isinstance(maker, arith.MinSI | arith.MaxSI) and not maker.result.type.shape]
+    pointers, probes = [op.ptr], list[Op]()
+    if len(clamps) == 1 and op.block is loop.body and all(map(can_speculate, makers)):
+        pointers = []
+        for side in clamps[0].operands:
+            copies = {clamps[0].result: side}
+            moved = [maker for maker in consumers(clamps[0]) if maker in makers]
+            probes += [Builder.before(op).clone(maker, copies) for maker in moved]
+            pointers.append(copies[op.ptr])
+    sweeps = [access.over_loop(access.affine(pointer), loop) for pointer in pointers]
+    for probe in reversed(probes):
+        probe.erase()
+    regular = [sweep for sweep in sweeps if sweep and sweep.base]
+    return regular if len(regular) == len(sweeps) else []
 
 
 def _bytes_swept(b: Builder, op: Access, sweep: Affine, loop: scf.For) -> tuple[Span, int]:

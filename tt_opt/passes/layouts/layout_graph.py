@@ -15,7 +15,7 @@ from tt_opt.ir.traits import ELEMENTWISE, PURE
 from tt_opt.passes.layouts.accesses import Access, updated_in_place
 from tt_opt.passes.layouts.blocked import threads_of
 from tt_opt.passes.layouts.conversions import unconverted
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import DOTS, loads_behind
 from tt_opt.passes.layouts.propagation import SAME, Label, Rule, rule_of
 
 Port = tuple[Op, int]  # An op and the index of one of its operands.
@@ -149,8 +149,9 @@ class LayoutGraph:
         # Many threads hold each element of an FMA's operand. Loaded that way, it would fill their registers early.
         for node in self.nodes:
             if isinstance(node.op, tt.Dot) and isinstance(node.op.result.type.encoding, Blocked):
-                for load in [value.op for value in node.inputs[:2] if isinstance(value.op, tt.Load)]:
-                    nodes[load].rule = None
+                for tile, _ in [found for operand in node.inputs[:2] for found in loads_behind(operand)]:
+                    if isinstance(tile.op, tt.Load):
+                        nodes[tile.op].rule = None
         bodies = {loop.body for loop in self.function.find(scf.For) if _will_be_pipelined(loop)} if staged else ()
         for op, node in nodes.items():
             if isinstance(op, tt.Load) and op.parent in bodies and not _stays_in_registers(op.result):

@@ -8,6 +8,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import MemDescType
 from tt_opt.passes.pipelining import circular_buffers
+from tt_opt.passes.pipelining.chains import most_trips
 from tt_opt.passes.pipelining.dependences import first_dot_after, in_order, producers, readers_of
 from tt_opt.passes.pipelining.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE, LATE, Place, PlacingBuilder, place_of
 from tt_opt.passes.pipelining.transport import (
@@ -17,7 +18,6 @@ from tt_opt.passes.pipelining.transport import (
     slot_type,
     transport_of,
 )
-from tt_opt.passes.simplify.simplify_control import trip_count
 
 
 class Tile(NamedTuple):
@@ -37,7 +37,7 @@ class Handover(NamedTuple):
 
 def make_loads_async(loop: scf.For) -> list[Value]:
     """Returns the circular buffers with a spare slot: a copy into those disturbs no reader of the same iteration."""
-    last_stage = loop.attrs[LAST_STAGE]
+    last_stage, trips = loop.attrs[LAST_STAGE], most_trips(loop)
     early = [op for op in loop.body if place_of(op, last_stage).stage < last_stage]
     needed_early = producers(loop, [value for op in early for value in op.free_values()])
     groups: dict[Handover, list[Tile]] = {}
@@ -50,8 +50,9 @@ def make_loads_async(loop: scf.For) -> list[Value]:
             continue
         slot = slot_type(load, transport)
         tile = Tile(load, slot, in_place_buffers(load, slot))
-        lead = last_stage - place.stage
-        depth = lead + (_needs_spare_slot(tile, transport, place) and not _is_copied_at_once(loop, transport, lead))
+        lead = last_stage - place.stage  # If that is all iterations, no slot is ever refilled.
+        is_refilled = lead != trips or transport is Transport.STAGED
+        depth = lead + (is_refilled and _needs_spare_slot(tile, transport, place))
         dot = first_dot_after(load) if transport is Transport.TMA else None  # Other waits each cost a barrier.
         groups.setdefault(Handover(transport, place, depth, dot), []).append(tile)
         load.remark(
@@ -65,11 +66,6 @@ def make_loads_async(loop: scf.For) -> list[Value]:
         buffers = _hand_over(loop, handover, tiles, after)
         spare += buffers if handover.depth > last_stage - handover.place.stage else []
     return spare
-
-
-def _is_copied_at_once(loop: scf.For, transport: Transport, lead: int) -> bool:
-    """Whether the prologue starts the copies of all iterations, so that no slot is ever refilled."""
-    return transport is not Transport.STAGED and lead == trip_count(loop)
 
 
 def _needs_spare_slot(tile: Tile, transport: Transport, place: Place) -> bool:

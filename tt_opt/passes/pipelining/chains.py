@@ -1,6 +1,7 @@
 """Chains of dots: the code of a program that runs once, from one dot or short loop to the next."""
 
-from tt_opt.dialects import scf, tt
+from tt_opt.analysis.integers.axis import AxisAnalysis
+from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op
 from tt_opt.ir.traits import PURE
@@ -14,9 +15,20 @@ def has_dot(op: Op) -> bool:
     return any(isinstance(inner, DOTS) for inner in op.walk())
 
 
+def most_trips(loop: scf.For) -> int | None:
+    """Also for a loop over the blocks on one side of a diagonal, whose bound is a remainder or a minimum."""
+    function, step = loop.enclosing(tt.Func), arith.constant_value(loop.step) or 0
+    bound = loop.upper.op
+    is_capped = isinstance(bound, arith.RemSI | arith.MinSI) and arith.constant_value(bound.rhs) is not None
+    if function is None or step <= 0 or not is_capped:
+        return trip_count(loop)
+    low, high = AxisAnalysis(function)[loop.induction].bounds
+    return (high - low) // step + 1
+
+
 def is_short(loop: scf.For) -> bool:
     """Then a program's start and end weigh as much as its loop."""
-    count = trip_count(loop)
+    count = most_trips(loop)
     return count is not None and count <= _FEW_ITERATIONS
 
 

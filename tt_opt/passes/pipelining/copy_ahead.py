@@ -15,7 +15,7 @@ from itertools import takewhile
 
 from tt_opt.analysis.conversion import SHARED, conversion_kind
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, peak_registers, registers_of
-from tt_opt.dialects import tt, ttg
+from tt_opt.dialects import gpu, tt, ttg
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
@@ -26,7 +26,7 @@ from tt_opt.passes.layouts.blocked import order_of
 from tt_opt.passes.layouts.conversions import erase_unused_conversions, unconverted
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.chains import can_move_up, has_dot, is_long_loop, straight_blocks
-from tt_opt.passes.pipelining.dependences import first_dot_after, in_order, readers_of
+from tt_opt.passes.pipelining.dependences import first_dot_after, in_order, may_precede, readers_of
 from tt_opt.passes.pipelining.transport import (
     CP_ASYNC_MAX_BYTES,
     Transport,
@@ -80,7 +80,10 @@ def _passable(load: Op) -> list[Op]:
 
 
 def _is_fence(op: Op) -> bool:
-    """An assertion may be what keeps a load in bounds."""
+    """An assertion may be what keeps a load in bounds. A barrier matters only if there is something to order."""
+    if isinstance(op, gpu.Barrier) and (function := op.enclosing(tt.Func)):
+        others = [other for other in function.walk() if not (other.regions or isinstance(other, gpu.Barrier))]
+        return any(_is_fence(other) and may_precede(other, op) for other in others)
     waits = any(inner.observes_other_programs() or isinstance(inner, tt.Assert) for inner in op.walk())
     return waits or op.may_change_global_memory()
 

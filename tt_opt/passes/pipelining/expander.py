@@ -17,9 +17,9 @@ from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, MAY_TRAP, PURE
+from tt_opt.passes.pipelining.chains import most_trips
 from tt_opt.passes.pipelining.predication import predicate
 from tt_opt.passes.pipelining.schedule import LAST_STAGE, place_of, unschedule
-from tt_opt.passes.simplify.simplify_control import trip_count
 
 Version = tuple[Value, int]
 _STARTS_COPY = (ttg.AsyncCopyGlobalToLocal, ttng.BarrierExpect, ttng.AsyncTmaCopyGlobalToLocal, ttng.AsyncTmaGather)
@@ -58,7 +58,7 @@ class _Expansion:
         self.epilogue: dict[Version, Value] = {}
 
     def run(self) -> scf.For:
-        loop, depth, trips = self.loop, self.depth, trip_count(self.loop)
+        loop, depth, trips = self.loop, self.depth, most_trips(self.loop)
         first_valid = cache(lambda number: self.before(arith.CmpI, loop.lower, self.limits[number], predicate="slt"))
         valid = cache(lambda ahead: self.inside(arith.CmpI, self.kernel.induction, self.limits[ahead], predicate="slt"))
         for time in range(-depth, 0):

@@ -14,6 +14,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.pipelining.chains import most_trips
 from tt_opt.passes.pipelining.dependences import innermost_loops, may_overwrite, producers
 from tt_opt.passes.pipelining.transport import (
     LOADS,
@@ -24,7 +25,6 @@ from tt_opt.passes.pipelining.transport import (
     transport_of,
 )
 from tt_opt.passes.registry import PassOption, register_pass
-from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, Options
 
 LATENCY = "tt.latency"
@@ -76,7 +76,7 @@ def _candidates(loop: scf.For) -> list[Op]:
 def _assign(loop: scf.For, loads: list[Op], stages: int) -> None:
     indices: dict[Op, None] = {}
     # A loop that has a slot for each of its iterations starts all copies before the first.
-    trips = trip_count(loop)
+    trips = most_trips(loop) if loads else None
     lead = trips if trips and trips <= stages else stages - 1
     for load in loads:
         transport = transport_of(load)

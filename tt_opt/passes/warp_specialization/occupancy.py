@@ -11,10 +11,10 @@ from tt_opt.ir import markers
 from tt_opt.ir.core import Op
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.passes.layouts.dots import DEQUANTISING
+from tt_opt.passes.pipelining.chains import is_short
 from tt_opt.passes.pipelining.dependences import consumers, may_precede
 from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
-from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.passes.tma.gathers import gathers_only_vectors, registers_to_gather
 from tt_opt.passes.warp_specialization.channels import Declined, Plan
 from tt_opt.passes.warp_specialization.tickets import draws_in
@@ -34,7 +34,6 @@ _HUGE_EPILOGUE = 800  # Each team has its own copy, and two of these overflow th
 _RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MAX_CTAS = 3
 _SMALL_STAGE_BYTES = 16 << 10
-_FEW_ITERATIONS = 4
 
 
 class Share(NamedTuple):
@@ -59,7 +58,8 @@ def plan_that_pays(kernel: tt.Func, plan: Plan) -> Plan:
     groups = module_of(kernel).num_warps // WARP_GROUP
     if hint(kernel, "occupancy"):
         return plan
-    if groups == 1 and all(_is_short(loop) and _stores_an_operand(loop) for loop in plan.loops):
+    is_brief = all(is_short(loop) and _stores_an_operand(loop) for loop in plan.loops)
+    if groups == 1 and (is_brief or _waits_outside_loops(kernel, plan)):
         wants_company = True
     elif groups == 1 and not _only_sums(plan):
         for depth in range(max(channel.depth for channel in plan.channels), 1, -1):
@@ -81,10 +81,11 @@ def _has_loaded_bounds(loop: scf.For) -> bool:
     return any(isinstance(op, tt.Load) for op in ancestors(loop.operands[:3]))
 
 
-def _is_short(loop: scf.For) -> bool:
-    """Then a program's start and end weigh as much as its loop, and only another CTA can hide them."""
-    count = trip_count(loop)
-    return count is not None and count <= _FEW_ITERATIONS
+def _waits_outside_loops(kernel: tt.Func, plan: Plan) -> bool:
+    """Whether the consumers load a tile for a dot outside the loops, which no producer would hide."""
+    dots = [dot for dot in fed_dots(kernel) if not any(loop.contains(dot) for loop in plan.loops)]
+    loads = [op for op in ancestors(dot.b for dot in dots) if isinstance(op, tt.Load)]
+    return any(load.result.type.rank > 1 and markers.GATHERED not in load.attrs for load in loads)
 
 
 def _stores_an_operand(loop: scf.For) -> bool:
@@ -115,7 +116,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     epilogue = _epilogue_size(plan.loops[0])
     is_product = is_sum and not any(dot.a.type.is_tensor for dot in dots) and epilogue < _HUGE_EPILOGUE
     if groups == 1 and any(
-        _is_short(loop) or _has_loaded_bounds(loop) or _stores_an_operand(loop) for loop in plan.loops
+        is_short(loop) or _has_loaded_bounds(loop) or _stores_an_operand(loop) for loop in plan.loops
     ):
         is_product = False
     if groups == 1 and gathering:
