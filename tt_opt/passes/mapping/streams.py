@@ -28,6 +28,8 @@ def likely_loops(module: Module) -> list[scf.For]:
 
 def streaming_loops(module: Module) -> list[scf.For]:
     loops = [loop for loop in likely_loops(module) if loop.step.type in (i32, i64) and not loop.is_unsigned]
+    # One that loads ahead already has something to gain only if its iterations are chains of shuffles.
+    loops = [loop for loop in loops if markers.IN_REGISTERS not in loop.attrs or loop.find(tt.Combining)]
     return [loop for loop in loops if all(map(_only_streams, loop.walk()))]
 
 

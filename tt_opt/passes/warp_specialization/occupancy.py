@@ -15,6 +15,7 @@ from tt_opt.passes.pipelining.chains import is_short
 from tt_opt.passes.pipelining.dependences import consumers, may_precede
 from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
+from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
 from tt_opt.passes.tma.gathers import gathers_only_vectors, registers_to_gather
 from tt_opt.passes.warp_specialization.channels import Declined, Plan
 from tt_opt.passes.warp_specialization.tickets import draws_in
@@ -71,7 +72,8 @@ def plan_that_pays(kernel: tt.Func, plan: Plan) -> Plan:
     elif groups == 1:
         wants_company = any(_has_loaded_bounds(loop) and _stores_an_operand(loop) for loop in plan.loops)
     else:
-        wants_company = groups == 2 and _only_sums(plan) and all(map(_dequantises_a_small_tile, plan.loops))
+        is_small = all(_dequantises_a_small_tile(loop) or _is_short_and_low(loop) for loop in plan.loops)
+        wants_company = groups == 2 and _only_sums(plan) and is_small
     if wants_company and has_room_for_two(plan):
         raise Declined(KEEPS_OUT_A_CTA)
     return plan
@@ -79,6 +81,11 @@ def plan_that_pays(kernel: tt.Func, plan: Plan) -> Plan:
 
 def _has_loaded_bounds(loop: scf.For) -> bool:
     return any(isinstance(op, tt.Load) for op in ancestors(loop.operands[:3]))
+
+
+def _is_short_and_low(loop: scf.For) -> bool:
+    """With the rows of one `wgmma`, which two warp groups have to share."""
+    return is_short(loop) and {dot.result.type.shape[0] for dot in loop.find(ttng.WarpGroupDot)} == {WGMMA_ROWS}
 
 
 def _waits_outside_loops(kernel: tt.Func, plan: Plan) -> bool:
