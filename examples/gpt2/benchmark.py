@@ -3,20 +3,27 @@
 python examples/gpt2/benchmark.py [--device cuda] [--plot times.png] [--techniques]
 """
 
+import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from typing import Any
 
 import click
-import numpy as np
 import torch
-from model import GPT2, Weights, random_weights
+from arrays import captured
+from model import GPT2
 from reference import Reference, layer
+from tiles import CPU_THREADS
+from weights import random_weights
 
-OURS = "tt-opt"
+OURS, COMPILED = "tt-opt", "torch.compile"
 Forward = Callable[[], Any]
+Size = tuple[int, int]  # Batch and length.
 Times = dict[str, float]
 
 # What switches each technique off: passes to run first, and passes to leave out.
@@ -27,16 +34,7 @@ WITHOUT = {
     "hints": ([], ["apply-hints"]),
     "folded reshapes": (["tile-to-ttir=no-folding"], []),
 }
-
-
-def captured(forward: Forward) -> Forward:
-    for _ in range(2):
-        forward()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        forward()
-    graph.forward = forward  # The graph has only the addresses of the buffers, which must stay allocated.
-    return graph.replay
+MODELS = {OURS: ([], [])} | {f"without {name}": how for name, how in WITHOUT.items()}
 
 
 def milliseconds(contenders: dict[str, Forward], device: str) -> Times:
@@ -59,20 +57,39 @@ def milliseconds(contenders: dict[str, Forward], device: str) -> Times:
     return {name: pick(seen) for name, seen in times.items()}
 
 
+def machine(device: str) -> str:
+    name = torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    return f"{name}, PyTorch {torch.__version__}"
+
+
 def checked(model: GPT2, ids: torch.Tensor, wanted: torch.Tensor) -> Forward:
-    forward = model.prepare(model.upload(ids.cpu().numpy().astype(np.int32)))
+    forward = model.prepare(model.upload_ids(ids.cpu().numpy()))
+    replay = captured(forward, model.device)
     tolerance = 2e-2 if model.device == "cuda" else 1e-4
-    torch.testing.assert_close(torch.as_tensor(forward())[:, ::17], wanted[:, ::17], atol=tolerance, rtol=0)
-    return captured(forward) if model.device == "cuda" else forward
+    torch.testing.assert_close(torch.as_tensor(replay())[:, ::17], wanted[:, ::17], atol=tolerance, rtol=0)
+    return replay
 
 
-def measure(
-    weights: Weights, device: str, sizes: list[tuple[int, int]], techniques: bool, compiled: bool
-) -> list[Times]:
-    reference = Reference(weights, device, torch.float16 if device == "cuda" else torch.float32)
-    models = {OURS: GPT2(weights, device)}
-    models |= {f"without {name}": GPT2(weights, device, *how) for name, how in WITHOUT.items() if techniques}
-    compiled_layer = torch.compile(layer, dynamic=False) if compiled else None
+def compile_ahead(device: str, name: str, size: Size) -> None:
+    """Both compilers keep what they build on disk, so other processes can do their work. The layers are all alike."""
+    weights, ids = random_weights(layers=1), torch.zeros(size, dtype=torch.int32, device=device)
+    if name == COMPILED:
+        Reference(weights, device)(ids, torch.compile(layer, dynamic=False))
+    else:
+        model = GPT2(weights, device, *MODELS[name])
+        model.prepare(model.upload_ids(ids.cpu().numpy()))
+
+
+def measure(device: str, sizes: list[Size], techniques: bool, compiled: bool) -> list[Times]:
+    names = list(MODELS) if techniques else [OURS]
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Or each process would start a pool of its own.
+    with ProcessPoolExecutor(CPU_THREADS, multiprocessing.get_context("spawn")) as pool:
+        jobs = [pool.submit(compile_ahead, device, *job) for job in product([COMPILED] * compiled + names, sizes)]
+        weights = random_weights()
+        reference, models = Reference(weights, device), {name: GPT2(weights, device, *MODELS[name]) for name in names}
+        compiled_layer = torch.compile(layer, dynamic=False) if compiled else None
+        for job in jobs:
+            job.result()
     rows = []
     for batch, length in sizes:
         ids = torch.randint(models[OURS].vocabulary, (batch, length), device=device)
@@ -81,21 +98,21 @@ def measure(
         if not techniques:
             contenders["PyTorch eager"] = partial(reference, ids)
         if device == "cuda" and not techniques:
-            contenders["PyTorch, CUDA graph"] = captured(partial(reference, ids))
+            contenders["PyTorch, CUDA graph"] = captured(partial(reference, ids), device)
         if compiled_layer:
             run = partial(reference, ids, compiled_layer)
             run()
-            contenders["torch.compile"] = captured(run) if device == "cuda" else run
+            contenders[COMPILED] = captured(run, device)
         times = milliseconds(contenders, device)
         if not rows:
             click.echo(f"| batch | length | {' | '.join(times)} |\n|{' ---: |' * (len(times) + 2)}")
-        cells = [f"{ms:.2f}" + f" ({ms / times[OURS]:.2f}×)" * (name != OURS) for name, ms in times.items()]
+        cells = [f"{ms:.3f}" + f" ({ms / times[OURS]:.2f}×)" * (name != OURS) for name, ms in times.items()]
         click.echo(f"| {batch} | {length} | {' | '.join(cells)} |")
         rows.append(times)
     return rows
 
 
-def draw(sizes: list[tuple[int, int]], rows: list[Times], path: str) -> None:
+def draw(sizes: list[Size], rows: list[Times], path: str) -> None:
     from matplotlib.figure import Figure
 
     batches = list(dict.fromkeys(batch for batch, _ in sizes))
@@ -122,9 +139,8 @@ def main(
     device: str, batch: tuple[int, ...], length: tuple[int, ...], compiled: bool, techniques: bool, plot: str
 ) -> None:
     sizes = [(rows, size) for rows in batch or ((1, 8) if device == "cuda" else (1,)) for size in length]
-    machine = torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU threads"
-    click.echo(f"Milliseconds on {machine}, PyTorch {torch.__version__}")
-    rows = measure(random_weights(), device, sizes, techniques, compiled)
+    click.echo(f"Milliseconds on {machine(device)}")
+    rows = measure(device, sizes, techniques, compiled)
     if plot:
         draw(sizes, rows, plot)
 

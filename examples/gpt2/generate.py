@@ -4,14 +4,14 @@ pip install '.[gpt2]'
 python examples/gpt2/generate.py "The compiler said" --tokens 30 [--device cuda]
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
-import numpy as np
-from model import GPT2, Weights
+from decoder import Decoder
+from model import GPT2
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
+from weights import Weights
 
 END_OF_TEXT = "<|endoftext|>"
 
@@ -29,13 +29,6 @@ def load(model: str) -> tuple[Weights, Tokenizer]:
     return {name.removeprefix("transformer."): array for name, array in weights.items()}, tokenizer
 
 
-def greedy(model: GPT2, prompt: list[int], count: int) -> Iterator[int]:
-    ids = list(prompt)
-    for _ in range(count):
-        ids.append(int(model(np.array([ids[-model.context :]]), last_only=True).argmax()))
-        yield ids[-1]
-
-
 @click.command(help=__doc__.partition("\n")[0])
 @click.argument("prompt", default="Alan Turing theorized that computers would one day become")
 @click.option("--tokens", default=30, type=click.IntRange(0), show_default=True, help="How many to add.")
@@ -46,7 +39,7 @@ def greedy(model: GPT2, prompt: list[int], count: int) -> Iterator[int]:
 def main(prompt: str, tokens: int, device: str, model: str) -> None:
     weights, tokenizer = load(model)
     ids, shown = tokenizer.encode(prompt or END_OF_TEXT).ids, ""
-    for token in greedy(GPT2(weights, device), ids, tokens):
+    for token in Decoder(GPT2(weights, device)).greedy(ids, tokens):
         ids.append(token)
         text = tokenizer.decode(ids).rstrip("\ufffd")  # A character may span tokens.
         click.echo(text[len(shown) :], nl=False)

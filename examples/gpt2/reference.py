@@ -1,29 +1,33 @@
 """The same model in PyTorch, with its fused attention, layer norm and GELU: what the benchmark compares with."""
 
 import torch
-from model import HEAD_WIDTH, VOCABULARY_MULTIPLE, Weights
+from model import HEAD_WIDTH
 from torch.nn import functional
+from weights import VOCABULARY_MULTIPLE, Weights
 
 Tensors = dict[str, torch.Tensor]
 
 
-def layer(x: torch.Tensor, w: Tensors) -> torch.Tensor:
+def layer(x: torch.Tensor, update: torch.Tensor, w: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
+    """The last sum is left to the next layer, where `torch.compile` fuses it with the norm."""
+
     def norm(name: str, x: torch.Tensor) -> torch.Tensor:
         return functional.layer_norm(x, x.shape[-1:], w[f"{name}.weight"], w[f"{name}.bias"])
 
     def linear(name: str, x: torch.Tensor) -> torch.Tensor:
         return functional.linear(x, w[f"{name}.weight"], w[f"{name}.bias"])
 
+    x = x + update
     q, k, v = linear("attn.c_attn", norm("ln_1", x)).unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
     mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
     x = x + linear("attn.c_proj", mixed)
-    return x + linear("mlp.c_proj", functional.gelu(linear("mlp.c_fc", norm("ln_2", x)), approximate="tanh"))
+    return x, linear("mlp.c_proj", functional.gelu(linear("mlp.c_fc", norm("ln_2", x)), approximate="tanh"))
 
 
 class Reference:
-    def __init__(self, weights: Weights, device: str, dtype: torch.dtype) -> None:
+    def __init__(self, weights: Weights, device: str) -> None:
         def tensor(name: str) -> torch.Tensor:
-            array = torch.tensor(weights[name]).to(device, dtype)
+            array = torch.tensor(weights[name]).to(device, torch.float16 if device == "cuda" else torch.float32)
             return array.T.contiguous() if name.startswith("h.") and array.ndim == 2 else array
 
         self.weights = {name: tensor(name) for name in weights}
@@ -40,8 +44,8 @@ class Reference:
     @torch.no_grad()
     def __call__(self, ids: torch.Tensor, run_layer=layer) -> torch.Tensor:
         w = self.weights
-        x = functional.embedding(ids, w["wte.weight"]) + w["wpe.weight"][: ids.shape[1]]
+        x, update = functional.embedding(ids, w["wte.weight"]), w["wpe.weight"][: ids.shape[1]].repeat(len(ids), 1, 1)
         for weights in self.layers:
-            x = run_layer(x, weights)
-        x = functional.layer_norm(x, x.shape[-1:], w["ln_f.weight"], w["ln_f.bias"])
+            x, update = run_layer(x, update, weights)
+        x = functional.layer_norm(x + update, x.shape[-1:], w["ln_f.weight"], w["ln_f.bias"])
         return functional.linear(x, w["wte.weight"])[..., : self.vocabulary]

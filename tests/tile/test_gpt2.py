@@ -21,14 +21,25 @@ def example(monkeypatch):
 @pytest.mark.parametrize(
     ("device", "tolerance"), [("cpu", 1e-5), ("sim", 4e-3), pytest.param("cuda", 4e-3, marks=pytest.mark.gpu)]
 )
-def test_a_small_model_matches_pytorch(example, device, tolerance):
-    weights = example("model").random_weights(layers=1, width=256, vocabulary=300, context=128)
-    ids = np.random.default_rng(0).integers(300, size=(2, 70))
-    wanted = example("reference").Reference(weights, "cpu", torch.float32)(torch.tensor(ids))
+def test_a_small_model_matches_pytorch(example, monkeypatch, device, tolerance):
+    weights = example("weights").random_weights(layers=2, width=192, vocabulary=700, context=70)
+    ids = np.random.default_rng(0).integers(700, size=(2, 71))
+    reference, tiles = example("reference").Reference(weights, "cpu"), example("tiles")
+    wanted = reference(torch.tensor(ids[:, :70])).numpy()
+    if device != "cpu":  # Only a larger model would get these: two tiles in a program, and several steps over the keys.
+        monkeypatch.setattr(tiles, "FOR_ONE_WAVE", [tiles.Tile(64, (64, 32))])
+        monkeypatch.setattr(tiles, "recall", lambda device: tiles.Tile(1, (64,)))
     model = example("model").GPT2(weights, device)
-    np.testing.assert_allclose(model(ids), wanted, atol=tolerance)
-    with pytest.raises(ValueError, match="token numbers below 300"):
-        model(ids + 300)
+    np.testing.assert_allclose(model(ids[:, :70]), wanted, atol=tolerance)
+    with pytest.raises(ValueError, match="token numbers below 700"):
+        model(ids[:, :70] + 700)
+
+    decoder, text = example("decoder").Decoder(model), ids[0].tolist()
+    logits = [decoder.start(text[:68]).tolist(), *(decoder.append(token).tolist() for token in text[68:])]
+    beyond_the_context = reference(torch.tensor(ids[:1, 1:]))[0, -1]
+    np.testing.assert_allclose(logits, [*wanted[0, 67:], beyond_the_context], atol=tolerance)
+    with pytest.raises(ValueError, match="token number below 700"):
+        decoder.append(700)
 
 
 def test_real_weights_match_transformers(example, request):
@@ -41,5 +52,7 @@ def test_real_weights_match_transformers(example, request):
     with torch.no_grad():
         wanted = theirs.generate(torch.tensor([prompt]), max_new_tokens=6, do_sample=False)
         logits = theirs(wanted).logits
-    assert list(example("generate").greedy(ours, prompt, 6)) == wanted[0, len(prompt) :].tolist()
+    decoder, added = example("decoder").Decoder(ours), wanted[0, len(prompt) :].tolist()
+    assert list(decoder.greedy(prompt, 6)) == added
+    np.testing.assert_allclose(decoder.append(added[-1]), logits[0, -1], rtol=1e-5, atol=2e-4)
     np.testing.assert_allclose(ours(wanted.numpy()), logits, rtol=1e-5, atol=2e-4)
