@@ -1,5 +1,7 @@
 """Producer warps that gather the tiles which are no boxes."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import triton
@@ -92,3 +94,29 @@ def test_loads_under_branches_start_before_the_first_dot():
     assert "tt.load" not in build.text.partition("warp_group_dot")[2]
     q, k, v = integers(SIZE, SIZE), integers(100, SIZE), integers(100, SIZE, seed=1)
     build.check((1,), [q, k, v, poisoned(SIZE, SIZE, dtype=np.float32), 100], 3, product(product(q, k.T), v))
+
+
+@triton.jit
+def weight_gradients(x, dy, out, tokens, starts, B: tl.constexpr):
+    first, i, k = tl.load(starts + tl.program_id(0)), tl.arange(0, B), tl.arange(0, 32)
+    count, total = tl.load(starts + tl.program_id(0) + 1) - first, tl.zeros((B, B), tl.float32)
+    if count == 1:
+        return
+    for start in range(0, count, 32):
+        exists = start + k < count
+        rows = tl.load(tokens + first + start + k, exists, 0)
+        left = tl.load(dy + (first + start + k)[None, :] * B + i[:, None], exists[None, :], 0.0)
+        total = tl.dot(left, tl.load(x + rows[:, None] * B + i[None, :], exists[:, None], 0.0), total)
+    tl.store(out + (tl.program_id(0) * B + i[:, None]) * B + i[None, :], total.to(tl.float16))
+
+
+def test_two_teams_take_programs_that_are_drawn():
+    build = Build(ttir(weight_gradients, f"{HALVES} *i32:16 *i32:16", B=128), warps=8)
+    assert "partition1" in build.fast_text and "tt_opt.tickets" in build.fast_text
+    starts = np.cumsum([0, 70, 1, 0, 33, 1, 5, 40], dtype=np.int32)
+    x, dy = integers(starts[-1], 128), integers(starts[-1], 128, seed=1)
+    tokens = np.random.default_rng(0).permutation(starts[-1]).astype(np.int32)
+    want = np.stack([product(dy[a:b].T, x[tokens[a:b]]) for a, b in pairwise(starts)])
+    want[np.diff(starts) == 1] = np.nan
+    build.check((len(want),), [x, dy, poisoned(*want.shape), tokens, starts], 2, want)
+    assert not build.ran_plain

@@ -192,9 +192,9 @@ def _is_for_producer(load: Op, loops: list[scf.For]) -> bool:
     return is_operand or is_gathered(load) or any(loop.contains(twin) for loop in loops for twin in twins)
 
 
-def slice_for(roots: Sequence[Op], values: Sequence[Value] = ()) -> set[Op | Value]:
+def slice_for(roots: Sequence[Op], values: Sequence[Value] = (), given: Sequence[Value] = ()) -> set[Op | Value]:
     """These ops and values, what says where and whether they happen, and the control flow around them."""
-    needed: set[Op | Value] = set()
+    needed: set[Op | Value] = {*given}
     pending: list[Op | Value] = [*roots, *values]
     is_gathering = any(map(is_gathered, roots))
     while pending:

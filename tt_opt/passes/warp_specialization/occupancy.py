@@ -129,7 +129,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     if groups == 1 and gathering:
         # One producer is too slow with a small tile's addresses, and has to wait for each program that it draws.
         is_small = sum(channel.bytes // channel.depth for channel in plan.channels) <= _SMALL_STAGE_BYTES
-        fits_thrice = needed <= max_registers(groups, _MAX_CTAS, fewest)
+        fits_thrice = needed <= max_registers(groups, _MAX_CTAS, fewest) and epilogue < 2 * _LONG_EPILOGUE
         is_product &= not (is_small and fits_thrice) and not draws_in(module_of(plan.loops[0]))
     choices = [(ctas, 1) for ctas in range(1 if is_product else _MAX_CTAS, 0, -1)]
     if is_sum and allow_teams and _has_simple_programs(plan) and epilogue >= _LONG_EPILOGUE:
@@ -191,7 +191,7 @@ def _has_simple_programs(plan: Plan) -> bool:
     programs = plan.loops[0].enclosing(scf.For)
     if programs is None or markers.PROGRAM_LOOP not in programs.attrs or programs.find(scf.For)[1:] != plan.loops:
         return False
-    if draws_in(programs):  # A team would not hear of the other's program.
+    if draws_in(programs) and module_of(programs).num_warps == WARP_GROUP:  # Several CTAs hide their draws too.
         return False
     if any(may_precede(first, second) for first, second in combinations(plan.loops, 2)):
         return False

@@ -7,7 +7,7 @@ Legal because the tiles are different programs, which are in no order. It is don
 
 Both teams read the same circular buffers. A team steps its cursors over the other's tile, and must then not look at a
 slot before the other has seen all of its own filled, because a phase bit cannot tell laps apart. So they hand over at
-an mbarrier.
+an mbarrier. Where programs are drawn from a counter, both teams receive every number.
 """
 
 from functools import partial
@@ -18,9 +18,10 @@ from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value, ValueMap
+from tt_opt.passes.layouts.shared_layouts import buffer_of
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.circular_buffers import Cursor
-from tt_opt.passes.pipelining.dependences import innermost_loops
+from tt_opt.passes.pipelining.dependences import innermost_loops, readers_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.warp_specialization.channels import slice_for
@@ -39,6 +40,10 @@ def run(module: Module, options: Options) -> None:
         handover = circular_buffers.allocate_barriers(Builder.before(special), _TEAMS, module.num_warps)
         circular_buffers.free_barriers(Builder.after(special), handover)
         first = special.default_region.block
+        for arrival in _receipts(first):  # Both teams hear of every program that is drawn.
+            for init in readers_of(buffer_of(arrival.barrier)):
+                if isinstance(init, ttng.InitBarrier):
+                    init.count *= _TEAMS
         loops = innermost_loops(_programs(first))
         turns: dict[Op, Site] = {loop: partial(_take_turn, loop, handover, module.num_warps) for loop in loops}
         thread_cursor(first, first_cursor(first, phase=0), _TEAMS, turns)
@@ -61,6 +66,10 @@ def _programs(block: Block) -> scf.For:
     return next(op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs)
 
 
+def _receipts(block: Block) -> list[ttng.ArriveBarrier]:
+    return [op for op in _programs(block).find(ttng.ArriveBarrier) if markers.TICKETS in op.attrs]
+
+
 def _take_turn(loop: scf.For, handover: Value, warps: int, turn: Cursor) -> None:
     """The first team's first wait is for the phase before the first, and passes at once."""
     b = Builder.before(loop)
@@ -71,9 +80,13 @@ def _take_turn(loop: scf.For, handover: Value, warps: int, turn: Cursor) -> None
 
 def _run_own_programs(programs: scf.For, team: int) -> None:
     """The loop's last cursor says whose turn it is. A program that skips its loop does not end the turn."""
-    work, cursors = programs.body.without_terminator(), list(programs.yielded)
-    stepping = slice_for([], cursors)
-    b = Builder.before(programs.body.terminator)
+    body = programs.body
+    end = next((op.ancestor_in(body) for op in _receipts(programs.block)), None) or body.terminator
+    work = [op for op in body if op.is_before(end)]
+    later = {user for op in (end, *end.following()) for user in op.walk()}
+    cursors = [value for op in work for value in op.results if not later.isdisjoint(value.users)]
+    stepping = slice_for([], cursors, given=programs.carried)
+    b = Builder.before(end)
     is_mine = b(arith.CmpI, Cursor(*programs.carried[-2:]).slot, arith.constant(b, team), predicate="eq")
     branch = b.create(scf.If, is_mine, types=[value.type for value in cursors])
     mapping: ValueMap = {}
@@ -84,8 +97,8 @@ def _run_own_programs(programs: scf.For, team: int) -> None:
     for op in work:
         working.insert(op.detach())
     Builder.at_end(working).create(scf.Yield, cursors)
-    for result in branch.results:
-        programs.set_yielded(result.index, result)
+    for cursor, result in zip(cursors, branch.results):
+        cursor.replace_uses(result, [user for user in cursor.users if user in later])
 
 
 def _hand_over_in_last_iteration(loop: scf.For, barrier: Value, warps: int) -> None:
