@@ -49,9 +49,12 @@ def assert_clean(tool, *arguments):
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs the CUDA toolkit's compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
-def test_no_report_on_drawn_programs(tool):
-    tests = Path(__file__).parents[1] / "loops/test_sparse_attention.py"
-    assert_clean(tool, "-m", "pytest", "-q", str(tests), "-k", "replay or halves or reads_zeros")
+@pytest.mark.parametrize(
+    ("file", "names"),
+    [("test_sparse_attention.py", "replay or halves or reads_zeros"), ("test_gathers.py", "scales or pages or drawn")],
+)
+def test_no_report_on_drawn_programs_and_gathers(tool, file, names):
+    assert_clean(tool, "-m", "pytest", "-q", str(Path(__file__).parents[1] / "loops" / file), "-k", names)
 
 
 @pytest.mark.parametrize("case", cases(tag="descriptors"), ids=str)

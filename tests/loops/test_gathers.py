@@ -30,8 +30,8 @@ def test_two_teams_take_gathered_tiles_past_early_returns():
 def test_scales_travel_with_the_gathered_rows():
     build = build_experts(64, is_scaled=True)
     assert build.fast_text.count("async_copy_global_to_local") == 2
-    args, want = routed(64, [1, 1, -1, 0], used=4, depth=144)
-    build.check((8,), args, 2, want * args[3][0, :, None])
+    args, want = routed(64, [1, -1, 0], used=3, depth=400, columns=112)
+    build.check((3,), args, 2, want * args[3][0, :, None])
 
 
 @triton.jit
