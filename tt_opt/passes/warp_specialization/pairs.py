@@ -200,7 +200,7 @@ def _add_partner(program: Block, mapping: ValueMap, keys: list[Value]) -> None:
         return not numbers.isdisjoint(sources)
 
     def repeat(ops: list[Op], b: Builder) -> None:
-        for op in [op for op in ops if differs(op.results or op.free_values())]:
+        for op in [op for op in ops if differs(op.free_values())]:
             b.clone(op, mapping)
             mapping.update((key, key) for key in keys)
 
