@@ -58,5 +58,6 @@ def require_room(order: Iterable[tt.Func], inlined: Mapping[tt.Func, Callees], c
 
 def may_run(op: Op, test: Callable[[Op], object]) -> bool:
     """Whether the op passes a test, or calls a function with one that does. An opaque op there might."""
-    callee = module_of(op).function(op.callee) if isinstance(op, tt.Call) else None
-    return any(inner.is_opaque or test(inner) for inner in (callee.walk() if callee else [op]) if not inner.regions)
+    if isinstance(op, tt.Call) and (callee := module_of(op).function(op.callee)):
+        return any(inner.is_opaque or test(inner) for inner in callee.walk() if not inner.regions)
+    return not op.regions and bool(op.is_opaque or test(op))

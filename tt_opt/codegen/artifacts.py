@@ -62,14 +62,21 @@ def signature_name(type: Type) -> str | None:
     return FLOAT_NAMES.get(type) if isinstance(type, types.FloatType) else None
 
 
+def parameter_types(kernel: Func) -> list[str]:
+    """Fails on a parameter that a launch cannot pass."""
+    spellings = []
+    for index, param in enumerate(kernel.params[:-3] if takes_grid(kernel) else kernel.params):
+        if (spelling := signature_name(param.type)) is None:
+            raise kernel.error(f"parameter {index} has type {param.type}, which a launch cannot pass")
+        spellings.append(spelling)
+    return spellings
+
+
 def kernel_parameters(kernel: Func) -> tuple[Parameter, ...]:
     """Those that the user gives. The launcher adds the grid's sizes itself."""
     parameters = []
     versions = [written_parameters(version) for version in versions_of(kernel)]
-    for index, param in enumerate(kernel.params[:-3] if takes_grid(kernel) else kernel.params):
-        spelling = signature_name(param.type)
-        if spelling is None:
-            raise kernel.error(f"parameter {index} has type {param.type}, which a launch cannot pass")
+    for index, (param, spelling) in enumerate(zip(kernel.params, parameter_types(kernel))):
         name = param.loc.variable or param.name or f"arg{index}"
         is_buffer = isinstance(param.type, PointerType | TensorDescType)
         is_written = any(written[index] for written in versions) if is_buffer else None

@@ -5,7 +5,7 @@ The verifier is more lenient: `tt-opt` reads, transforms and prints fragments th
 
 from tt_opt.analysis.calls import callees_first, callees_in, require_room
 from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of
-from tt_opt.codegen.artifacts import describe_kernel
+from tt_opt.codegen.artifacts import parameter_types
 from tt_opt.compiler.stages import Level
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
@@ -75,7 +75,7 @@ def require_launchable(module: Module, settings: Settings) -> None:
 def _require_kernel(kernel: tt.Func) -> None:
     if not kernel.region.blocks:
         raise kernel.error(f"'{kernel.sym_name}' is only declared; a kernel needs a body")
-    describe_kernel(kernel)  # Fails on a parameter that a launch cannot pass.
+    parameter_types(kernel)  # Fails on a parameter that a launch cannot pass.
 
 
 def require_shallow_calls(module: Module) -> None:

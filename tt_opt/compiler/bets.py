@@ -55,7 +55,8 @@ class Trace(Observer):
 
 
 def _outline(module: Module) -> object:
-    return [(op, dict(op.attrs)) for op in module.walk()]
+    ops = module.walk()
+    return ops, [op.attrs.copy() if op.attrs else None for op in ops]
 
 
 def likely_versions(kernel: tt.Func) -> list[tt.Func]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self, TypeVar
 
 from tt_opt.ir.constraints import Constraint
@@ -154,7 +155,7 @@ class Op:
             return [
                 effect for region in self.regions for block in region.blocks for op in block for effect in op.effects()
             ]
-        declared = [effect for field in self.operand_fields for effect in field.effects(self)]
+        declared = [effect for field in self.operand_fields if field.declared for effect in field.effects(self)]
         if self.allocates:
             declared.append(Effect(ALLOCATE, self.allocates, self.result))
         if self.orders:
@@ -261,21 +262,17 @@ class Op:
 
     def walk(self) -> list[Op]:
         """This op and all inside it, in program order. A snapshot, so the IR may change meanwhile."""
-        found: list[Op] = []
+        found: list[Op] = [self]
         self._collect(found)
         return found
 
     def _collect(self, found: list[Op]) -> None:
-        found.append(self)
         for region in self.regions:
             for block in region.blocks:
-                op = block.first
-                while op is not None:
-                    if op.regions:
-                        op._collect(found)
-                    else:
-                        found.append(op)
-                    op = op.next
+                for run in block.runs or block.find_runs():
+                    found += run
+                    if run[-1].regions:
+                        run[-1]._collect(found)
 
     def find(self, kind: type[OpT]) -> list[OpT]:
         return [op for op in self.walk() if isinstance(op, kind)]
@@ -312,6 +309,7 @@ class Op:
     def detach(self) -> Self:
         block = self.parent
         if block is not None:
+            block.runs = ()
             if self.prev:
                 self.prev.next = self.next
             else:
@@ -383,22 +381,30 @@ class Op:
 
 
 class Block:
-    __slots__ = ("args", "first", "last", "region")
+    __slots__ = ("args", "first", "last", "region", "runs")
 
     def __init__(self, arg_types: Iterable[Type] = ()) -> None:
         self.args = [Value(type, self, index) for index, type in enumerate(arg_types)]
         self.first: Op | None = None
         self.last: Op | None = None
         self.region: Region | None = None
+        # Its ops, cut after each one with regions, and kept until they change: most walks meet a block as it was.
+        self.runs: Sequence[list[Op]] = ()
 
     def __iter__(self) -> Iterator[Op]:
         """The ops in order. A snapshot, so the block may change meanwhile."""
-        ops = []
-        op = self.first
+        return chain.from_iterable(self.runs or self.find_runs())
+
+    def find_runs(self) -> Sequence[list[Op]]:
+        runs, run, op = [], [], self.first
         while op is not None:
-            ops.append(op)
+            run.append(op)
+            if op.regions or op.next is None:
+                runs.append(run)
+                run = []
             op = op.next
-        return iter(ops)
+        self.runs = runs
+        return runs
 
     @property
     def parent_op(self) -> Op | None:
@@ -422,7 +428,7 @@ class Block:
     def insert(self, op: OpT, before: Op | None = None) -> OpT:
         """Put a detached op before `before`, or at the end."""
         assert op.parent is None, f"{op.name} is already in a block"
-        op.parent, op.next = self, before
+        op.parent, op.next, self.runs = self, before, ()
         op.prev = before.prev if before else self.last
         if op.prev:
             op.prev.next = op

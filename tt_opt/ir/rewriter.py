@@ -69,9 +69,10 @@ class Rewriter(Builder):
 
 
 def is_dead(op: Op) -> bool:
-    if op.traits & (TERMINATOR | ISOLATED) or any(result.users for result in op.results):
-        return False
-    return bool(op.traits & PURE) or op.only_reads
+    for result in op.results:
+        if result.users:
+            return False
+    return not op.traits & (TERMINATOR | ISOLATED) and (bool(op.traits & PURE) or op.only_reads)
 
 
 def erase_dead_ops(root: Op) -> None:

@@ -68,7 +68,7 @@ def _fence_shared_writes(function: tt.Func, hazards: Hazards) -> None:
         written = hazards.shared(WRITE, op.operands) if op.is_opaque else _by_threads(op, hazards, WRITE, ALLOCATE)
         return any(_conflict(read, written) and _may_follow(reader, op) for reader, read in reads.items())
 
-    _fence_after([op for op in ops if reads and is_read_later(op)], [*reads], SHARED)
+    _fence_after([op for op in ops if reads and not op.traits & traits.PURE and is_read_later(op)], [*reads], SHARED)
 
 
 def _read_by_async_proxy(op: Op, hazards: Hazards) -> list[Access]:

@@ -12,9 +12,10 @@ out, and then counts as one op, so the work grows with the size of the function 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
+from tt_opt.analysis.scratch import SIZE
 from tt_opt.dialects import cf, scf, tt, ttg
 from tt_opt.ir.core import Block, Op, Region
-from tt_opt.ir.traits import READ
+from tt_opt.ir.traits import PURE, READ
 
 EVERYTHING: tuple[int, int] = (0, 1 << 60)
 
@@ -108,6 +109,8 @@ class Walk:
 
     def _block(self, block: Block, pending: _State) -> _State:
         for op in block:
+            if op.traits & PURE and not op.regions and SIZE not in op.attrs:  # Most ops: they touch only registers.
+                continue
             conduct = self.loop(op) if isinstance(op, scf.For | scf.While) else self._conduct_of(op)
             if conduct:
                 pending = self._step(op, conduct, pending)
