@@ -83,7 +83,7 @@ class _Frame:
 
     def results(self) -> list[Origins]:
         ops = [op for op in self.function.walk() if op is not self.function]
-        steps = [(op, _only_computes(op)) for op in ops]
+        steps = [(op, _only_computes(op)) for op in ops if not _moves_nothing(op)]
         while self.has_changed:
             self.has_changed = False
             for op, only_computes in steps:
@@ -169,6 +169,13 @@ class _Frame:
                 self.flow.written |= self.origins[address]
                 self.flow.store(self.origins[address], moved)
         self._add(op.results, moved)
+
+
+def _moves_nothing(op: Op) -> bool:
+    """Such as the handling of barriers, of which a kernel may have many."""
+    if op.results or op.regions or op.successors or isinstance(op, tt.Call | tt.ElementwiseInlineAsm | ttg.InlineAsm):
+        return False
+    return not any(effect.kind == WRITE for effect in op.effects())
 
 
 def _only_computes(op: Op) -> bool:

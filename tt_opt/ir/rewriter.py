@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tt_opt.ir.builder import Builder
@@ -84,7 +85,7 @@ def erase_dead_ops(root: Op) -> None:
 def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
     """Rewrite the ops inside `root` to a fixed point. Returns whether anything changed."""
     rewriter = Rewriter(root)
-    by_kind: dict[type[Op], list[Pattern]] = {}
+    by_kind = _patterns_by_kind(tuple(patterns))
     budget = _REWRITES_PER_OP * (len(rewriter.pending) + 10)
     changed = False
     while rewriter.pending:
@@ -105,6 +106,12 @@ def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
                 assert budget, f"the pattern {candidate.apply.__name__} does not settle"
                 break
     return changed
+
+
+@lru_cache(maxsize=64)
+def _patterns_by_kind(patterns: tuple[Pattern, ...]) -> dict[type[Op], list[Pattern]]:
+    """A table that `rewrite` fills as it meets the kinds."""
+    return {}
 
 
 def _apply(candidate: Pattern, op: Op, rewriter: Rewriter) -> bool:
