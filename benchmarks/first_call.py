@@ -18,7 +18,7 @@ from pathlib import Path
 
 import tt_opt
 
-OPERATORS = ("chunk_gla", "chunk_gated_delta_rule", "chunk_retention")
+OPERATORS = ("chunk_delta_rule", "chunk_gated_delta_rule", "chunk_retention")
 SHAPES = {"cuda": (4, 4096, 16, 128), "cpu": (1, 256, 2, 64)}  # Batch, length, heads, width.
 
 
@@ -30,7 +30,8 @@ def step_of(operator, device):
     shape = SHAPES[device]
     q, k, v, gates, gradient = (torch.randn(shape).bfloat16() for _ in range(5))
     k, decay = torch.nn.functional.normalize(k, dim=-1), -gates.float().abs() / 8
-    more = {"chunk_gla": [decay], "chunk_gated_delta_rule": [decay[..., 0], gates[..., 1].sigmoid()]}
+    strength = gates[..., 1].sigmoid()
+    more = {"chunk_delta_rule": [strength], "chunk_gated_delta_rule": [decay[..., 0], strength]}
     inputs = [tensor.contiguous().cuda().requires_grad_() for tensor in (q, k, v, *more.get(operator, []))]
     gradient = gradient.cuda()
 

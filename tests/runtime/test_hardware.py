@@ -58,3 +58,35 @@ def test_a_launch_waits_for_the_stream_of_an_exporter(torch):
         copy[1](Exporter(), out)
     torch.cuda.synchronize()
     assert (out == 7).all()
+
+
+def test_a_fallback_and_native_launches_arrive_during_a_capture(torch):
+    text = """
+tt.func @rotate(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %out: !tt.ptr<f32> {tt.divisibility = 16 : i32},
+                %shift: i32 {tt.divisibility = 16 : i32}, %size: i32 {tt.divisibility = 16 : i32}) {
+  %i = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32>
+  %shifts = tt.splat %shift : i32 -> tensor<1024xi32>
+  %sizes = tt.splat %size : i32 -> tensor<1024xi32>
+  %moved = arith.addi %i, %shifts : tensor<1024xi32>
+  %turned = arith.remsi %moved, %sizes : tensor<1024xi32>
+  %j = arith.addi %turned, %sizes : tensor<1024xi32>
+  %xs = tt.splat %x : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>>
+  %from = tt.addptr %xs, %j : tensor<1024x!tt.ptr<f32>>, tensor<1024xi32>
+  %values = tt.load %from : tensor<1024x!tt.ptr<f32>>
+  %outs = tt.splat %out : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>>
+  %to = tt.addptr %outs, %i : tensor<1024x!tt.ptr<f32>>, tensor<1024xi32>
+  tt.store %to, %values : tensor<1024x!tt.ptr<f32>>
+  tt.return
+}"""
+    kernel = tt_opt.compile(text, arch="sm_90", device="cuda")
+    assert kernel._artifacts.metadata["is_partial"]
+    x, out = torch.arange(2048.0, device="cuda"), torch.zeros(2, 1024, device="cuda")
+    kernel[1](x, out[0], 32, 16)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        for shift in range(0, 1024, 16):
+            kernel[1](x, out[0], shift, 16)
+        kernel[1](x, out[1], -48, 16)
+    out.zero_()
+    graph.replay()
+    for row, shift in zip(out, (1008, -48)):
+        assert row.equal((torch.arange(1024.0, device="cuda") + shift).fmod(16) + 16)

@@ -85,7 +85,7 @@ def erase_dead_ops(root: Op) -> None:
 def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
     """Rewrite the ops inside `root` to a fixed point. Returns whether anything changed."""
     rewriter = Rewriter(root)
-    by_kind = _patterns_by_kind(tuple(patterns))
+    by_kind = _patterns_by_kind(tuple(patterns))  # type: ignore[arg-type]
     budget = _REWRITES_PER_OP * (len(rewriter.pending) + 10)
     changed = False
     while rewriter.pending:

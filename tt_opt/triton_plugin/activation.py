@@ -51,9 +51,10 @@ def _watch_imports() -> None:
 
 
 def _adapt_triton(testing: ModuleType) -> None:
-    from tt_opt.triton_plugin import autotuning, listings
+    from tt_opt.triton_plugin import autotuning, launching, listings
 
     listings.add_to_triton()
+    launching.skip_descriptions_for_no_hook()
     autotuning.adapt_tritons_autotuner()
     _displace_other_back_ends()
 

@@ -56,11 +56,19 @@ class Driver(DriverBase):
         if self.has_gpu:
             import torch
 
-            self.get_current_device, self.set_current_device = torch.cuda.current_device, torch.cuda.set_device
+            self.get_current_device, self.set_current_device = self._start_cuda, torch.cuda.set_device
             self.get_current_stream = torch._C._cuda_getCurrentRawStream
             self.get_device_capability = torch.cuda.get_device_capability
         else:
             self.get_current_device, self.get_current_stream = host.current_device, lambda device=0: 0
+
+    def _start_cuda(self) -> int:
+        """Every launch asks for the device, and only the first needs the check that CUDA has been started."""
+        import torch
+
+        device = torch.cuda.current_device()
+        self.get_current_device = torch._C._cuda_getDevice
+        return device
 
     @classmethod
     def is_active(cls) -> bool:

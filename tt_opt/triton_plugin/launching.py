@@ -55,6 +55,14 @@ def _descriptor(arg: "TensorDescriptor") -> list[object]:
     return [_pointer(arg.base), *arg.shape, *arg.strides]
 
 
+def _plain_descriptor(arg: "TensorDescriptor") -> Sequence[object]:
+    """Nothing for one with another `DescriptorMode`. Native code then declines the launch, as arguments are missing."""
+    given = vars(arg)
+    if given.get("padding", "zero") != "zero" or given.get("round_f32_to_tf32") or "pixel_box_lower_corner" in given:
+        return ()
+    return arg.base, *arg.shape, *arg.strides
+
+
 def _parameters(kinds: Sequence[Kind], constants: set[Place], path: Place = ()) -> Iterator[tuple[Place, str]]:
     """The place and type of each argument that reaches the kernel."""
     for index, kind in enumerate(kinds):
@@ -73,15 +81,18 @@ def _extractors(source: "ASTSource") -> tuple[Extractor, Extractor, Extractor | 
     constants = {(names.index(key),) if isinstance(key, str) else key for key in getattr(source, "constants", ())}
     arguments, given, descriptors = [], [], []
     for path, kind in _parameters(list(source.signature.values()), constants):
-        given.append(argument := "args" + "".join(f"[{index}]" for index in path))
+        argument = "args" + "".join(f"[{index}]" for index in path)
         if kind.startswith("tensordesc"):
             arguments.append(f"*descriptor({argument})")
+            given.append(f"*plain({argument})")
             descriptors.append(argument)
         else:
             arguments.append(f"pointer({argument})" if kind.startswith("*") else argument)
+            given.append(argument)
 
     def listing(parts: Sequence[str]) -> Extractor:
-        return eval(f"lambda args: [{', '.join(parts)}]", {"pointer": _pointer, "descriptor": _descriptor})
+        scope = {"pointer": _pointer, "descriptor": _descriptor, "plain": _plain_descriptor}
+        return eval(f"lambda args: [{', '.join(parts)}]", scope)
 
     return listing(arguments), listing(given), listing(descriptors) if descriptors else None
 
@@ -104,6 +115,19 @@ def _print_changed_config(metadata: Any) -> None:
     if asked != built:
         config = "num_warps: {}, num_stages: {}".format
         print(f"tt-opt: {metadata.name} with {config(*asked)} runs with {config(*built)}")
+
+
+def skip_descriptions_for_no_hook() -> None:
+    """Triton describes every launch to its hooks, even if their chains are empty."""
+    from triton.compiler import CompiledKernel
+
+    describe, hooks = CompiledKernel.launch_metadata, knobs.runtime
+
+    def launch_metadata(kernel: CompiledKernel, *args: object) -> object:
+        is_hooked = getattr(hooks.launch_enter_hook, "calls", True) or getattr(hooks.launch_exit_hook, "calls", True)
+        return describe(kernel, *args) if is_hooked or kernel.module is None else None  # It also loads the kernel.
+
+    CompiledKernel.launch_metadata = launch_metadata
 
 
 class Launch:
@@ -129,7 +153,7 @@ class Launch:
     ) -> None:
         if on_enter is not None and getattr(on_enter, "calls", True):  # Triton's chains of hooks are mostly empty.
             on_enter(launch_metadata)
-        direct = None if self._descriptors else getattr(function.launcher, "direct", None)  # Only a GPU has one.
+        direct = getattr(function.launcher, "direct", None)  # Only a GPU has one.
         if not (direct and direct(x, y, z, stream, self._given(args))):
             try:
                 self._start(function, (x, y, z), stream, args)
