@@ -100,6 +100,7 @@ def measure(device: str, sizes: list[Size], techniques: bool, compiled: bool) ->
         if device == "cuda" and not techniques:
             contenders["PyTorch, CUDA graph"] = captured(partial(reference, ids), device)
         if compiled_layer:
+            torch.compiler.reset()  # After eight sizes it would give up, and run the layer eagerly.
             run = partial(reference, ids, compiled_layer)
             run()
             contenders[COMPILED] = captured(run, device)
