@@ -86,7 +86,9 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
     ]
     rest = form.start - sum((dim.coord * dim.stride for dim in dims if not dim.is_clamped), ZERO)
     offset = invariant_part(rest)
-    offset -= _way_back(rest - offset, bounds)
+    way_back = _way_back(rest - offset, bounds)
+    bounds.require_multiple(way_back, unit, _MISALIGNED)
+    offset -= way_back
     moving = rest - offset
     bounds.require_multiple(rest, unit, _MISALIGNED)
     address = bounds.prelude.address(form.base)
