@@ -67,7 +67,8 @@ def measure(device, operator, autotune):
     before = cpu_seconds()
     print("result", seconds(step), cpu_seconds() - before, flush=True)
     input()
-    print("result", statistics.median(seconds(step) for _ in range(31 if device == "cuda" else 5)), flush=True)
+    print("result", statistics.median(seconds(step) for _ in range(31)), flush=True)
+    input()  # Its exit would disturb the others.
 
 
 class Run:
@@ -104,6 +105,8 @@ def compare(device, operators, folder):
         cells = [f"{firsts[run][column]:.1f} s" for column in range(2) for run in pair]
         cells += [f"{run.start().result()[0] * 1e3:.3f} ms" for run in pair]
         print(f"| {operator} | {' | '.join(cells)} |", flush=True)
+    for run in (*theirs, *ours):
+        run.start()
     for run in (*theirs, *ours):
         run.process.wait()
 
