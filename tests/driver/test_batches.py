@@ -63,12 +63,13 @@ def first_entry(ptx):
     return re.sub(r"\$L__\w+", "", ptx.split(".entry")[1].partition("\n}\n")[0])
 
 
-def test_deferring_changes_nothing_but_the_fallbacks():
+def test_deferring_changes_nothing_but_the_fallbacks(capsys):
     whole, partial_build = (compile_program(MATMUL, request(defers=defers)) for defers in (False, True))
     assert whole.metadata["fallback"] and partial_build.asm["ptx"].count(".entry") == 1
     assert partial_build.metadata == whole.metadata | {"fallback": None, "is_partial": True}
     assert first_entry(partial_build.asm["ptx"]) == first_entry(whole.asm["ptx"])
     again = compile_program(Source("its TTGIR", partial_build.asm["ttgir"]), request())
+    assert "this fallback was left out" in capsys.readouterr().err
     assert again.metadata["is_partial"] and again.metadata["guards"] == whole.metadata["guards"]
 
 

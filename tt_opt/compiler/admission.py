@@ -10,6 +10,7 @@ from tt_opt.compiler.stages import Level
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Open
+from tt_opt.ir import markers
 from tt_opt.ir.types import TENSOR_MEMORY, MemDescType, Type
 from tt_opt.targets.gpu import GPU_TARGETS, MAX_THREADS, gpu_named
 from tt_opt.targets.options import Settings
@@ -34,6 +35,8 @@ def require_known_gpu(module: Module, level: Level, settings: Settings) -> None:
     if module.num_warps * gpu.warp_size > MAX_THREADS:
         raise module.error(f"{gpu.arch} allows {MAX_THREADS // gpu.warp_size} warps, not {module.num_warps}")
     require_layouts(module)
+    if deferred := next((function for function in module.functions if markers.DEFERRED in function.attrs), None):
+        deferred.warn("this fallback was left out, so launches that need it will fail; TT_ALL_VERSIONS=1 keeps it")
 
 
 def require_layouts(module: Module) -> None:

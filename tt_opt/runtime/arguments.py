@@ -55,6 +55,10 @@ class LaunchError(RuntimeError):
     """A kernel could not be started, or failed while it ran."""
 
 
+class FallbackNeeded(LaunchError):
+    """The guards of a partial launch plan have failed. Nothing has been launched."""
+
+
 @dataclass(frozen=True)
 class Parameter(artifacts.Parameter):
     """With what Python's arguments are checked against."""

@@ -15,8 +15,7 @@ from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import handle_diagnostics
 from tt_opt.ir.locations import Source
-from tt_opt.runtime import FallbackNeeded
-from tt_opt.runtime.arguments import ArgumentError, Dim3, Launcher, grid_xyz
+from tt_opt.runtime.arguments import ArgumentError, Dim3, FallbackNeeded, Launcher, grid_xyz
 from tt_opt.syntax import read_source
 from tt_opt.targets.options import Options
 

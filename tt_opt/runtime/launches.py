@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tt_opt.codegen.nvidia.launch_plan import Configuration, Encoding, LaunchPlan, TensorMap
-from tt_opt.runtime import FallbackNeeded
-from tt_opt.runtime.arguments import ArgumentError, Dim3
+from tt_opt.runtime.arguments import ArgumentError, Dim3, FallbackNeeded
 from tt_opt.runtime.expressions import Evaluators
 from tt_opt.targets.cuda_driver import LARGEST_GRID
 
@@ -73,5 +72,7 @@ class Resolver:
             except ZeroDivisionError:
                 continue  # That fails a guard.
         if self.plan.is_partial:
-            raise FallbackNeeded(f"these arguments need a fallback of {self.plan.name}, which this build lacks")
+            raise FallbackNeeded(
+                f"these arguments need a fallback of {self.plan.name}, which this build lacks; see TT_ALL_VERSIONS"
+            )
         raise ArgumentError(f"the arguments do not meet the conditions that {self.plan.name} was compiled for")

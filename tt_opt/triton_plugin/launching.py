@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from triton import knobs
 
-from tt_opt.runtime import FallbackNeeded
-
 if TYPE_CHECKING:
     from triton.compiler import ASTSource
     from triton.tools.tensor_descriptor import TensorDescriptor
@@ -155,19 +153,7 @@ class Launch:
             on_enter(launch_metadata)
         direct = getattr(function.launcher, "direct", None)  # Only a GPU has one.
         if not (direct and direct(x, y, z, stream, self._given(args))):
-            try:
-                self._start(function, (x, y, z), stream, args)
-            except FallbackNeeded:
-                function.build_fallbacks()
-                self._start(function, (x, y, z), stream, args)
+            modes = tuple(map(_mode, self._descriptors(args))) if self._descriptors else ()
+            function.launch((x, y, z), self._arguments(args), stream, modes)
         if on_exit is not None and getattr(on_exit, "calls", True):
             on_exit(launch_metadata)
-
-    def _start(self, function: "Function", grid: tuple[int, int, int], stream: int, args: Sequence[object]) -> None:
-        launcher = function.launcher
-        if self._descriptors:
-            launcher = function.launcher_for(tuple(map(_mode, self._descriptors(args))))
-        if function.takes_stream:
-            launcher(grid, self._arguments(args), stream)
-        else:
-            launcher(grid, self._arguments(args))

@@ -21,6 +21,7 @@ from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, handle_diagnostics
 from tt_opt.ir.locations import Source
+from tt_opt.runtime.arguments import Dim3, FallbackNeeded
 from tt_opt.runtime.racing import fingerprint
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
@@ -198,7 +199,6 @@ class Function:
             raise NotImplementedError(f"a kernel's {BINARY} cannot be overridden; delete that file")
         header, _, self.code = binary.partition(b"\n")
         self.device, self.metadata, self._source, self._given = json.loads(header)
-        self.takes_stream = self.device == "cuda"
         asm = {_LAUNCHED[self.device]: self.code.decode() if self.device == "sim" else self.code}
         self.launcher = self._launcher_of(Artifacts(asm, self.metadata))
         self._versions: dict[Sequence[DescriptorMode], Callable[..., None]] = {}
@@ -207,8 +207,16 @@ class Function:
     def _launcher_of(self, artifacts: Artifacts) -> Callable[..., None]:
         return import_module(f"tt_opt.runtime.{self.device}").Launcher(artifacts)
 
-    def launcher_for(self, modes: tuple[DescriptorMode, ...]) -> Callable[..., None]:
-        if modes not in self._versions and set(modes) == {DescriptorMode()}:
+    def launch(self, grid: Dim3, args: Sequence[object], stream: int, modes: tuple[DescriptorMode, ...]) -> None:
+        given = (grid, args, stream) if self.device == "cuda" else (grid, args)
+        try:
+            self._launcher_for(modes)(*given)
+        except FallbackNeeded:
+            self.build_fallbacks()
+            self._launcher_for(modes)(*given)
+
+    def _launcher_for(self, modes: tuple[DescriptorMode, ...]) -> Callable[..., None]:
+        if modes not in self._versions and set(modes) <= {DescriptorMode()}:
             self._versions[modes] = self.launcher
         if modes not in self._versions:
             if self._source is None:
