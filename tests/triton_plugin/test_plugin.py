@@ -66,7 +66,7 @@ def test_the_autotuner_says_what_runs(launch, keeps):
 import torch, triton, launch_features
 tuned = triton.autotune([triton.Config({}, num_stages=stages) for stages in (16, 2)], key=[], do_bench=
                         lambda call, quantiles: [call() or 1] * 3)(launch_features.product)
-print("stages", tuned[(1,)](torch.zeros(1 << 16, dtype=torch.half), 2).metadata.num_stages)"""
+print("stages", tuned[(1,)](torch.zeros(1 << 16, dtype=torch.half), 16).metadata.num_stages)"""
     said = launch("-c", program, TT_TRITON_DEVICE="sim", TRITON_PRINT_AUTOTUNING="1", TT_KEEP_CONFIG=keeps)
     is_told = "num_warps: 4, num_stages: 16 runs with num_warps: 4, num_stages: 3" in said
     assert (is_told, said.split()[-1]) == ((False, "2") if keeps == "1" else (True, "3"))
