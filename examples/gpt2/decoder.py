@@ -75,6 +75,7 @@ class Decoder:
         tile = tiles.matvec(model.device, depth)
         kernel = model.kernel(
             "matvec",
+            is_last=name == "wte",
             K=depth,
             N=columns,
             SPAN=tiles.power_of_two(depth),

@@ -96,16 +96,19 @@ class GPT2:
             squares = x_squares
         return launches
 
-    def kernel(self, name: str, without: Sequence[str] = (), **constants: object) -> tt_opt.Kernel:
-        key = name, *without, *constants.items()
+    def kernel(
+        self, name: str, without: Sequence[str] = (), is_last: bool = False, **constants: object
+    ) -> tt_opt.Kernel:
+        key = name, is_last, *without, *constants.items()
         if key not in self._kernels:
             element, disable = "f32" if self.device == "cpu" else "f16", frozenset((*self._disable, *without))
             program: Any = KERNELS.get_template(f"{name}.mlir").render(constants, T=element, WIDTH=self.width)
             if self._passes:
                 program = tt_opt.parse(program)
                 tt_opt.run_passes(program, self._passes, tt_opt.Options(self._arch, disable=disable))
-            # Every kernel here waits for the one before it, so each may let the next start early.
-            enable = set() if self.device == "cpu" else {"overlap-launches"} - disable
+            # Every kernel here waits for the one before it, so each may let the next start early. What comes after
+            # the last is the caller's, and may not wait.
+            enable = set() if self.device == "cpu" or is_last else {"overlap-launches"} - disable
             # As in PyTorch's attention, a subnormal weight counts as zero.
             options = {"arch": self._arch, "enable": enable, "disable": disable, "enable_reflect_ftz": True}
             self._kernels[key] = tt_opt.compile(program, device=self.device, **options)
@@ -136,6 +139,7 @@ class GPT2:
         kernel = self.kernel(
             "linear",
             tile.without,
+            is_last=name == "wte",
             K=depth,
             N=columns,
             BM=tile.rows,
