@@ -33,10 +33,14 @@ def run(module: Module, options: Options) -> None:
 
 
 def _dots_of_a_turn(loop: scf.For) -> list[ttng.WarpGroupDot]:
-    """Of grouped dots only the first group, since the arithmetic comes before the second."""
+    """Of grouped dots only the first group, since the arithmetic comes before the second.
+
+    With two sums or more, the tensor cores have enough to do, and turns only cost time.
+    """
     dots = [op for op in loop.body if isinstance(op, ttng.WarpGroupDot)]
     if markers.GROUPED_DOTS in loop.attrs:
-        return [dot for dot in dots if dot.result not in loop.yielded]
+        first_group = [dot for dot in dots if dot.result not in loop.yielded]
+        return first_group if len(dots) - len(first_group) == 1 else []
     return dots if markers.OVERLAPPED in loop.attrs else []
 
 
