@@ -177,8 +177,15 @@ MAKE_TTGIR = [
     Step("licm"),  # Conversions and buffers of invariant tiles leave the loops before those are scheduled.
     # Descriptors.
     Step("structure-returns", when=promotes),  # The passes below handle only kernels of one block.
-    Step("promote-to-tma", when=promotes, bet=MAJOR, needs=("structure-returns",), gathers=gathers),
-    Step("gather-tiles", when=gathers, needs=("promote-to-tma",)),  # Takes the tiles that are left.
+    Step(
+        "promote-to-tma",
+        when=promotes,
+        bet=MAJOR,
+        needs=("structure-returns",),
+        gathers=gathers,
+        short=enabled("gather-tiles"),
+    ),
+    Step("gather-tiles", when=gathers, needs=("promote-to-tma",), short=enabled("gather-tiles")),  # Takes the rest.
     Step("host-descriptors", when=has_tma),  # Once all exist. Persistence takes only those that the launcher builds.
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),

@@ -32,7 +32,7 @@ from tt_opt.passes.pipelining.transport import (
     slot_type,
     unbroken_run,
 )
-from tt_opt.passes.registry import register_pass
+from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.simplify.carry_offsets import carry_offsets
 from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import Options
@@ -43,20 +43,20 @@ _LEAST_PROGRAM_BYTES = 256 << 10  # Measured: below this, the wait for a program
 _SCALAR_REGISTERS, _REGISTERS_PER_COPY = 40, 2
 
 
-@register_pass("gather-tiles", target="nvidia")
-def run(module: Module, options: Options) -> None:
+@register_pass("gather-tiles", target="nvidia", short=PassOption(bool, "also in loops that are too short to gain"))
+def run(module: Module, options: Options, short: bool = False) -> None:
     """Choose the loads around dots that TMA cannot make, and that producer warps will copy with cp.async."""
     for kernel in tma_kernels(module):
         loops = fed_loops(kernel, options)
         tiles = [tile for loop in loops for tile in operand_tiles(loop)]
-        obstacles = {tile: reason for tile in tiles if (reason := tile_obstacle(tile, loops, options))}
+        obstacles = {tile: reason for tile in tiles if (reason := tile_obstacle(tile, loops, short))}
         for tile, reason in obstacles.items():
             tile.remark(f"no producer gathers this tile: {reason}")
         # Between the dots of attention, the consumers have neither the time nor the registers for loads of their own.
         is_attention = any(loop.find(tt.DescriptorLoad) and len(fed_dots(loop)) > 1 for loop in loops)
         if obstacles or not (tiles or is_attention):
             continue
-        if tiles and (least := _least_iterations(loops, options)):
+        if tiles and not short and (least := _least_iterations(loops)):
             _require_iterations(kernel, loops[0], least)
         for loop in loops:
             for load in _loads_of_data(loop):
@@ -72,18 +72,18 @@ def _loads_of_data(loop: scf.For) -> list[tt.Load]:
     return [load for load in loads if load not in indices]
 
 
-def tile_obstacle(tile: tt.Load, loops: list[scf.For], options: Options) -> str | None:
+def tile_obstacle(tile: tt.Load, loops: list[scf.For], short: bool) -> str | None:
     """Why an operand of a kernel's loops of dots is not gathered."""
     count = trip_count(loops[0])
-    if count is not None and count < _least_iterations(loops, options):
+    if not short and count is not None and count < _least_iterations(loops):
         return "the loop is too short to hide the loads of its row numbers; --enable gather-tiles overrules that"
     return _load_obstacle(tile)
 
 
-def _least_iterations(loops: list[scf.For], options: Options) -> int:
+def _least_iterations(loops: list[scf.For]) -> int:
     """One producer waits for each program's numbers in turn, whereas many plain CTAs wait for theirs together."""
     loop, *others = loops
-    if others or "gather-tiles" in options.enable or not all(map(is_launch_invariant, loop.operands[:3])):
+    if others or not all(map(is_launch_invariant, loop.operands[:3])):
         return 0
     kernel = loop.enclosing(tt.Func)
     assert kernel is not None

@@ -54,15 +54,16 @@ _NOWHERE = 1 << 13  # As the outermost coordinate of a roaming map, 2^47 bytes o
     "promote-to-tma",
     target="nvidia",
     gathers=PassOption(bool, "leave the tiles that are no boxes to --gather-tiles, and promote the others"),
+    short=PassOption(bool, "--gather-tiles will also take short loops"),
 )
-def run(module: Module, options: Options, gathers: bool = False) -> None:
+def run(module: Module, options: Options, gathers: bool = False, short: bool = False) -> None:
     """Turn the pointer-and-mask accesses around loops of dots into descriptor accesses, guarded at launch."""
     for kernel in filter(can_guard, tma_kernels(module)):
         loops = fed_loops(kernel, options)
         if not loops or module.num_ctas > 1:
             continue
         prelude = Prelude(kernel)
-        plans, conditions = _plan(prelude, loops, options, gathers)
+        plans, conditions = _plan(prelude, loops, options, gathers, short)
         prelude.require(conditions)
         descriptors: dict[object, Value] = {}
         counters: dict[scf.For, Value] = {}
@@ -78,7 +79,9 @@ def run(module: Module, options: Options, gathers: bool = False) -> None:
         erase_dead_ops(kernel)
 
 
-def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: bool) -> tuple[Plans, list[Condition]]:
+def _plan(
+    prelude: Prelude, loops: list[scf.For], options: Options, gathers: bool, short: bool
+) -> tuple[Plans, list[Condition]]:
     """All tiles that the loops feed to dots and nobody gathers, or nothing. Others join if unlikely to fail."""
     kernel = prelude.kernel
     if any(stages_of(loop, options) * bytes_of_operands(loop) > target_of(kernel).shared_bytes for loop in loops):
@@ -99,7 +102,7 @@ def _plan(prelude: Prelude, loops: list[scf.For], options: Options, gathers: boo
                 raise Unsuitable("its pointer, strides and bounds are not known to be multiples of 16")
         except Unsuitable as reason:
             op.remark(f"this access does not go through TMA: {reason}")
-            if op in needed and (not gathers or tile_obstacle(op, loops, options)):
+            if op in needed and (not gathers or tile_obstacle(op, loops, short)):
                 if not (gathers and modifies_scores(op)):
                     return {}, []
                 op.attrs[markers.LOOKUP] = UNIT  # As a rule from a small table, which stays in the L1 cache.
