@@ -153,12 +153,12 @@ def test_compile_workers():
     from torch._inductor.async_compile import AsyncCompile, shutdown_compile_workers
     from torch._inductor.utils import fresh_cache
 
-    x, counters = torch.randn(6, 50, device="cuda"), torch._dynamo.utils.counters["inductor"]
+    x, counters = torch.randn(6, 50, device="cuda"), torch._dynamo.utils.counters
     with fresh_cache(), torch._inductor.config.patch(compile_threads=2):
         AsyncCompile.wakeup()
         AsyncCompile.wait_pool_ready()
         assert AsyncCompile.use_process_pool()
-        before = counters["async_compile_cache_miss"]
+        before = counters["inductor"]["async_compile_cache_miss"]  # A first compilation replaces the inner counter.
         assert_close(torch.compile(lambda x: x.tanh().amax(0))(x), x.tanh().amax(0))
-        assert counters["async_compile_cache_miss"] > before
+        assert counters["inductor"]["async_compile_cache_miss"] > before
     shutdown_compile_workers()

@@ -86,6 +86,7 @@ def vllm_common_products() -> Steps:
 def vllm_more_products() -> Steps:
     return {
         "vllm-moe-default": lambda: moe(4096, (64, 64, 32), 4),
+        "vllm-moe-middle": lambda: moe(512, (64, 128, 64), 4, K=4096, N=1024),
         "vllm-moe-short": lambda: moe(4096, (128, 256, 64), 8, K=768, N=2048),
         "vllm-moe-int4": lambda: moe(1024, (64, 64, 32), 4, "int4"),
         "vllm-moe-int4-decode": lambda: moe(32, (16, 32, 64), 4, "int4"),
@@ -97,7 +98,7 @@ def vllm_more_products() -> Steps:
 @job("vllm", set_aside=True)
 def vllm_other_products() -> Steps:
     return {
-        "vllm-moe-middle": lambda: moe(512, (64, 128, 64), 4, K=4096, N=1024),
+        "vllm-moe-small": lambda: moe(256, (64, 64, 128), 4, K=3072, N=2048),
         "vllm-moe-int8": lambda: moe(2048, (64, 128, 128), 4, "int8"),
         "vllm-moe-fp8-decode": lambda: moe(64, (16, 128, 128), 4, "fp8"),
         "vllm-block-int8": lambda: block_scaled(1000, torch.int8),
