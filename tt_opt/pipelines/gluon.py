@@ -10,7 +10,7 @@ IMPORT_GLUON = [
     Step("cse"),  # Only now: values that look equal may have been meant for different layouts.
     Step("canonicalize"),
     Step("symbol-dce"),
-    Step("synchronize-ctas", when=lambda settings: settings.family == "nvidia"),  # On the ops that are left.
+    Step("synchronize-ctas"),  # On the ops that are left.
 ]
 
 PIPELINE = {"import-gluon": IMPORT_GLUON}

@@ -25,7 +25,7 @@ from tt_opt.targets.options import Options
 _FIRST_RELEASE = (3, 7)  # Before it, each CTA had its own mbarrier whatever the layout said, and paired dots met.
 
 
-@register_pass("synchronize-ctas", target="nvidia")
+@register_pass("synchronize-ctas", target="gpu")
 def run(module: Module, options: Options) -> None:
     """Make the CTAs of a Gluon program meet around their use of each other's memory."""
     if markers.COOPERATING in module.attrs:
