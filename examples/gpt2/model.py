@@ -138,7 +138,7 @@ class GPT2:
         tile = tiles.product(self.device, rows, columns, depth)
         kernel = self.kernel(
             "linear",
-            tile.without,
+            () if self.device == "cpu" else tile.without,
             is_last=name == "wte",
             K=depth,
             N=columns,
