@@ -67,6 +67,22 @@ def test_neighbours_that_share_their_rows_run_as_one():
     build.check((len(owners) * 3,), args, 2, want)
 
 
+@triton.jit
+def blocks_of_experts(x, w, out, owners, K: tl.constexpr):
+    i, j = tl.arange(0, 64), tl.arange(0, 128)
+    rows, total = tl.program_id(0) * 64 + i[:, None], tl.zeros((64, 128), tl.float32)
+    w += tl.load(owners + tl.program_id(0)) * 128 * K
+    for k in range(0, K, 64):
+        total = tl.dot(tl.load(x + rows * K + k + i[None, :]), tl.load(w + j[None, :] * K + k + i[:, None]), total)
+    tl.store(out + rows * 128 + j[None, :], total.to(tl.float16))
+
+
+def test_neighbours_whose_operand_is_looked_up_run_alone():
+    build = Build(ttir(blocks_of_experts, f"{HALVES} *i32:16", K=1024))
+    assert "partition1" in build.fast_text
+    assert build.fast_text.count("ttng.warp_group_dot ") == 2  # One for each team.
+
+
 @pytest.mark.parametrize(("depth", "is_plain"), [(448, True), (464, False)])
 def test_a_short_loop_is_left_to_the_plain_kernel(depth, is_plain):
     build = build_experts(128, enable=())

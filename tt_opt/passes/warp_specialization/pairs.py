@@ -104,19 +104,18 @@ def _sources(value: Value) -> list[Value]:
 
 
 def _seems_shared(tile: Op, number: Value) -> bool:
-    """A quotient of the program's number changes seldom. So does a loaded number, such as an expert's, beside one."""
+    """A quotient of the program's number changes seldom.
 
-    def without_lookups(value: Value) -> list[Value]:
-        is_lookup = isinstance(value.op, tt.Load) and not value.type.is_tensor
-        return [] if is_lookup else passed_to(value) or _sources(value)
+    A loaded number, such as an expert's, may change at every other program. Pairs that share nothing run one after the
+    other, so those that do share would no longer meet in the L2 cache.
+    """
 
     def without_quotients(value: Value) -> list[Value]:
         is_quotient = isinstance(value.op, _DIVISIONS) and not value.type.is_tensor
-        return [] if is_quotient else without_lookups(value)
+        return [] if is_quotient else passed_to(value) or _sources(value)
 
-    if number in reachable(tile.operands, without_quotients):
-        return False
-    return number in reachable(tile.operands, without_lookups) or number not in reachable(tile.operands, _sources)
+    lookups = [value for value in reachable(tile.operands, _sources) if isinstance(value.op, tt.Load)]
+    return number not in reachable([*tile.operands, *lookups], without_quotients)
 
 
 def _pair(programs: scf.For, loop: scf.For, keys: list[Value]) -> None:
