@@ -73,7 +73,7 @@ sys.exit(7)""")
         ("--device cpu --arch gfx942 x.py", {}, "gfx942 is none"),
         ("--device cuda --arch znver4 x.py", {}, "device"),
         ("x.py", {"TRITON_INTERPRET": "1"}, "no kernel would reach tt-opt"),
-        ("x.py", {"TT_TRITON_DEVICE": "gpu"}, "expected one of cpu, sim, cuda"),
+        ("x.py", {"TT_TRITON_DEVICE": "gpu"}, "expected one of cpu, check, sim, cuda"),
     ],
 )
 def test_a_bad_option(arguments, variables, sentence):
@@ -84,7 +84,7 @@ def test_a_bad_option(arguments, variables, sentence):
 @pytest.mark.parametrize(
     ("variable", "value", "sentence"),
     [
-        ("TT_TRITON_DEVICE", "gpu", "TT_TRITON_DEVICE is 'gpu'; expected one of cpu, sim, cuda"),
+        ("TT_TRITON_DEVICE", "gpu", "TT_TRITON_DEVICE is 'gpu'; expected one of cpu, check, sim, cuda"),
         ("TT_TRITON_ARCH", "sm_90", "code for sm_90 does not run on the device 'cpu', but on 'sim'"),
     ],
 )

@@ -12,6 +12,7 @@ from tt_opt.triton_plugin.selection import AUTOTUNE_MODES, DEVICES, BadSetting, 
 _EXAMPLES = """\b
 Examples:
   tt-python train.py --epochs 3
+  tt-python --device check -m pytest tests
   tt-python --device sim --arch sm_100 -m pytest tests
   tt-python --device cpu --autotune each matmul.py
 """
@@ -23,8 +24,8 @@ Examples:
 @click.option(
     "--device",
     type=Word(list(DEVICES)),
-    help="Native code, the simulator with its race and bounds checks, or a GPU. By default a GPU if there is one, "
-    "else cpu.",
+    help="Native code, native code that looks for bugs, the simulator of a GPU, or a GPU. By default a GPU if there "
+    "is one, else cpu.",
 )
 @click.option(
     "--arch", metavar="NAME", help="The GPU that torch.cuda answers for (default sm_90), or an LLVM CPU name."
@@ -32,7 +33,7 @@ Examples:
 @click.option(
     "--autotune",
     type=Word(AUTOTUNE_MODES),
-    help="Time all configs, take the first that fits (the default on sim), or run each once and compare the results.",
+    help="Time all configs, take the first that fits (default on check and sim), or run each once and compare.",
 )
 @version_option
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[ARGUMENT]...")

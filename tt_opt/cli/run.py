@@ -32,11 +32,13 @@ from tt_opt.ir.locations import Position, Source
 from tt_opt.syntax import read_source
 from tt_opt.targets.options import Options
 
+_DEVICES = ["interp", "cpu", "check", "sim", "cuda"]
+
 
 @click.command("tt-run", cls=Command)
 @click.argument("file", type=FILE)
 @click.option("--grid", type=Grid(), required=True, help="How many programs to run.")
-@click.option("--device", type=Word(["interp", "cpu", "sim", "cuda"]), default="cpu", help="Where (default cpu).")
+@click.option("--device", type=Word(_DEVICES), default="cpu", help="Where (default cpu).")
 @click.option("--arg", multiple=True, metavar="VALUE", help="One for each parameter: a number or an .npy file.")
 @click.option("--output-dir", "-o", type=click.Path(file_okay=False), metavar="DIR", help="Write arg<i>.npy here.")
 @click.option("--metadata", type=FILE, metavar="FILE.json", help="Makes FILE a PTX file, which this describes.")
@@ -50,6 +52,7 @@ def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: 
     Devices:
       interp  the IR as it stands, in NumPy, with bounds checks
       cpu     native code
+      check   native code that reports stray accesses, races and other bugs; TT_CHECK_JSON=FILE also writes JSON
       sim     the GPU code for --arch, simulated, with bounds and race checks
       cuda    the cubin, on a GPU
 
@@ -113,7 +116,7 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         return
     else:
         request = Request(
-            options, flags["signature"], default_target="cpu" if device == "cpu" else "gpu", device=device
+            options, flags["signature"], default_target="cpu" if device in ("cpu", "check") else "gpu", device=device
         )
         request = _tuned(source, request, grid, values) if flags["tune"] else request
         artifacts = Job(source, request, flags["explain"]).compile()
@@ -135,6 +138,12 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
             raise click.exceptions.Exit(INPUT_AT_FAULT) from None
         if launcher.stats:
             click.echo(launcher.stats)
+    elif device == "check":
+        try:
+            runtime.Launcher(artifacts)(grid, values)
+        except runtime.CheckError as error:
+            terminal.show(error)
+            raise click.exceptions.Exit(INPUT_AT_FAULT) from None
     else:
         with on_fatal_signal(last_words):
             runtime.Launcher(artifacts)(grid, values)

@@ -20,6 +20,7 @@ _CONSULTED = ("TT_", "CUDA_HOME", "CUDA_PATH", "PATH", "LD_LIBRARY_PATH")
 # These change no code, or only through what is looked at below.
 _WITHOUT_EFFECT = (
     "TT_CACHE_",
+    "TT_CHECK_JSON",
     "TT_COMPILE_JOBS",
     "TT_NUM_THREADS",
     "TT_TRITON_",

@@ -7,6 +7,7 @@ from typing import Any
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.admission import require_known_gpu, require_launchable, require_shallow_calls
 from tt_opt.compiler.attempts import best_build
+from tt_opt.compiler.checks import has_checks, with_checks
 from tt_opt.compiler.deferral import Deferrer
 from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
@@ -31,7 +32,12 @@ OUTPUTS = {
     "amd": ("llir", "amdgcn", "hsaco"),
 }
 # The output that each device runs, for the families that it serves.
-_RUNS_ON = {"cpu": {"cpu": "so"}, "cuda": {"nvidia": "cubin"}, "sim": {"nvidia": "ptx", "amd": "amdgcn"}}
+_RUNS_ON = {
+    "cpu": {"cpu": "so"},
+    "check": {"cpu": "so"},
+    "cuda": {"nvidia": "cubin"},
+    "sim": {"nvidia": "ptx", "amd": "amdgcn"},
+}
 
 
 def translate(
@@ -53,7 +59,7 @@ def translate(
     partial: see `deferral`.
     """
     level = level_of(module)
-    settings = settle(module, level, options, [default_target])
+    settings = settle(module, level, with_checks(options) if device == "check" else options, [default_target])
     family = settings.family
     if device and family not in _RUNS_ON[device]:
         fitting = " or ".join(f"'{other}'" for other, families in _RUNS_ON.items() if family in families)
@@ -63,6 +69,10 @@ def translate(
         raise PipelineError(f"{settings.arch} has no '{until}' output; its code is {', '.join(OUTPUTS[family][1:])}")
     if level >= Level.TTGIR and (level is Level.TTCIR) != (family == "cpu"):
         raise module.error(f"the module is {level.name}, which cannot be compiled for {settings.arch}; start from TTIR")
+    if device == "check" and level is Level.TTCIR:
+        raise module.error("the module is TTCIR, and checks are compiled in before that; start from TTIR")
+    if device != "check" and until in OUTPUTS[family] and has_checks(module, settings):
+        raise PipelineError("code with checks runs only on the device 'check', which adds them itself")
     require_known_gpu(module, level, settings)
     if until in OUTPUTS[family] and level is not Level.TILE:  # Tile IR has its own rules for an entry.
         require_launchable(module, settings)

@@ -15,8 +15,8 @@ from tt_opt.ir.fields import (
     StrAttr,
     keywords,
 )
-from tt_opt.ir.traits import GLOBAL, OUTSIDE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, TERMINATOR, Effect
-from tt_opt.ir.types import TensorType, Type, f32, f64, i1, i32, pointee
+from tt_opt.ir.traits import GLOBAL, ORDER, OUTSIDE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, TERMINATOR, Effect
+from tt_opt.ir.types import TensorType, Type, f32, f64, i1, i32, i64, pointee
 
 TILE = TensorType((16, 16), i32)  # An AMX register: 16 rows of 64 bytes, whatever they hold.
 
@@ -331,6 +331,29 @@ class Print(Op):
     def verify(self) -> None:
         fields = self.format.replace("%%", "").count("%")
         _require(self, fields == len(self.values), f"{fields} values for its format")
+
+
+HOOKS = keywords("begin box each barrier exchange fault wait")
+
+
+class Check(Op):
+    """Tells the checker of the device `check` what the program does at a `site`. Gives whether that settles it.
+
+    The checker may end the program here. It only reads the buffers among the arguments.
+    """
+
+    name = "ttc.check"
+    syntax = "$hook $site ($arguments) {attrs} : signature"
+    arguments = Operands()
+    hook = EnumAttr(HOOKS)
+    site = IntAttr()
+
+    def effects(self) -> Iterable[Effect]:
+        return [Effect(ORDER, OUTSIDE), *(Effect(READ, GLOBAL, x) for x in self.arguments if x.type.is_pointer)]
+
+    def verify(self) -> None:
+        _require(self, all(x.type is i64 or _is_address(x) for x in self.arguments), "i64 numbers and pointers")
+        _require(self, [result.type for result in self.results] == [i1], "an i1 as its result")
 
 
 class Hint(Op):

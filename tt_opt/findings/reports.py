@@ -43,7 +43,7 @@ class Finding(NamedTuple):
         return f"{report}\nhelp: {self.mend}"
 
     def as_json(self) -> dict[str, object]:
-        element = self.element._asdict() if self.element else {}
+        element = vars(self.element) if self.element else {}
         events = [event.as_json() for event in self.events]
         return {
             "kind": self.kind,

@@ -1,9 +1,11 @@
 """A tensor that a kernel may touch, and the way from an address back to an index in its shape."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Element(NamedTuple):
+@dataclass(frozen=True)
+class Element:
     """`index` may lie outside `shape`. It is None for an address between two elements."""
 
     tensor: str

@@ -73,6 +73,12 @@ def accumulate(frame: Frame, op: ttc.Accumulate, values: list[Array], cells: lis
     return running
 
 
+@evaluates(ttc.Check)
+def check(op: ttc.Check, arguments: list[Array]) -> Array:
+    """The interpreter makes its own checks."""
+    return np.array(True)
+
+
 @evaluates(ttc.Split, ttc.Hint)
 def nothing(op: Op, *operands: Array) -> None:
     return None

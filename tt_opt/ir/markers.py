@@ -231,6 +231,7 @@ CONTAINED = _declare(
 # The CPU.
 TARGET = _declare("ttc.target", Kind.STRING, _MODULE, "The CPU that the module is compiled for.")
 SCALARIZED = _declare("ttc.scalarized", Kind.FLAG, _MODULE, "No tiles are left: a tensor is a native vector.")
+CHECK_SITES = _declare("ttc.check_sites", Kind.STRING, _MODULE, "What each `ttc.check` is about, as JSON.")
 WORK = _declare("ttc.work", Kind.INT, _KERNEL, "A program's work, in instructions. Absent if only a launch can tell.")
 BANDED = _declare("ttc.banded", Kind.FLAG, _KERNEL, "Its programs share one operand along x and the other along y.")
 STREAMS_CHOSEN = _declare("ttc.streams", Kind.FLAG, _KERNEL, "`--stream-memory` has been over it.")

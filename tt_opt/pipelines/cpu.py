@@ -21,7 +21,16 @@ CONVERSIONS = [
     Step("convert-elementwise-ops"),  # Last, since the others make elementwise ops of their own.
 ]
 
+# For the device `check`. Each puts its test right next to an op, so at an access the earlier pass reports first.
+CHECKS = [
+    Step("check-finite", optional=True),
+    Step("check-promises", optional=True),
+    Step("check-undefined", optional=True),  # An undefined address is the cause of the stray access that follows.
+    Step("check-accesses", optional=True),  # Last, since it alone adds accesses to memory.
+]
+
 MAKE_TTCIR = [
+    *CHECKS,  # While each access is still one op on a whole tile.
     *CONVERSIONS,
     # Every tile is now a formula, which can move into the loops that use it.
     Step("scalarize", needs=("make-ttir", *(step.flag for step in CONVERSIONS))),

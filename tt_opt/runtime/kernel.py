@@ -128,7 +128,8 @@ def compile(
     With Triton installed, it may also be a `@triton.jit` function, with `signature`.
     Without `arch` the module's own attributes decide, and failing that the code is for this CPU. Warps and stages are
     hints, unless `keep_config` is set. `device="sim"` makes launches of GPU code run in the simulator, and with
-    `device="cuda"` a kernel's fallbacks are built only once they are needed. The keywords after it are Triton's.
+    `device="cuda"` a kernel's fallbacks are built only once they are needed. `device="check"` gives CPU code that
+    looks for bugs as it runs. The keywords after it are Triton's.
     """
     options = Options(arch, num_warps, num_stages, num_ctas, maxnreg, kernel, frozenset(enable), frozenset(disable))
     options = options._replace(
@@ -141,8 +142,8 @@ def compile(
         launch_pdl=launch_pdl,
         keep_config=bool(keep_config),
     )
-    if device not in (None, "cpu", "cuda", "sim"):
-        raise ArgumentError(f"a device is 'cpu', 'cuda' or 'sim', not {device!r}")
+    if device not in (None, "cpu", "check", "cuda", "sim"):
+        raise ArgumentError(f"a device is 'cpu', 'check', 'cuda' or 'sim', not {device!r}")
     default_target = "gpu" if device in ("sim", "cuda") else "cpu"
     source: Source | Module
     if isinstance(program, Module):

@@ -8,8 +8,12 @@ import ctypes
 import gc
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import torch
 
 
 def pointed_at(args: Sequence[object], makes_pointers: bool) -> list[np.ndarray]:
@@ -30,14 +34,24 @@ def pointed_at(args: Sequence[object], makes_pointers: bool) -> list[np.ndarray]
     return found
 
 
+def tensor_at(address: int) -> object | None:
+    """The largest torch tensor that starts there."""
+    found = [tensor for tensor in _live_tensors() if tensor.data_ptr() == address]
+    return max(found, key=lambda tensor: tensor.nbytes, default=None)
+
+
+def _live_tensors() -> list["torch.Tensor"]:
+    torch = sys.modules["torch"]
+    tensors = [thing for thing in gc.get_objects() if type(thing) in (torch.Tensor, torch.nn.Parameter)]
+    return [x for x in tensors if torch._C._has_storage(x) and x.untyped_storage().device.type == "cpu"]
+
+
 def _live_storages() -> dict[int, np.ndarray]:
     """By address. Those that could be tables hold 64-bit integers, and the others bytes."""
     torch, storages = sys.modules["torch"], {}
-    for thing in gc.get_objects():
-        if type(thing) in (torch.Tensor, torch.nn.Parameter) and torch._C._has_storage(thing):
-            storage = thing.untyped_storage()
-            if storage.device.type == "cpu" and storage.nbytes():
-                memory = np.ctypeslib.as_array((ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr()))
-                is_table = thing.dtype in (torch.int64, torch.uint64) and not memory.nbytes % 8
-                storages[storage.data_ptr()] = memory.view(np.uint64) if is_table else memory
+    for tensor in _live_tensors():
+        if (storage := tensor.untyped_storage()).nbytes():
+            memory = np.ctypeslib.as_array((ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr()))
+            is_table = tensor.dtype in (torch.int64, torch.uint64) and not memory.nbytes % 8
+            storages[storage.data_ptr()] = memory.view(np.uint64) if is_table else memory
     return storages

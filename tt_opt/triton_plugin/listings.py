@@ -20,7 +20,7 @@ def _make(asm: dict[str, Any], key: str) -> str:
 
     function = Function(asm[BINARY])
     device = function.device
-    if (device, key) == ("cpu", "asm"):
+    if device in ("cpu", "check") and key == "asm":
         asm[key] = assembly_of(asm["llir"])
     elif (device, key) == ("cuda", "sass"):
         asm[key] = get_sass(function.code)

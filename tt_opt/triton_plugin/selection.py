@@ -19,6 +19,7 @@ class Device(NamedTuple):
 
 DEVICES = {
     "cpu": Device(runs_gpu_code=False, has_host_memory=True, autotune="full"),
+    "check": Device(runs_gpu_code=False, has_host_memory=True, autotune="first"),
     "sim": Device(runs_gpu_code=True, has_host_memory=True, autotune="first"),
     "cuda": Device(runs_gpu_code=True, has_host_memory=False, autotune="full"),
 }

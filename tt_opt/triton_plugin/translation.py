@@ -35,7 +35,8 @@ from tt_opt.triton_plugin.selection import selection, warmed_gpu
 _SOURCE_NAME = "<triton>"
 # A text with none of these needs no look before it is compiled. So it is not parsed if the cache has it.
 _WORTH_A_LOOK = ("tensordesc", "ttg.", "inline_asm")
-_LAUNCHED = {"cpu": "so", "cuda": "cubin", "sim": "ptx"}
+_NATIVE = ("cpu", "check")
+_LAUNCHED = {"cpu": "so", "check": "so", "cuda": "cubin", "sim": "ptx"}
 _FOR_GPUS = (
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "keep_config"),
     *("enable_reflect_ftz", "ptx_options", "ptx_version", "launch_pdl"),
@@ -56,9 +57,9 @@ def _request(device: str, given: TritonOptions, is_whole: bool) -> Request:
         extern_libs=tuple(path for _, path in given.extern_libs),
         launch_cooperative_grid=given.launch_cooperative_grid,
     )
-    if device != "cpu":
+    if device not in _NATIVE:
         options = options._replace(arch=f"sm_{given.arch[2:]}", **{name: getattr(given, name) for name in _FOR_GPUS})
-    defers = device != "cpu" and not (is_whole or given.all_versions)
+    defers = device not in _NATIVE and not (is_whole or given.all_versions)
     return Request(options, device=device, keep_ir=True, defers_fallbacks=defers, release=installed_release())
 
 
@@ -73,7 +74,7 @@ def _compile(program: Source | Module, device: str, given: TritonOptions, is_who
             artifacts = compile_program(program, request, cached=not knobs.compilation.always_compile)
     except OutOfChipMemory as error:  # The autotuner skips a config on this error alone.
         raise OutOfResources(error.needed, error.limit, error.memory) from error
-    if device == "cpu":
+    if device in _NATIVE:
         return artifacts
     if device == "cuda" and given.arch != given.device_arch:
         artifacts.asm["cubin"] = _assembled(artifacts, given)
@@ -116,7 +117,7 @@ class Compilation:
                 asked = getattr(self._given, key)
                 metadata.update({key: own.get(key, asked), f"requested_{key}": asked})
         if name == "asm":
-            self._artifacts.asm[name] = assembly_of(self._artifacts.asm["llir"]) if self._device == "cpu" else ""
+            self._artifacts.asm[name] = assembly_of(self._artifacts.asm["llir"]) if self._device in _NATIVE else ""
         self._last = name, self._binary() if name == BINARY else self._artifacts.asm.get(name, "")
         return self._last[1]
 
@@ -156,7 +157,7 @@ class Compilation:
     def _simulate_if_for_a_gpu(self, module: Module) -> None:
         """A program that is told of a GPU may give the CPU a kernel that only a GPU can run."""
         gpu = selection().stand_in
-        if self._device == "cpu" and gpu and (module.target or module.find(tt.ElementwiseInlineAsm)):
+        if self._device in _NATIVE and gpu and (module.target or module.find(tt.ElementwiseInlineAsm)):
             cause = "GPU layouts" if module.target else "inline PTX"
             module.kernel().warn(f"this kernel has {cause}, so it runs in the simulator, far slower than native code")
             self._device, self._given = "sim", replace(self._given, arch=gpu.replace("_", ""))

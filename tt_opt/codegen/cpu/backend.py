@@ -1,5 +1,6 @@
 """From TTCIR to LLVM IR, assembly, and a shared library with its header."""
 
+import json
 import os
 
 from tt_opt.analysis.cpu_target import target_of
@@ -48,6 +49,8 @@ def translate(
     parts += [functions.c_function(kernel, name) for name, kernel in exported.items()]
     text = "\n".join([*parts, c_interface.metadata_definition(described), *_declarations(unit)])
     metadata = described[0] | {"kernels": [kernel["name"] for kernel in described]}
+    if markers.CHECK_SITES in module.attrs:
+        metadata["checks"] = json.loads(module.attrs[markers.CHECK_SITES])
     compiler = machine.target_machine(target.triple, target.baseline, "", 0 if scalarise_amx else 3)
     if scalarise_amx:
         machine.llvm.set_option("tt-opt", "-enable-x86-scalar-amx")

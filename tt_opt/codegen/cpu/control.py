@@ -125,7 +125,7 @@ def emit_region(e: Emitter, region: Region, arguments: list[str]) -> None:
                 e.code.jump(e.labels[successor], [e[value] for value in end.arguments_for(number)])
 
 
-def _fail_if(e: Emitter, condition: str, message: tt.Assert | None = None) -> None:
+def fail_if(e: Emitter, condition: str, message: tt.Assert | None = None) -> None:
     with e.code.leaving(condition):
         if message:
             place = "".join(f"{frame}: " for frame in message.loc.frames()[:1])
@@ -141,12 +141,12 @@ def stop_if_told(e: Emitter) -> None:
     with e.code.only_if(_expected(e, e.code.value(f"icmp ne i32 {status}, 0"), "false")):
         attend = job.field(e.code, "ptr", job.JOB, e.job, job.ATTEND)
         verdict = e.code.call("i32", attend, ("ptr", e.job), attributes=" cold")
-        _fail_if(e, e.code.value(f"icmp ne i32 {verdict}, 0"))
+        fail_if(e, e.code.value(f"icmp ne i32 {verdict}, 0"))
 
 
 @emits(tt.Assert)
 def _assert(e: Emitter, op: tt.Assert) -> None:
-    _fail_if(e, e.code.pure(f"icmp eq {' '.join(e.typed(op.condition))}, 0"), op)
+    fail_if(e, e.code.pure(f"icmp eq {' '.join(e.typed(op.condition))}, 0"), op)
 
 
 @emits(tt.Call)
@@ -156,7 +156,7 @@ def _call(e: Emitter, op: tt.Call) -> list[str]:
     arguments = ("ptr", e.context), ("ptr", arena), *map(e.typed, op.operands)
     results = e.code.call(type, function_symbol(op.callee), *arguments)
     failed = job.field(e.code, "i32", job.CONTEXT, e.context, job.FAILED)
-    _fail_if(e, e.code.pure(f"icmp ne i32 {failed}, 0"))
+    fail_if(e, e.code.pure(f"icmp ne i32 {failed}, 0"))
     return [e.code.pure(f"extractvalue {type} {results}, {index}") for index in range(len(op.results))]
 
 

@@ -1,7 +1,7 @@
 """The LLVM functions for a kernel: its loop over a range of programs, what it calls, and its two entry points."""
 
 from tt_opt.codegen import c_interface
-from tt_opt.codegen.cpu import amx, arithmetic, job, linked_calls, memory, panels, statuses  # noqa: F401  (for their ops)
+from tt_opt.codegen.cpu import amx, arithmetic, checks, job, linked_calls, memory, panels, statuses  # noqa: F401  (for their ops)
 from tt_opt.codegen.cpu.arena import Cache, Frame
 from tt_opt.codegen.cpu.control import emit_region, function_symbol, result_type, stop_if_told
 from tt_opt.codegen.cpu.emitter import Emitter, Unit, in_memory, spell

@@ -34,11 +34,19 @@ def run(module: Module, options: Options) -> None:
     for op in module.find(tt.Atomic):
         if isinstance(op, tt.AtomicRMW | tt.AtomicLoad | tt.AtomicStore) and op.mask is not None:
             _branch_on_mask(op, op.mask)
-        if isinstance(op, tt.AtomicPoll):
-            op.replace_with(_wait(Scalars.ahead_of(op), op))
+    lower_polls(module)
     for loop in module.find(scf.While):
         if any(map(may_synchronise, loop.walk())) and not loop.find(ttc.Pause):
             Scalars.ahead_of(loop.after.block.terminator).create(ttc.Pause)
+
+
+def lower_polls(module: Module) -> None:
+    """Each becomes a loop around an atomic load."""
+    for poll in module.find(tt.AtomicPoll):
+        if poll.ptr.type.is_tensor:
+            poll.replace_with(*one_by_one(Scalars.ahead_of(poll), poll))
+    for poll in module.find(tt.AtomicPoll):
+        poll.replace_with(_wait(Scalars.ahead_of(poll), poll))
 
 
 def _branch_on_mask(op: tt.AtomicRMW | tt.AtomicLoad | tt.AtomicStore, mask: Value) -> None:

@@ -53,7 +53,7 @@ def run(module: Module, options: Options) -> None:
     for op in module.walk():
         if not isinstance(op, ttc.Generate) and any(result.type.is_tensor for result in op.results):
             raise op.error(f"'{op.name}' cannot be compiled for a CPU")
-    with _deep_recursion(len(module.walk())):
+    with deep_recursion(len(module.walk())):
         for function in module.functions:
             for block in function.region.blocks:
                 _Fusion({}).fuse_block(block)
@@ -62,7 +62,7 @@ def run(module: Module, options: Options) -> None:
 
 
 @contextmanager
-def _deep_recursion(ops: int) -> Iterator[None]:
+def deep_recursion(ops: int) -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + 4 * ops)
     try:
