@@ -56,10 +56,10 @@ def run(module: Module, options: Options) -> None:
 
 
 def _pipelined_loops(function: tt.Func, options: Options) -> list[scf.For]:
-    """Those that may be; a nest that is to be flattened counts as one."""
+    """Those that may be. A nest that is to be flattened counts as one: its inner loop may yet be given stages."""
     inner = [loop for loop in innermost_loops(function) if NUM_STAGES in loop.attrs or has_dot(loop)]
     nests = [loop for loop in function.find(scf.For) if FLATTEN in loop.attrs and loop not in inner]
-    return [loop for loop in (*inner, *nests) if stages_of(loop, options) > 1]
+    return [*(loop for loop in inner if stages_of(loop, options) > 1), *nests]
 
 
 def _rivals(loop: scf.For) -> list[Pair]:

@@ -162,12 +162,14 @@ def may_be_written(values: list[Value], kernel: Op) -> bool:
     """Whether the kernel may store to what these are loaded from: through that parameter, or numbers of that type."""
     read = [op.ptr for op in ancestors(values) if isinstance(op, tt.Load)]
     ops = kernel.walk()
-    written = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
+    pointers = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
+    written = {pointer: pointee(pointer.type) for pointer in pointers}
+    written |= {op.desc: op.src.type.element for op in ops if isinstance(op, DESCRIPTOR_STORES)}
     return any(
-        pointee(ours.type) is pointee(theirs.type)
+        pointee(ours.type) is element
         or not set(parameters_behind(ours) or ()).isdisjoint(parameters_behind(theirs) or ())
         for ours in read
-        for theirs in written
+        for theirs, element in written.items()
     )
 
 

@@ -14,8 +14,9 @@ each still makes the same operations. The programs of a last, incomplete wave of
 from collections.abc import Iterable
 from functools import partial, reduce
 
+from tt_opt.analysis.float_flow import origins
 from tt_opt.analysis.origins import passed_to
-from tt_opt.dialects import arith, scf, tt, ttng
+from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
@@ -91,7 +92,25 @@ def _keys(kernel: tt.Func, programs: scf.For, loop: scf.For, decision: Decision,
     keys = [value for value in found if is_key(value) and programs.induction in reachable([value], _sources)]
     if may_be_written(keys, kernel):
         raise Declined("a program may overwrite the position of a tile")
+    if _may_fuse_differently(programs, loop, keys):
+        raise Declined("a sum of two products might be rounded differently in a pair")
     return keys
+
+
+def _may_fuse_differently(programs: scf.For, loop: scf.For, keys: list[Value]) -> bool:
+    """Of `a * b + c * d`, LLVM fuses the product with fewer uses, and one that a pair shares has twice as many."""
+
+    def products(term: Value) -> list[Value]:
+        found = origins(term, lambda op: isinstance(op, arith.NegF | ttg.ConvertLayout))
+        return [value for value in found if isinstance(value.op, arith.MulF)]
+
+    def is_shared(product: Value) -> bool:
+        sources = reachable([product], lambda value: [] if value in keys else _sources(value))
+        loads = [value.op for value in sources if isinstance(value.op, tt.Load)]
+        return programs.induction not in sources and not any(may_precede(loop, load) for load in loads)
+
+    sums = [(products(op.lhs), products(op.rhs)) for op in programs.walk() if isinstance(op, arith.AddF | arith.SubF)]
+    return any(is_shared(product) for left, right in sums if left and right for product in left + right)
 
 
 def _sources(value: Value) -> list[Value]:
