@@ -12,7 +12,8 @@
 // CHECK:       %[[SCALE:.+]] = arith.constant dense<3.750000e-01> : tensor<16xf32>
 // CHECK:       arith.mulf %top, %[[SCALE]]
 // CHECK:       math.fma %[[T]],
-tt.func @scales_merge_through_a_mask(%q: !h, %k: !h, %zero: !f, %seen: !mask) -> !f {
+tt.func @scales_merge_through_a_mask(%q: !h, %k: !h, %seen: !mask) -> !f {
+  %zero = arith.constant dense<0.0> : !f
   %c = arith.constant dense<0.25> : !f
   %d = arith.constant dense<1.5> : !f
   %never = arith.constant dense<0xFF800000> : !f
@@ -44,6 +45,17 @@ tt.func @a_finite_number_for_masked_off_stays(%q: !h, %k: !h, %zero: !f, %seen: 
   %scaled = arith.mulf %x, %c : !f
   %masked = arith.select %seen, %scaled, %low : !mask, !f
   %s = arith.mulf %masked, %d : !f
+  %exponent = arith.subf %s, %m : !f
+  %p = math.exp2 %exponent : !f
+  tt.return %p : !f
+}
+
+// CHECK-LABEL: @a_bias_in_the_accumulator_makes_no_fma
+// CHECK:       arith.subf %s, %m
+tt.func @a_bias_in_the_accumulator_makes_no_fma(%q: !h, %k: !h, %bias: !f, %m: !f) -> !f {
+  %c = arith.constant dense<1.5> : !f
+  %x = tt.dot %q, %k, %bias : !h * !h -> !f
+  %s = arith.mulf %x, %c : !f
   %exponent = arith.subf %s, %m : !f
   %p = math.exp2 %exponent : !f
   tt.return %p : !f

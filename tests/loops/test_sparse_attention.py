@@ -148,6 +148,22 @@ def test_programs_of_loaded_lengths_are_drawn_from_a_counter(mod, grid):
     assert not built.ran_plain
 
 
+@triton.jit
+def biased_softmax(q, bias, out, length):
+    keys = tl.arange(0, 16)[None, :]
+    tile = tl.arange(0, 16)[:, None] * 16 + keys
+    score = tl.dot(tl.load(q + tile), tl.load(q + tile)) + tl.load(bias + tile)
+    score = tl.where(keys < length, score * 0.125, float("-inf")) * LOG2_E
+    weight = tl.exp2(score - tl.max(score, 1)[:, None])
+    tl.store(out + tile, weight / tl.sum(weight, 1)[:, None])
+
+
+def test_a_row_that_a_finite_bias_masks_off_gets_equal_weights():
+    kernel, out = tt_opt.compile(ttir(biased_softmax, "*fp16 *fp32 *fp32 i32"), device="sim"), np.zeros((16, 16), "f4")
+    kernel[1](integers(16, 16), np.full((16, 16), -1e30, "f4"), out, 8)
+    np.testing.assert_allclose(out, np.tile([1 / 8] * 8 + [0] * 8, (16, 1)), rtol=1e-6)
+
+
 @pytest.mark.parametrize("launcher", ["python", "library"])
 @in_own_process
 def test_launchers_zero_the_counter_if_there_are_more_programs_than_ctas(launcher, tmp_path):

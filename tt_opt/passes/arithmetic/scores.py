@@ -90,7 +90,9 @@ def _is_plain_score(value: Value) -> bool:
     choice = value.defined_by(arith.Select)
     if choice and constant_value(choice.false_value) == -inf:
         return _is_plain_score(choice.true_value)
-    return isinstance(value.op, tt.Dot) or function_of(value.op) == "tanh"
+    if isinstance(value.op, tt.Dot):  # A bias that is added to a dot has become its accumulator.
+        return _is_plain_score(value.op.c)
+    return constant_value(value) == 0 or function_of(value.op) == "tanh"
 
 
 def _scale_last(product: arith.MulF) -> None:
