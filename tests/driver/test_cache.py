@@ -73,6 +73,16 @@ def test_whatever_affects_the_output_is_in_the_key(compilations, monkeypatch):
         assert compilations
 
 
+def test_a_cpus_entry_is_for_the_libraries_of_its_environment(compilations, monkeypatch, scratch):
+    compile(arch="x86-64-v3")
+    (scratch / "lib").mkdir()
+    (scratch / "lib" / "libsleef.so.3").touch()
+    monkeypatch.setattr("sys.prefix", str(scratch))
+    surroundings._of_the_machine.cache_clear()
+    compile(arch="x86-64-v3")
+    assert len(compilations) == 2
+
+
 def test_a_gpus_entry_serves_another_machine_and_installation(compilations, monkeypatch, scratch):
     monkeypatch.setenv("TT_CUDA_DRIVER", "13")
     compile(arch="sm_90")

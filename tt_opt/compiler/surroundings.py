@@ -14,6 +14,7 @@ from tt_opt.compiler import cache
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.passes import registry
 from tt_opt.passes.loading import load_installed_passes
+from tt_opt.targets import cpu_libraries
 from tt_opt.targets.options import family_of
 
 _CONSULTED = ("TT_", "CUDA_HOME", "CUDA_PATH", "PATH", "LD_LIBRARY_PATH")
@@ -49,6 +50,7 @@ def _of_the_machine(arch: str | None, variables: tuple[tuple[str, str], ...], *o
     ]
     if family in (None, "cpu"):
         found += [os.uname().machine, cache.file_digest("/etc/ld.so.cache"), os.environ.get("LD_LIBRARY_PATH")]
+        found += map(cpu_libraries.candidates, cpu_libraries.LIBRARIES)  # The code names their folders.
     if arch in (None, "native"):
         found.append(_host_cpu())
     if family in (None, "nvidia"):

@@ -28,7 +28,7 @@ LIBRARIES = {
 }
 
 
-def _candidates(name: str) -> list[str]:
+def candidates(name: str) -> list[str]:
     folders = [*os.environ.get("TT_LIBRARY_PATH", "").split(":"), os.path.join(sys.prefix, "lib")]
     files = LIBRARIES[name].files
     paths = [os.path.join(os.path.abspath(folder), file) for folder in folders if folder for file in files]
@@ -45,7 +45,7 @@ def _load(path: str) -> ctypes.CDLL | None:
 
 def locate(name: str) -> str | None:
     """The library's path; or just its file name, if the dynamic loader finds it unaided."""
-    return next((path for path in _candidates(name) if _load(path)), None)
+    return next((path for path in candidates(name) if _load(path)), None)
 
 
 def exports(name: str, symbol: str) -> bool:
