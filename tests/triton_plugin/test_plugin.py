@@ -72,6 +72,16 @@ print("stages", tuned[(1,)](torch.zeros(1 << 16, dtype=torch.half), 16).metadata
     assert (is_told, said.split()[-1]) == ((False, "2") if keeps == "1" else (True, "3"))
 
 
+def test_tritons_interpreter_can_still_tune(launch):
+    program = """
+import torch, triton, launch_features
+configs = [triton.Config({}, num_stages=stages) for stages in (2, 3)]
+tuned = triton.autotune(configs, key=[])(launch_features.product)
+tuned[(1,)](torch.zeros(1 << 16, dtype=torch.half), 1)
+print(len(tuned.configs_timings))"""
+    assert launch("-c", program, TRITON_INTERPRET="1") == "2\n"
+
+
 def test_features_on_the_cpu(launch):
     assert "all features work" in launch("launch_features.py")
 

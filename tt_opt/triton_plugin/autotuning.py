@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
+from triton import knobs
 from triton.compiler import CompiledKernel
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import Autotuner, Config
@@ -113,7 +114,8 @@ def adapt_tritons_autotuner() -> None:
 
     def prune_configs(tuner: Autotuner, keywords: dict[str, object]) -> list[Config]:
         configs, mode = list(prune(tuner, keywords)), selection().autotune
-        rivals[tuner], timings[tuner] = configs, {}
+        if not knobs.runtime.interpret:  # Triton's interpreter has no builds to compare.
+            rivals[tuner], timings[tuner] = configs, {}
         if mode == "full" or "warmup" not in keywords or not configs:  # Only a launch has this keyword.
             return configs
         if mode == "each" and not keywords["warmup"]:
