@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from tt_opt.compiler import cache, workers
 from tt_opt.compiler.compilation import Request, compile_entry, delegating_to
 from tt_opt.ir.core import Op
-from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, handle_diagnostics
+from tt_opt.ir.diagnostics import OutOfChipMemory, handle_diagnostics
 from tt_opt.ir.locations import Source
 
 Progress = Callable[[int, int], None]  # So many are done, of so many.
@@ -47,7 +47,7 @@ class _Batch:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._has_workers = progress, workers.job_count() > 1
         self._jobs: dict[str, tuple[Source, Request]] = {}
-        self._own: dict[str, cache.Entry | CompileError] = {}  # What this process has compiled.
+        self._own: dict[str, cache.Entry | Exception] = {}  # What this process has compiled.
         self.answers: dict[str, Future[workers.Answer]] = {}
 
     def note(self, key: str, source: Source, request: Request) -> None:
@@ -63,7 +63,7 @@ class _Batch:
         outcome = self._own.get(key) or self.answers[key].result()
         if isinstance(outcome, workers.Overflow):
             raise OutOfChipMemory(*outcome, request.options.arch or "the GPU", Op())
-        if isinstance(outcome, CompileError):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
@@ -77,7 +77,7 @@ class _Batch:
                 try:
                     with _quietly():
                         self._own[key] = compile_entry(*self._jobs[key])
-                except CompileError as error:
+                except Exception as error:  # It is for the build that asks for this job.
                     self._own[key] = error
 
     def _is_done(self, key: str) -> bool:

@@ -52,6 +52,15 @@ def compile_program(
 ) -> Artifacts:
     """A module is used up. The cache keeps warnings but not remarks, so a caller who wants those goes without it."""
     request = request._replace(options=checked(request.options))
+    return compile_checked(program, request, cached=cached, observers=observers)
+
+
+def compile_checked(
+    program: Source | Module, request: Request, *, cached: bool = True, observers: Sequence[Observer] = ()
+) -> Artifacts:
+    """For options that have been `checked`. What the variables said about them then still holds."""
+    if request.options.extern_libs:  # When a fallback is needed, the files may have changed or gone.
+        request = request._replace(defers_fallbacks=False)
     if isinstance(program, Source) and is_python(program, request.signature):  # Its text does not cover its imports.
         program = load_module(program, request.options, request.signature, request.default_target)
     cached, delegate = cached and cache.is_on(), _delegate.get()

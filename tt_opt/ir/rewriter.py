@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ def erase_dead_ops(root: Op) -> None:
 def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
     """Rewrite the ops inside `root` to a fixed point. Returns whether anything changed."""
     rewriter = Rewriter(root)
-    by_kind = _patterns_by_kind(tuple(patterns))  # type: ignore[arg-type]
+    by_kind = _patterns_by_kind(tuple((each.roots, each.traits) for each in patterns))  # type: ignore[arg-type]
     budget = _REWRITES_PER_OP * (len(rewriter.pending) + 10)
     changed = False
     while rewriter.pending:
@@ -98,19 +98,19 @@ def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
             continue
         kind = type(op)
         if kind not in by_kind:
-            by_kind[kind] = [candidate for candidate in patterns if candidate.matches(kind)]
-        for candidate in by_kind[kind]:
-            if _apply(candidate, op, rewriter):
+            by_kind[kind] = [index for index, candidate in enumerate(patterns) if candidate.matches(kind)]
+        for index in by_kind[kind]:
+            if _apply(patterns[index], op, rewriter):
                 changed = True
                 budget -= 1
-                assert budget, f"the pattern {candidate.apply.__name__} does not settle"
+                assert budget, f"the pattern {patterns[index].apply.__name__} does not settle"
                 break
     return changed
 
 
 @lru_cache(maxsize=64)
-def _patterns_by_kind(patterns: tuple[Pattern, ...]) -> dict[type[Op], list[Pattern]]:
-    """A table that `rewrite` fills as it meets the kinds."""
+def _patterns_by_kind(roots_and_traits: Hashable) -> dict[type[Op], list[int]]:
+    """A table that `rewrite` fills as it meets the kinds. It holds no pattern, since one may hold a module."""
     return {}
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from tt_opt.codegen.artifacts import Artifacts, Metadata
-from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.compiler.compilation import Request, compile_checked, compile_program
 from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.semantics import is_set
 from tt_opt.compiler.settings import checked
@@ -162,11 +162,13 @@ def compile(
 
 
 def _without_fallbacks(program: Source | Module, request: Request) -> Kernel:
-    if isinstance(program, Source) and is_python(program, request.signature):  # What it imports may change meanwhile.
-        program = load_module(program, checked(request.options), request.signature)
+    """The variables, and what a Python file imports, are read now: they may change before the second build."""
+    request = request._replace(options=checked(request.options))
+    if isinstance(program, Source) and is_python(program, request.signature):
+        program = load_module(program, request.options, request.signature)
 
     def build(request: Request) -> Artifacts:
-        return compile_program(program.clone() if isinstance(program, Module) else program, request)
+        return compile_checked(program.clone() if isinstance(program, Module) else program, request)
 
     return Kernel(build(request._replace(defers_fallbacks=True)), "cuda", partial(build, request))
 

@@ -80,11 +80,11 @@ def _as_select(cast: re.Match[str]) -> str:
     return f"select {bit}, {type} {'-1.0' if type == 'bfloat' else 'splat (bfloat -1.0)'}, {type} zeroinitializer"
 
 
-@cache
 def _makes_pointers(op: Op) -> bool:
     return isinstance(op, tt.IntToPtr) or (isinstance(op, tt.Load) and op.result.type.element.is_pointer)
 
 
+@cache
 def _target_machine(gpu: GpuTarget) -> llvm.TargetMachine:
     llvm.set_option("tt-opt", "-nvptx-short-ptr")
     return machine.target_machine("nvptx64-nvidia-cuda", gpu.processor, f"+ptx{gpu.ptx_version}")
