@@ -1,10 +1,12 @@
 """Estimates of the registers that each thread needs."""
 
+from collections.abc import Iterable
 from itertools import accumulate
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.dialects import scf, tt, ttng
 from tt_opt.ir import markers
+from tt_opt.ir.core import Value
 from tt_opt.ir.types import Type
 
 REGISTERS_PER_MULTIPROCESSOR = 1 << 16
@@ -20,6 +22,11 @@ _FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
 def registers_of(type: Type) -> int:
     """How many 32-bit registers of each thread a tensor takes, if narrow elements are packed."""
     return max(1, (type.element_bytes << len(layout_of(type).register)) // 4)
+
+
+def registers_to_hold(values: Iterable[Value]) -> int:
+    """Scalars do not count."""
+    return sum(registers_of(value.type) for value in values if value.type.is_tensor)
 
 
 def registers_to_stream(loop: scf.For) -> int:
@@ -46,7 +53,7 @@ def registers_needed(loop: scf.For) -> int:
     # With grouped dots, the operands that an iteration computes take the place of the results that they come from.
     values += [dot.a for dot in dots if not (markers.GROUPED_DOTS in loop.attrs and loop.contains(dot.a))]
     carried = set(loop.carried)
-    return OVERHEAD_REGISTERS + sum(registers_of(v.type) for v in set(values) - carried if v.type.is_tensor)
+    return OVERHEAD_REGISTERS + registers_to_hold(set(values) - carried)
 
 
 def peak_registers(function: tt.Func) -> int:

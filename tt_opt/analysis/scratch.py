@@ -112,12 +112,12 @@ def _(op: tt.Atomic | tt.Load | ttg.LocalAtomicScatterRMW, gpu: GpuTarget, most:
 
 @scratch_bytes.register
 def _(op: tt.Gather, gpu: GpuTarget, most: int = UNLIMITED) -> int:
-    return 0 if gathers_within_warps(op) else op.src.type.size * op.src.type.element_bytes
+    return 0 if gathers_within_warps(op) else op.src.type.size_bytes
 
 
 @scratch_bytes.register
 def _(op: tt.Histogram, gpu: GpuTarget, most: int = UNLIMITED) -> int:
-    return op.result.type.size * op.result.type.element_bytes
+    return op.result.type.size_bytes
 
 
 @scratch_bytes.register

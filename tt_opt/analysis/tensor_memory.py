@@ -16,9 +16,9 @@ from tt_opt.ir.types import TENSOR_MEMORY, MemDescType, Shape, Type
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import Span, log2, powers_of_two
 from tt_opt.layout.tiling import Tiling, shape_per_cta
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 
 COLUMNS = 512
-WARPS_PER_GROUP = 4
 ROW = 1 << 16  # An address is row * ROW + column.
 COLUMN_OFFSET = "tensor_memory_col_offset"  # On an allocation.
 TOTAL_COLUMNS = "ttg.tensor_memory_size"  # On the module.

@@ -9,12 +9,12 @@ Builds that come to the same compilation share it.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from tt_opt.compiler import cache, workers
 from tt_opt.compiler.compilation import Request, compile_entry, delegating_to
 from tt_opt.ir.core import Op
-from tt_opt.ir.diagnostics import OutOfChipMemory, handle_diagnostics
+from tt_opt.ir.diagnostics import OutOfChipMemory, dropped_diagnostics
 from tt_opt.ir.locations import Source
 
 Progress = Callable[[int, int], None]  # So many are done, of so many.
@@ -30,17 +30,13 @@ def compiled_ahead(builds: Sequence[Callable[[], object]], progress: Progress = 
     batch = _Batch(progress)
     try:
         for build in builds:
-            with delegating_to(batch.note), _quietly(), suppress(_Noted, Exception):
+            with delegating_to(batch.note), dropped_diagnostics(), suppress(_Noted, Exception):
                 build()
         with delegating_to(batch.outcome):
             yield
     finally:
         for answer in batch.answers.values():
             answer.cancel()
-
-
-def _quietly() -> AbstractContextManager[None]:
-    return handle_diagnostics(lambda diagnostic: None)
 
 
 class _Batch:
@@ -75,7 +71,7 @@ class _Batch:
                 return
             if key not in self._own and (key not in self.answers or self.answers[key].cancel()):
                 try:
-                    with _quietly():
+                    with dropped_diagnostics():
                         self._own[key] = compile_entry(*self._jobs[key])
                 except Exception as error:  # It is for the build that asks for this job.
                     self._own[key] = error

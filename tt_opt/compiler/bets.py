@@ -15,7 +15,7 @@ from tt_opt.compiler.runner import Observer
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.pipelines import PIPELINES
 from tt_opt.targets.options import Settings
 
@@ -61,7 +61,7 @@ def _outline(module: Module) -> object:
 
 def likely_versions(kernel: tt.Func) -> list[tt.Func]:
     """A kernel with dots falls back only on odd arguments. One without may do so for an ordinary grid."""
-    if any(isinstance(op, DOTS) for op in kernel.walk()):
+    if has_dot(kernel):
         return [kernel]
     return [version for version in versions_of(kernel) if markers.LAST_RESORT not in version.attrs]
 
@@ -78,9 +78,9 @@ class Report(NamedTuple):
     @staticmethod
     def of(kernel: tt.Func, artifacts: Artifacts) -> "Report":
         versions = LaunchPlan.from_metadata(artifacts.metadata).versions[: len(likely_versions(kernel))]
-        has_dots = any(isinstance(op, DOTS) for op in kernel.walk())
         worst = max(versions, key=lambda version: (version.spills, version.registers))
-        return Report(has_dots, worst.threads, worst.registers or 0, worst.spills or 0, bool(worst.serializes_wgmma))
+        registers, spills = worst.registers or 0, worst.spills or 0
+        return Report(has_dot(kernel), worst.threads, registers, spills, bool(worst.serializes_wgmma))
 
     @property
     def resident_threads(self) -> int:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from tt_opt.compiler import cache
 from tt_opt.compiler.compilation import Request, compile_entry, key_of
-from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, handle_diagnostics
+from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, dropped_diagnostics
 from tt_opt.ir.locations import Source
 
 _MAX_JOBS_BY_DEFAULT = 16
@@ -103,7 +103,7 @@ def _answer(source: tuple[str, str, int], request: Request, key: str, variables:
     if key_of("", request) != key:  # The program has passes of its own, or our files have changed since it started.
         return None
     try:
-        with handle_diagnostics(lambda diagnostic: None):
+        with dropped_diagnostics():
             return compile_entry(Source(*source), request)
     except OutOfChipMemory as error:
         return Overflow(error.memory, error.unit, error.needed, error.limit)

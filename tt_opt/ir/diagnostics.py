@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -108,6 +108,10 @@ def handle_diagnostics(handler: Callable[[Diagnostic], None]) -> Iterator[None]:
         yield
     finally:
         _handler.reset(token)
+
+
+def dropped_diagnostics() -> AbstractContextManager[None]:
+    return handle_diagnostics(lambda diagnostic: None)
 
 
 @contextmanager

@@ -78,6 +78,11 @@ class Type(Interned):
         """What one element takes in memory; an i1 takes a byte."""
         return (self.element.bits + 7) // 8
 
+    @property
+    def size_bytes(self) -> int:
+        """What all elements take, in all CTAs together."""
+        return self.size * self.element_bytes
+
     def with_element(self, element: Type) -> Type:
         return element
 

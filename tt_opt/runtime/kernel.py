@@ -13,7 +13,7 @@ from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.semantics import is_set
 from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import handle_diagnostics
+from tt_opt.ir.diagnostics import dropped_diagnostics
 from tt_opt.ir.locations import Source
 from tt_opt.runtime.arguments import ArgumentError, Dim3, FallbackNeeded, Launcher, grid_xyz
 from tt_opt.syntax import read_source
@@ -62,7 +62,7 @@ class Kernel:
 
     def _whole(self) -> Artifacts:
         if self._build_whole and self._artifacts.metadata.get("is_partial"):
-            with handle_diagnostics(lambda diagnostic: None):  # The first build has given its warnings.
+            with dropped_diagnostics():  # The first build has given its warnings.
                 self._artifacts = self._build_whole()
             vars(self).pop("_launcher", None)
         return self._artifacts

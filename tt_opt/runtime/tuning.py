@@ -11,7 +11,7 @@ import numpy as np
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler import cache
 from tt_opt.compiler.batches import compiled_ahead
-from tt_opt.ir.diagnostics import CompileError, handle_diagnostics
+from tt_opt.ir.diagnostics import CompileError, dropped_diagnostics
 from tt_opt.pipelines import nvidia
 from tt_opt.runtime.arguments import LaunchError
 from tt_opt.runtime.racing import fingerprint
@@ -130,7 +130,7 @@ class _Search:
 
     def try_one(self, options: Options, progress: str = "") -> None:
         try:
-            with handle_diagnostics(lambda diagnostic: None):
+            with dropped_diagnostics():
                 artifacts = self.build(options)
         except CompileError as error:
             self.report(f"{progress}{describe(options)}: {error.diagnostic.message.splitlines()[0]}")

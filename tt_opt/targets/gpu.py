@@ -10,6 +10,9 @@ from typing import NamedTuple
 from tt_opt.targets import amd
 
 MAX_THREADS = 1024  # In one CTA.
+WARPS_PER_GROUP = 4  # They run a `wgmma` together, reach all rows of tensor memory, and trade registers as one.
+LINE_BYTES, SECTOR_BYTES = 128, 32  # A line of the caches, and the part of one that is read at a time.
+RESERVED_SHARED_BYTES = 1024  # What the driver takes for each CTA, from sm_80 on.
 PADDED_FP4 = 14  # The driver's CUtensorMapDataType for 4-bit elements that take a byte each in shared memory.
 
 

@@ -15,7 +15,7 @@ from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import CompileError, Op
-from tt_opt.ir.diagnostics import Diagnostic, handle_diagnostics, report
+from tt_opt.ir.diagnostics import Diagnostic, dropped_diagnostics, report
 from tt_opt.ir.types import FloatType
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
@@ -48,7 +48,7 @@ class Launch(NamedTuple):
     def run(self, module: Module, growth: int = 1, check_claims: bool = True) -> Outcome:
         copies = {id(arg): arg.copy() for arg in self.args if isinstance(arg, np.ndarray)}
         args = [copies.get(id(arg), arg) for arg in self.args]
-        with redirect_stdout(io.StringIO()) as printed, handle_diagnostics(lambda diagnostic: None):
+        with redirect_stdout(io.StringIO()) as printed, dropped_diagnostics():
             limit = self.max_iterations * growth
             results = interp.run(module, self.grid, args, self.kernel, max_iterations=limit, check_claims=check_claims)
         arrays = {f"result {index}": np.asarray(result) for index, result in enumerate(results)}

@@ -12,7 +12,7 @@ from tt_opt.compiler import run_passes
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import Block, Builder, CompileError, Op, Value
-from tt_opt.ir.diagnostics import handle_diagnostics
+from tt_opt.ir.diagnostics import dropped_diagnostics
 from tt_opt.ir.traits import CONSTANT, ISOLATED, PURE, TERMINATOR
 from tt_opt.ir.types import FunctionType
 from tt_opt.syntax import print_module, verify
@@ -146,7 +146,7 @@ def _unused_ops(module: Module) -> list[Op]:
 
 def _run_if_it_works(module: Module, flag: str) -> None:
     trial = module.clone()
-    with suppress(Exception), handle_diagnostics(lambda diagnostic: None):  # The pass may be the one that is at fault.
+    with suppress(Exception), dropped_diagnostics():  # The pass may be the one that is at fault.
         run_passes(trial, [flag])
         module.region.blocks = []
         module.region.take_blocks(trial.region)

@@ -15,15 +15,25 @@ capture = _Capture()
 
 
 class Event:
-    def __init__(self, enable_timing: bool = True) -> None:
-        self._seconds = 0.0
+    def __init__(self, *args: object, **keywords: object) -> None:
+        self._seconds: float | None = None
 
-    def record(self) -> None:
+    def record(self, stream: object = None) -> None:
         self._seconds = time.perf_counter()
 
-    def elapsed_time(self, end: "Event") -> float:
+    def elapsed_time(self, end_event: "Event") -> float:
         """In milliseconds."""
-        return (end._seconds - self._seconds) * 1000
+        if self._seconds is None or end_event._seconds is None:
+            raise RuntimeError("Both events must be recorded before calculating elapsed time.")
+        return (end_event._seconds - self._seconds) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def wait(self, stream: object = None) -> None:
+        pass
+
+    synchronize = wait
 
 
 def synchronize() -> None:

@@ -113,7 +113,7 @@ def parse_options(target: GPUTarget, given: Mapping[str, Any]) -> TritonOptions:
     values["extern_libs"] = tuple((name, os.fspath(path)) for name, path in libraries.items() if path)
 
     if mode := next((name for name in _SANITIZERS if name in values.get("instrumentation_mode", "")), None):
-        raise NotImplementedError(f"tt-opt has no {mode}; TT_TRITON_DEVICE=sim checks for races and stray accesses")
+        raise NotImplementedError(f"tt-opt has no {mode}; the device 'sim' checks for races and stray accesses")
     if "iisan" in values.get("instrumentation_mode", ""):
         values.update(debug=True, sanitize_overflow=False)
     return TritonOptions(**values)

@@ -19,7 +19,7 @@ from tt_opt.compiler.compilation import Request, compile_program
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, handle_diagnostics
+from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, dropped_diagnostics
 from tt_opt.ir.locations import Source
 from tt_opt.runtime.arguments import Dim3, FallbackNeeded
 from tt_opt.runtime.racing import fingerprint
@@ -151,7 +151,7 @@ class Compilation:
 
     def _warm_cache(self, program: Source | Module, arch: str) -> None:
         """With the very request that a real GPU will make. What does not compile for it is reported there."""
-        with suppress(CompileError), handle_diagnostics(lambda diagnostic: None):
+        with suppress(CompileError), dropped_diagnostics():
             compile_program(program, _request("cuda", replace(self._given, arch=arch), is_whole=False))
 
     def _simulate_if_for_a_gpu(self, module: Module) -> None:
@@ -232,7 +232,7 @@ class Function:
         """From here on, launches go to a build with all versions. The first build has given its warnings."""
         if self.needed_fallbacks or not (self._source and self.metadata.get("is_partial")):
             return
-        with handle_diagnostics(lambda diagnostic: None):
+        with dropped_diagnostics():
             source, given = Source(_SOURCE_NAME, self._source), TritonOptions(**self._given)
             self.launcher = self._launcher_of(_compile(source, self.device, given, is_whole=True))
         self._versions, self.needed_fallbacks = {}, True

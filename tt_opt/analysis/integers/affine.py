@@ -23,6 +23,7 @@ from tt_opt.ir.types import Type
 LINEAR = (arith.AddI, arith.SubI, arith.MulI, arith.ShLI, tt.AddPtr, arith.ExtSI, arith.ExtUI, arith.TruncI)
 REMAINDERS = (arith.RemSI, arith.RemUI)
 DIVISIONS = (arith.DivSI, arith.DivUI, *REMAINDERS)
+QUOTIENTS = (arith.DivSI, arith.DivUI, arith.ShRSI, arith.ShRUI)
 CLAMPS = (arith.MinSI, arith.MaxSI, arith.Select)
 
 C = TypeVar("C")  # A condition.

@@ -12,6 +12,7 @@ Distances are noted for LLVM's values, so they follow an element through every o
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from tt_opt.analysis.integers.affine import LINEAR
 from tt_opt.analysis.integers.numbers import wrapped
 from tt_opt.codegen.gpu.emitter import Emitter, Values
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER
@@ -21,7 +22,6 @@ from tt_opt.ir.types import pointee
 from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import union
 
-_LINEAR = (arith.AddI, arith.SubI, arith.MulI, arith.ShLI, arith.TruncI, arith.ExtSI, arith.ExtUI, tt.AddPtr)
 _IMMEDIATE_LIMIT = 1 << 23  # Bytes. A longer distance takes an addition, and so registers, all the same.
 
 
@@ -53,7 +53,7 @@ def note_range(e: Emitter, values: Values, layout: LinearLayout) -> None:
 
 def keeps_distances(op: Op) -> bool:
     types = [value.type for value in (op.result, *op.operands)]
-    return isinstance(op, _LINEAR) and op.result.type.is_tensor and all(type.element.bits != 1 for type in types)
+    return isinstance(op, LINEAR) and op.result.type.is_tensor and all(type.element.bits != 1 for type in types)
 
 
 def with_distances(e: Emitter, op: Op, operands: Sequence[Values], compute: Callable[..., str]) -> Values:

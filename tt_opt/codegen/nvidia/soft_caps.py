@@ -9,7 +9,7 @@ from math import e as euler
 from math import log2
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
-from tt_opt.codegen.nvidia.trigonometry import fma, number, polynomial, size
+from tt_opt.codegen.nvidia.formulas import absolute, fma, intrinsic, is_at_least, number, polynomial
 
 _SMALL = 0.55  # Beyond, tanh is at least a half, so the difference from 1 loses no bits.
 # `odd(tanh, 0.55)` of scripts/fit_polynomials.py.
@@ -23,23 +23,19 @@ def emit(e: Emitter, arguments: Values) -> Values:
 
 
 def _tanh(e: Emitter, arguments: Values) -> Values:
-    def is_large(magnitude: str) -> str:
-        return e.pure(f"fcmp oge float {magnitude}, {number(_SMALL)}")
-
-    sizes = [size(e, x) for x in arguments]
+    sizes = [absolute(e, x) for x in arguments]
     results = [_near_zero(e, x) for x in arguments]
     repair, after = e.label(), e.label(["float"] * len(arguments))
-    largest = reduce(lambda x, y: _call(e, "maxnum.f32", x, y), sizes)
-    e.branch(is_large(largest), e.edge(repair), e.edge(after, results))
+    largest = reduce(lambda x, y: intrinsic(e, "maxnum.f32", x, y), sizes)
+    e.branch(is_at_least(e, largest, _SMALL), e.edge(repair), e.edge(after, results))
     e.start(repair)
     with e.scope():  # Small arguments keep their bits, which must not depend on their neighbours.
-        choices = zip(arguments, sizes, results)
-        e.jump(after, [e.select(is_large(far), "float", _far_out(e, x, far), near) for x, far, near in choices])
+        repaired = [
+            e.select(is_at_least(e, magnitude, _SMALL), "float", _far_out(e, x, magnitude), near)
+            for x, magnitude, near in zip(arguments, sizes, results)
+        ]
+        e.jump(after, repaired)
     return e.start(after)
-
-
-def _call(e: Emitter, intrinsic: str, *operands: str) -> str:
-    return e.call("float", f"@llvm.{intrinsic}", *(("float", operand) for operand in operands), pure=True)
 
 
 def _near_zero(e: Emitter, x: str) -> str:
@@ -49,6 +45,6 @@ def _near_zero(e: Emitter, x: str) -> str:
 
 
 def _far_out(e: Emitter, x: str, magnitude: str) -> str:
-    power = _call(e, "nvvm.ex2.approx.ftz.f32", e.pure(f"fmul float {magnitude}, {number(2 * log2(euler))}"))
-    inverse = _call(e, "nvvm.rcp.approx.ftz.f", e.pure(f"fadd float {power}, 1.0"))
-    return _call(e, "copysign.f32", fma(e, inverse, -2.0, 1.0), x)
+    power = intrinsic(e, "nvvm.ex2.approx.ftz.f32", e.pure(f"fmul float {magnitude}, {number(2 * log2(euler))}"))
+    inverse = intrinsic(e, "nvvm.rcp.approx.ftz.f", e.pure(f"fadd float {power}, 1.0"))
+    return intrinsic(e, "copysign.f32", fma(e, inverse, -2.0, 1.0), x)

@@ -8,15 +8,14 @@ from tt_opt.codegen.nvidia.ptx import Statement
 from tt_opt.dialects import arith, scf, ttng
 from tt_opt.ir import markers
 from tt_opt.ir.types import i32, i64, pointee
-
-_SECTOR_BYTES = 32
+from tt_opt.targets.gpu import SECTOR_BYTES
 
 
 @nvidia_lowers(ttng.Prefetch)
 def _prefetch(e: NvidiaEmitter, op: ttng.Prefetch) -> None:
     """One element stands for its neighbours in the same sector."""
     layout, size = e.layout(op.ptr.type), pointee(op.ptr.type).element_bytes
-    runs = tuple(min(run, _SECTOR_BYTES // size) for run in e.axis[op.ptr].contiguity)
+    runs = tuple(min(run, SECTOR_BYTES // size) for run in e.axis[op.ptr].contiguity)
     skipped, acts = layout.registers_within(runs) if op.ptr.type.shape else 0, e.acts(layout)
     pairs = enumerate(zip(e[op.ptr], masks_of(e, op.ptr, op.mask)))
     for pointer, mask in dict.fromkeys(pair for index, pair in pairs if not index & skipped):

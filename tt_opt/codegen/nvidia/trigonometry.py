@@ -9,11 +9,10 @@ from itertools import chain
 from math import pi
 
 from tt_opt.codegen.gpu.emitter import Emitter, Values
-from tt_opt.codegen.llvm.spelling import constant
+from tt_opt.codegen.nvidia.formulas import absolute, fma, intrinsic, is_at_least, number, polynomial
 from tt_opt.dialects import math
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op
-from tt_opt.ir.types import f32
 
 Function = Callable[[str], str]
 
@@ -45,50 +44,26 @@ def _is_marked_in(op: Op, block: Block) -> bool:
 
 def _repair(e: Emitter, angles: Values, results: list[Values], functions: list[Function]) -> list[Values]:
     """A loop over the elements, so that the library's code is there once. Registers have no index, so they rotate."""
-    count, largest, flat = len(angles), size(e, angles[0]), list(chain(*results))
+    count, largest, flat = len(angles), absolute(e, angles[0]), list(chain(*results))
     for angle in angles[1:]:
-        largest = e.call("float", "@llvm.maxnum.f32", ("float", largest), ("float", size(e, angle)), pure=True)
+        largest = intrinsic(e, "maxnum.f32", largest, absolute(e, angle))
 
     def rows(values: Values) -> list[Values]:
         return [values[at : at + count] for at in range(0, len(values), count)]
 
     loop, after = e.label(["i32"] + ["float"] * (count + len(flat))), e.label(["float"] * len(flat))
-    e.branch(_is_huge(e, largest), e.edge(loop, [str(count), *angles, *flat]), e.edge(after, flat))
+    has_huge = is_at_least(e, largest, _LARGEST_ANGLE)
+    e.branch(has_huge, e.edge(loop, [str(count), *angles, *flat]), e.edge(after, flat))
     left, *state = e.start(loop)
     with e.scope():
         (angle, *other_angles), *carried = rows(state)
-        is_huge, rotated = _is_huge(e, size(e, angle)), []
+        is_huge, rotated = is_at_least(e, absolute(e, angle), _LARGEST_ANGLE), []
         for function, (result, *others) in zip(functions, carried):
             # Small angles keep their bits, which must not depend on their neighbours in the thread.
             rotated += [*others, e.select(is_huge, "float", function(angle), result)]
         left = e.add(left, -1)
         e.branch(e.compare("ne", left, 0), e.edge(loop, [left, *other_angles, angle, *rotated]), e.edge(after, rotated))
     return rows(e.start(after))
-
-
-def size(e: Emitter, angle: str) -> str:
-    frozen = e.pure(f"freeze float {angle}")  # An element that nothing uses may be poison.
-    return e.call("float", "@llvm.fabs.f32", ("float", frozen), pure=True)
-
-
-def _is_huge(e: Emitter, size: str) -> str:
-    return e.pure(f"fcmp oge float {size}, {number(_LARGEST_ANGLE)}")
-
-
-def number(value: str | float) -> str:
-    return value if isinstance(value, str) else constant(f32.round(value), f32)
-
-
-def fma(e: Emitter, *operands: str | float) -> str:
-    return e.call("float", "@llvm.fma.f32", *(("float", number(value)) for value in operands), pure=True)
-
-
-def polynomial(e: Emitter, coefficients: tuple[float, ...], x: str) -> str:
-    leading, *rest = coefficients
-    total = number(leading)
-    for coefficient in rest:
-        total = fma(e, total, x, coefficient)
-    return total
 
 
 def _sine(e: Emitter, angle: str, quarter_turns: int) -> str:

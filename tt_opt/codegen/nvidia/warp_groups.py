@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR
 from tt_opt.analysis.scratch import CAPTURE_BYTES, passed_captures, round_up, runs_once
-from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.codegen.gpu.control import carrier_types, from_carriers, to_carriers
 from tt_opt.codegen.gpu.emitter import Values, WarpGroup
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
@@ -13,6 +12,7 @@ from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 
 _MIN_REGISTERS, _MAX_REGISTERS = 24, 256
 _EVERYONE = 1  # The named barrier of all warps. Partitions have those above.

@@ -58,7 +58,7 @@ def run(module: Module, options: Options) -> None:
 
 
 def _describe_carried(loop: scf.For | scf.While) -> str:
-    size_bytes = sum(value.type.size * value.type.element_bytes for value in loop.inits if value.type.is_tensor)
+    size_bytes = sum(value.type.size_bytes for value in loop.inits if value.type.is_tensor)
     return f"{size_bytes} bytes of tiles in buffers" if size_bytes else "no tile"
 
 

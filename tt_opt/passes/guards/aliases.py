@@ -31,7 +31,7 @@ from tt_opt.passes.guards.descriptor_aliases import guard_descriptors
 from tt_opt.passes.guards.footprints import apart, apart_from_early_loads, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, guardable_kernels
 from tt_opt.passes.layouts.accesses import Access
-from tt_opt.passes.pipelining.chains import has_dot
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.pipelining.dependences import consumers, in_order, innermost_loops, may_overwrite, producers
 from tt_opt.passes.pipelining.fuse_nests import FLATTEN
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, stages_of

@@ -27,7 +27,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import GLOBAL, WRITE
 from tt_opt.passes.guards.footprints import apart, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, guardable_kernels
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.pipelining.dependences import may_overwrite, may_precede, share_a_loop
 from tt_opt.passes.ttir.descriptor_parts import PartFinder
 from tt_opt.passes.ttir.descriptors import access_by_pointers
@@ -51,7 +51,7 @@ def _rivals(function: tt.Func) -> list[tuple[Op, Op]]:
     ops = function.walk()
     if not any(isinstance(op, tt.DescriptorAccess) for op in ops):
         return []
-    has_dots = any(isinstance(op, DOTS) for op in ops)
+    has_dots = has_dot(function)
     # The asynchronous copies of given TTGIR stay where they are.
     accesses = [op for op in ops if address_of(op) and not op.is_asynchronous()]
     writers = [op for op in accesses if op.accessed(GLOBAL, WRITE)]

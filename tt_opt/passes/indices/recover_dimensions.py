@@ -23,10 +23,10 @@ from tt_opt.layout.gf2 import log2
 from tt_opt.passes.indices.kernels import streaming_kernels
 from tt_opt.passes.indices.splitting import Splitter, parts_of
 from tt_opt.passes.layouts.accesses import tensor_accesses, updated_in_place
-from tt_opt.passes.layouts.layout_costs import SECTOR_BYTES
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.canonicalize import canonicalize
 from tt_opt.passes.simplify.cse import eliminate_common_subexpressions
+from tt_opt.targets.gpu import SECTOR_BYTES
 from tt_opt.targets.options import Options
 
 _SLOW = (math.Sin, math.Cos, tt.ExternElementwise, tt.PreciseDivF, tt.PreciseSqrt)

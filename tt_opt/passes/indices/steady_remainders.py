@@ -25,10 +25,9 @@ def run(module: Module, options: Options) -> None:
     for op in remainders:
         moving, steady = _terms(op)
         divisor = arith.constant_value(op.rhs) or 0
-        is_positive = (axis[op.lhs].bounds.low >= 0 or markers.NOT_NEGATIVE in op.attrs) and axis[
-            steady
-        ].bounds.low >= 0
-        if is_positive and divisor > 0 and axis[moving].element_divisibility % divisor == 0:
+        has_no_sign = axis[op.lhs].bounds.low >= 0 or markers.NOT_NEGATIVE in op.attrs
+        is_multiple = divisor > 0 and axis[moving].element_divisibility % divisor == 0
+        if has_no_sign and axis[steady].bounds.low >= 0 and is_multiple:
             op.remark("this remainder is the same in all iterations")
             op.lhs = steady
 

@@ -25,6 +25,7 @@ from tt_opt.passes.layouts.accesses import pattern_of, tensor_accesses
 from tt_opt.passes.layouts.blocked import Threads, default_layout, vector_layout
 from tt_opt.passes.layouts.conversions import convert, convert_operands
 from tt_opt.passes.layouts.propagation import Label, rule_of
+from tt_opt.passes.layouts.to_ttgpuir import module_threads
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -113,8 +114,7 @@ class _Spreading:
                 request.replace_with(request.src)
 
     def _threads(self, value: Value) -> Threads:
-        module, owner = self._module, value.op or value.block.terminator
-        threads = Threads(module.threads_per_warp, warps_at(owner), ((),) * (module.num_ctas.bit_length() - 1))
+        threads = module_threads(self._module)._replace(warps=warps_at(value.op or value.block.terminator))
         return threads.unsplit(value.type.rank)
 
     def _layout_of(self, value: Value) -> Encoding | None:

@@ -22,6 +22,10 @@ INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.
 Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather
 
 
+def has_dot(op: Op) -> bool:
+    return any(isinstance(inner, DOTS) for inner in op.walk())
+
+
 def is_unassigned(dot: tt.Dot | tt.DotScaled) -> bool:
     return isinstance(dot.result.type.encoding, Blocked)
 

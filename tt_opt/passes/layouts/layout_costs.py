@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cache, cached_property
 
 from tt_opt.analysis import conversion
+from tt_opt.analysis.integers.affine import DIVISIONS
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of, to_linear
 from tt_opt.analysis.shared_access import WORD_BYTES, plan_access
@@ -19,6 +20,7 @@ from tt_opt.layout.gf2 import Span, log2
 from tt_opt.passes.layouts.accesses import Access, Pattern, pattern_of
 from tt_opt.passes.layouts.layout_graph import LayoutGraph, Node
 from tt_opt.passes.layouts.propagation import Label
+from tt_opt.targets.gpu import LINE_BYTES, SECTOR_BYTES
 
 RENAMING = 0.01  # Free, but the IR is easier to read without it.
 ARITHMETIC = 0.25
@@ -31,13 +33,11 @@ SPILLED_WORD = 2.0
 BARRIERS = 12.0
 ACROSS_CTAS = 1e6
 GLOBAL_ACCESS = 2.0  # With its address and its mask, whose ops take no part in the search.
-LINE_BYTES, SECTOR_BYTES = 128, 32
 READ_SECTOR, WRITTEN_SECTOR, ATOMIC_SECTOR = 0.125, 1.5, 2.0  # Only reads can be served by L1.
 
 _SECTOR_COSTS: dict[type[Op], float] = {tt.Load: READ_SECTOR, tt.Store: WRITTEN_SECTOR}
 _ROOMY_WORDS = 144
-_DIVISIONS = (arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI)
-_SLOW = (arith.DivF, arith.RemF, *_DIVISIONS, tt.ForeignElementwise)
+_SLOW = (arith.DivF, arith.RemF, *DIVISIONS, tt.ForeignElementwise)
 _THROUGH_SHARED = (ttg.LocalLoad, tt.DescriptorLoad, tt.DescriptorStore, tt.Gather)
 
 
@@ -67,7 +67,7 @@ class Costs:
             if isinstance(node.op, Access) or node.op.traits & ELEMENTWISE:
                 makers = [maker for value in node.inputs if (maker := self.graph.maker[value]).is_cheap]
                 needs[node] = {step: None for maker in makers for step in needs.get(maker, ())}
-                if node.is_cheap and (needs[node] or isinstance(node.op, _DIVISIONS)):
+                if node.is_cheap and (needs[node] or isinstance(node.op, DIVISIONS)):
                     needs[node][node] = None
         needs = {node: steps for node, steps in needs.items() if steps and not node.is_cheap}
         takers = Counter(step for steps in needs.values() for step in steps)
@@ -80,7 +80,7 @@ class Costs:
             value = step.outputs[0]
             layout = to_linear(label.operands, value.type.shape)
             distinct = _distinct(layout, self.axes[value].constancy)
-            each = SLOW_ARITHMETIC if isinstance(step.op, _DIVISIONS) else INDEX_ARITHMETIC
+            each = SLOW_ARITHMETIC if isinstance(step.op, DIVISIONS) else INDEX_ARITHMETIC
             cost += share * step.weight * distinct * each * (2 if value.type.element is i64 else 1)
         return cost
 

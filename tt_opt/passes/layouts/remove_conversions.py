@@ -48,7 +48,7 @@ def run(module: Module, options: Options, staged: bool = False) -> None:
         for left in function.find(ttg.ConvertLayout) if not staged else ():
             if conversion.conversion_kind(left.src.type, left.result.type) == conversion.SHARED:
                 type = left.src.type
-                left.remark(f"{type.size * type.element_bytes} bytes change their layout through shared memory here")
+                left.remark(f"{type.size_bytes} bytes change their layout through shared memory here")
 
 
 def apply_labels(search: Search) -> None:

@@ -11,6 +11,7 @@ load is not volatile.
 from collections.abc import Sequence
 
 from tt_opt.analysis.hints import has_hints
+from tt_opt.analysis.integers.affine import QUOTIENTS
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
@@ -24,15 +25,13 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.targets.options import Options
 
-_DIVISIONS = (arith.DivSI, arith.DivUI, arith.ShRSI, arith.ShRUI)
-
 
 @register_pass("shrink-repeated-loads", target="gpu")
 def run(module: Module, options: Options) -> None:
     """Load once what a tile would read from one address several times in a row, such as packed weights."""
     ops = module.walk()
     loads = [op for op in ops if isinstance(op, tt.Load) and op.ptr.type.is_tensor and not op.is_volatile]
-    divides = any(isinstance(op, _DIVISIONS) and op.result.type.is_tensor for op in ops)
+    divides = any(isinstance(op, QUOTIENTS) and op.result.type.is_tensor for op in ops)
     loads = [op for op in loads if not op.ptr.type.encoding and (divides or isinstance(op.ptr.op, tt.Broadcast))]
     # The back end does as much for a plain vector, without a second copy of its index arithmetic.
     loads = [load for load in loads if load.ptr.type.rank > 1 or load.enclosing(scf.For)]
@@ -110,7 +109,7 @@ class _Sampler:
 
     def _counts_samples(self, op: Op, dim: int) -> bool:
         """Whether it divides a run by the stride. The samples then count up too, and the analyses should see that."""
-        divisor = arith.constant_value(op.rhs) if isinstance(op, _DIVISIONS) else None
+        divisor = arith.constant_value(op.rhs) if isinstance(op, QUOTIENTS) else None
         if divisor != (log2(self.stride) if isinstance(op, arith.ShRSI | arith.ShRUI) else self.stride):
             return False
         return self.axes[op.operands[0]].bounds.low >= 0 and self._is_run(op.operands[0], dim)

@@ -39,9 +39,9 @@ def run(module: Module, options: Options, threads_per_warp: int = 0, **_shared_w
     if threads_per_warp not in (0, target.warp_size):
         raise module.error(f"a warp of {target.arch} has {target.warp_size} threads, not {threads_per_warp}")
     if not module.num_warps:
-        asked = options.num_warps or module.attrs.get(markers.TUNED_WARPS) or DEFAULT_NUM_WARPS
-        module.num_warps = module.attrs.pop(markers.CHOSEN_WARPS, asked)
-        asked_ctas = options.num_ctas or module.attrs.get(markers.TUNED_CTAS) or 1
+        module.num_warps = warps_so_far(module, options)
+        module.attrs.pop(markers.CHOSEN_WARPS, None)
+        asked_ctas = ctas_asked_for(module, options)
         module.num_ctas = max([asked_ctas, *(kernel.attrs.get(markers.SPREAD, 1) for kernel in module.functions)])
         module.threads_per_warp = target.warp_size
     if module.num_warps * target.warp_size > MAX_THREADS:
@@ -59,6 +59,16 @@ def run(module: Module, options: Options, threads_per_warp: int = 0, **_shared_w
 
 def target_of(module: Module, options: Options) -> GpuTarget:
     return gpu_named(module.target or options.arch or "") or DEFAULT_GPU
+
+
+def warps_so_far(module: Module, options: Options) -> int:
+    """Those that were asked for, unless a pass has chosen others."""
+    asked = options.num_warps or module.attrs.get(markers.TUNED_WARPS) or DEFAULT_NUM_WARPS
+    return module.attrs.get(markers.CHOSEN_WARPS, asked)
+
+
+def ctas_asked_for(module: Module, options: Options) -> int:
+    return options.num_ctas or module.attrs.get(markers.TUNED_CTAS) or 1
 
 
 def module_threads(module: Module) -> Threads:

@@ -27,9 +27,9 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.carry_offsets import carry_offsets, is_uniform
 from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.passes.ttir.loop_unroll import split_point
+from tt_opt.targets.gpu import LINE_BYTES
 from tt_opt.targets.options import Options
 
-_LINE_BYTES = 128
 _SWAP_OUTER = (1, 0, 2)
 _MAX_FACTOR = 4
 _MAX_ITERATION_BYTES = 24 << 10
@@ -77,8 +77,8 @@ def _factor(loop: scf.For, axis: AxisAnalysis) -> int:
     (dot,), tiles = loop.find(tt.Dot), [load for load in moving_loads(loop) if load.ptr.type.rank == 2]
     dims = {load: int(load.result is dot.a) for load in tiles}
     along_k = {load.result.type: dim for load, dim in dims.items() if axis[load.ptr].contiguity[dim] > 1}
-    row_bytes = min((type.shape[dim] * type.element_bytes for type, dim in along_k.items()), default=_LINE_BYTES)
-    most = min(_LINE_BYTES // row_bytes, _MAX_FACTOR, _MAX_ITERATION_BYTES // max(bytes_loaded(tiles), 1))
+    row_bytes = min((type.shape[dim] * type.element_bytes for type, dim in along_k.items()), default=LINE_BYTES)
+    most = min(LINE_BYTES // row_bytes, _MAX_FACTOR, _MAX_ITERATION_BYTES // max(bytes_loaded(tiles), 1))
     if (count := trip_count(loop)) is not None:
         most = min(most, count // _MIN_ITERATIONS)
     return 1 << max(most.bit_length() - 1, 0)

@@ -12,17 +12,17 @@ A long product of 64 x 64 gets one warp group: two would split its columns, and 
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.passes.layouts.to_ttgpuir import target_of
+from tt_opt.passes.layouts.to_ttgpuir import target_of, warps_so_far
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.simplify_control import trip_count
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _ELEMENTS_PER_THREAD = 8
 _ELEMENTS_PER_REDUCING_THREAD = 16
 _MIN_WARPS = 2  # A multiprocessor holds 32 CTAs, so CTAs of one warp would leave half of it empty.
 _LARGE_CTA_WARPS = 8  # Fewer, larger CTAs than these leave a multiprocessor idle while they wait at a barrier.
-_GROUP = 4  # The warps of one `wgmma`.
 _NARROW_TILE = (64, 64)
 _LONG_SUM = 2048  # Terms. After a shorter one the epilogue weighs more, and that is faster on more warps.
 
@@ -31,12 +31,12 @@ _LONG_SUM = 2048  # Terms. After a shorter one the epilogue weighs more, and tha
 def run(module: Module, options: Options) -> None:
     """Take warps from a short program whose threads would each move less than a vector."""
     kernel = sizes.only_kernel(module, options)
-    if not kernel or any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
+    if not kernel or sizes.may_notice_its_warps(kernel):
         return
-    before = sizes.warps_so_far(module, options)
-    if target_of(module, options).has_wgmma and before > _GROUP and _is_narrow_product(kernel):
-        module.attrs[markers.CHOSEN_WARPS] = _GROUP
-        kernel.remark(f"a CTA has {_GROUP} warps, since more would each read all of A for a sliver of B")
+    before = warps_so_far(module, options)
+    if target_of(module, options).has_wgmma and before > WARPS_PER_GROUP and _is_narrow_product(kernel):
+        module.attrs[markers.CHOSEN_WARPS] = WARPS_PER_GROUP
+        kernel.remark(f"a CTA has {WARPS_PER_GROUP} warps, since more would each read all of A for a sliver of B")
     if not sizes.is_one_of_many_short_programs(kernel):
         return
     elements = sizes.block_elements(kernel)

@@ -18,7 +18,12 @@ from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.integers.bounds import any_value
 from tt_opt.analysis.integers.conditions import Emitter
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, STREAMING_OVERHEAD_REGISTERS, registers_of
+from tt_opt.analysis.registers import (
+    REGISTERS_PER_MULTIPROCESSOR,
+    STREAMING_OVERHEAD_REGISTERS,
+    registers_of,
+    registers_to_hold,
+)
 from tt_opt.analysis.scratch import warps_at
 from tt_opt.dialects import arith, llvm, scf, tt, ttg
 from tt_opt.dialects.builtin import Module, module_of
@@ -210,7 +215,7 @@ def _room_in_one_wave(kernel: tt.Func, loop: scf.For) -> int:
         return 0
     makers = [value.op for value in loop.free_values() if value.type.is_tensor and value.type.element.is_float]
     held = [*loop.carried, *(op.src for op in makers if isinstance(op, tt.Broadcast))]
-    taken = STREAMING_OVERHEAD_REGISTERS + sum(registers_of(value.type) for value in held if value.type.is_tensor)
+    taken = STREAMING_OVERHEAD_REGISTERS + registers_to_hold(held)
     room = REGISTERS_PER_MULTIPROCESSOR // (ctas * warps_at(loop) * module_of(loop).threads_per_warp) - taken
     return max(1, room) if room >= 0 else 0
 

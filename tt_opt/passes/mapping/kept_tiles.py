@@ -14,11 +14,10 @@ from tt_opt.ir.types import Type, i1
 from tt_opt.passes.layouts.blocked import order_of
 from tt_opt.passes.mapping.full_iterations import Edge, edges_of
 from tt_opt.passes.mapping.rereads import Changes, Row, loop_of
-from tt_opt.targets.gpu import MAX_THREADS, GpuTarget
+from tt_opt.targets.gpu import MAX_THREADS, RESERVED_SHARED_BYTES, GpuTarget
 
 _MIN_COPY_BYTES = 8
 _MAX_TILES = 63  # Each is a group of copies in flight, and a wait can leave at most 63 of those.
-_RESERVED_BYTES = 1024  # The hardware takes so much shared memory for each CTA.
 _MAX_WARPS = 64  # On a multiprocessor.
 
 # Guesses at speed only.
@@ -99,7 +98,8 @@ def _tiles_that_pay(kernel: tt.Func, tile_bytes: int, length: int | None, gpu: G
 
     def room(ctas: int) -> int:
         """The tiles that fit, if so many CTAs share a multiprocessor."""
-        return max(0, (gpu.shared_bytes + _RESERVED_BYTES) // ctas - _RESERVED_BYTES - scratch) // tile_bytes
+        share = (gpu.shared_bytes + RESERVED_SHARED_BYTES) // ctas - RESERVED_SHARED_BYTES
+        return max(0, share - scratch) // tile_bytes
 
     if length is None:  # Only where the room costs nothing, as the registers of one CTA fill the multiprocessor.
         return room(1) if tile_bytes >= _LARGE_TILE_BYTES and warps * gpu.warp_size == MAX_THREADS else 0

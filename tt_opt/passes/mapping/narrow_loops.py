@@ -9,17 +9,17 @@ The language does not say which thread holds an element, or how early it is load
 """
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.passes.layouts.dots import Loaded, behind_views, is_decoded
-from tt_opt.passes.layouts.to_ttgpuir import target_of
+from tt_opt.passes.layouts.to_ttgpuir import target_of, warps_so_far
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.mapping.streams import bytes_loaded, likely_loops, moving_loads
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle, stages_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _MIN_STAGES = 3  # With two, the only slot is refilled after it was read, and nothing is in flight meanwhile.
@@ -38,7 +38,7 @@ def run(module: Module, options: Options) -> None:
     """Give more stages to loops whose dots have few rows, and fewer warps to those that decode tiny tiles."""
     if any(op.observes_hardware() for op in module.walk()):
         return
-    gpu, warps = target_of(module, options), sizes.warps_so_far(module, options)
+    gpu, warps = target_of(module, options), warps_so_far(module, options)
     kernel = sizes.only_kernel(module, options)
     if kernel and (fewer := _warps_for_tiny_tiles(kernel)) < min(warps, WARPS_PER_GROUP):
         kernel.remark(f"a CTA has {32 * fewer} threads in place of {32 * warps}, since it decodes tiny tiles")

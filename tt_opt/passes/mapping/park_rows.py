@@ -17,7 +17,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.layouts.shared_layouts import in_shared_memory, shared_layout_for
 from tt_opt.passes.mapping.streams import bytes_loaded
 from tt_opt.passes.pipelining.dependences import in_order
@@ -34,9 +34,7 @@ _MIN_CTAS = 2  # On a multiprocessor, by their shared memory.
 def run(module: Module, options: Settings, elements: int = _MIN_ELEMENTS) -> None:
     """Keep a long row of narrow floats in shared memory while it is reduced, so that more CTAs fit."""
     for kernel in [version for f in module.functions if f.is_public and f.region.blocks for version in versions_of(f)]:
-        if markers.LAST_RESORT in kernel.attrs or len(kernel.region.blocks) > 1:
-            continue
-        if any(isinstance(op, DOTS) for op in kernel.walk()):
+        if markers.LAST_RESORT in kernel.attrs or len(kernel.region.blocks) > 1 or has_dot(kernel):
             continue
         waiting = {op: _floats_that_outlive(op, elements) for op in kernel.body if isinstance(op, tt.Reduce)}
         makers = {value: _makers(value) for values in waiting.values() for value in values}

@@ -23,11 +23,11 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Value, ValueMap
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.types import Type, i1, i32, i64
-from tt_opt.passes.layouts.layout_costs import SECTOR_BYTES
 from tt_opt.passes.mapping.streams import bytes_loaded, moving_loads, streaming_loops, uncast, works_by_rows
 from tt_opt.passes.pipelining.dependences import in_order, producers
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.licm import can_speculate
+from tt_opt.targets.gpu import SECTOR_BYTES
 from tt_opt.targets.options import Options
 
 # For all programs together. That keeps an H100's memory busy; with much more, lines are evicted before they are used.

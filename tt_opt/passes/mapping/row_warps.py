@@ -11,7 +11,8 @@ from tt_opt.analysis.shared_access import VECTOR_BYTES
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
+from tt_opt.passes.layouts.to_ttgpuir import warps_so_far
 from tt_opt.passes.mapping import row_loops, sizes
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Settings
@@ -22,16 +23,16 @@ _MIN_WARPS = 8  # A CTA that keeps its row may have a multiprocessor to itself.
 @register_pass("choose-row-warps", target="nvidia")
 def run(module: Module, options: Settings) -> None:
     """Take warps from a loop along a row whose threads would each store less than a vector."""
-    kernel, before = sizes.only_kernel(module, options), sizes.warps_so_far(module, options)
+    kernel, before = sizes.only_kernel(module, options), warps_so_far(module, options)
     if not kernel or before <= _MIN_WARPS or not kernel.find(tt.GetProgramId):  # A single program needs all its warps.
         return
-    if any(op.observes_hardware() or op.observes_other_programs() or isinstance(op, DOTS) for op in kernel.walk()):
+    if sizes.may_notice_its_warps(kernel) or has_dot(kernel):
         return
     loops = [loop for loop in kernel.find(scf.For) if row_loops.positions(loop)]
     tiles = [op.value.type for loop in loops for op in loop.find(tt.Store) if row_loops.is_tile(op.value, loop)]
     if not tiles or any(type.size < sizes.block_elements(kernel) for type in tiles):
         return
-    vectors = max(type.size * type.element_bytes for type in tiles) // VECTOR_BYTES
+    vectors = max(type.size_bytes for type in tiles) // VECTOR_BYTES
     warps = max(vectors // options.gpu.warp_size, before // 2)
     if warps < before:
         module.attrs[markers.CHOSEN_WARPS] = warps

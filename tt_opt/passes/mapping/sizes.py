@@ -2,12 +2,12 @@
 
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import CONSTANT, ELEMENTWISE
 from tt_opt.ir.types import pointee
 from tt_opt.passes.layouts.accesses import Access
-from tt_opt.targets.options import DEFAULT_NUM_WARPS, Options
+from tt_opt.passes.layouts.to_ttgpuir import ctas_asked_for
+from tt_opt.targets.options import Options
 
 _MAX_LIGHT_OPS = 250  # Of a program that ends within microseconds even on few threads.
 _MANY_PROGRAMS = 1024  # These fill a GPU, whatever their warps.
@@ -18,14 +18,13 @@ _Plain = Access | tt.Rearrangement | tt.Combining | tt.Join | tt.Split | tt.Make
 def only_kernel(module: Module, options: Options) -> tt.Func | None:
     """The kernel whose map we may choose. Layouts fix a map, and all kernels of a module have the same warps."""
     kernels = [f for f in module.functions if f.is_public and f.region.blocks and options.kernel in (None, f.sym_name)]
-    ctas = options.num_ctas or module.attrs.get(markers.TUNED_CTAS) or 1
-    is_fixed = module.num_warps or ctas > 1 or options.maxnreg
+    is_fixed = module.num_warps or ctas_asked_for(module, options) > 1 or options.maxnreg
     return kernels[0] if len(kernels) == 1 and not is_fixed else None
 
 
-def warps_so_far(module: Module, options: Options) -> int:
-    asked = options.num_warps or module.attrs.get(markers.TUNED_WARPS) or DEFAULT_NUM_WARPS
-    return module.attrs.get(markers.CHOSEN_WARPS, asked)
+def may_notice_its_warps(kernel: tt.Func) -> bool:
+    """It may look at the hardware, or wait for a program that other warps could keep from running beside it."""
+    return any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk())
 
 
 def block_elements(kernel: tt.Func) -> int:

@@ -18,8 +18,8 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.passes.layouts.accesses import Access, pattern_of
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.mapping.streams import bytes_loaded, moving_loads, streaming_loops, works_by_rows
-from tt_opt.passes.pipelining.chains import has_dot
 from tt_opt.passes.pipelining.fuse_nests import FLATTEN
 from tt_opt.passes.pipelining.latencies import NUM_STAGES, obstacle
 from tt_opt.passes.registry import register_pass

@@ -59,4 +59,4 @@ def uncast(pointer: Value) -> Value:
 
 
 def bytes_loaded(loads: list[tt.Load]) -> int:
-    return sum(load.result.type.size * load.result.type.element_bytes for load in loads)
+    return sum(load.result.type.size_bytes for load in loads)

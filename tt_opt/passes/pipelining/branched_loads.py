@@ -9,10 +9,10 @@ The iteration then waits for memory once, and not before each dot. ptxas moves n
 Legal because the loop writes nothing, each load runs as often as before, and what it needs moves with it.
 """
 
-from tt_opt.analysis.registers import MAX_REGISTERS, OVERHEAD_REGISTERS, registers_of
+from tt_opt.analysis.registers import MAX_REGISTERS, OVERHEAD_REGISTERS, registers_to_hold
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module, module_of
-from tt_opt.ir.core import Op, Value
+from tt_opt.ir.core import Op
 from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.passes.layouts.dots import DOTS
 from tt_opt.passes.pipelining.dependences import in_order, innermost_loops, producers
@@ -38,11 +38,11 @@ def _hoist(loop: scf.For, branches: list[scf.If], first_dot: Op) -> None:
     front = next(op for op in in_order(loop.body, [*waiting, first_dot]) if not _only_loads(op))
     spare = MAX_REGISTERS * _ROOMY_WARPS // max(module_of(loop).num_warps, _ROOMY_WARPS) - OVERHEAD_REGISTERS
     # Of an unrolled loop's scores, only one tile and its exponentials are live at a time.
-    spare -= _registers(loop.yielded) + 2 * _registers(first_dot.results)
+    spare -= registers_to_hold(loop.yielded) + 2 * registers_to_hold(first_dot.results)
     for branch in branches:
         sources = producers(loop, branch.free_values(), across_iterations=False)
         moving = [op for op in in_order(loop.body, [*sources, branch]) if not op.is_before(front)]
-        spare -= _registers(branch.results)
+        spare -= registers_to_hold(branch.results)
         if spare < 0 or not all(map(_only_loads, moving)):
             return
         for op in moving:
@@ -51,10 +51,6 @@ def _hoist(loop: scf.For, branches: list[scf.If], first_dot: Op) -> None:
             if buffer.block is loop.body:  # One fence and one barrier then serve them all.
                 buffer.move_before(first_dot)
         branch.remark("these loads start before the iteration's first dot")
-
-
-def _registers(values: list[Value]) -> int:
-    return sum(registers_of(value.type) for value in values if value.type.is_tensor)
 
 
 def _only_loads(holder: Op) -> bool:

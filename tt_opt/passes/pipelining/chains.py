@@ -5,14 +5,10 @@ from tt_opt.dialects import arith, scf, tt
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op
 from tt_opt.ir.traits import PURE
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.simplify.simplify_control import trip_count
 
 _FEW_ITERATIONS = 4
-
-
-def has_dot(op: Op) -> bool:
-    return any(isinstance(inner, DOTS) for inner in op.walk())
 
 
 def most_trips(loop: scf.For) -> int | None:

@@ -14,6 +14,7 @@ may change global memory, so it runs if and only if it did, and reads the same.
 from itertools import takewhile
 
 from tt_opt.analysis.conversion import SHARED, conversion_kind
+from tt_opt.analysis.layouts import buffer_bytes
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, peak_registers, registers_of
 from tt_opt.dialects import gpu, tt, ttg
 from tt_opt.dialects.builtin import Module, module_of
@@ -24,8 +25,9 @@ from tt_opt.ir.graphs import reachable
 from tt_opt.ir.types import MemDescType
 from tt_opt.passes.layouts.blocked import order_of
 from tt_opt.passes.layouts.conversions import erase_unused_conversions, unconverted
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.pipelining import circular_buffers
-from tt_opt.passes.pipelining.chains import can_move_up, has_dot, is_long_loop, straight_blocks
+from tt_opt.passes.pipelining.chains import can_move_up, is_long_loop, straight_blocks
 from tt_opt.passes.pipelining.dependences import first_dot_after, in_order, may_precede, readers_of
 from tt_opt.passes.pipelining.transport import (
     CP_ASYNC_MAX_BYTES,
@@ -38,7 +40,6 @@ from tt_opt.passes.pipelining.transport import (
     unbroken_run,
 )
 from tt_opt.passes.registry import register_pass
-from tt_opt.passes.shared_memory.allocation import buffer_bytes
 from tt_opt.passes.shared_memory.buffers import Lifetimes
 from tt_opt.targets.options import Options
 

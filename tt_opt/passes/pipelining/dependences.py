@@ -9,7 +9,7 @@ from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import ASYNC_PROXY, GLOBAL, VIEW, WRITE
 from tt_opt.passes.layouts.accesses import Access
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 
 LOOPS = (scf.For, scf.While)
 
@@ -48,7 +48,7 @@ def consumers(op: Op) -> list[Op]:
 
 
 def first_dot_after(op: Op) -> Op | None:
-    return next((user for user in consumers(op) if any(isinstance(inner, DOTS) for inner in user.walk())), None)
+    return next(filter(has_dot, consumers(op)), None)
 
 
 def in_order(block: Block, ops: Iterable[Op]) -> list[Op]:

@@ -54,7 +54,7 @@ def least_slots(loop: scf.For, options: Options) -> int:
 
 
 def bytes_of_operands(loop: scf.For) -> int:
-    return sum(load.result.type.size * load.result.type.element_bytes for load in operand_tiles(loop))
+    return sum(load.result.type.size_bytes for load in operand_tiles(loop))
 
 
 def operand_tiles(loop: scf.For) -> list[tt.Load]:

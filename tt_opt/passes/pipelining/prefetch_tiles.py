@@ -23,10 +23,11 @@ from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.types import TensorType, i1, i32, i64, pointee
 from tt_opt.passes.layouts.blocked import default_layout, threads_of
-from tt_opt.passes.layouts.layout_costs import LINE_BYTES, SECTOR_BYTES
-from tt_opt.passes.pipelining.chains import can_move_up, has_dot, is_long_loop, straight_blocks
+from tt_opt.passes.layouts.dots import has_dot
+from tt_opt.passes.pipelining.chains import can_move_up, is_long_loop, straight_blocks
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.simplify_control import trip_count
+from tt_opt.targets.gpu import LINE_BYTES, SECTOR_BYTES
 from tt_opt.targets.options import Options
 
 _Fetch = tt.Load | ttg.AsyncCopyGlobalToLocal

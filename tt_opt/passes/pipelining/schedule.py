@@ -15,7 +15,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, OpT
-from tt_opt.passes.layouts.dots import DOTS
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.pipelining.dependences import innermost_loops, producers
 from tt_opt.passes.pipelining.latencies import LATENCY, obstacle
 from tt_opt.passes.pipelining.transport import LOADS, Transport, measure_copies, transport_of
@@ -82,12 +82,12 @@ def _schedule(loop: scf.For) -> None:
         return load.attrs[LATENCY] + max((lead(other) for other in addresses if load in addresses[other]), default=0)
 
     last_stage = max(map(lead, addresses), default=0)
-    has_dot = any(isinstance(op, DOTS) for op in loop.walk())
+    has_dots = has_dot(loop)
     seeds = {}
     for load in addresses:
         is_copy = transport_of(load) in (Transport.TMA, Transport.CP_ASYNC)
         is_index = any(load in address for address in addresses.values())
-        seeds[load] = Place(last_stage - lead(load), LATE if is_copy and has_dot and not is_index else EARLY)
+        seeds[load] = Place(last_stage - lead(load), LATE if is_copy and has_dots and not is_index else EARLY)
     schedule_around(loop, seeds, last_stage)
     for load in addresses:
         del load.attrs[LATENCY]

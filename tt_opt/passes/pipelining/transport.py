@@ -54,7 +54,7 @@ def transport_of(load: Op) -> Transport:
 
 def is_too_small_for_slots(load: Op) -> bool:
     type = load.result.type
-    return isinstance(load, DESCRIPTOR_LOADS) and type.size * type.element_bytes < 128 * module_of(load).num_ctas
+    return isinstance(load, DESCRIPTOR_LOADS) and type.size_bytes < 128 * module_of(load).num_ctas
 
 
 def fits_in_registers(type: Type) -> bool:

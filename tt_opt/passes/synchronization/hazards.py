@@ -11,7 +11,7 @@ from tt_opt.analysis.layouts import buffer_bytes, layout_of
 from tt_opt.analysis.origins import roots_of
 from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits, warps_at
 from tt_opt.analysis.shared_access import plan_access
-from tt_opt.analysis.tensor_memory import COLUMN_OFFSET, WARPS_PER_GROUP, columns_of
+from tt_opt.analysis.tensor_memory import COLUMN_OFFSET, columns_of
 from tt_opt.dialects import arith, tt, ttg, ttng
 from tt_opt.dialects.ttg import partition_of
 from tt_opt.ir import markers, traits
@@ -19,6 +19,7 @@ from tt_opt.ir.core import Op, Region, Value
 from tt_opt.ir.traits import ALLOCATE, READ, RESET, SHARED, SIGNAL, TMEM, WRITE
 from tt_opt.ir.types import SHARED_MEMORY, MemDescType
 from tt_opt.passes.synchronization.pending import EVERYTHING, Access, Conduct
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 
 _LEADER = "leader"  # The one thread that issues TMA copies and sets up mbarriers.
 _PROXY = "proxy"  # A stand-in for the order between a proxy fence and the asynchronous units.

@@ -12,7 +12,6 @@ two losses of precision, tf32 and `wgmma`'s short sums of fp8, are taken only wh
 from math import prod
 
 from tt_opt.analysis.operand_layouts import MMA_OPERANDS
-from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked, DotOperand, NvidiaMma
@@ -42,7 +41,7 @@ from tt_opt.passes.layouts.to_ttgpuir import target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.tensor_cores import tcgen05_dots
 from tt_opt.passes.tensor_cores.column_order import shuffle_columns
-from tt_opt.targets.gpu import GpuTarget
+from tt_opt.targets.gpu import WARPS_PER_GROUP, GpuTarget
 from tt_opt.targets.options import Options
 
 FP8 = (f8e4m3, f8e5m2)

@@ -9,7 +9,7 @@ That is right wherever the dot stands. The later passes keep the accumulator the
 
 from collections.abc import Sequence
 
-from tt_opt.analysis.tensor_memory import COLUMNS, WARPS_PER_GROUP
+from tt_opt.analysis.tensor_memory import COLUMNS
 from tt_opt.dialects import arith, tt, ttng
 from tt_opt.ir import Builder, Op, Value
 from tt_opt.ir.types import TOKEN, f8e4m3, f32, f64, i1
@@ -24,7 +24,7 @@ from tt_opt.passes.tensor_cores.tmem_buffers import (
     scales_buffer,
     tensor_for,
 )
-from tt_opt.targets.gpu import GpuTarget
+from tt_opt.targets.gpu import WARPS_PER_GROUP, GpuTarget
 
 _NATIVE_FORMATS = ("e4m3", "e5m2", "e2m1")
 _PADDED_ROW_BYTES = 64  # With its padding, a row of fp4 must fill the widest swizzle.

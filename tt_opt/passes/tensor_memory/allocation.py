@@ -12,7 +12,6 @@ from tt_opt.analysis.tensor_memory import (
     COLUMN_OFFSET,
     COLUMNS,
     TOTAL_COLUMNS,
-    WARPS_PER_GROUP,
     columns_of,
     plan_access,
     register_layout,
@@ -29,6 +28,7 @@ from tt_opt.passes.pipelining.async_mma import make_mma_async
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.shared_memory.buffers import Interval, Lifetimes
 from tt_opt.passes.tensor_cores.tmem_buffers import mmas_in, tensor_for
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _FEWEST_COLUMNS = 32

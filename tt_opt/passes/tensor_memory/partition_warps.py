@@ -8,12 +8,12 @@ partitions that our own pipeline makes have no tensors.
 """
 
 from tt_opt.analysis.scratch import round_up
-from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import Block, Op, Value
 from tt_opt.passes.layouts.to_ttgpuir import give_layouts, module_threads
 from tt_opt.passes.registry import register_pass
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _MAX_WORDS_PER_THREAD = 32  # Of one tensor.

@@ -10,7 +10,7 @@ So the accesses to it keep their order. With room for two accumulators, and if t
 held, the MMA warp waits for the other one, so the next tile's dots overlap this epilogue.
 """
 
-from tt_opt.analysis.tensor_memory import COLUMNS, WARPS_PER_GROUP, columns_of
+from tt_opt.analysis.tensor_memory import COLUMNS, columns_of
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import Block, Builder, Op, Value, markers
@@ -36,6 +36,7 @@ from tt_opt.passes.warp_specialization.channels import (
 )
 from tt_opt.passes.warp_specialization.occupancy import KEEPS_OUT_A_CTA, alone_on_tensor_memory, has_room_for_two
 from tt_opt.passes.warp_specialization.planning import WHOLE_TILES, Decision, decide
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 Visit = list[Op]  # Accesses to the accumulator, in one block and with no dot between them.

@@ -90,7 +90,7 @@ def _least_iterations(loops: list[scf.For]) -> int:
     if not any(load.result.type.element.is_int and may_precede(load, loop) for load in kernel.find(tt.Load)):
         return 0
     tiles = [op.result.type for op in loop.body if isinstance(op, tt.Load | tt.DescriptorLoad)]
-    return _LEAST_PROGRAM_BYTES // sum(type.size * type.element_bytes for type in tiles)
+    return _LEAST_PROGRAM_BYTES // sum(type.size_bytes for type in tiles)
 
 
 def _require_iterations(kernel: tt.Func, loop: scf.For, least: int) -> None:

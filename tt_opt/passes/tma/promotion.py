@@ -129,7 +129,7 @@ def _is_worthwhile(op: Access, loops: list[scf.For]) -> bool:
     """In the loops, any tensor on its way to a dot. Outside, an operand that stays in shared memory, or a result."""
     if any(loop.contains(op) for loop in loops):
         type = op.result.type if isinstance(op, tt.Load) else i32
-        return type.size * type.element_bytes >= _LEAST_SLOT_BYTES and first_dot_after(op) is not None
+        return type.size_bytes >= _LEAST_SLOT_BYTES and first_dot_after(op) is not None
     if isinstance(op, tt.Load):
         buffers = [user.result for user in op.result.users if isinstance(user, ttg.LocalAlloc)]
         readers = [reader for buffer in buffers for reader in readers_of(buffer)]

@@ -61,9 +61,8 @@ def _lower_load(load: Op) -> None:
     circular_buffers.start_tma_load(b, load, buffer, barrier)
     in_place = in_place_buffers(load, slot)
     uses = circular_buffers.first_uses(load, in_place)
-    b = Builder.before(next(op for op in load.following() if op in uses or not _may_run_beside_copy(op))).located_at(
-        load
-    )
+    deadline = next(op for op in load.following() if op in uses or not _may_run_beside_copy(op))
+    b = Builder.before(deadline).located_at(load)
     b.create(ttng.WaitBarrier, barrier, arith.constant(b, 0))
     circular_buffers.free_barriers(b, barriers)
     circular_buffers.deliver(b, load, in_place, buffer)

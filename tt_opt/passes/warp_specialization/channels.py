@@ -312,11 +312,11 @@ def _other_bytes(ops: list[Op], options: Options) -> int:
         type, loop = op.result.type if op.results else None, op.parent_op
         stages = stages_of(loop, options) if loop in pipelined else 0
         if type and isinstance(op, ttg.LocalAlloc):
-            total += type.size * type.element_bytes
+            total += type.size_bytes
         elif type and isinstance(op, DESCRIPTOR_LOADS):
-            total += max(stages, 1) * type.size * type.element_bytes
+            total += max(stages, 1) * type.size_bytes
         elif type and isinstance(op, tt.Load) and not fits_in_registers(type) and markers.LOOKUP not in op.attrs:
-            total += stages * type.size * type.element_bytes
+            total += stages * type.size_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
     gpu = target_of(ops[0])
     return total + max(scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in ops if op not in stored)

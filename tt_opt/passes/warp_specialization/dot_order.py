@@ -11,7 +11,7 @@ Legal because the loop writes nothing, and no op moves past one that it needs or
 
 from collections.abc import Sequence
 
-from tt_opt.analysis.registers import OVERHEAD_REGISTERS, REGISTERS_PER_THREAD, registers_of
+from tt_opt.analysis.registers import OVERHEAD_REGISTERS, REGISTERS_PER_THREAD, registers_to_hold
 from tt_opt.dialects import arith, scf, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -36,9 +36,7 @@ def run(module: Module, options: Options) -> None:
         if len(openers) == 1:
             continue
         live = {*loop.yielded, *(dot.result for dot in openers)}
-        needed = OVERHEAD_REGISTERS + sum(
-            registers_of(value.type) for value in live if value.type.is_tensor and value.type.element.is_float
-        )
+        needed = OVERHEAD_REGISTERS + registers_to_hold(value for value in live if value.type.element.is_float)
         if needed > REGISTERS_PER_THREAD:
             loop.remark(f"the dots of this loop do not start together: that needs about {needed} registers")
             continue

@@ -3,7 +3,7 @@
 from itertools import combinations
 from typing import NamedTuple
 
-from tt_opt.analysis.registers import MAX_REGISTERS, registers_needed, registers_of
+from tt_opt.analysis.registers import MAX_REGISTERS, registers_needed, registers_of, registers_to_hold
 from tt_opt.analysis.tuning_hints import hint
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
@@ -20,8 +20,8 @@ from tt_opt.passes.tma.gathers import gathers_only_vectors, registers_to_gather
 from tt_opt.passes.warp_specialization.channels import Declined, Plan
 from tt_opt.passes.warp_specialization.tickets import draws_in
 from tt_opt.passes.warp_specialization.tile_order import ancestors
+from tt_opt.targets.gpu import RESERVED_SHARED_BYTES, WARPS_PER_GROUP
 
-WARP_GROUP = 4
 KEEPS_OUT_A_CTA = "its registers would leave no room for a second CTA, which hides more than a producer does"
 
 _REGISTERS_PER_LANE = 512  # 64K registers, over the 128 threads of a warp group.
@@ -32,7 +32,6 @@ _MASK_REGISTERS = 4  # The indices and bounds of a comparison of tensors, which 
 _INSTRUCTION_MARGIN = 32  # ptxas wants one wgmma to fit, with this much to spare, in what a thread has at launch.
 _LONG_EPILOGUE = 96  # From here on a second team pays.
 _HUGE_EPILOGUE = 800  # Each team has its own copy, and two of these overflow the instruction cache.
-_RESERVED_BYTES = 1024  # What the driver takes for each CTA.
 _MAX_CTAS = 3
 _SMALL_STAGE_BYTES = 16 << 10
 
@@ -56,7 +55,7 @@ def max_registers(groups: int, ctas: int = 1, producer: int = _FEWEST_REGISTERS)
 
 def plan_that_pays(kernel: tt.Func, plan: Plan) -> Plan:
     """A CTA alone on a multiprocessor leaves the tensor cores idle while its warps do other work."""
-    groups = module_of(kernel).num_warps // WARP_GROUP
+    groups = module_of(kernel).num_warps // WARPS_PER_GROUP
     if hint(kernel, "occupancy"):
         return plan
     is_brief = all(is_short(loop) and _stores_an_operand(loop) for loop in plan.loops)
@@ -114,7 +113,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     needed = max(map(registers_needed, plan.loops))
     widest = max(_instruction_registers(dot) for dot in dots) + _INSTRUCTION_MARGIN
     masks = max(sum(test.result.type.is_tensor for test in loop.find(arith.CmpI)) for loop in plan.loops)
-    total_bytes = target_of(plan.loops[0]).shared_bytes + _RESERVED_BYTES
+    total_bytes = target_of(plan.loops[0]).shared_bytes + RESERVED_SHARED_BYTES
     gathering = max(map(registers_to_gather, plan.loops))
     fewest, ample = max(gathering, _FEWEST_REGISTERS), max(gathering, _PRODUCER_REGISTERS)
     if all(map(gathers_only_vectors, plan.loops)):
@@ -137,7 +136,7 @@ def share_out(plan: Plan, groups: int, allow_teams: bool) -> Share:
     if wanted := hint(plan.loops[0].enclosing(tt.Func) or plan.loops[0], "occupancy"):
         choices = [choice for choice in choices if choice[0] == wanted] + [(ctas, 1) for ctas in range(wanted, 0, -1)]
     for ctas, teams in choices:
-        spare_bytes = total_bytes // ctas - _RESERVED_BYTES - plan.least_bytes
+        spare_bytes = total_bytes // ctas - RESERVED_SHARED_BYTES - plan.least_bytes
         spare_bytes -= (teams - 1) * (plan.other_bytes + plan.staging_bytes)
         # Two groups alone leave the multiprocessor idle too often if their tiles are so small.
         squeeze = max(0, _SQUEEZED_REGISTERS - _MASK_REGISTERS * masks) if (groups, ctas) == (2, 2) else 0
@@ -159,7 +158,7 @@ def alone_on_tensor_memory(plan: Plan) -> Share:
 
 def has_room_for_two(plan: Plan) -> bool:
     """Whether two CTAs without a producer would fit in shared memory."""
-    plain_bytes = sum(channel.bytes for channel in plan.channels) + _RESERVED_BYTES
+    plain_bytes = sum(channel.bytes for channel in plan.channels) + RESERVED_SHARED_BYTES
     return 2 * plain_bytes <= target_of(plan.loops[0]).shared_bytes
 
 
@@ -175,15 +174,14 @@ def _only_sums(plan: Plan) -> bool:
 
 def has_room_for_pairs(loop: scf.For, groups: int) -> bool:
     """Whether two teams would still fit, in registers and the instruction cache, if each ran two programs at once."""
-    needed = registers_needed(loop) + sum(registers_of(value.type) for value in loop.yielded if value.type.is_tensor)
+    needed = registers_needed(loop) + registers_to_hold(loop.yielded)
     most = max_registers(2 * groups, producer=max(registers_to_gather(loop), _FEWEST_REGISTERS))
     return needed - _STEP <= most and 2 * _epilogue_size(loop) < _HUGE_EPILOGUE
 
 
 def _epilogue_size(loop: scf.For) -> int:
     """Registers of results, summed over the loop and the ops that follow from it."""
-    values = [value for op in (loop, *consumers(loop)) for value in op.results]
-    return sum(registers_of(value.type) for value in values if value.type.is_tensor)
+    return registers_to_hold(value for op in (loop, *consumers(loop)) for value in op.results)
 
 
 def _has_simple_programs(plan: Plan) -> bool:
@@ -191,7 +189,7 @@ def _has_simple_programs(plan: Plan) -> bool:
     programs = plan.loops[0].enclosing(scf.For)
     if programs is None or markers.PROGRAM_LOOP not in programs.attrs or programs.find(scf.For)[1:] != plan.loops:
         return False
-    if draws_in(programs) and module_of(programs).num_warps == WARP_GROUP:  # Several CTAs hide their draws too.
+    if draws_in(programs) and module_of(programs).num_warps == WARPS_PER_GROUP:  # Several CTAs hide their draws too.
         return False
     if any(may_precede(first, second) for first, second in combinations(plan.loops, 2)):
         return False

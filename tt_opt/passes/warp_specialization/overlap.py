@@ -22,8 +22,9 @@ from tt_opt.passes.pipelining.schedule import COMPUTE, EARLY, FIRST, LAST_STAGE,
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.tma.gathers import gathering_work, is_gathered
 from tt_opt.passes.warp_specialization.channels import main_loops
-from tt_opt.passes.warp_specialization.occupancy import WARP_GROUP, max_registers
+from tt_opt.passes.warp_specialization.occupancy import max_registers
 from tt_opt.passes.warp_specialization.planning import Decision
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 
@@ -34,7 +35,8 @@ def run(module: Module, options: Options) -> None:
         chained = [loop for loop in main_loops(kernel) if _chained_dots(loop)]
         if not chained or not (decision := Decision.of(kernel)):
             continue
-        for loop, reason in [(loop, _obstacle(loop, decision, module.num_warps // WARP_GROUP)) for loop in chained]:
+        groups = module.num_warps // WARPS_PER_GROUP
+        for loop, reason in [(loop, _obstacle(loop, decision, groups)) for loop in chained]:
             if reason:
                 loop.remark(f"the dots of this loop are not overlapped: {reason}")
             else:

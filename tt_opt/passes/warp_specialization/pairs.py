@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from functools import partial, reduce
 
 from tt_opt.analysis.float_flow import origins
+from tt_opt.analysis.integers.affine import QUOTIENTS
 from tt_opt.analysis.origins import passed_to
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
@@ -31,13 +32,13 @@ from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.warp_specialization.channels import Declined, can_produce, least_plan, may_be_written, slice_for
-from tt_opt.passes.warp_specialization.occupancy import WARP_GROUP, has_room_for_pairs
+from tt_opt.passes.warp_specialization.occupancy import has_room_for_pairs
 from tt_opt.passes.warp_specialization.planning import Decision
 from tt_opt.passes.warp_specialization.warp_specialize import copy_slice
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _LEAST_SHARE = 1 / 3  # Of a program's bytes.
-_DIVISIONS = (arith.DivSI, arith.DivUI, arith.ShRSI, arith.ShRUI)
 
 
 @register_pass("pair-programs", target="nvidia")
@@ -69,12 +70,12 @@ def _is_product(loop: scf.For) -> bool:
 
 def _keys(kernel: tt.Func, programs: scf.For, loop: scf.For, decision: Decision, options: Options) -> list[Value]:
     """The scalars that must be equal in both programs. Raises `Declined`."""
-    tiles = {op: op.result.type.size * op.result.type.element_bytes for op in loop.body if can_produce(op)}
+    tiles = {op: op.result.type.size_bytes for op in loop.body if can_produce(op)}
     shared = [tile for tile in tiles if _seems_shared(tile, programs.induction)]
     shared_bytes, all_bytes = sum(tiles[tile] for tile in shared), sum(tiles.values())
     if not _LEAST_SHARE * all_bytes <= shared_bytes < all_bytes:
         raise Declined("no large operand seems to be the same in neighbours")
-    if decision.ctas > 1 or not has_room_for_pairs(loop, module_of(kernel).num_warps // WARP_GROUP):
+    if decision.ctas > 1 or not has_room_for_pairs(loop, module_of(kernel).num_warps // WARPS_PER_GROUP):
         raise Declined("the registers are better spent on a second CTA or team")
     plan = least_plan(kernel, options, stores_in_pieces=True)
     beside = 2 * (plan.other_bytes + plan.staging_bytes)
@@ -130,7 +131,7 @@ def _seems_shared(tile: Op, number: Value) -> bool:
     """
 
     def without_quotients(value: Value) -> list[Value]:
-        is_quotient = isinstance(value.op, _DIVISIONS) and not value.type.is_tensor
+        is_quotient = isinstance(value.op, QUOTIENTS) and not value.type.is_tensor
         return [] if is_quotient else passed_to(value) or _sources(value)
 
     lookups = [value for value in reachable(tile.operands, _sources) if isinstance(value.op, tt.Load)]

@@ -22,13 +22,8 @@ from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
 from tt_opt.passes.warp_specialization.channels import Channel, Declined, Plan, can_produce, least_plan, main_loops
-from tt_opt.passes.warp_specialization.occupancy import (
-    WARP_GROUP,
-    Share,
-    alone_on_tensor_memory,
-    plan_that_pays,
-    share_out,
-)
+from tt_opt.passes.warp_specialization.occupancy import Share, alone_on_tensor_memory, plan_that_pays, share_out
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 WHOLE_TILES = -1  # In place of the bytes for staging: stores do not leave in pieces.
@@ -80,7 +75,7 @@ def run(module: Module, options: Options, teams: bool = True, pieces: bool = Tru
         except Declined as reason:
             loops[0].remark(f"this loop is not warp-specialised: {reason}")
             continue
-        decide(plan, share_out(plan, module.num_warps // WARP_GROUP, teams), pieces).record(kernel)
+        decide(plan, share_out(plan, module.num_warps // WARPS_PER_GROUP, teams), pieces).record(kernel)
 
 
 def _plan_for_tensor_memory(kernel: tt.Func, options: Options, pieces: bool) -> None:

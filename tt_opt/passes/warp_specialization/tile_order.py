@@ -101,7 +101,7 @@ def choose_order(loops: list[scf.For], are_lengths_loaded: bool = False) -> Orde
             lookups = [op for op in ancestors(load.operands) if isinstance(op, tt.Load)]
             axes -= program_axes(op.ptr for op in lookups)
         if len(axes) == 1:
-            tile_bytes[axes.pop()] += load.result.type.size * load.result.type.element_bytes
+            tile_bytes[axes.pop()] += load.result.type.size_bytes
     if not all(tile_bytes.values()):
         return Order()
     # The programs that run at once read the fewest bytes if they read as many along x as along y.

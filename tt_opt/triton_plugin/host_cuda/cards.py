@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tt_opt.targets.gpu import GPU_TARGETS, MAX_THREADS
+from tt_opt.targets.gpu import GPU_TARGETS, MAX_THREADS, RESERVED_SHARED_BYTES
 
 _CARDS = {  # Name, multiprocessors, threads on each, GiB of memory, MiB of L2 cache.
     "sm_75": ("Tesla T4", 40, 1024, 16, 4),
@@ -16,7 +16,6 @@ _CARDS = {  # Name, multiprocessors, threads on each, GiB of memory, MiB of L2 c
     "sm_120": ("NVIDIA GeForce RTX 5090", 170, 1536, 32, 96),
     "sm_121": ("NVIDIA GB10", 48, 1536, 128, 24),
 }
-_RESERVED_SHARED_BYTES = 1024  # For each CTA, from sm_80 on.
 
 
 class Properties(NamedTuple):
@@ -46,6 +45,6 @@ class Properties(NamedTuple):
 def properties_of(arch: str) -> Properties:
     gpu, (name, multiprocessors, threads, memory_gib, l2_mib) = GPU_TARGETS[arch], _CARDS[arch]
     name = f"{name} (tt-opt)"  # So that no tuning result is filed under the real card's name.
-    shared = gpu.shared_bytes, gpu.shared_bytes + (_RESERVED_SHARED_BYTES if gpu.has_cp_async else 0)
+    shared = gpu.shared_bytes, gpu.shared_bytes + (RESERVED_SHARED_BYTES if gpu.has_cp_async else 0)
     sizes = multiprocessors, threads, memory_gib << 30, l2_mib << 20
     return Properties(name, name, *divmod(gpu.capability, 10), *sizes, *shared)

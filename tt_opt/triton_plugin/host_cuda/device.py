@@ -8,6 +8,7 @@ from types import ModuleType
 import torch
 
 from tt_opt.targets.gpu import GPU_TARGETS, GpuTarget
+from tt_opt.triton_plugin.host import Event
 from tt_opt.triton_plugin.host_cuda import graphs, streams
 from tt_opt.triton_plugin.host_cuda.callers import calling_module, for_program, is_program
 from tt_opt.triton_plugin.host_cuda.cards import Properties, properties_of
@@ -105,7 +106,7 @@ def install() -> None:
             setattr(module, name, for_program(_FOR_THE_PROGRAM[name], getattr(module, name)))
         for name in _FOR_ALL.keys() & vars(module):
             setattr(module, name, _named_like(getattr(module, name), _FOR_ALL[name]))
-    vars(torch.cuda).update(Stream=streams.Stream, Event=streams.Event, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph)
+    vars(torch.cuda).update(Stream=streams.Stream, Event=Event, CUDAGraph=graphs.CUDAGraph, graph=graphs.graph)
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, _giving(0))
     torch._C._cuda_getCurrentRawStream = _giving(0)

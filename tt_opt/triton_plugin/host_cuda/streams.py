@@ -1,34 +1,12 @@
-"""Streams and events. All work is done when its call returns, so there is never anything to wait for."""
+"""Streams. All work is done when its call returns, so there is never anything to wait for."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from tt_opt.triton_plugin.host import Event
 from tt_opt.triton_plugin.host_cuda.tensors import GPU
-
-
-class Event:
-    def __init__(self, *args: object, **keywords: object) -> None:
-        self._seconds: float | None = None
-
-    def record(self, stream: object = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def elapsed_time(self, end_event: "Event") -> float:
-        """In milliseconds."""
-        if self._seconds is None or end_event._seconds is None:
-            raise RuntimeError("Both events must be recorded before calculating elapsed time.")
-        return (end_event._seconds - self._seconds) * 1000
-
-    def query(self) -> bool:
-        return True
-
-    def wait(self, stream: object = None) -> None:
-        pass
-
-    synchronize = wait
 
 
 class Stream:

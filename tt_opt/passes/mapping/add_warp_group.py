@@ -7,15 +7,16 @@ so only code that looks at the hardware can tell.
 """
 
 from tt_opt.analysis.registers import MAX_REGISTERS, OVERHEAD_REGISTERS
-from tt_opt.analysis.tensor_memory import WARPS_PER_GROUP
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.types import Type
+from tt_opt.passes.layouts.to_ttgpuir import warps_so_far
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.pipelining.dependences import innermost_loops, producers
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
+from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
 _BYTES_PER_REGISTER = 4 * 32 * WARPS_PER_GROUP  # Over all threads of a warp group.
@@ -25,9 +26,9 @@ _BYTES_PER_REGISTER = 4 * 32 * WARPS_PER_GROUP  # Over all threads of a warp gro
 def run(module: Module, options: Options) -> None:
     """Raise the warps from four to eight where a loop's dots would not fit in the registers."""
     kernel = sizes.only_kernel(module, options)
-    if not kernel or sizes.warps_so_far(module, options) != WARPS_PER_GROUP or options.launch_cooperative_grid:
+    if not kernel or warps_so_far(module, options) != WARPS_PER_GROUP or options.launch_cooperative_grid:
         return
-    if any(op.observes_hardware() or op.observes_other_programs() for op in kernel.walk()):
+    if sizes.may_notice_its_warps(kernel):
         return
     if (needed := max(map(_least_registers, innermost_loops(kernel)), default=0)) > MAX_REGISTERS:
         module.attrs[markers.CHOSEN_WARPS] = 2 * WARPS_PER_GROUP
@@ -49,4 +50,4 @@ def _least_registers(loop: scf.For) -> int:
 
 def _registers_of(type: Type) -> int:
     """Tensors of pointers and indices are mostly gone by the time that registers are allocated."""
-    return type.size * type.element_bytes // _BYTES_PER_REGISTER if type.element.is_float else 0
+    return type.size_bytes // _BYTES_PER_REGISTER if type.element.is_float else 0
