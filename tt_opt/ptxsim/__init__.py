@@ -1,4 +1,4 @@
-"""A PTX simulator that checks what it runs. It is written from the PTX manual and imports nothing of the compiler."""
+"""A PTX simulator that checks what it runs. It is written from the PTX manual and shares no logic with the compiler."""
 
 from tt_opt.ptxsim.faults import Fault, Site
 from tt_opt.ptxsim.kernel import Kernel, allocate

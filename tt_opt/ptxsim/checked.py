@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tt_opt.ptxsim import cells as loops
 from tt_opt.ptxsim.faults import Fault, Kind, Site
-from tt_opt.ptxsim.ordering import FENCED, KNOWN, NOBODY, WHOLE_WARP, Accessor, Ordering, Queue, unstamp
+from tt_opt.ptxsim.ordering import KNOWN, WHOLE_WARP, Accessor, Ordering, Queue, unstamp
 from tt_opt.ptxsim.types import Array
 
-_NEVER = 1 << 32  # The stamp of an unwritten cell, at a clock that nobody knows.
+_LATEST = 1 << 32  # No clock gets so far.
 _COMPLETION = {
     Queue.COPIES: "cp.async.wait_group",
     Queue.BULK_STORES: "cp.async.bulk.wait_group",
@@ -26,42 +27,8 @@ class _Clash(NamedTuple):
     stamp: int
 
 
-class _Uses:
-    """For each cell, each agent's latest use of the value now in it. An agent gets a row when it first needs one."""
-
-    def __init__(self, agents: int, cells: int) -> None:
-        self.row_of = np.full(agents, -1)
-        self.agents = np.zeros(0, np.int64)
-        self.stamps = np.zeros((0, cells), np.int64)
-
-    def record(self, cells: Array, who: Accessor) -> Array:
-        rows = self.row_of[who.agent]
-        if rows.min() < 0:
-            new = np.setdiff1d(who.agent, self.agents)
-            self.row_of[new] = np.arange(len(new)) + len(self.agents)
-            self.agents = np.concatenate([self.agents, new])
-            self.stamps = np.concatenate([self.stamps, np.zeros((len(new), self.stamps.shape[1]), np.int64)])
-            rows = self.row_of[who.agent]
-        places = cells + rows * self.stamps.shape[1]
-        self.stamps.reshape(-1)[places] = who.stamp
-        return places
-
-    def unordered(self, cells: Array, who: Accessor) -> tuple[Array, Array]:
-        """The stamps on `cells`, with a first axis for the agents, and which of them `who` does not know of."""
-        stamps = self.stamps.take(cells, axis=1)
-        agents = self.agents[:, None, None]
-        unknown = stamps >= (who.knowledge[who.row, KNOWN, agents].astype(np.int64) + 1) << 32
-        if not who.is_async and np.count_nonzero(unknown):
-            unknown &= ~_is_program_order(agents, stamps, who)
-        return stamps, unknown
-
-
-def _is_program_order(agents: Array, stamps: Array, who: Accessor) -> Array:
-    return (agents == who.agent) & (((stamps ^ who.stamp) & 31 == 0) | ((stamps | who.stamp) & WHOLE_WARP != 0))
-
-
 class CheckedMemory:
-    """`cells` arguments are two-dimensional, with a row for each thread of the accessor if it has several.
+    """An access takes `width` cells from each of `starts` on. Those are divided evenly among the accessor's threads.
 
     A store that leaves a cell as it was races with nothing: layouts that replicate data make such stores all the time.
     """
@@ -70,119 +37,72 @@ class CheckedMemory:
         self, values: Array, ordering: Ordering, site: Callable[[int], Site], name_cell: Callable[[int], str]
     ) -> None:
         self.values, self.ordering, self.site, self.name_cell = values, ordering, site, name_cell
-        self.writer = np.zeros(len(values), np.int64)
-        self.written = np.full(len(values), _NEVER)
-        self.uses = _Uses(ordering.agents, len(values))
-        self.atomics = _Uses(ordering.agents, len(values))
+        self._table = np.zeros((len(values), loops.CELL_SIZE), np.int64)
+        self._pool = np.zeros(loops.HEADER_SIZE, np.int64)
+        # Threads store through the generic proxy, and so does `cp.async`.
+        self._generic_agents = 1 + (Queue.COPIES + 1) * ordering.warps
 
-    def read(self, cells: Array, who: Accessor) -> Array:
-        self._check_written(cells, who)
-        if len(self.atomics.agents):
-            self._check_uses(self.atomics, cells, who, True, "reads", "updated")
-        self.uses.record(cells, who)
-        return self.values.take(cells)
+    def read(self, starts: Array, who: Accessor, width: int = 1, is_atomic: bool = False) -> Array:
+        """The result has a row for each row of `starts`. An atomic's caller changes the values."""
+        result = np.empty((len(starts), starts.size // len(starts) * width), self.values.dtype)
+        if problem := self._access(loops.read, starts, width, result, who, loops.ATOMIC * is_atomic):
+            raise self._report(problem, who, "updates" if is_atomic else "reads")
+        return result
 
-    def update_atomically(self, cells: Array, who: Accessor) -> None:
-        """Only the check: the caller changes the values."""
-        self._check_written(cells, who)
-        self._check_uses(self.uses, cells, who, True, "updates", "used")
-        self.atomics.record(cells, who)
-
-    def write(self, cells: Array, values: Array, who: Accessor, always_changes: bool = False) -> None:
-        writers, stamps = self.writer.take(cells), self.written.take(cells)
-        is_written = writers != NOBODY
-        changes = (self.values.take(cells) != values) | ~is_written | always_changes
-        if np.count_nonzero(is_written):
-            unknown = self._unknown_writes(writers, stamps, who) & is_written & changes
-            if np.count_nonzero(unknown):
-                raise self._race(unknown, cells, writers, stamps, who, "overwrites", "written")
-            for uses in (self.uses, self.atomics):
-                if len(uses.agents):
-                    self._check_uses(uses, cells, who, changes, "overwrites", "used")
-                    uses.stamps[:, cells[changes]] = 0
-        self.values[cells] = values
-        if who.is_async or changes.all():
-            self.writer[cells], self.written[cells] = who.agent, who.stamp
-        else:
-            self.writer[cells] = np.where(changes, who.agent, writers)
-            self.written[cells] = np.where(changes, who.stamp, stamps)
-        if not who.is_async_proxy:
-            self._check_lanes_agree(cells, values, who)
-        if not who.is_async:
-            self._record_store(cells, who)
+    def write(self, starts: Array, values: Array, who: Accessor, width: int = 1, always_changes: bool = False) -> None:
+        values = np.ascontiguousarray(values)
+        problem = self._access(loops.write, starts, width, values, who, loops.ALWAYS_CHANGES * always_changes)
+        if problem == loops.LANES_DIFFER:
+            cell, thread = self._pool[[loops.CELL, loops.OWN_THREAD]].tolist()
+            cells = starts.reshape(-1, 1) + np.arange(width)
+            wins = (cells.ravel() == cell) & (values.ravel() == self.values[cell])
+            winner = int(who.threads[wins.reshape(len(who.threads), -1).any(1).argmax()])
+            names = " and ".join(self._name(_own(cell, who, one)) for one in (thread, winner))
+            raise Fault("race", f"{names} store different values to {self.name_cell(cell)} at once")
+        if problem:
+            raise self._report(problem, who, "overwrites")
 
     def forget(self, cells: slice) -> None:
-        self.writer[cells], self.written[cells] = NOBODY, _NEVER
+        self._table[cells] = 0
 
     def check_quiet(self, cells: slice, known: Array, matters: Array, event: str) -> None:
         """Reports an access to `cells`, by one of the agents that `matters` marks, that is not in `known`."""
-        agents = np.concatenate([self.writer[None, cells], self.uses.agents[:, None] + 0 * self.writer[cells]])
-        stamps = np.concatenate([self.written[None, cells], self.uses.stamps[:, cells]])
-        pending = matters[agents] & (known[agents] < stamps >> 32)
-        if np.count_nonzero(pending):
-            clash = _first(pending, np.arange(len(self.values))[cells], agents, stamps)
+        known = np.where(matters, known, np.int64(_LATEST))
+        if loops.find_pending(self._table, self._pool, cells.start, cells.stop, known):
+            clash = self._clash()
             raise self._fault("in-flight", f"{event} while {self.name_cell(clash.cell)} may be in use", clash, "used")
 
-    def _unknown_writes(self, writers: Array, stamps: Array, who: Accessor) -> Array:
-        unknown = who.knowledge[who.row, KNOWN, writers] < stamps >> 32
-        if not who.is_async and np.count_nonzero(unknown):
-            unknown &= ~_is_program_order(writers, stamps, who)
-        return unknown
+    def _access(
+        self, loop: Callable[..., int], starts: Array, width: int, data: Array, who: Accessor, flags: int
+    ) -> int:
+        flags |= loops.ASYNC * who.is_async | loops.ASYNC_PROXY * who.is_async_proxy
+        while True:
+            problem = loop(
+                self._table, self._pool, self.values, np.ascontiguousarray(starts), width, data, flags, who.knowledge,
+                self.ordering.agents, who.threads, who.agent, who.clocks, who.step, self._generic_agents,
+            )  # fmt: skip
+            if problem != loops.POOL_IS_FULL:
+                return problem
+            used = self._pool[: loops.HEADER_SIZE + self._pool[loops.TOP]]
+            self._pool = np.empty(4 * (len(used) + data.size * loops.NODE_SIZE), np.int64)
+            self._pool[: len(used)] = used
 
-    def _check_written(self, cells: Array, who: Accessor) -> None:
-        writers, stamps = self.writer.take(cells), self.written.take(cells)
-        unknown = self._unknown_writes(writers, stamps, who)
-        if np.count_nonzero(unknown):
-            if np.count_nonzero(unwritten := writers == NOBODY):
-                own = _first(unwritten, cells, who.agent, who.stamp)
-                raise Fault("uninitialized", f"{self._name(own)} reads {self.name_cell(own.cell)} before it is written")
-            # Whoever else stored or validly read this same value vouches for it as well as its first writer does.
-            uses, unordered = self.uses.unordered(cells, who)
-            unknown &= ~((uses != 0) & ~unordered).any(0)
-            if np.count_nonzero(unknown):
-                raise self._race(unknown, cells, writers, stamps, who, "reads", "written")
-        if who.is_async_proxy:
-            self._check_fence(cells, writers, stamps, who)
+    def _clash(self) -> _Clash:
+        return _Clash(*self._pool[[loops.CELL, loops.AGENT, loops.AGENTS_STAMP]].tolist())
 
-    def _check_uses(self, uses: _Uses, cells: Array, who: Accessor, where: Array | bool, does: str, did: str) -> None:
-        stamps, unknown = uses.unordered(cells, who)
-        unknown &= where
-        if np.count_nonzero(unknown):
-            raise self._race(unknown, cells, uses.agents[:, None, None], stamps, who, does, did)
+    def _report(self, problem: int, who: Accessor, does: str) -> Fault:
+        clash = self._clash()
+        own = _own(clash.cell, who, int(self._pool[loops.OWN_THREAD]))
+        reads = f"{self._name(own)} reads {self.name_cell(clash.cell)}"
+        if problem == loops.UNWRITTEN:
+            return Fault("uninitialized", f"{reads} before it is written")
+        if problem == loops.UNFENCED:
+            message = f"{reads} through the async proxy, with no fence.proxy.async since its store"
+            return self._fault("proxy-fence", message, clash, "written")
+        did = {loops.WAS_WRITTEN: "written", loops.WAS_USED: "used", loops.WAS_UPDATED: "updated"}[problem]
+        return self._race(own, clash, does, did)
 
-    def _check_fence(self, cells: Array, writers: Array, stamps: Array, who: Accessor) -> None:
-        """Threads store through the generic proxy, and so does `cp.async`."""
-        by_threads = (writers != NOBODY) & (writers < self.ordering.agent(Queue.COPIES, self.ordering.warps))
-        if not np.count_nonzero(by_threads):
-            return
-        unfenced = by_threads & (who.knowledge[who.row, FENCED, writers] < stamps >> 32)
-        if np.count_nonzero(unfenced):
-            clash, own = _first(unfenced, cells, writers, stamps), _first(unfenced, cells, who.agent, who.stamp)
-            problem = f"{self._name(own)} reads {self.name_cell(clash.cell)} through the async proxy"
-            raise self._fault("proxy-fence", f"{problem}, with no fence.proxy.async since its store", clash, "written")
-
-    def _check_lanes_agree(self, cells: Array, values: Array, who: Accessor) -> None:
-        lost = self.values.take(cells) != values
-        if np.count_nonzero(lost):
-            own = _first(lost, cells, who.agent, who.stamp)
-            other = _first((cells == own.cell) & ~lost, cells, who.agent, who.stamp)
-            names = f"{self._name(own)} and {self._name(other)}"
-            raise Fault("race", f"{names} store different values to {self.name_cell(own.cell)} at once")
-
-    def _record_store(self, cells: Array, who: Accessor) -> None:
-        """Where lanes store to the same cell, any lane of their warp may count on it."""
-        places, stamps = self.uses.record(cells, who), self.uses.stamps.reshape(-1)
-        shared = stamps.take(places) != who.stamp
-        if np.count_nonzero(shared):
-            stamps[places[shared]] |= WHOLE_WARP
-            self.written[cells[shared]] |= WHOLE_WARP
-
-    def _race(
-        self, where: Array, cells: Array, agents: Array, stamps: Array, who: Accessor, does: str, did: str
-    ) -> Fault:
-        if np.count_nonzero(across_warps := where & (agents != who.agent)):
-            where = across_warps
-        clash, own = _first(where, cells, agents, stamps), _first(where, cells, who.agent, who.stamp)
+    def _race(self, own: _Clash, clash: _Clash, does: str, did: str) -> Fault:
         problem = f"{self._name(own)} {does} {self.name_cell(clash.cell)}"
         if clash.agent >= self.ordering.first_mbarrier:
             return self._fault("in-flight", f"{problem} without a wait on the mbarrier of the copy to it", clash, did)
@@ -206,6 +126,5 @@ class CheckedMemory:
         return f"{name} of cluster rank {rank}" if self.ordering.warps > self.ordering.warps_per_cta else name
 
 
-def _first(where: Array, cells: Array, agents: Array | int, stamps: Array | int) -> _Clash:
-    position = np.unravel_index(where.argmax(), where.shape)
-    return _Clash(*(int(np.broadcast_to(values, where.shape)[position]) for values in (cells, agents, stamps)))
+def _own(cell: int, who: Accessor, thread: int) -> _Clash:
+    return _Clash(cell, who.agent + (thread >> 6), thread & 63)

@@ -18,6 +18,7 @@ class _Label:
 
 
 _Labels = ChainMap[str, _Label]
+_CONTROL = frozenset(["bra", "ret", "exit", "brx.idx", "call"])
 
 
 def decode(module: Module, entry: Function) -> Program:
@@ -74,19 +75,19 @@ class _Decoder:
 
     def statement(self, statement: Statement, scope: Scope, labels: _Labels) -> None:
         opcode = statement.opcode.removesuffix(".uni")
-        if opcode == "bra":
+        if opcode not in _CONTROL:
+            instruction = Instruction(statement, scope)
+            decode_instruction(instruction)
+            require_available(statement.opcode, self.program.module.target)
+            self.program.steps += instruction.steps
+        elif opcode == "bra":
             self.jump(statement, scope, labels[statement.operands[0]])
         elif opcode in ("ret", "exit"):
             self.jump(statement, scope, self.calls[-1][1] if opcode == "ret" else _Label())
         elif opcode == "brx.idx":
             self.indexed_jump(statement, scope, labels)
-        elif opcode == "call":
-            self.call(statement, scope)
         else:
-            instruction = Instruction(statement, scope)
-            decode_instruction(instruction)
-            require_available(statement.opcode, self.program.module.target)
-            self.program.steps += instruction.steps
+            self.call(statement, scope)
 
     def jump(self, statement: Statement, scope: Scope, label: _Label) -> Step:
         step = Instruction(statement, scope).step

@@ -5,6 +5,7 @@ from math import inf, prod
 
 import numpy as np
 
+from tt_opt.ir.collector import collector_paused
 from tt_opt.ptxsim import scheduler
 from tt_opt.ptxsim.decoding import decode
 from tt_opt.ptxsim.faults import Fault
@@ -36,6 +37,10 @@ class Kernel:
     """Every instruction is decoded here, so an unknown one is a `Fault` even if it would never run."""
 
     def __init__(self, ptx: str, name: str | None = None, path: str = "<ptx>") -> None:
+        with collector_paused():
+            self._load(ptx, name, path)
+
+    def _load(self, ptx: str, name: str | None, path: str) -> None:
         module = parse(ptx, path)
         entries = {function.name: function for function in module.functions.values() if function.is_entry}
         if name not in entries and (name is not None or len(entries) != 1):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -79,8 +79,13 @@ class Launch:
         undefined[1] = np.zeros(threads, bool)
         registers = [undefined[bits] for bits in self.program.register_bits]
         for (value, bits), index in self.program.constants.items():
-            registers[index] = np.full(threads, value, STORAGE[bits])
+            registers[index] = _constant(threads, value, bits)
         return registers
+
+
+@lru_cache(1024)
+def _constant(threads: int, value: int, bits: int) -> Array:
+    return np.full(threads, value % (1 << bits), STORAGE[bits])
 
 
 class Cluster:
@@ -130,15 +135,18 @@ class Cta:
 
     def warps(self, threads: Threads) -> Array:
         """The warps of these threads, as the cluster numbers them."""
-        return threads.warps + self.first_warp
+        return threads.warps + self.first_warp if self.rank else threads.warps
+
+    def slots(self, within_cta: Array) -> Array:
+        return within_cta + (self.first_warp << 6) if self.rank else within_cta
 
     def accessor(self, active: Threads, as_warps: bool = False) -> Accessor:
-        lanes = WHOLE_WARP if as_warps else active.lane_of_each
-        return self.ordering.threads(active.warp_of_each + self.first_warp, lanes, self.pc)
+        slots = active.warp_of_each << 6 | WHOLE_WARP if as_warps else active.slots
+        return self.ordering.threads(self.slots(slots), self.pc)
 
     def warp_accessor(self, active: Threads) -> Accessor:
         """With one row for each warp, not for each thread."""
-        return self.ordering.threads(self.warps(active), WHOLE_WARP, self.pc)
+        return self.ordering.threads(self.warps(active) << 6 | WHOLE_WARP, self.pc)
 
     def count_banks(self, threads: Array, addresses: Array, size: int) -> None:
         if self.launch.stats:
@@ -155,5 +163,8 @@ class Cta:
         values = {index: SPECIAL_REGISTERS[name][1](self) for name, index in program.special_registers.items()}
         values |= {index: self.address_of(symbol) for (symbol, _), index in program.addresses.items()}
         for index, value in values.items():
-            registers[index] = np.full(len(self.thread_ids), value).astype(STORAGE[program.register_bits[index]])
+            threads, bits = len(self.thread_ids), program.register_bits[index]
+            registers[index] = (
+                _constant(threads, value, bits) if isinstance(value, int) else value.astype(STORAGE[bits])
+            )
         return registers

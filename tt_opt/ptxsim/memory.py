@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from tt_opt.ptxsim.checked import CheckedMemory
 from tt_opt.ptxsim.faults import Fault, name_threads
+from tt_opt.ptxsim.native import Bytes, Longs, native
 from tt_opt.ptxsim.ordering import Accessor
 from tt_opt.ptxsim.program import align_up
 from tt_opt.ptxsim.threads import Threads
@@ -69,23 +71,43 @@ def _host_memory(size: int) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
+@native
+def _locate_global(addresses: Longs, places: Longs, size_shift: int, starts: Longs, ends: Longs) -> int:
+    """Fills in each unit's place in the host's memory. Returns whether one is misaligned or in none of the spans."""
+    span = 0
+    for index in range(len(addresses)):
+        address = addresses[index]
+        while span + 1 < len(starts) and address >= starts[span + 1]:
+            span += 1
+        while address < starts[span]:
+            span -= 1
+        if not span or address > ends[span] - (1 << size_shift) or address & ((1 << size_shift) - 1):
+            return 1
+        places[index] = (address - _FIRST_PAGE) >> size_shift
+    return 0
+
+
 class GlobalMemory:
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self.buffers = sorted((buffer for buffer in buffers if buffer.array.size), key=lambda b: byte_bounds(b.array))
         self.readable = _spans(self.buffers)
         self.writable = _spans([buffer for buffer in self.buffers if buffer.array.flags.writeable])
 
-    def check(self, threads: Array, addresses: Array, size: int | Array, is_store: bool) -> None:
+    def check(self, threads: Array, addresses: Array, size: int, is_store: bool) -> None:
         starts, ends = self.writable if is_store else self.readable
-        outside = addresses + size > ends[starts.searchsorted(addresses, "right") - 1]
+        spans = starts.searchsorted(addresses, "right") - 1
+        outside = (spans == 0) | (addresses > ends[spans] - size)
         if np.count_nonzero(outside):
             first = outside.argmax()
-            access = f"{'store' if is_store else 'load'} of {np.broadcast_to(size, outside.shape)[first]} bytes"
+            access = f"{'store' if is_store else 'load'} of {size} bytes"
             place = self._describe(int(addresses[first]), is_store)
             raise Fault("out-of-bounds", f"{name_threads(threads[outside])}: {access} at {place}")
 
     def bytes_at(self, thread: int, address: int, size: int, is_store: bool = False) -> Array:
-        self.check(np.array([thread]), np.array([address]), size, is_store)
+        starts, ends = self.writable if is_store else self.readable
+        span = bisect_right(starts, address) - 1
+        if not span or address + size > ends[span]:
+            self.check(np.array([thread]), np.array([address]), size, is_store)
         return _host_memory(1)[address - _FIRST_PAGE :][:size]
 
     def string_at(self, thread: int, address: int) -> str:
@@ -110,14 +132,16 @@ class GlobalMemory:
         return _host_memory(size), self._places(cta, active, addresses, size, True)
 
     def _places(self, cta: Cta, active: Threads, addresses: Array, size: int, is_store: bool) -> Array:
-        self.check(active.ids, addresses, size, is_store)
-        check_alignment(active.ids, addresses, size, "global")
+        places, (starts, ends) = np.empty(len(addresses), np.int64), self.writable if is_store else self.readable
+        if _locate_global(addresses, places, size.bit_length() - 1, starts, ends):
+            self.check(active.ids, addresses, size, is_store)
+            check_alignment(active.ids, addresses, size, "global")
         if cta.launch.stats:
             # A GPU's allocations start on a sector, while the host's need not.
             starts = self.readable[0]
             skew = starts[starts.searchsorted(addresses, "right") - 1] & 31
             cta.launch.stats.global_access(cta.pc, active.ids, addresses - skew, size)
-        return (addresses - _FIRST_PAGE) >> (size.bit_length() - 1)
+        return places
 
     def _describe(self, address: int, is_store: bool) -> str:
         def distance(buffer: Buffer) -> int:
@@ -145,6 +169,28 @@ def _spans(buffers: Sequence[Buffer]) -> tuple[Array, Array]:
     return starts, ends
 
 
+@native
+def _locate_shared(
+    addresses: Longs, starts: Longs, size: int, size_bytes: int, stride_bytes: int, cell_shift: int,
+    has_exited: Bytes, mbarrier_state: Bytes, is_store: int,
+) -> int:  # fmt: skip
+    """Returns whether one of the accesses is wrong."""
+    for index in range(len(addresses)):
+        rank = addresses[index] >> RANK_SHIFT
+        offset = addresses[index] - SHARED_BASE - (rank << RANK_SHIFT)
+        if rank < 0 or rank >= len(has_exited) or has_exited[rank]:
+            return 1
+        if offset < 0 or offset + size > size_bytes or offset & (size - 1) & 15:
+            return 1
+        starts[index] = (rank * stride_bytes + offset) >> cell_shift
+        if is_store:
+            for cell in range(starts[index], starts[index] + (size >> cell_shift)):
+                if mbarrier_state[cell] == USED_MBARRIER:
+                    return 1
+                mbarrier_state[cell] = NO_MBARRIER
+    return 0
+
+
 class SharedMemory:
     """That of all CTAs of a cluster, one after the other. A cell is as large as the kernel's smallest access."""
 
@@ -159,28 +205,30 @@ class SharedMemory:
         self.mbarrier_state = np.full(len(values), NO_MBARRIER, np.int8)
         self.has_exited = np.zeros(self.ctas, bool)
 
-    def offsets(self, threads: Array, addresses: Array, size: int, alignment: int) -> Array:
-        """Checked positions in `bytes`."""
-        offsets = addresses - SHARED_BASE
-        ranks = addresses >> RANK_SHIFT if self.ctas > 1 else None
-        if ranks is not None:
-            offsets -= np.clip(ranks, 0, self.ctas - 1) << RANK_SHIFT
-        outside = offsets.view(np.uint64) >= max(self.size_bytes - size + 1, 0)
-        if np.count_nonzero(outside):
-            names = name_threads(np.broadcast_to(threads, outside.shape)[outside])
+    def first_cells(self, threads: Array, addresses: Array, size: int, is_store: bool = False) -> Array:
+        """Where each access starts. A store does away with an mbarrier that was never used."""
+        starts, addresses = np.empty(len(addresses), np.int64), np.ascontiguousarray(addresses)
+        sizes = size, self.size_bytes, self.stride_bytes, self.cell_bytes.bit_length() - 1
+        if _locate_shared(addresses, starts, *sizes, self.has_exited, self.mbarrier_state, is_store):
+            self._refuse(np.broadcast_to(threads, addresses.shape), addresses, size)
+        return starts
+
+    def _refuse(self, threads: Array, addresses: Array, size: int) -> None:
+        ranks = np.clip(addresses >> RANK_SHIFT, 0, self.ctas - 1)
+        offsets = addresses - SHARED_BASE - (ranks << RANK_SHIFT)
+        if np.count_nonzero(outside := (offsets < 0) | (offsets > self.size_bytes - size)):
             place = f"offset {offsets[outside][0]} of shared memory, which has {self.size_bytes} bytes"
-            raise Fault("out-of-bounds", f"{names}: access to {size} bytes at {place}")
-        if np.count_nonzero(addresses & (alignment - 1)):
-            check_alignment(np.broadcast_to(threads, addresses.shape), addresses, alignment, "shared")
-        if ranks is None:
-            return offsets
+            raise Fault("out-of-bounds", f"{name_threads(threads[outside])}: access to {size} bytes at {place}")
+        check_alignment(threads, addresses, min(size, 16), "shared")
         if np.count_nonzero(gone := self.has_exited[ranks]):
-            names = name_threads(np.broadcast_to(threads, gone.shape)[gone])
+            names = name_threads(threads[gone])
             raise Fault("race", f"{names}: access to the shared memory of rank {ranks[gone][0]}, which has exited")
-        return offsets + ranks * self.stride_bytes
+        cells = self.cells(threads, addresses, size)
+        place = self._name_cell(int(cells[self.mbarrier_state[cells] == USED_MBARRIER][0]))
+        raise Fault("invalid", f"a store to {place}, which holds an mbarrier that has not been invalidated")
 
     def cells(self, threads: Array, addresses: Array, size: int) -> Array:
-        first = self.offsets(threads, addresses, size, min(size, 16)) // self.cell_bytes
+        first = self.first_cells(threads, addresses, size)
         return first[:, None] if size == self.cell_bytes else first[:, None] + np.arange(size // self.cell_bytes)
 
     def cells_of(self, rank: int) -> slice:
@@ -188,17 +236,13 @@ class SharedMemory:
 
     def read(self, threads: Array, addresses: Array, size: int, who: Accessor) -> Array:
         """A row of cells for each address."""
-        return self.checked.read(self.cells(threads, addresses, size), who)
+        return self.checked.read(self.first_cells(threads, addresses, size), who, size // self.cell_bytes)
 
     def write(self, threads: Array, addresses: Array, data: Array, who: Accessor) -> None:
         """`data` is contiguous, and is divided evenly among the addresses."""
-        cells = self.cells(threads, addresses, data.nbytes // len(addresses))
-        if np.count_nonzero(states := self.mbarrier_state.take(cells)):
-            if USED_MBARRIER in states:
-                place = self._name_cell(int(cells[states == USED_MBARRIER][0]))
-                raise Fault("invalid", f"a store to {place}, which holds an mbarrier that has not been invalidated")
-            self.mbarrier_state[cells] = NO_MBARRIER
-        self.checked.write(cells, data.reshape(-1).view(self.checked.values.dtype).reshape(cells.shape), who)
+        size = data.nbytes // len(addresses)
+        starts, values = self.first_cells(threads, addresses, size, True), data.ravel().view(self.checked.values.dtype)
+        self.checked.write(starts, values, who, size // self.cell_bytes)
 
     def load(self, cta: Cta, active: Threads, addresses: Array, size: int) -> Array:
         cta.count_banks(active.ids, addresses, size)
@@ -211,7 +255,7 @@ class SharedMemory:
     def for_atomic(self, cta: Cta, active: Threads, addresses: Array, size: int) -> tuple[Array, Array]:
         cta.count_banks(active.ids, addresses, size)
         cells = self.cells(active.ids, addresses, size)
-        self.checked.update_atomically(cells, cta.accessor(active))
+        self.checked.read(cells, cta.accessor(active), is_atomic=True)
         return self.bytes.view(STORAGE[size * 8]), cells[:, 0] * self.cell_bytes // size
 
     def _name_cell(self, cell: int) -> str:

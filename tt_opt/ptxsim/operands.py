@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache, lru_cache
 from operator import itemgetter
 
 import numpy as np
@@ -21,7 +22,6 @@ Writer = Callable[[Registers, Array, Threads], None]
 CARRY_FLAG = "%carry.flag"
 
 _ADDRESS = re.compile(r"\[?\s*([\w$%]+)\s*(?:(?:\+|(?=-))\s*(-?\s*\w+))?\s*\]?")
-_NUMBERED = re.compile(r"(.*?)(\d+)")
 
 
 class Scope:
@@ -36,12 +36,22 @@ class Scope:
         found = self.names.get(name)
         if found is not None:
             return found
-        if self.ranges and (numbered := _NUMBERED.fullmatch(name)):
-            count, bits = self.ranges.get(numbered[1], (0, 0))
-            if int(numbered[2]) < count:
+        if self.ranges and (prefix := name.rstrip("0123456789")) != name:
+            count, bits = self.ranges.get(prefix, (0, 0))
+            if int(name[len(prefix) :]) < count:
                 found = self.names[name] = self.program.new_register(bits)
                 return found
         return self.parent.find(name) if self.parent else None
+
+
+@cache
+def _split_types(*parts: str) -> tuple[list[Type], list[str]]:
+    return [TYPES[part] for part in parts if part in TYPES], [part for part in parts if part not in TYPES]
+
+
+@cache
+def _matcher(pattern: str) -> Callable[[str], re.Match[str] | None]:
+    return cache(re.compile(pattern).fullmatch)
 
 
 class Modifiers:
@@ -49,8 +59,8 @@ class Modifiers:
 
     def __init__(self, name: str, rest: list[str]) -> None:
         self.name = name
-        self.types = [TYPES[part] for part in rest if part in TYPES]
-        self.left = [part for part in rest if part not in TYPES]
+        self.types, left = _split_types(*rest)
+        self.left = left.copy()
 
     @property
     def type(self) -> Type:
@@ -64,8 +74,9 @@ class Modifiers:
         return None
 
     def take_matching(self, pattern: str) -> re.Match[str] | None:
+        matches = _matcher(pattern)
         for part in self.left:
-            if match := re.fullmatch(pattern, part):
+            if match := matches(part):
                 self.left.remove(part)
                 return match
         return None
@@ -150,6 +161,16 @@ class Instruction:
         narrow = type.dtype if type.is_signed else STORAGE[type.bits]
         return lambda registers, value, active: write(registers, value.view(narrow).astype(storage), active)
 
+    def place(self, operand: str, type: Type, is_written: bool = False) -> int | None:
+        """The number of a register that has just this type's size, so that it needs no accessor. Else None."""
+        index = self.scope.names.get(operand)
+        if not isinstance(index, int) and operand[0] not in "!_":
+            index = self.scope.find(operand) if is_written else self._register(operand, type)
+        if not isinstance(index, int) or self.program.register_bits[index] != type.bits:
+            return None
+        (self.step.writes if is_written else self.step.reads).append(index)
+        return index
+
     def readers(self, operand: str, type: Type) -> list[Reader]:
         return [self.reader(part, type) for part in elements(operand)]
 
@@ -175,12 +196,16 @@ class Instruction:
         index = self._register(base, TYPES["u64"])
         self.step.reads.append(index)
         if self.program.register_bits[index] == 64:
-            return lambda registers: registers[index].view(np.int64) + offset
+            return lambda registers: (
+                registers[index].view(np.int64) + offset if offset else registers[index].view(np.int64)
+            )
         wrapped = np.uint32(offset & 0xFFFFFFFF)
-        return lambda registers: (registers[index] + wrapped).astype(np.int64)
+        return lambda registers: (registers[index] + wrapped if offset else registers[index]).astype(np.int64)
 
     def _register(self, name: str, type: Type) -> int:
         program = self.program
+        if isinstance(known := self.scope.names.get(name), int):
+            return known
         if name[0] in "-0123456789" or name == "WARP_SZ":
             value = 32 if name == "WARP_SZ" else literal_bits(name, type)
             return self._numbered(program.constants, (value, type.bits), type.bits)
@@ -206,6 +231,7 @@ def elements(operand: str) -> list[str]:
     return split_operands(operand[1:-1]) if operand[0] in "{([" else [operand]
 
 
+@lru_cache(4096)
 def _base_and_offset(operand: str) -> tuple[str, int]:
     match = _ADDRESS.fullmatch(operand)
     if match is None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.native import Longs, Words, native
 from tt_opt.ptxsim.types import Array
 
 NOBODY = 0
@@ -31,23 +32,53 @@ class Queue(IntEnum):
 
 
 class Accessor(NamedTuple):
-    """Who makes an access. `row`, `agent` and `stamp` are numbers, or columns with one entry for each thread."""
+    """Who makes an access. Each of `threads` is 64 times a row plus a lane.
+
+    The row picks from `knowledge` and `clocks`, and is added to `agent`. It is a warp, or 0 if there is just one agent.
+    """
 
     knowledge: Array
-    row: Array | int
-    agent: Array | int
-    stamp: Array | int
+    threads: Array
+    agent: int
+    clocks: Array
+    step: int
     is_async: bool = False
     is_async_proxy: bool = False
 
 
-def stamp(clock: Array | int, step: int, lane: Array | int) -> Array | int:
-    return clock << 32 | (step << 6 | lane)
-
-
 def unstamp(value: int) -> tuple[int, int]:
-    """The step and the lane."""
+    """The step and the lane. The clock lies above them."""
     return (value & 0xFFFFFFFF) >> 6, value & 63
+
+
+def _tick_warp(knowledge: Words, issued: Longs, warp: int) -> None:
+    issued[warp + 1] += 1
+    knowledge[(2 * warp + KNOWN) * len(issued) + warp + 1] = issued[warp + 1]
+
+
+@native
+def _tick(knowledge: Words, issued: Longs, warps: Longs, first_queue: int) -> int:
+    """Unless `first_queue` is NOBODY, each warp also adds an operation to its own among the queues from there on."""
+    for index in range(len(warps)):
+        _tick_warp(knowledge, issued, warps[index])
+        if first_queue != NOBODY:
+            issued[first_queue + warps[index]] += 1
+    return 0
+
+
+@native
+def _meet(knowledge: Words, issued: Longs, first_warp: int, count: int) -> int:
+    for warp in range(first_warp, first_warp + count):
+        _tick_warp(knowledge, issued, warp)
+    for agent in range(len(issued)):
+        if issued[agent]:  # Nobody knows anything of the others.
+            for kind in range(2):
+                latest = 0
+                for warp in range(first_warp, first_warp + count):
+                    latest = max(latest, knowledge[(2 * warp + kind) * len(issued) + agent])
+                for warp in range(first_warp, first_warp + count):
+                    knowledge[(2 * warp + kind) * len(issued) + agent] = latest
+    return 0
 
 
 class Ordering:
@@ -63,7 +94,7 @@ class Ordering:
         self.mbarriers: dict[int, int] = {}
 
     def agent(self, queue: Queue, warps: Array | int) -> Array:
-        return warps + np.int64(1 + queue * self.warps)  # type: ignore[return-value]
+        return warps + (1 + queue * self.warps)  # type: ignore[return-value]
 
     def queue_and_warp(self, agent: int) -> tuple[Queue, int]:
         queue, warp = divmod(agent - 1, self.warps)
@@ -78,11 +109,9 @@ class Ordering:
     def nothing(self) -> Array:
         return np.zeros((2, self.agents), np.int32)
 
-    def tick(self, warps: Array | int) -> None:
+    def tick(self, warps: Array) -> None:
         """Orders the lanes of each warp among themselves."""
-        agents = warps + 1
-        self.issued[agents] += 1
-        self.knowledge[warps, KNOWN, agents] = self.issued[agents]
+        _tick(self.knowledge, self.issued, warps, NOBODY)
 
     def release(self, warps: Array) -> Array:
         self.tick(warps)
@@ -95,18 +124,18 @@ class Ordering:
         self.tick(warps)
         self.knowledge[warps, FENCED] = self.knowledge[warps, KNOWN]
 
-    def threads(self, warp_of_each: Array, lanes: Array | int, step: int) -> Accessor:
-        agents = warp_of_each + 1
-        stamps = stamp(self.issued[agents] + 1, step, lanes)
-        return Accessor(self.knowledge, warp_of_each[:, None], agents[:, None], np.asarray(stamps)[:, None])
+    def meet(self, first_warp: int, count: int) -> None:
+        """These warps all release and then all acquire."""
+        _meet(self.knowledge, self.issued, first_warp, count)
 
-    def enqueue_each(self, queue: Queue, warps: Array, warp_of_each: Array, lanes: Array | int, step: int) -> Accessor:
+    def threads(self, threads: Array, step: int) -> Accessor:
+        return Accessor(self.knowledge, threads, 1, self.issued[1 : 1 + self.warps] + 1, step)
+
+    def enqueue_each(self, queue: Queue, warps: Array, threads: Array, step: int) -> Accessor:
         """Each of `warps` adds an operation to its own queue."""
-        self.tick(warps)
-        self.issued[self.agent(queue, warps)] += 1
-        agents = self.agent(queue, warp_of_each)
-        stamps = np.asarray(stamp(self.issued[agents], step, lanes))
-        return Accessor(self.knowledge, warp_of_each[:, None], agents[:, None], stamps[:, None], is_async=True)
+        first = 1 + queue * self.warps
+        _tick(self.knowledge, self.issued, warps, first)
+        return Accessor(self.knowledge, threads, first, self.issued[first : first + self.warps].copy(), step, True)
 
     def enqueue(self, queue: Queue, warps: Array, lane: int, step: int) -> Accessor:
         """`warps` together add one operation of the async proxy to the queue of the first of them."""
@@ -117,18 +146,19 @@ class Ordering:
     def on_behalf(self, warps: Array, agent: int, clock: int, lane: int, step: int) -> Accessor:
         self.tick(warps)
         common = self.knowledge[warps].min(0, keepdims=True)
-        return Accessor(common, 0, agent, stamp(clock, step, lane), is_async=True, is_async_proxy=True)
+        return Accessor(common, np.array([lane]), agent, np.array([clock]), step, is_async=True, is_async_proxy=True)
 
     def commit_group(self, agent: int) -> None:
         self.committed.setdefault(agent, []).append(int(self.issued[agent]))
 
-    def wait_group(self, agent: int, warps: Array | int, pending: int) -> int:
+    def wait_group(self, agent: int, warps: list[int], pending: int) -> int:
         """Returns the clock up to which the queue is now complete."""
         groups = self.committed.get(agent, [])
         if len(groups) <= pending:
             return 0
         del groups[: -pending - 1]
-        self.knowledge[warps, KNOWN, agent] = np.maximum(self.knowledge[warps, KNOWN, agent], groups[0])
+        for warp in warps:
+            self.knowledge[warp, KNOWN, agent] = max(self.knowledge[warp, KNOWN, agent], groups[0])
         return groups[0]
 
     def wait_all(self, queue: Queue, warps: Array) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import struct
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from tt_opt.ptxsim.faults import Fault, Site, SourceLine
@@ -13,6 +14,7 @@ from tt_opt.ptxsim.types import TYPES, Type
 
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s[^\n]*@\[[^\n]*)|//[^\n]*|/\*.*?\*/', re.S)
+_DEBUG_SECTION = re.compile(r"\n[ \t]*\.section\s+\.debug_\w+\s*\{(?:[^}/]++|//[^\n]*+|/)*+\}")
 _STATEMENT = re.compile(
     rf"""\s*(?:
       (?P<brace>[{{}}])
@@ -31,7 +33,7 @@ _DECLARATION = re.compile(
 )
 _DECLARATOR = re.compile(r"\s*([\w$%]+)\s*(?:<(\d+)>|((?:\[\s*\d*\s*\])*))\s*")
 _INSTRUCTION = re.compile(r"(?:@\s*(!?\s*[\w$%]+)\s+)?([a-z][\w.:]*)(.*)", re.S)
-_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s](?:[^,]*[^,\s])?")
+_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s]++(?:\s++[^,\s]++)*+")
 _OUTERMOST_FRAME = re.compile(r"([^\s\[]+):(\d+):(\d+)[\s\]]*$")
 
 
@@ -99,6 +101,7 @@ class Module:
 
 
 def parse(text: str, path: str) -> Module:
+    text = _DEBUG_SECTION.sub(lambda match: "\n" * match[0].count("\n"), text)  # Most comments are there.
     text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     module = Module(path)
     blocks: list[Block] = []
@@ -142,6 +145,7 @@ def split_operands(text: str) -> list[str]:
     return _OPERAND.findall(text)
 
 
+@lru_cache(4096)
 def literal_bits(text: str, type: Type) -> int:
     """The bit pattern of a constant used as `type`. Raises ValueError if the text is no constant."""
     prefix = text[:2].lower()
@@ -171,7 +175,7 @@ def _matched(match: re.Match[str] | None) -> re.Match[str]:
 
 def _statement(text: str, line: int, location: str | None) -> Statement:
     guard, opcode, operands = _matched(_INSTRUCTION.match(text)).groups()
-    return Statement(guard, opcode, split_operands(operands), line, text, location)
+    return Statement._make((guard, opcode, _OPERAND.findall(operands), line, text, location))
 
 
 def _directive(text: str, module: Module, blocks: list[Block]) -> None:
@@ -202,7 +206,8 @@ def _function(text: str) -> Function:
     return Function(name, kind == "entry", declared[0], declared[1], directives, Block() if text[-1] == "{" else None)
 
 
-def _variables(text: str) -> list[Variable]:
+@lru_cache(1024)
+def _variables(text: str) -> tuple[Variable, ...]:
     text, _, initializer = text.partition("=")
     space, qualifiers, names = _matched(_DECLARATION.match(text)).groups()
     qualifiers = qualifiers.partition(".ptr")[0]  # What follows describes the memory pointed to.
@@ -222,4 +227,4 @@ def _variables(text: str) -> list[Variable]:
             size_bytes *= int(dimension or 0)
         size_bytes = max(size_bytes, len(initial))
         variables.append(Variable(name, space, type, size_bytes, alignment, int(count) if count else None, initial))
-    return variables
+    return tuple(variables)

@@ -1,6 +1,5 @@
 """Exact floating-point rounding in each of PTX's modes: rn, rz, rm, rp, and rna for ties away from zero."""
 
-import ctypes
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from tt_opt.ptxsim.native import Longs, Units, Words, fma_f32, fma_f64, native
 from tt_opt.ptxsim.types import STORAGE, Array, Type
 
 TO_INTEGER: dict[str, Callable[[Array], Array]] = {
@@ -19,6 +19,8 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     "rp": np.ceil,
     "rna": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
+_F32_LARGEST_SUBNORMAL = 0x007FFFFF
+_INFINITIES = {np.dtype(np.float32): 0x7F800000, np.dtype(np.float16): 0x7C00, np.dtype(ml_dtypes.bfloat16): 0x7F80}
 _NATIVE = (np.float16, np.float32, np.float64)
 
 
@@ -57,8 +59,11 @@ def fused_multiply_add(a: Array, b: Array, c: Array, type: Type, mode: str) -> A
     if mode == "rm":  # This also gives an exact zero its sign.
         return _negated(fused_multiply_add(_negated(a), b, _negated(c), type, "rp"))
     if type.dtype == np.float64:
-        nearest = np.array(list(map(_c_fma(), a.tolist(), b.tolist(), c.tolist())))
+        _fuse_f64(a, b, c, nearest := np.empty_like(c))
         return redirect(nearest, mode, lambda near, a, b, c: a * b + c - near, a, b, c)
+    if mode == "rn" and a.dtype == b.dtype == c.dtype == np.float32:
+        _fuse_f32(a, b, c, nearest := np.empty_like(c))
+        return nearest
     product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
     total = product + addend
     share = total - product
@@ -98,14 +103,19 @@ def redirect(nearest: Array, mode: str, excess: Callable[..., Fraction | Array],
 
 def flush(values: Array) -> Array:
     """Subnormal numbers become zeros of the same sign."""
+    if values.itemsize == 4 and not _has_magnitude(values, 4, 1, _F32_LARGEST_SUBNORMAL):
+        return values
     tiny = np.abs(values) < ml_dtypes.finfo(values.dtype).smallest_normal
     return np.where(tiny, values * values.dtype.type(0), values) if np.count_nonzero(tiny) else values
 
 
 def canonical(values: Array) -> Array:
     """Every NaN that the GPU computes, but for f64, has all bits but the sign set."""
+    infinity = _INFINITIES.get(values.dtype)
+    if values.itemsize == 8 or (infinity and not _has_magnitude(values, values.itemsize, infinity + 1, 1 << 32)):
+        return values
     is_nan = values != values
-    if values.itemsize == 8 or not np.count_nonzero(is_nan):
+    if not np.count_nonzero(is_nan):
         return values
     bits = values.view(STORAGE[values.itemsize * 8]).copy()
     bits[is_nan] = (1 << (values.itemsize * 8 - 1)) - 1
@@ -116,7 +126,24 @@ def clamp_to_unit(values: Array) -> Array:
     return np.where(values > 0, np.minimum(values, 1), 0).astype(values.dtype)
 
 
-@cache
-def _c_fma() -> Callable[[float, float, float], float]:
-    double = ctypes.c_double
-    return ctypes.PYFUNCTYPE(double, double, double, double)(("fma", ctypes.CDLL(None)))
+@native
+def _has_magnitude(values: Units, item_bytes: int, least: int, greatest: int) -> int:
+    for index in range(len(values)):
+        magnitude = values[index] & ((1 << 8 * item_bytes - 1) - 1)
+        if magnitude >= least and magnitude <= greatest:
+            return 1
+    return 0
+
+
+@native
+def _fuse_f32(a: Words, b: Words, c: Words, result: Words) -> int:
+    for index in range(len(result)):
+        result[index] = fma_f32(a[index], b[index], c[index])
+    return 0
+
+
+@native
+def _fuse_f64(a: Longs, b: Longs, c: Longs, result: Longs) -> int:
+    for index in range(len(result)):
+        result[index] = fma_f64(a[index], b[index], c[index])
+    return 0

@@ -37,6 +37,10 @@ class Barriers:
         if name >= NAMED_BARRIERS or (threads is not None and (threads % 32 or not threads)):
             raise Fault("invalid", f"barrier {name} for {threads} threads: there are 16, each for a multiple of 32")
         expected = threads and threads // 32
+        whole = self.ordering.warps_per_cta
+        if waits and votes is None and name not in self.meetings and len(warps) == whole == (expected or whole):
+            self.ordering.meet(self.first_warp, whole)  # The usual case, in which nobody has to wait.
+            return
         while warps:
             meeting = self.meetings.get(name) or _Meeting(expected, self.ordering.nothing())
             self.meetings[name] = meeting

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class TensorMap(NamedTuple):
             record["lower_corner"][: rank - 2], record["upper_corner"][: rank - 2] = lower, upper
         record["elemtype"] = _FROM_DRIVER.get(self.data_type, self.data_type)
         record["swizzle_mode"], record["fill_mode"] = self.swizzle, self.nan_fill
-        decode(np.frombuffer(record.tobytes(), np.uint8))
+        decode(record.tobytes())
         return record.tobytes()
 
 
@@ -104,8 +105,9 @@ class Tensor(NamedTuple):
     pixel_box: PixelBox | None  # With one, `box` is a single pixel.
 
 
-def decode(data: Array) -> Tensor:
-    *fields, pixels, lower, upper = data.view(FIELDS)[0].item()
+@lru_cache
+def decode(data: bytes) -> Tensor:
+    *fields, pixels, lower, upper = np.frombuffer(data, FIELDS)[0].item()
     address, strides, sizes, box, steps, rank, number, interleave, swizzle, atomicity, fill = fields
     inner = slice(rank - 1)
     pixel_box = PixelBox(pixels, *(each[inner].tolist() for each in (lower, upper, steps[1:]))) if pixels else None

@@ -35,7 +35,7 @@ class TensorMemory:
         if address + columns > COLUMNS or self.allocated_at[address : address + columns].min() < 0:
             raise Fault("invalid", f"the {columns} columns of tensor memory at {address:#x} are not allocated")
         cells, ordering = slice(address * LANES, (address + columns) * LANES), self.checked.ordering
-        ordering.tick(warp)
+        ordering.tick(np.array([warp]))
         everyone = np.arange(ordering.agents) > 0
         self.checked.check_quiet(cells, ordering.knowledge[warp, KNOWN], everyone, "the columns are freed")
         self.checked.forget(cells)

@@ -1,6 +1,9 @@
 """The instruction set. Importing a module of it fills the tables in `registry`."""
 
+from collections.abc import Callable
 from functools import cache
+
+import numpy as np
 
 from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.instructions import (  # noqa: F401
@@ -27,6 +30,7 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import CARRY_FLAG, Instruction, Modifiers
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.threads import Threads
+from tt_opt.ptxsim.types import STORAGE
 
 
 def decode_instruction(instruction: Instruction) -> None:
@@ -57,9 +61,61 @@ def _look_up(opcode: str) -> Formula | str:
     raise Fault("unsupported", f"unknown instruction {opcode}")
 
 
+def _bind_plainly(formula: Formula, instruction: Instruction) -> Action | None:
+    """Most instructions have one result, and registers of just their types' sizes. Those need no accessors."""
+    function, (result, *others), types = formula.function, formula.results, formula.operands
+    name, *sources = instruction.operands
+    if others or formula.reads_carry or len(sources) != len(types) or len(types) > 3:
+        return None
+    places = [*map(instruction.place, sources, types), instruction.place(name, result, True)]
+    if None in places:
+        return None
+    return _PLAIN_ACTIONS[len(types) - 1](function, STORAGE[result.bits], *places, *[type.dtype for type in types])
+
+
+def _unary(function: Callable, storage: np.dtype, a: int, target: int, a_type: np.dtype) -> Action:
+    def run(cta: Cta, active: Threads) -> None:
+        registers = cta.registers
+        value = function(registers[a].view(a_type)).view(storage)
+        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+    return run
+
+
+def _binary(
+    function: Callable, storage: np.dtype, a: int, b: int, target: int, a_type: np.dtype, b_type: np.dtype
+) -> Action:
+    def run(cta: Cta, active: Threads) -> None:
+        registers = cta.registers
+        value = function(registers[a].view(a_type), registers[b].view(b_type)).view(storage)
+        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+    def run_on_bits(cta: Cta, active: Threads) -> None:
+        registers = cta.registers
+        value = function(registers[a], registers[b])
+        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+    return run_on_bits if isinstance(function, np.ufunc) and a_type is b_type is storage else run
+
+
+def _ternary(function: Callable, storage: np.dtype, a: int, b: int, c: int, target: int, *types: np.dtype) -> Action:
+    def run(cta: Cta, active: Threads) -> None:
+        registers = cta.registers
+        value = function(registers[a].view(types[0]), registers[b].view(types[1]), registers[c].view(types[2]))
+        value = value.view(storage)
+        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+    return run
+
+
+_PLAIN_ACTIONS: tuple[Callable[..., Action], ...] = _unary, _binary, _ternary
+
+
 def _bind(formula: Formula, instruction: Instruction) -> Action:
     function = formula.function
     targets, *sources = instruction.operands
+    if action := _bind_plainly(formula, instruction):
+        return action
     names = [name.strip() for name in targets.split("|")]
     if formula.writes_carry:
         names.append(CARRY_FLAG)
@@ -77,7 +133,4 @@ def _bind(formula: Formula, instruction: Instruction) -> Action:
                 write(cta.registers, value, active)
 
         return run
-    if len(readers) == 2:
-        a, b = readers
-        return lambda cta, active: write(cta.registers, function(a(cta.registers), b(cta.registers)), active)
     return lambda cta, active: write(cta.registers, function(*[read(cta.registers) for read in readers]), active)

@@ -4,10 +4,11 @@ import numpy as np
 
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
+from tt_opt.ptxsim.native import Words, native
 from tt_opt.ptxsim.operands import Instruction, Modifiers, elements
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.threads import Threads
-from tt_opt.ptxsim.types import STORAGE, TYPES, U32, Array, unsigned
+from tt_opt.ptxsim.types import STORAGE, TYPES, U32, Array, Type, unsigned
 
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
@@ -25,6 +26,8 @@ _PERMUTATIONS = {
 @decodes("mov")
 def _mov(op: Modifiers, instruction: Instruction) -> Action:
     target, source = instruction.operands
+    if target[0] != "{" != source[0] and source not in _CLOCKS:
+        return _copy(instruction, op.type)
     parts = max(len(elements(target)), len(elements(source)))
     part = op.type if parts == 1 else TYPES[f"b{op.type.bits // parts}"]
     if target[0] == "{":
@@ -39,15 +42,26 @@ def _mov(op: Modifiers, instruction: Instruction) -> Action:
     if source in _CLOCKS:
         dtype = op.type.dtype
         return lambda cta, active: write(cta.registers, np.full(active.count, cta.launch.steps).astype(dtype), active)
-    if source[0] == "{":
-        readers, storage = instruction.readers(source, part), STORAGE[op.type.bits]
+    readers, storage = instruction.readers(source, part), STORAGE[op.type.bits]
 
-        def pack(cta: Cta, active: Threads) -> None:
-            write(cta.registers, np.array([read(cta.registers) for read in readers]).T.ravel().view(storage), active)
+    def pack(cta: Cta, active: Threads) -> None:
+        write(cta.registers, np.array([read(cta.registers) for read in readers]).T.ravel().view(storage), active)
 
-        return pack
-    read = instruction.reader(source, op.type)
-    instruction.step.is_copy = True
+    return pack
+
+
+def _copy(instruction: Instruction, type: Type) -> Action:
+    instruction.step.is_copy, (target, source) = True, instruction.operands
+    into, place = instruction.place(target, type, is_written=True), instruction.place(source, type)
+    if into is not None and place is not None:
+
+        def copy(cta: Cta, active: Threads) -> None:
+            registers = cta.registers
+            value = registers[place]
+            registers[into] = value if active.is_all else np.where(active.mask, value, registers[into])
+
+        return copy
+    write, read = instruction.writer(target, type), instruction.reader(source, type)
     return lambda cta, active: write(cta.registers, read(cta.registers), active)
 
 
@@ -191,13 +205,25 @@ def _szext(op: Modifiers) -> Formula:
 @formula("prmt")
 def _prmt(op: Modifiers) -> Formula:
     mode = op.take(*_PERMUTATIONS)
-    nibbles = np.arange(4, dtype=np.uint32) * 4
 
     def compute(low: Array, high: Array, selector: Array) -> Array:
         if mode:
             selector = np.array(_PERMUTATIONS[mode], np.uint32)[selector & 3]
-        choices = selector[:, None] >> nibbles
-        chosen = ((high.astype(np.uint64) << 32 | low)[:, None] >> (choices & 7) * 8).astype(np.int8)
-        return np.where(choices & 8, chosen >> 7, chosen).view(np.uint32).reshape(-1)
+        _permute(low, high, selector, result := np.empty_like(low))
+        return result
 
     return Formula(compute, [U32], [U32] * 3)
+
+
+@native
+def _permute(low: Words, high: Words, selector: Words, result: Words) -> int:
+    for index in range(len(result)):
+        word = 0
+        for position in range(4):
+            choice = selector[index] >> 4 * position
+            byte = (high[index] << 32 | low[index]) >> 8 * (choice & 7) & 255
+            if choice & 8:
+                byte = (byte >> 7) * 255
+            word |= byte << 8 * position
+        result[index] = word
+    return 0

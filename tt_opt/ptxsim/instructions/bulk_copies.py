@@ -164,7 +164,7 @@ def _fetch_map(issuer: Issuer, address: int) -> Tensor:
         raise Fault(
             "proxy-fence", "a tensor map made on the device is used without fence.proxy.tensormap to acquire it"
         )
-    return tensor_map.decode(launch.memory.bytes_at(issuer.thread, address, tensor_map.SIZE_BYTES))
+    return tensor_map.decode(launch.memory.bytes_at(issuer.thread, address, tensor_map.SIZE_BYTES).tobytes())
 
 
 def _overlaps(issuer: Issuer, tensor: Tensor, corners: list[list[int]], box: Array, is_store: bool) -> Iterator[tuple]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
+from tt_opt.ptxsim.native import Bytes, Units, native
 from tt_opt.ptxsim.operands import Instruction, Modifiers
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.rounding import flush
@@ -78,7 +79,20 @@ def _set(op: Modifiers) -> Formula:
 
 @formula("selp")
 def _selp(op: Modifiers) -> Formula:
-    return Formula(lambda a, b, holds: np.where(holds, a, b), [unsigned(op.type)], [op.type, op.type, PRED])
+    bits = unsigned(op.type)
+
+    def compute(a: Array, b: Array, holds: Array) -> Array:
+        _select(a, b, holds, chosen := np.empty_like(a))
+        return chosen
+
+    return Formula(compute, [bits], [bits, bits, PRED])
+
+
+@native
+def _select(a: Units, b: Units, holds: Bytes, chosen: Units) -> int:
+    for index in range(len(chosen)):
+        chosen[index] = b[index] ^ ((a[index] ^ b[index]) & (0 - holds[index]))
+    return 0
 
 
 @formula("slct")

@@ -72,6 +72,10 @@ def _to_float(op: Modifiers) -> _Conversion:
     if (target.name, source.name) == ("f32", "bf16") and not flushes:  # A shift, which keeps a NaN's payload.
         return lambda a: a.astype(np.float32)
 
+    is_plain = mode == "rn" and not (integral or flushes or saturates or rectifies or stays_finite)
+    if is_plain and {target.name.removesuffix("x2"), source.name} in ({"f32", "f16"}, {"f32", "bf16"}):
+        return lambda a: canonical(a.astype(target.dtype))  # NumPy rounds these once, to nearest even.
+
     def convert(a: Array) -> Array:
         exact = widen(flush(a) if flushes and a.dtype == np.float32 else a)
         if integral:

@@ -42,8 +42,7 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
                     raise Fault("invalid", f"thread {thread} reads {count} bytes for a copy of {size}")
                 units.view(np.uint8)[thread * size :][:count] = memory.bytes_at(thread, address, count)
             units = active.pick(units)
-        each = active.warp_of_each + cta.first_warp
-        who = cta.ordering.enqueue_each(Queue.COPIES, cta.warps(active), each, active.lane_of_each, cta.pc)
+        who = cta.ordering.enqueue_each(Queue.COPIES, cta.warps(active), cta.slots(active.slots), cta.pc)
         targets = active.pick(target(registers))
         cta.count_banks(active.ids, targets, size)
         cta.shared.write(active.ids, targets, units, who)
@@ -73,7 +72,7 @@ def _wait_group(op: Modifiers, instruction: Instruction) -> Action:
     def run(cta: Cta, active: Threads) -> None:
         warps = cta.warps(active)
         for warp, agent in zip(warps.tolist(), cta.ordering.agent(queue, warps).tolist()):
-            cta.ordering.wait_group(agent, warp, pending)
+            cta.ordering.wait_group(agent, [warp], pending)
         if until_written:
             cta.launch.changes += cta.launch.bulk_stores.wait(cta.id, active, pending)
 

@@ -62,7 +62,7 @@ def _product(op: Modifiers) -> tuple[_Binary, Type]:
         return _high_product_64, type
     wide = TYPES[f"{type.name[0]}{type.bits * 2}"]
     if half == "wide":
-        return lambda a, b: np.multiply(a, b, dtype=wide.dtype), wide
+        return lambda a, b: a.astype(wide.dtype) * b.astype(wide.dtype), wide
     return lambda a, b: (np.multiply(a, b, dtype=wide.dtype) >> type.bits).astype(type.dtype), type
 
 

@@ -1,5 +1,7 @@
 """What the tensor-core instructions share: operands in shared memory, register fragments, and the product itself."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from tt_opt.ptxsim.faults import Fault
@@ -7,7 +9,7 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.memory import RANK_SHIFT
 from tt_opt.ptxsim.ordering import Accessor
 from tt_opt.ptxsim.tensor_map import swizzled
-from tt_opt.ptxsim.types import Array, Type
+from tt_opt.ptxsim.types import STORAGE, Array, Type
 
 ROW_BYTES = 32  # One instruction takes this much of each row along K, whatever the type.
 
@@ -22,24 +24,33 @@ class Descriptor:
 
     def read_k_major(self, cta: Cta, who: Accessor, rows: int, chunks: int = 2, used_bytes: int = 16) -> Array:
         """The first `used_bytes` of each 16-byte chunk of each row."""
-        row, width = np.arange(rows)[:, None], self.swizzle_bytes
-        offsets = row % 8 * width + row // 8 * self.stride + np.arange(chunks) * (self.leading if width == 16 else 16)
+        offsets = _k_major(self.swizzle_bytes, self.leading, self.stride, rows, chunks)
         return self._read(cta, who, offsets, used_bytes).reshape(rows, -1)
 
     def read(self, cta: Cta, who: Accessor, rows: int, element_bytes: int, is_mn_major: bool) -> Array:
         """The bytes of the matrix, a row for each index of M or N."""
         if not is_mn_major:
             return self.read_k_major(cta, who, rows)
-        k, width = np.arange(ROW_BYTES // element_bytes)[:, None], self.swizzle_bytes
-        along = np.arange(0, rows * element_bytes, 16)
-        across, down = (self.stride, self.leading) if width == 16 else (self.leading, self.stride)
-        offsets = along % width + along // width * across + k % 8 * width + k // 8 * down
-        columns = self._read(cta, who, offsets, 16).reshape(len(k), -1).view(f"u{element_bytes}")
+        offsets = _mn_major(self.swizzle_bytes, self.leading, self.stride, rows, element_bytes)
+        columns = self._read(cta, who, offsets, 16).reshape(len(offsets), -1).view(STORAGE[8 * element_bytes])
         return columns[:, :rows].T.copy().view(np.uint8)
 
     def _read(self, cta: Cta, who: Accessor, offsets: Array, size: int) -> Array:
         addresses = swizzled(self.start + offsets.ravel(), self.swizzle_bytes, self.phase) + (self.rank << RANK_SHIFT)
         return cta.shared.read(self.threads, addresses, size, who).view(np.uint8)
+
+
+@lru_cache
+def _k_major(width: int, leading: int, stride: int, rows: int, chunks: int) -> Array:
+    row = np.arange(rows)[:, None]
+    return row % 8 * width + row // 8 * stride + np.arange(chunks) * (leading if width == 16 else 16)
+
+
+@lru_cache
+def _mn_major(width: int, leading: int, stride: int, rows: int, element_bytes: int) -> Array:
+    k, along = np.arange(ROW_BYTES // element_bytes)[:, None], np.arange(0, rows * element_bytes, 16)
+    across, down = (stride, leading) if width == 16 else (leading, stride)
+    return along % width + along // width * across + k % 8 * width + k // 8 * down
 
 
 def as_numbers(data: Array, type: Type) -> Array:

@@ -1,5 +1,7 @@
 """The matrix instructions of a warp: `mma.sync`, `ldmatrix`, `stmatrix` and `movmatrix`."""
 
+from functools import cache
+
 import numpy as np
 
 from tt_opt.ptxsim.faults import Fault
@@ -66,7 +68,6 @@ def _move_matrices(op: Modifiers, instruction: Instruction) -> Action:
     shape = op.require("m8n8" if op.type.bits == 16 else shape_of_bytes)[0]
     values, place = instruction.operands if is_load else instruction.operands[::-1]
     address, rows = shared_address(instruction, place), count * (16 if shape == "m16n16" else 8)
-    names_a_row = np.arange(1024) % WARP < rows
     order = _byte_order(shape, bool(transposes), rows)
     writers, readers = (instruction.writers(values, U32), []) if is_load else ([], instruction.readers(values, U32))
     if len(writers or readers) != rows // 8:
@@ -75,7 +76,7 @@ def _move_matrices(op: Modifiers, instruction: Instruction) -> Action:
 
     def run(cta: Cta, active: Threads) -> None:
         require_whole(active)
-        lanes = active if rows == WARP else active.where(names_a_row[: len(active.mask)])
+        lanes = active if rows == WARP else active.where(_first_lanes(rows, len(active.mask)))
         addresses, who = lanes.pick(address(cta.registers)), cta.accessor(lanes, as_warps=True)
         cta.count_banks(lanes.ids, addresses, _ROW_BYTES)
         if is_load:
@@ -91,6 +92,12 @@ def _move_matrices(op: Modifiers, instruction: Instruction) -> Action:
     return run
 
 
+@cache
+def _first_lanes(count: int, threads: int) -> Array:
+    return np.arange(threads) % WARP < count
+
+
+@cache
 def _byte_order(shape: str, transposes: bool, rows: int) -> Array:
     """For each byte of a warp's registers, [register, lane, byte], its place among the rows in memory."""
     if shape != "m8n8" and not transposes:

@@ -116,10 +116,10 @@ def _load_or_store(op: Modifiers, instruction: Instruction) -> Action:
             warp, start = active.warps[wrong][0], starts[wrong][0, 0, 0]
             rule = f"all its threads must name one address, in lanes {warp % 4 * 32} to {warp % 4 * 32 + 31}"
             raise Fault("out-of-bounds", f"warp {warp} accesses tensor memory at {start:#x}; {rule}")
-        memory, each = cta.tensor_memory, active.warp_of_each + cta.first_warp
+        memory = cta.tensor_memory
         cells = memory.cells(rows, (starts & 0xFFFF) + columns).reshape(active.count, -1)
         queue = Queue.TMEM_LOADS if is_load else Queue.TMEM_STORES
-        who = cta.ordering.enqueue_each(queue, cta.warps(active), each, active.lane_of_each, cta.pc)
+        who = cta.ordering.enqueue_each(queue, cta.warps(active), cta.slots(active.slots), cta.pc)
         if is_load:
             data = memory.checked.read(cells, who)
             for write, register in zip(writers, (data.astype(np.uint16).view(np.uint32) if halves else data).T.copy()):

@@ -100,7 +100,7 @@ def _members(issuer: Issuer, size: int) -> list[Cta]:
 def _in_pipeline(issuer: Issuer) -> tuple[Accessor, Accessor]:
     """The accessors for shared and for tensor memory. A thread's operations follow one another in the pipeline."""
     who = issuer.enqueue(Queue.TENSOR_CORE)
-    who.knowledge[0, KNOWN, who.agent] = int(who.stamp) >> 32
+    who.knowledge[0, KNOWN, who.agent] = who.clocks[0]
     return who, who._replace(is_async_proxy=False)
 
 

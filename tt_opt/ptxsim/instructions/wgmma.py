@@ -12,7 +12,7 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import Instruction, Modifiers, Reader
 from tt_opt.ptxsim.ordering import WHOLE_WARP, Queue
 from tt_opt.ptxsim.program import Action
-from tt_opt.ptxsim.threads import WARPGROUP, Threads
+from tt_opt.ptxsim.threads import WARPGROUP, Threads, is_uniform
 from tt_opt.ptxsim.types import PRED, U32, U64, Array
 
 _SWIZZLE_BYTES = (16, 128, 64, 32)
@@ -31,7 +31,7 @@ def _begin(op: Modifiers, instruction: Instruction) -> None:
 def _descriptor(read: Reader, cta: Cta, group: int) -> Descriptor:
     """The hardware takes it from each warp by itself. All that the manual defines is for them to agree."""
     values = read(cta.registers)[group * WARPGROUP :][:WARPGROUP]
-    if np.count_nonzero(values != values[0]):
+    if not is_uniform(values):
         raise Fault("invalid", f"the threads of warpgroup {group} give different matrix descriptors")
     bits = int(values[0])
     return Descriptor(bits, _SWIZZLE_BYTES[bits >> 62], cta.rank, group * WARPGROUP)
@@ -49,8 +49,8 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
     a = instruction.readers(a_operand, U32 if a_in_registers else U64)
     a_registers = set(step.reads[-len(a) :] if a_in_registers else ())
     b, keeps = instruction.reader(b_operand, U64), instruction.reader(keep_operand, PRED)
-    readers = instruction.readers(accumulator, register_type(result))
-    writers = instruction.writers(accumulator, register_type(result))
+    readers, element = instruction.readers(accumulator, U32), register_type(result).dtype
+    writers = instruction.writers(accumulator, U32)
     numbers = [instruction.integer(flag) for flag in flags]
     sign, transposed = numbers[0] * numbers[1] if numbers else 1, [0, 0, *numbers[2:]][-2:]
     if any(transposed) and left.bits != 16:
@@ -66,19 +66,23 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
         else:
             lhs = left_matrix(as_numbers(fragments, left).reshape(len(a), 4, 8, 4, -1), 2).reshape(_ROWS, depth)
         data = _descriptor(b, cta, group).read(cta, who, columns, right.bits // 8, bool(transposed[1]))
-        cta.flights.append(Flight(cta.pc, 15 << 4 * group, int(who.stamp) >> 32, set(step.writes), a_registers))
+        cta.flights.append(Flight(cta.pc, 15 << 4 * group, int(who.clocks[0]), set(step.writes), a_registers))
         return (lhs * sign) @ as_numbers(data, right).T
 
     def run(cta: Cta, active: Threads) -> None:
         require_whole(active, WARPGROUP)
         groups = active.warpgroups
-        parts = np.split(gather(a, cta, active), len(groups), 1) if a_in_registers else [None] * len(groups)
+        parts = (
+            gather(a, cta, active).reshape(len(a), len(groups), -1).swapaxes(0, 1)
+            if a_in_registers
+            else [None] * len(groups)
+        )
         products = np.array([multiply(cta, group, None if p is None else p.copy()) for group, p in zip(groups, parts)])
         fragments = to_fragments(products.reshape(-1, 16, columns), len(writers), result.bits == 16)
         kept = active.pick(keeps(cta.registers)).repeat(fragments.shape[1] // active.count)
-        addend = gather(readers, cta, active) if kept.any() else None
+        addend = gather(readers, cta, active).view(element) if kept.any() else None
         addend = addend if addend is None or kept.all() else np.where(kept, addend, 0)
-        for write, values in zip(writers, accumulate(fragments, addend, result, saturates)):
+        for write, values in zip(writers, accumulate(fragments, addend, result, saturates).view(np.uint32)):
             write(cta.registers, values, active)
 
     return run
@@ -113,7 +117,7 @@ def _wait(op: Modifiers, instruction: Instruction) -> Action:
     def run(cta: Cta, active: Threads) -> None:
         for group in active.warpgroups:
             warps = _warps(cta, group)
-            done = cta.ordering.wait_group(int(cta.ordering.agent(Queue.WGMMA, warps[0])), warps, pending)
+            done = cta.ordering.wait_group(int(cta.ordering.agent(Queue.WGMMA, warps[0])), warps.tolist(), pending)
             cta.flights = [f for f in cta.flights if f.clock > done or not f.warp_bits >> (4 * group) & 1]
 
     return run
