@@ -17,7 +17,7 @@ from typing import Any
 
 import tt_opt
 
-_SECONDS, _INTERPRETED_PROGRAMS = 0.1, 4
+_SECONDS, _INTERPRETED_PROGRAMS = 0.1, 2
 
 
 def best_seconds(call: Callable[[], object], least_runs: int = 3) -> float:

@@ -6,6 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
+
+import tt_opt
+from tt_opt.runtime.check import CheckError
 
 SEEDED, RIGHT = (Path(__file__).with_name(f"{name}_kernels.py") for name in ("seeded", "right"))
 SIGNATURE = "*fp32:16,*fp32:16,*i32:16,i32"
@@ -54,3 +58,13 @@ def arguments(kernel):
     elif kernel.endswith("from_a_table"):
         cells.view(np.int64)[:2] = memory.ctypes.data
     return [x, y, cells, 64]
+
+
+def checked(kernel, path=SEEDED):
+    return tt_opt.compile(path, kernel=kernel, signature=SIGNATURE, device="check")
+
+
+def finding_of(kernel):
+    with pytest.raises(CheckError) as caught:
+        checked(kernel)[SEEDED_GRID](*arguments(kernel))
+    return caught.value.finding

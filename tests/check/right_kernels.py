@@ -148,6 +148,14 @@ def masked_off_values_meet_zeros(x, y, cells, n):
 
 
 @triton.jit
+def masked_off_columns_meet_rows_of_zeros(x, y, cells, n):
+    rows, k = tl.arange(0, 16), tl.arange(0, 32)
+    left = tl.load(x + rows[:, None] * 21 + k[None, :], k[None, :] < n // 3)
+    right = tl.load(x + k[:, None] * 16 + rows[None, :], k[:, None] < n // 3, 0.0)
+    tl.store(y + rows[:, None] * 16 + rows[None, :], tl.dot(left, right) + tl.dot(right.T, left.T))
+
+
+@triton.jit
 def promises_are_kept(x, y, cells, n):
     tl.assume(n > 0)
     i = tl.max_contiguous(tl.multiple_of((tl.program_id(0) * n + tl.arange(0, 64)) % (8 * n), 64), 64)
@@ -160,4 +168,4 @@ def infinities_are_given(x, y, cells, n):
     i = tl.arange(0, 128)
     row = tl.load(x + tl.program_id(0) * n + i, i < n, -float("inf"))
     weights = tl.exp(row - tl.max(row))
-    tl.store(y + tl.program_id(0) * n + i, weights / tl.sum(weights), i < n)
+    tl.store(y + tl.program_id(0) * n + i, weights / tl.sum(weights) + 0 * row, i < n)

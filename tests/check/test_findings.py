@@ -2,20 +2,7 @@
 
 import numpy as np
 import pytest
-from check.cases import RIGHT, RIGHT_GRID, SEEDED, SEEDED_GRID, SIGNATURE, arguments, bugs, right_kernels
-
-import tt_opt
-from tt_opt.runtime.check import CheckError
-
-
-def checked(name, path=SEEDED):
-    return tt_opt.compile(path, kernel=name, signature=SIGNATURE, device="check")
-
-
-def finding_of(name):
-    with pytest.raises(CheckError) as caught:
-        checked(name)[SEEDED_GRID](*arguments(name))
-    return caught.value.finding
+from check.cases import RIGHT, RIGHT_GRID, SEEDED, arguments, bugs, checked, finding_of, right_kernels
 
 
 @pytest.mark.parametrize("bug", bugs(), ids=str)

@@ -122,7 +122,8 @@ def test_autocast():
     assert_close(torch.compile(function, fullgraph=True)(x), function(x), rtol=2**-6, atol=2**-7)
 
 
-def test_inductors_own_matmul(launched):
+def test_inductors_own_matmul(launched, monkeypatch):
+    monkeypatch.setenv("TT_CHECKS", "no-promises")  # The template's `tl.max_contiguous` is false where rows wrap.
     a, b = (torch.randint(-4, 5, shape, device="cuda").half() for shape in ((40, 32), (32, 24)))
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON", "test_configs.max_mm_configs": 2}
     assert_close(torch.compile(lambda a, b: (a @ b).relu(), options=options)(a, b), (a @ b).relu())

@@ -56,7 +56,7 @@ class _Value(NamedTuple):
 
 
 def translate(module: ModuleType, prefix: str) -> str:
-    """Functions whose names have no underscore in front are exported, with `prefix`."""
+    """Functions whose names start with an underscore are inlined. The others are exported, with `prefix`."""
     functions = [node for node in ast.parse(inspect.getsource(module)).body if isinstance(node, ast.FunctionDef)]
     return "\n".join(_Function(vars(module), prefix).define(node) for node in functions)
 
@@ -72,9 +72,9 @@ class _Function:
             self._assign(ast.Name(name), _Value(f"%in.{name}", _struct(self.scope[node.name].__annotations__[name])))
         self._run(node.body[1:] if ast.get_docstring(node) else node.body)
         self.code.do("ret i64 0")
-        linkage = "internal" if node.name.startswith("_") else "protected"
+        linkage, inlining = ("internal", "alwaysinline") if node.name.startswith("_") else ("protected", "")
         parameters = ", ".join(f"i64 %in.{name}" for name in names)
-        return f"define {linkage} i64 @{self.prefix}{node.name}({parameters}) nounwind {{\n{self.code}\n}}"
+        return f"define {linkage} i64 @{self.prefix}{node.name}({parameters}) nounwind {inlining} {{\n{self.code}\n}}"
 
     def _run(self, statements: list[ast.stmt]) -> list[str]:
         for statement in statements:

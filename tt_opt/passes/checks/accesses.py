@@ -88,7 +88,11 @@ def _note_order(op: Op) -> None:
 
 def _is_authors(op: Op) -> bool:
     """Whether it works on data, and not on the marks of another check."""
-    return not any(isinstance(value.op, ttc.Generate) for value in op.operands)
+
+    def sources(value: Value) -> Sequence[Value]:
+        return value.op.operands if isinstance(value.op, _EXCHANGES | _REORDERINGS | tt.Rearrangement) else ()
+
+    return not any(isinstance(value.op, ttc.Generate) for value in reachable(op.operands, sources))
 
 
 def _is_barrier(op: Op) -> bool:

@@ -6,9 +6,9 @@ from functools import reduce
 from tt_opt.dialects import arith, tt
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import ELEMENTWISE, PURE
-from tt_opt.ir.types import i32
+from tt_opt.ir.types import Type, i32
 from tt_opt.passes.checks.probes import elementwise, highest
-from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.scalars import Scalars
 
 _MOVING = tt.Rearrangement | tt.Join | tt.Split | tt.Cat
 
@@ -22,8 +22,18 @@ def unmarked(b: Scalars, value: Value) -> Value:
     return b.value(0, value.type.with_element(i32))
 
 
+def is_marked(marks: Value) -> bool:
+    """Whether any element may be."""
+    return arith.constant_value(marks) != 0
+
+
+def along(b: Scalars, marks: Value, axis: int, type: Type) -> Value:
+    """Repeated along a new axis."""
+    return b(tt.Broadcast, b(tt.ExpandDims, marks, axis=axis), type=type)
+
+
 def union(b: Scalars, marks: Sequence[Value]) -> Value:
-    marks = [mark for mark in marks if arith.constant_value(mark) != 0] or marks[:1]
+    marks = [mark for mark in marks if is_marked(mark)] or marks[:1]
     return marks[0] if len(marks) == 1 else elementwise(b, i32, lambda inner, *xs: reduce(inner.max, xs), *marks)
 
 
@@ -41,30 +51,12 @@ def spread(b: Scalars, op: Op, result: Value, marks: Sequence[Value]) -> Value:
         return _of_product(b, *marks)
     if isinstance(op, arith.Select):
         return elementwise(b, i32, lambda b, holds, own, x, y: b.max(own, b.select(holds, x, y)), op.condition, *marks)
-    if isinstance(op, arith.AndI | arith.MulI | arith.MulF) or (
-        isinstance(op, arith.OrI) and result.type.element.bits == 1
-    ):
-        deciding = int(isinstance(op, arith.OrI))
-
-        def unless_decided(b: Scalars, x: Value, y: Value, x_mark: Value, y_mark: Value) -> Int:
-            """An operand without a mark may decide the result alone, as in `False & x` and `0 * x`."""
-            pairs = ((x, x_mark), (y, y_mark))
-            decides = [b.all([_equals(b, value, deciding), b.compare("eq", mark, 0)]) for value, mark in pairs]
-            return b.select(b.either(*decides), 0, b.max(x_mark, y_mark))
-
-        return elementwise(b, i32, unless_decided, *op.operands, *marks)
     return union(b, marks)
-
-
-def _equals(b: Scalars, x: Value, number: int) -> Int:
-    if x.type.is_float:
-        return b(arith.CmpF, x, b.value(number, x.type), predicate="oeq")
-    return b.compare("eq", x, number)
 
 
 def _of_product(b: Scalars, left: Value, right: Value, added: Value) -> Value:
     parts = [added]
     for marks, axis in ((left, added.type.rank - 1), (right, added.type.rank - 2)):
-        if arith.constant_value(marks) != 0:
-            parts.append(b(tt.Broadcast, b(tt.ExpandDims, highest(b, marks, axis), axis=axis), type=added.type))
+        if is_marked(marks):
+            parts.append(along(b, highest(b, marks, axis), axis, added.type))
     return union(b, parts)

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 
 from tt_opt.analysis.cpu_target import has_tiles
 from tt_opt.analysis.integers.nests import conjuncts
-from tt_opt.dialects import tt
+from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.findings.sites import Site
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import ends
 from tt_opt.ir.traits import ELEMENTWISE
-from tt_opt.ir.types import Type, i32
+from tt_opt.ir.types import Type, f32, i1, i32
 from tt_opt.passes.checks import marks
 from tt_opt.passes.checks.companions import Companions
 from tt_opt.passes.checks.probes import (
@@ -26,11 +26,13 @@ from tt_opt.passes.checks.probes import (
     adding_sites,
     address,
     elementwise,
+    highest,
     mask_of,
     own_ops,
     report_any,
 )
-from tt_opt.passes.cpu.scalars import Scalars
+from tt_opt.passes.cpu.dot_operands import widened
+from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -46,6 +48,30 @@ def run(module: Module, options: Options) -> None:
         for op in ops:
             if isinstance(op, Access):
                 origins.check(op)
+
+
+def _that_count(b: Scalars, op: Op, given: list[Value]) -> list[Value]:
+    """The operands' marks, but for those where the other operand decides alone, as in `False & x` and `0 * x`."""
+    is_either = isinstance(op, arith.OrI) and op.result.type.element is i1
+    if not (is_either or isinstance(op, arith.AndI | arith.MulI | arith.MulF | tt.Dot)):
+        return given
+
+    def leaves_open(b: Scalars, x: Value, mark: Value) -> Int:
+        if not x.type.is_float:
+            return b.select(b.compare("eq", x, int(is_either)), mark, 1)
+        x = widened(b, x, f32) if x.type.bits < 32 else x
+        return b.select(b(arith.CmpF, x, b.value(0, x.type), predicate="oeq"), mark, 1)
+
+    counting = list(given)
+    for own, other in [(own, other) for own, other in ((0, 1), (1, 0)) if marks.is_marked(given[own])]:
+        is_open = elementwise(b, i32, leaves_open, op.operands[other], given[other])
+        if isinstance(op, tt.Dot):  # It takes a whole row or column of zeros.
+            rank = is_open.type.rank
+            is_open = marks.along(b, highest(b, is_open, rank - 1 - own), rank - 2 + own, given[own].type)
+        counting[own] = elementwise(
+            b, i32, lambda b, x, mark: b.select(b.compare("ne", x, 0), mark, 0), is_open, given[own]
+        )
+    return counting
 
 
 class _Origins(Companions):
@@ -71,7 +97,7 @@ class _Origins(Companions):
 
     def derive(self, b: Scalars, op: Op, result: Value) -> Value:
         if not isinstance(op, tt.Load):
-            return marks.spread(b, op, result, [self.of(b, operand) for operand in op.operands])
+            return marks.spread(b, op, result, _that_count(b, op, [self.of(b, operand) for operand in op.operands]))
         assert op.mask is not None
         text = "this load has no `other`, so what it masks off is undefined"
         outside = self.of(b, op.other) if op.other else b.value(self._sites.add(op, Site("cause", (), text)))

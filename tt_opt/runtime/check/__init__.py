@@ -90,10 +90,9 @@ class _Checker:
         self._never_stopped = ctypes.c_int32()  # The status of the job. It is a hook that stops a program.
         self._session: Session | None = None
         self._kept: dict[str, tuple[int, Pages]] = {}
-        self._functions = {name: self._callback(name, count) for name, count in (("ask", 5), ("fault", 6), ("wait", 3))}
-        self._functions |= {name: _native()[_PREFIX + name] for name in ("begin", "box", "each", "barrier", "exchange")}
-        self._functions["memcmp"] = ctypes.CDLL(None).memcmp
-        for name, function in self._functions.items():
+        self._callbacks = {name: self._callback(name, count) for name, count in (("ask", 5), ("fault", 6), ("wait", 3))}
+        compiled = {name: _native()[_PREFIX + name] for name in ("begin", "box", "each", "barrier", "exchange")}
+        for name, function in {**self._callbacks, **compiled, "memcmp": ctypes.CDLL(None).memcmp}.items():
             setattr(self.launch, name, ctypes.cast(function, ctypes.c_void_p).value)
 
     def _callback(self, name: str, count: int) -> "ctypes._CFunctionType":
@@ -109,7 +108,7 @@ class _Checker:
 
     def _memory(self, purpose: str, size_bytes: int) -> Pages:
         if self._kept.get(purpose, (-1,))[0] < size_bytes:
-            self._kept[purpose] = size_bytes, reserve(size_bytes)
+            self._kept[purpose] = size_bytes, reserve(size_bytes, is_dense=True)
         return self._kept[purpose][1]
 
     def run(self, tables: Tables, sites: Sequence[Site], reporter: Reporter) -> Session:

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import starmap
 from math import prod
 from typing import Any
@@ -19,9 +20,12 @@ _RECORD_BYTES = ctypes.sizeof(Record)
 _NO_RESERVE = 0x4000  # MAP_NORESERVE, which Python has only from 3.13.
 
 
-def reserve(size_bytes: int) -> Pages:
+def reserve(size_bytes: int, is_dense: bool = False) -> Pages:
     """Zeros that take up memory only where they are touched."""
     pages = mmap.mmap(-1, max(size_bytes, 1), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    if is_dense:  # It is filled from the start and read at random, which is quicker with large pages.
+        with suppress(OSError):  # Linux may be built without them.
+            pages.madvise(mmap.MADV_HUGEPAGE)
     return Pages.from_buffer(pages)
 
 

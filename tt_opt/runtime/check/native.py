@@ -186,11 +186,15 @@ def _visit(launch: Launch, site: int, tensor: Tensor, address: int, run: int, po
                 _split(launch, record)
             bits -= FAN_BITS
             record = item(Record, record.children, (first >> bits) & ((1 << FAN_BITS) - 1))
-        start = tensor.shadow_low + (first << tensor.granule_bits)
-        answer = _note(launch, access, record, start, 1 << (bits + tensor.granule_bits))
-        if answer != SETTLED:
-            return answer
-        first += 1 << bits
+        # Its later siblings need no walk from the root, as long as they are whole and are covered.
+        last = min(end, (first | ((1 << (bits + FAN_BITS)) - 1)) + 1) - (1 << bits)
+        while first <= last and not record.children:
+            start = tensor.shadow_low + (first << tensor.granule_bits)
+            answer = _note(launch, access, record, start, 1 << (bits + tensor.granule_bits))
+            if answer != SETTLED:
+                return answer
+            first += 1 << bits
+            record = item(Record, addressof(record), 1)
     return SETTLED
 
 
@@ -207,7 +211,7 @@ def _split(launch: Launch, record: Record) -> None:
 
 def _note(launch: Launch, access: Access, record: Record, address: int, size: int) -> int:
     now = launch.program.now
-    if (
+    if record.writer.site | record.latest.site and (
         _conflicts(launch, access, record.writer)
         or _conflicts(launch, access, record.latest)
         or _conflicts(launch, access, record.other)

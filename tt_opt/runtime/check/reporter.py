@@ -93,7 +93,9 @@ class Reporter:
             message = f"{who} makes {'a NaN' if mark > 1 else 'an infinity'} from finite inputs, by {site.text}{place}"
             mend = "keep its inputs in range: subtract the maximum before tl.exp, add an epsilon, or compute in f32"
         else:
-            holds = "is false" if site.text == "tl.assume" else f"is broken by the value {x}{place}"
+            view = self._view(None, x)
+            value = f"the address of {view.element_at(x)}" if view else f"the value {x}"
+            holds = "is false" if site.text == "tl.assume" else f"is broken by {value}{place}"
             message, mend = f"in {who}, {site.text} {holds}", "promise less, or make it true: the compiler relies on it"
         notes = [Event(self.sites[cause - 1].text, self.sites[cause - 1].loc) for cause in causes]
         return Finding(site.role, self.kernel, message, [first, *notes], mend, element)
