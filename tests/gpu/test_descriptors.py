@@ -12,6 +12,7 @@ from tt_opt import interp, ptxsim
 from tt_opt.compiler.inputs import Source, load_module
 from tt_opt.passes.tma import tma_lowering
 from tt_opt.runtime.arguments import ArgumentError
+from tt_opt.runtime.sim import SimulationError
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
 
@@ -243,7 +244,8 @@ def test_a_release_publishes_a_store(device):
 
 def test_the_simulator_holds_back_a_store_that_is_only_read():
     x, y, text = tiles(0), tiles(1), ttir(kernels.hand_over, f"{FLOATS},*i32:16")
-    launcher(text, "sim", disable=frozenset({"complete-tma-stores"}))(2, [x, y, aligned([0], "i4")])
+    with pytest.raises(SimulationError, match=r"overwrites global memory, read by cluster \(1, 0, 0\)"):
+        launcher(text, "sim", disable=frozenset({"complete-tma-stores"}))(2, [x, y, aligned([0], "i4")])
     assert_array_equal([x, y], [tiles(9), tiles(0)])
 
 

@@ -66,9 +66,12 @@ def test_a_packed_atomic_by_some_threads():
 
 
 def test_lanes_of_a_warp_pass_a_spin_lock():
-    lock = "spin: atom.global.cas.b32 %r1, [%out], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra spin;"
+    lock = "spin: atom.acquire.global.cas.b32 %r1, [%out], 0, 1; setp.ne.u32 %p1, %r1, 0; @%p1 bra spin;"
     count = "ld.global.u32 %r2, [%out+4]; add.u32 %r2, %r2, 1; st.global.u32 [%out+4], %r2;"
-    assert run(f"{lock} {count} atom.global.exch.b32 %r1, [%out], 0;", ctas=2)[1] == 128
+    assert run(f"{lock} {count} atom.release.global.exch.b32 %r1, [%out], 0;", ctas=2)[1] == 128
+    relaxed = f"{lock.replace('.acquire', '')} membar.gl; {count} FENCE atom.global.exch.b32 %r1, [%out], 0;"
+    assert run(relaxed.replace("FENCE", "membar.gl;"), ctas=2)[1] == 128
+    assert "no release and acquire" in str(report(relaxed.replace("membar.gl;", "").replace("FENCE", ""), ctas=2))
 
 
 def test_a_cta_may_wait_for_a_later_one():

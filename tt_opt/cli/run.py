@@ -112,7 +112,7 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         if level_of(module) is Level.TILE:
             run_passes(module, ["tile-to-ttir"], options)
         Signature(describe_kernel(module.kernel(options.kernel))).convert(values)
-        import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel)
+        import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel, check_races=True)
         return
     else:
         request = Request(

@@ -31,9 +31,10 @@ from tt_opt.interp.machine import (
 from tt_opt.interp.memory import Memory
 from tt_opt.interp.numbers import NotRepresentable, dtype_of, narrow
 from tt_opt.interp.on_chip import View
+from tt_opt.interp.races import Races
 from tt_opt.ir import markers
 from tt_opt.ir.core import Value
-from tt_opt.ir.types import FloatType, IntType, MemDescType, TensorDescType
+from tt_opt.ir.types import FloatType, IntType, MemDescType, TensorDescType, pointee
 
 Grid = int | Sequence[int]
 
@@ -52,20 +53,21 @@ def run(
     max_iterations: float = math.inf,
     check_fences: bool = False,
     check_claims: bool = False,
+    check_races: bool = False,
 ) -> list[Contents]:
     """Run a kernel, changing the arrays among `args` in place. Returns what the function of program 0 returns.
 
     `observe(value, contents)` is called whenever a value gets its contents. `reachable` are further arrays, whose
     addresses the kernel reads from a table. `max_iterations` limits the loop iterations of all programs together.
     `check_fences` demands proxy fences, which TTGIR has only at the end of its stage. `check_claims` raises
-    `FalseClaim` where a value is not as the integer analysis says.
+    `FalseClaim` where a value is not as the integer analysis says. `check_races` reports races between programs.
     """
     function, reachable = module.kernel(kernel), list(reachable)
 
     def attempt(function: Func) -> list[Contents]:
         claims = Claims(module).check if check_claims else None
         launch = Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences, claims)
-        return _run(launch, function, grid, args, reachable)
+        return _run(launch, function, grid, args, reachable, check_races)
 
     versions = versions_of(function)
     if fallback_of(function) and _overlap(args):  # Each array gets addresses of its own here, so no guard would notice.
@@ -82,7 +84,7 @@ def _overlap(args: Sequence[object]) -> bool:
 
 
 def _run(
-    launch: Launch, function: Func, grid: Grid, args: Sequence[object], reachable: list[np.ndarray]
+    launch: Launch, function: Func, grid: Grid, args: Sequence[object], reachable: list[np.ndarray], check_races: bool
 ) -> list[Contents]:
     x, y, z, *_ = *([grid] if isinstance(grid, int) else grid), 1, 1
     expected = len(function.params)
@@ -107,11 +109,21 @@ def _run(
         arguments = _bind(launch.memory, function, args)
         for index, array in enumerate(reachable):
             launch.memory.map(array, f"reachable array {index}")
+        if check_races:
+            launch.memory.races = Races(launch.memory, _smallest_element_bytes(launch.module))
         programs = (program((i, j, k)) for k, j, i in itertools.product(range(z), range(y), range(x)))
         for waits in interleave(launch, programs):
             if waits:
                 raise _deadlock(waits)
     return returned
+
+
+def _smallest_element_bytes(module: Module) -> int:
+    """Of all that the module's accesses can have."""
+    types = {value.type for op in module.walk() for value in op.operands}
+    accessed = [pointee(type) for type in types if type.element.is_pointer]
+    accessed += [type for type in types if isinstance(type, TensorDescType)]
+    return min((type.element_bytes for type in accessed), default=1)
 
 
 def _bind(memory: Memory, function: Func, args: Sequence[object]) -> list[Contents]:

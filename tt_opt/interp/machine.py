@@ -179,6 +179,8 @@ class Frame:
         for op, function, takes_frame, may_wait, groups in self.launch.plan(block):
             if self.screen:
                 self.screen(self, op)
+            if takes_frame and self.memory.races:
+                self.memory.races.before(self, op)
             if groups is None:
                 operands = [values[operand] for operand in op.operands]
             else:

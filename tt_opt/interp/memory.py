@@ -1,13 +1,19 @@
 """Global memory. Each buffer gets addresses of its own, far from all others, so that no stray access goes unseen."""
 
+from __future__ import annotations
+
 import ctypes
 from collections.abc import Callable, Iterator
 from types import EllipsisType
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tt_opt.interp.numbers import BOOL, Array, unsigned
+
+if TYPE_CHECKING:
+    from tt_opt.interp.races import Races
 
 Lanes = np.ndarray | EllipsisType  # As an index: a mask, or `...` for all.
 
@@ -29,7 +35,7 @@ class Buffer:
         self._bytes = np.frombuffer(memoryview((ctypes.c_char * self.size).from_address(self.host_start)), np.uint8)
         self._views: dict[np.dtype, np.ndarray] = {}
 
-    def overlaps(self, other: "Buffer") -> bool:
+    def overlaps(self, other: Buffer) -> bool:
         return max(self.host_start, other.host_start) < min(self.host_start + self.size, other.host_start + other.size)
 
     def elements(self, dtype: np.dtype) -> np.ndarray:
@@ -43,6 +49,11 @@ class Memory:
         self._buffers: dict[int, Buffer] = {}
         self._next_window = _FIRST_WINDOW
         self.changes = 0
+        self.races: Races | None = None
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(self._buffers.values())
 
     def map(self, array: np.ndarray, name: str) -> np.int64:
         """Make an array addressable. Returns the address of its first element."""
@@ -86,11 +97,15 @@ class Memory:
             result[...] = other
         for buffer, lanes, indices in self._locate(addresses, dtype, mask, "reads"):
             result[lanes] = buffer.elements(dtype)[indices]
+            if self.races:
+                self.races.load(buffer, indices, dtype.itemsize)
         return result
 
     def store(self, addresses: Array, values: Array, mask: Array | None = None) -> None:
         values = np.broadcast_to(values, np.shape(addresses))
         for buffer, lanes, indices in self._locate(addresses, values.dtype, mask, "writes"):
+            if self.races:
+                self.races.store(buffer, indices, values[lanes])
             buffer.elements(values.dtype)[indices] = values[lanes]
         self.changes += 1
 
@@ -106,6 +121,8 @@ class Memory:
                 old[turn] = cells[flat[turn]]
                 cells[flat[turn]] = combine(old[turn], *(column[turn] for column in inputs))
             self.changes += not np.array_equal(unsigned(cells[flat]), unsigned(old))
+            if self.races:
+                self.races.update(buffer, flat, dtype.itemsize, unsigned(cells[flat]) != unsigned(old))
             found[lanes] = old.reshape(np.shape(indices))
         return found
 

@@ -181,6 +181,8 @@ def atomic_poll(frame: Frame, op: Op, pointer: Array, expected: Array, timeout: 
             break
         progress = frame.launch.progress
         yield [Wait(frame, op, "this polls memory that nothing changes")] if timeout is None else ()
+        if frame.memory.races:
+            frame.memory.races.before(frame, op)
     return seen
 
 

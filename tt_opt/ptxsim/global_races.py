@@ -1,175 +1,150 @@
-"""Races between a store to global memory and a load of it by another warp.
+"""Races in global memory: within a cluster by barriers and waits, between clusters by releases and acquires.
 
-Within a cluster, the two must be ordered as in shared memory. Between clusters only a hand-over is checked: if one
-has acquired since the other released, the release must cover the store, and the load must come after the acquire.
-Any release counts for any later acquire, whatever their addresses, so what is reported is a race for certain.
+A release covers only what its warps know of, and an acquire only helps the warps that come after it. So a hand-over
+needs barriers on both sides. `shadow.py` finds the conflicts that barriers alone do not settle.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tt_opt.findings.ordering import History
 from tt_opt.ptxsim.faults import Fault
-from tt_opt.ptxsim.ordering import KNOWN, Ordering
+from tt_opt.ptxsim.ordering import KNOWN, Accessor, Queue
+from tt_opt.ptxsim.shadow import LOAD, STORE, UPDATE, Conflict
+from tt_opt.ptxsim.special import coordinates
 from tt_opt.ptxsim.threads import Threads
 from tt_opt.ptxsim.types import Array
 
 if TYPE_CHECKING:
-    from tt_opt.ptxsim.machine import Cta
+    from tt_opt.ptxsim.machine import Cluster, Cta
 
 _NEVER = 1 << 62
+_NOUNS = {LOAD: "load", STORE: "store", UPDATE: "atomic"}
+_VERBS = {LOAD: "reads", STORE: "overwrites", UPDATE: "atomically updates"}
+_PARTICIPLES = {LOAD: "read", STORE: "written", UPDATE: "atomically updated"}
 
 
-@dataclass(eq=False)
-class _Batch:
-    """The accesses of one instruction, with an entry for each thread."""
-
-    addresses: Array
-    size: int
-    warps: Array
-    clocks: Array
-    step: int
-    cluster: tuple[int, int, int]
-    releases: list[tuple[int, Array]]  # All of its cluster's: the time, and up to which clock it covers each warp.
-
-    def __post_init__(self) -> None:
-        self.low, self.high = int(self.addresses.min()), int(self.addresses.max()) + self.size
-        self.earlier_releases = len(self.releases)
-
-    def released(self, entries: Array) -> Array:
-        """For each, the time of the first release that covers it."""
-        times = np.full(len(entries), _NEVER)
-        for time, known in reversed(self.releases[self.earlier_releases :]):
-            times[known[self.warps[entries]] >= self.clocks[entries]] = time
-        return times
-
-    def overlaps(self, other: _Batch) -> tuple[Array, Array]:
-        """The pairs of entries, its own and the other's, that share a byte."""
-        distance = other.addresses - self.addresses[:, None]
-        mine, theirs = np.nonzero((distance < self.size) & (distance > -other.size))
-        return mine, theirs
+class Release(NamedTuple):
+    time: int
+    clocks: Array  # Up to which it covers each agent.
 
 
-class _Log:
-    def __init__(self) -> None:
-        self.batches: list[_Batch] = []
-        self._places: dict[_Batch, int] = {}
-        self._bounds = np.zeros((2, 16), np.int64)
+class Order(NamedTuple):
+    """What an atomic or volatile access does for other clusters."""
 
-    def add(self, batch: _Batch) -> None:
-        if len(self.batches) == self._bounds.shape[1]:
-            self._bounds = np.tile(self._bounds, 2)
-        self._bounds[:, len(self.batches)] = batch.low, batch.high
-        self._places[batch] = len(self.batches)
-        self.batches.append(batch)
-
-    def near(self, batch: _Batch) -> list[_Batch]:
-        if not self.batches:
-            return []
-        lows, highs = self._bounds[:, : len(self.batches)]
-        return [self.batches[index] for index in np.flatnonzero((lows < batch.high) & (highs > batch.low))]
-
-    def drop(self, batch: _Batch) -> None:
-        self._bounds[:, self._places[batch]] = 0
-
-
-@dataclass(eq=False)
-class Signals:
-    """What the clusters of a launch have in common."""
-
-    time: int = 0  # Counts releases.
-    stores: _Log = field(default_factory=_Log)  # Those that a release of their cluster has followed.
+    acquires: bool
+    releases: bool
 
 
 class GlobalRaces:
-    """For one cluster. Atomic and volatile accesses race with nothing, nor does a store that changes nothing."""
+    """For one cluster."""
 
-    def __init__(self, ordering: Ordering, signals: Signals) -> None:
-        self._ordering, self._signals = ordering, signals
-        self._loads, self._stores = _Log(), _Log()
-        self._new_stores: list[_Batch] = []
-        self._releases: list[tuple[int, Array]] = []
+    def __init__(self, cluster: Cluster, number: int) -> None:
+        self._launch, self._ordering, self._number = cluster.launch, cluster.ordering, number
+        self._shadow, self._history = self._launch.shadow, History(number, self._launch.latest_releases)
         self._acquires: list[tuple[Array, Array, int]] = []  # The warps, their clocks, and the time.
-        self._expects_until = 0  # The time of its latest access that says that it acquires.
+        self._polled: set[int] = set()  # The addresses that a fence would acquire.
+        self._has_fenced = False
 
-    def load(self, cta: Cta, active: Threads, addresses: Array, size: int) -> None:
-        batch = self._batch(cta, active, addresses, size)
-        self._check_own(cta, batch, self._stores, "reads", "written")
-        for store in self._signals.stores.near(batch) if self._expects_until else ():
-            if store.cluster != batch.cluster and store.releases[store.earlier_releases][0] <= self._expects_until:
-                self._check_hand_over(cta, batch, store)
-        self._loads.add(batch)
+    def load(self, who: Accessor, addresses: Array, size: int, warp: int | None = None) -> None:
+        """`warp` issues the access, if that is not the accessor's row."""
+        for conflict in self._shadow.access(LOAD, self._number, who, addresses, size):
+            self._settle(conflict, LOAD, warp)
 
-    def store(self, cta: Cta, active: Threads, addresses: Array, size: int, changes: Array) -> None:
-        if changes.any():
-            batch = self._batch(cta, active, addresses, size, changes)
-            self._check_own(cta, batch, self._loads, "overwrites", "read")
-            self._stores.add(batch)
-            self._new_stores.append(batch)
+    def store(self, who: Accessor, addresses: Array, data: Array, warp: int | None = None) -> None:
+        """This also writes the data, which is divided evenly among the addresses."""
+        for conflict in self._shadow.access(STORE, self._number, who, addresses, data.nbytes // len(addresses), data):
+            self._settle(conflict, STORE, warp)
 
-    def signal(self, cta: Cta, active: Threads, acquires: bool) -> None:
-        """An atomic, a volatile access or a fence. As memory is sequentially consistent here, each orders both ways."""
+    def update(self, who: Accessor, addresses: Array, size: int, warp: int | None = None) -> None:
+        for conflict in self._shadow.access(UPDATE, self._number, who, addresses, size):
+            self._settle(conflict, UPDATE, warp)
+
+    def signal(self, cta: Cta, active: Threads, order: Order, addresses: Array, size: int, changes: Array) -> None:
+        """An atomic or volatile access. `changes` says for each thread whether it has changed memory."""
         warps = cta.warps(active)
+        places, program = addresses.tolist(), self._launch.program
+        # An update whose result nobody looks at cannot know whom it comes after, unless a poll has shown that.
+        is_blind = program.read_registers.isdisjoint(program.steps[cta.pc].writes) and changes.any()
+        acquires = order.acquires and (not is_blind or not self._polled.isdisjoint(places))
+        self._acquire(warps, places if acquires else ())
+        self._polled.update(() if order.acquires or is_blind else places)
+        if np.count_nonzero(changes):
+            who = cta.accessor(active)
+            self.update(who._replace(threads=who.threads[changes]), addresses[changes], size)
+            self._release(warps)
+            if order.releases or self._has_fenced:
+                self._history.release(np.unique(addresses[changes]).tolist(), self._shadow.time)
+
+    def signal_within(self, warps: Array) -> None:
+        """An atomic or volatile access to shared memory."""
+        self._acquire(warps, ())
         self._release(warps)
-        self._acquires.append((warps, self._ordering.issued[warps + 1] + 1, self._signals.time))
-        if acquires:
-            self._expects_until = self._signals.time
+
+    def fence(self, warps: Array) -> None:
+        """It turns earlier atomics into acquires, and later ones into releases."""
+        self._acquire(warps, self._polled)
+        self._polled.clear()
+        self._release(warps)
+        self._has_fenced = True
+
+    def _acquire(self, warps: Array, addresses: Iterable[int]) -> None:
+        """Within a cluster any signal orders both ways, as memory is sequentially consistent here."""
+        self._shadow.time += 1
+        clocks = self._ordering.issued[warps + 1] + 1
+        if self._acquires and np.array_equal(self._acquires[-1][:2], (warps, clocks)):
+            self._acquires.pop()  # A loop that polls must not fill the list.
+        self._acquires.append((warps, clocks, self._shadow.time))
+        for address in addresses:
+            self._history.acquire(address)
 
     def _release(self, warps: Array) -> None:
-        self._signals.time += 1
-        known = self._ordering.knowledge[warps, KNOWN, 1 : 1 + self._ordering.warps].max(0).astype(np.int64)
-        known[warps] = _NEVER
-        self._releases.append((self._signals.time, known))
-        while self._new_stores:
-            self._signals.stores.add(self._new_stores.pop())
+        self._shadow.time += 1
+        agents_in_use = self._ordering.first_mbarrier + len(self._ordering.mbarriers)
+        clocks = self._ordering.knowledge[warps, KNOWN, :agents_in_use].max(0)
+        clocks[warps + 1] = self._ordering.issued[warps + 1] + 1
+        self._launch.releases.setdefault(self._number, []).append(Release(self._shadow.time, clocks))
 
-    def _batch(
-        self, cta: Cta, active: Threads, addresses: Array, size: int, which: Array | slice = slice(None)
-    ) -> _Batch:
-        warps = (active.warp_of_each + cta.first_warp)[which]
-        clocks = self._ordering.issued[warps + 1] + 1
-        return _Batch(addresses[which], size, warps, clocks, cta.pc, cta.cluster.id, self._releases)
+    def _settle(self, earlier: Conflict, kind: int, warp: int | None) -> None:
+        warp = earlier.row if warp is None else warp
+        releases = self._launch.releases.get(earlier.owner, [])
+        later = range(bisect_left(releases, earlier.time, key=lambda release: release.time), len(releases))
+        covering = (releases[index].time for index in later if releases[index].clocks[earlier.agent] >= earlier.clock)
+        released, is_ours = next(covering, _NEVER), earlier.owner == self._number
+        is_handed_over = is_ours or self._history.comes_after(earlier.owner, released)
+        if is_handed_over and self._acquired_since(warp, released):
+            return
+        if is_ours:
+            other, missing = self._name(earlier.agent)
+        else:
+            other = f"cluster {coordinates(earlier.owner, self._launch.clusters)}"
+            missing = "release and acquire between"
+            if is_handed_over:
+                missing = f"barrier between the acquire and this {_NOUNS[kind]}"
+            elif self._history.comes_after(earlier.owner, earlier.time):
+                missing = f"barrier between that {_NOUNS[earlier.kind]} and the release"
+        did, place = _PARTICIPLES[earlier.kind], self._launch.memory.name_element(earlier.address)
+        fault = Fault("race", f"warp {warp} {_VERBS[kind]} global memory, {did} by {other}, with no {missing}: {place}")
+        raise fault.note(f"{did} here", self._launch.program.site(earlier.step))
 
-    def _check_own(self, cta: Cta, batch: _Batch, log: _Log, does: str, did: str) -> None:
-        knowledge = self._ordering.knowledge[:, KNOWN]
-        for earlier in log.near(batch):
-            if (knowledge[:, earlier.warps + 1] >= earlier.clocks).all():
-                log.drop(earlier)  # No warp can race with it any more.
-                continue
-            mine, theirs = batch.overlaps(earlier)
-            own, other = batch.warps[mine], earlier.warps[theirs]
-            races = (own != other) & (knowledge[own, other + 1] < earlier.clocks[theirs])
-            if races.any():
-                races &= earlier.released(theirs) > self._acquired_by(own)
-            if races.any():
-                first = races.argmax()
-                problem = (
-                    f"warp {own[first]} {does} global memory, {did} by warp {other[first]}, with no barrier between"
-                )
-                raise Fault("race", problem).note(f"{did} here", cta.launch.program.site(earlier.step))
+    def _name(self, agent: int) -> tuple[str, str]:
+        """An agent of this cluster, and what would order its access."""
+        if agent >= self._ordering.first_mbarrier:
+            return "a bulk copy", "wait on its mbarrier between"
+        queue, warp = self._ordering.queue_and_warp(agent)
+        if queue == Queue.THREADS:
+            return f"warp {warp}", "barrier between"
+        return f"an asynchronous copy of warp {warp}", "wait for it and barrier between"
 
-    def _check_hand_over(self, cta: Cta, batch: _Batch, store: _Batch) -> None:
-        mine, theirs = batch.overlaps(store)
-        released = store.released(theirs)
-        races = released > self._acquired_by(batch.warps[mine])
-        if races.any():
-            first = races.argmax()
-            is_released = released[first] <= self._expects_until
-            gap = "the acquire and this load" if is_released else "that store and the release"
-            problem = f"warp {batch.warps[mine[first]]} reads what cluster {store.cluster} wrote to global memory"
-            fault = Fault("race", f"{problem}, with no barrier between {gap}")
-            raise fault.note("written here", cta.launch.program.site(store.step))
-
-    def _acquired_by(self, warps: Array) -> Array:
-        """For each of them, the time of the latest acquire that it comes after."""
-        times = np.full(self._ordering.warps, -1)
-        for acquirers, clocks, time in reversed(self._acquires):
-            follows = (self._ordering.knowledge[:, KNOWN, acquirers + 1] >= clocks).any(1)
-            follows[acquirers] = True
-            times[follows & (times < 0)] = time
-            if (times[warps] >= 0).all():
+    def _acquired_since(self, warp: int, time: int) -> bool:
+        for acquirers, clocks, acquired in reversed(self._acquires):
+            if acquired < time:
                 break
-        return times[warps]
+            if warp in acquirers or (self._ordering.knowledge[warp, KNOWN, acquirers + 1] >= clocks).any():
+                return True
+        return False

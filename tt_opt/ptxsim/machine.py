@@ -9,12 +9,14 @@ from math import prod
 
 import numpy as np
 
+from tt_opt.findings.ordering import Releases
 from tt_opt.ptxsim.bulk_stores import BulkStores
 from tt_opt.ptxsim.flights import Flight
-from tt_opt.ptxsim.global_races import GlobalRaces, Signals
+from tt_opt.ptxsim.global_races import GlobalRaces, Release
 from tt_opt.ptxsim.memory import RANK_SHIFT, SHARED_BASE, GlobalMemory, LocalMemory, SharedMemory, Space, poison
 from tt_opt.ptxsim.ordering import WHOLE_WARP, Accessor, Ordering
 from tt_opt.ptxsim.program import Program, Registers, Symbol, align_up
+from tt_opt.ptxsim.shadow import Shadow
 from tt_opt.ptxsim.special import SPECIAL_REGISTERS, Dim3, coordinates
 from tt_opt.ptxsim.stats import Counters
 from tt_opt.ptxsim.synchronization import Barriers, ClusterBarrier, Mbarrier
@@ -36,7 +38,8 @@ class Launch:
     stats: Counters | None
     max_steps: float
     steps: int = 0
-    signals: Signals = field(default_factory=Signals)
+    releases: dict[int, list[Release]] = field(default_factory=dict)  # All that each cluster has made.
+    latest_releases: Releases = field(default_factory=dict)
     # Counts what could end a wait: changes to global memory and to mbarriers.
     changes: int = 0
     # Set when nothing else can run, so that `try_wait` gives up as it would on the hardware.
@@ -49,6 +52,10 @@ class Launch:
     def clusters(self) -> Dim3:
         x, y, z = (size // part for size, part in zip(self.grid, self.cluster_shape))
         return x, y, z
+
+    @cached_property
+    def shadow(self) -> Shadow:
+        return Shadow(*self.memory.writable, self.program.smallest_global_access_bytes)
 
     @cached_property
     def unstarted(self) -> Iterator[int]:
@@ -94,7 +101,7 @@ class Cluster:
         self.id: Dim3 = coordinates(index, launch.clusters)
         self.ordering = Ordering(launch.ctas_per_cluster, launch.warps_per_cta)
         self.shared = SharedMemory(self)
-        self.global_races = GlobalRaces(self.ordering, launch.signals)
+        self.global_races = GlobalRaces(self, index)
         self.mbarriers: dict[int, Mbarrier] = {}
         self.barrier = ClusterBarrier(self.ordering)
         self.ctas = [Cta(self, rank) for rank in range(launch.ctas_per_cluster)]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from tt_opt.findings.views import View
 from tt_opt.ptxsim.checked import CheckedMemory
 from tt_opt.ptxsim.faults import Fault, name_threads
 from tt_opt.ptxsim.native import Bytes, Longs, native
@@ -27,7 +28,7 @@ WINDOWS = {"global": 0, "shared": 1 << 60, "local": 2 << 60}
 SHARED_BASE = 1024  # As on the hardware, which keeps the first kilobyte for itself.
 RANK_SHIFT = 24  # A shared address holds the CTA's rank in its cluster above the offset.
 NO_MBARRIER, FRESH_MBARRIER, USED_MBARRIER = range(3)  # One that was never used may just be overwritten.
-_FIRST_PAGE = 4096
+FIRST_PAGE = 4096
 
 
 class Buffer(NamedTuple):
@@ -60,11 +61,11 @@ def check_alignment(threads: Array, addresses: Array, alignment: int, space: str
 
 
 @cache
-def _host_memory(size: int) -> Array:
+def host_memory(size: int) -> Array:
     """All of the process's memory from its second page on. Only checked places are ever touched."""
     interface = {
         "version": 3,
-        "data": (_FIRST_PAGE, False),
+        "data": (FIRST_PAGE, False),
         "typestr": STORAGE[size * 8].str,
         "shape": (2**57 // size,),
     }
@@ -83,7 +84,7 @@ def _locate_global(addresses: Longs, places: Longs, size_shift: int, starts: Lon
             span -= 1
         if not span or address > ends[span] - (1 << size_shift) or address & ((1 << size_shift) - 1):
             return 1
-        places[index] = (address - _FIRST_PAGE) >> size_shift
+        places[index] = (address - FIRST_PAGE) >> size_shift
     return 0
 
 
@@ -108,7 +109,7 @@ class GlobalMemory:
         span = bisect_right(starts, address) - 1
         if not span or address + size > ends[span]:
             self.check(np.array([thread]), np.array([address]), size, is_store)
-        return _host_memory(1)[address - _FIRST_PAGE :][:size]
+        return host_memory(1)[address - FIRST_PAGE :][:size]
 
     def string_at(self, thread: int, address: int) -> str:
         self.bytes_at(thread, address, 1)
@@ -117,21 +118,16 @@ class GlobalMemory:
         return rest.tobytes().partition(b"\0")[0].decode(errors="replace")
 
     def load(self, cta: Cta, active: Threads, addresses: Array, size: int) -> Array:
-        return _host_memory(size).take(self._places(cta, active, addresses, size, False))
+        return host_memory(size).take(self.places(cta, active, addresses, size, False))
 
     def store(self, cta: Cta, active: Threads, addresses: Array, units: Array) -> None:
-        _host_memory(units.itemsize)[self._places(cta, active, addresses, units.itemsize, True)] = units
+        host_memory(units.itemsize)[self.places(cta, active, addresses, units.itemsize, True)] = units
         cta.launch.changes += 1
 
-    def would_change(self, active: Threads, addresses: Array, units: Array) -> Array:
-        """For each thread, whether its store differs from what memory holds."""
-        self.check(active.ids, addresses, units.itemsize, True)
-        return _host_memory(units.itemsize).take((addresses - _FIRST_PAGE) // units.itemsize) != units
-
     def for_atomic(self, cta: Cta, active: Threads, addresses: Array, size: int) -> tuple[Array, Array]:
-        return _host_memory(size), self._places(cta, active, addresses, size, True)
+        return host_memory(size), self.places(cta, active, addresses, size, True)
 
-    def _places(self, cta: Cta, active: Threads, addresses: Array, size: int, is_store: bool) -> Array:
+    def places(self, cta: Cta, active: Threads, addresses: Array, size: int, is_store: bool) -> Array:
         places, (starts, ends) = np.empty(len(addresses), np.int64), self.writable if is_store else self.readable
         if _locate_global(addresses, places, size.bit_length() - 1, starts, ends):
             self.check(active.ids, addresses, size, is_store)
@@ -142,6 +138,13 @@ class GlobalMemory:
             skew = starts[starts.searchsorted(addresses, "right") - 1] & 31
             cta.launch.stats.global_access(cta.pc, active.ids, addresses - skew, size)
         return places
+
+    def name_element(self, address: int) -> str:
+        """By its index in the first array that holds it."""
+        views = [View(name, x.ctypes.data, x.shape, x.strides, x.itemsize) for name, x in self.buffers]
+        elements = [view.element_at(address) for view in views if view.low <= address < view.high]
+        element = next((element for element in elements if element.index is not None), elements[0])
+        return str(element) if element.index is None else f"element {list(element.index)} of {element.tensor}"
 
     def _describe(self, address: int, is_store: bool) -> str:
         def distance(buffer: Buffer) -> int:

@@ -118,6 +118,9 @@ class Instruction:
     def accesses_shared(self, size_bytes: int) -> None:
         self.program.smallest_shared_access_bytes = min(self.program.smallest_shared_access_bytes, size_bytes)
 
+    def accesses_global(self, size_bytes: int) -> None:
+        self.program.smallest_global_access_bytes = min(self.program.smallest_global_access_bytes, size_bytes)
+
     def reader(self, operand: str, type: Type) -> Reader:
         if operand[0] == "!":
             plain = self.reader(operand[1:].strip(), type)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from tt_opt.ptxsim.faults import Site
@@ -65,6 +66,12 @@ class Program:
     symbols: list[Symbol] = field(default_factory=list)
     space_bytes: dict[str, int] = field(default_factory=dict)
     smallest_shared_access_bytes: int = 8
+    smallest_global_access_bytes: int = 16
+
+    @cached_property
+    def read_registers(self) -> set[int]:
+        """Once all is decoded."""
+        return {register for step in self.steps for register in step.reads}
 
     def new_register(self, bits: int) -> int:
         self.register_bits.append(bits)

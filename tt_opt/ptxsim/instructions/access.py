@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.global_races import Order
 from tt_opt.ptxsim.instructions.floating import extreme
 from tt_opt.ptxsim.instructions.registry import decodes
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.memory import RANK_SHIFT, WINDOWS, resolver, window_of
+from tt_opt.ptxsim.memory import RANK_SHIFT, WINDOWS, Space, resolver, window_of
 from tt_opt.ptxsim.operands import Instruction, Modifiers, Reader, Writer, elements
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.rounding import canonical, flush
@@ -64,9 +65,11 @@ class _Access:
         if place := instruction.symbol(address):
             self.space = "shared" if place[0].space == "dynamic" else place[0].space
         self.polls = bool({"volatile", "relaxed", "acquire", "cv"} & set(op.left))
-        self.acquires = bool({"acquire", "acq_rel"} & set(op.left))
+        reaches_others = not {"cta", "cluster"} & set(op.left)
+        acquires, releases = {"acquire", "acq_rel", "volatile", "cv"}, {"release", "acq_rel"}
+        self.order = Order(*(reaches_others and not words.isdisjoint(op.left) for words in (acquires, releases)))
         is_atomic = op.name in ("atom", "red") or "release" in op.left
-        self.may_race = self.space != "param" and not (self.polls or is_atomic)
+        self.is_signal = self.polls or is_atomic
         op.ignore(*SCOPES, *SEMANTICS)
         take_cache_hints(op)
         vector = op.take("v2", "v4", "v8")
@@ -77,10 +80,14 @@ class _Access:
         self.address, self.resolve = instruction.address(address), resolver(self.space)
         if self.space in ("shared", "generic"):
             instruction.accesses_shared(self.size)
+        if self.space in ("global", "generic"):
+            instruction.accesses_global(self.size)
 
-    def signal(self, cta: Cta, active: Threads) -> None:
-        if not self.may_race and self.space != "param":
-            cta.cluster.global_races.signal(cta, active, self.acquires)
+    def signal(self, cta: Cta, space: Space, threads: Threads, addresses: Array, changes: Array) -> None:
+        if space is cta.launch.memory:
+            cta.cluster.global_races.signal(cta, threads, self.order, addresses, self.size, changes)
+        else:
+            cta.cluster.global_races.signal_within(cta.warps(threads))
 
     def join(self, readers: list[Reader], cta: Cta, threads: Threads) -> Array:
         """A unit for each thread."""
@@ -113,9 +120,10 @@ def _load(op: Modifiers, instruction: Instruction) -> Action:
         cta.has_polled |= access.polls
         for space, threads, addresses in access.resolve(cta, active, access.address(cta.registers)):
             access.split(writers, space.load(cta, threads, addresses, size), cta, threads)
-            if access.may_race and space is cta.launch.memory:
-                cta.cluster.global_races.load(cta, threads, addresses, size)
-        access.signal(cta, active)
+            if access.is_signal:
+                access.signal(cta, space, threads, addresses, np.zeros(threads.count, bool))
+            elif space is cta.launch.memory:
+                cta.cluster.global_races.load(cta.accessor(threads), addresses, size)
 
     return load
 
@@ -128,11 +136,18 @@ def _store(op: Modifiers, instruction: Instruction) -> Action:
     def store(cta: Cta, active: Threads) -> None:
         for space, threads, addresses in access.resolve(cta, active, access.address(cta.registers)):
             units = access.join(readers, cta, threads)
-            if access.may_race and space is cta.launch.memory:
-                changes = cta.launch.memory.would_change(threads, addresses, units)
-                cta.cluster.global_races.store(cta, threads, addresses, access.size, changes)
-            space.store(cta, threads, addresses, units)
-        access.signal(cta, active)
+            if space is not cta.launch.memory:
+                space.store(cta, threads, addresses, units)
+                if access.is_signal:
+                    cta.cluster.global_races.signal_within(cta.warps(threads))
+                continue
+            memory, places = space.for_atomic(cta, threads, addresses, access.size)
+            cta.launch.changes += 1
+            if access.is_signal:
+                changes, memory[places] = memory[places] != units, units
+                access.signal(cta, space, threads, addresses, changes)
+            else:
+                cta.cluster.global_races.store(cta.accessor(threads), addresses, units.view(np.uint8))
 
     return store
 
@@ -155,9 +170,10 @@ def _atomic(op: Modifiers, instruction: Instruction) -> Action:
             for turn in _turns(places):
                 found[turn] = old = memory[places[turn]]
                 memory[places[turn]] = update(old.view(dtype), *(v[turn].view(dtype) for v in values)).view(old.dtype)
-            cta.launch.changes += before.tobytes() != memory[places].tobytes()
+            changes = before != memory[places]
+            cta.launch.changes += bool(changes.any())
             access.split(writers, found, cta, threads)
-        access.signal(cta, active)
+            access.signal(cta, space, threads, addresses, changes)
 
     return run
 

@@ -98,7 +98,7 @@ def _fence(op: Modifiers, instruction: Instruction) -> Action:
 
 
 def _release_and_acquire(cta: Cta, active: Threads) -> None:
-    cta.cluster.global_races.signal(cta, active, acquires=True)
+    cta.cluster.global_races.fence(cta.warps(active))
 
 
 @decodes("setmaxnreg")

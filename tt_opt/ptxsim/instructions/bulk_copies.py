@@ -1,7 +1,6 @@
 """Bulk and tensor copies (TMA), and the making of tensor maps on the device."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from math import prod
 
 import numpy as np
@@ -41,8 +40,30 @@ class Issuer:
     def enqueue(self, queue: Queue) -> Accessor:
         return self.cta.ordering.enqueue(queue, self.cta.warps(self.threads), self.thread & 31, self.cta.pc)
 
-    def store_later(self, target: Array, data: Array, reduction: str | None, type: Type) -> None:
-        self.cta.launch.bulk_stores.start(self.cta.id, self.thread, partial(_put, target, data, reduction, type))
+    @property
+    def warp(self) -> int:
+        return self.cta.first_warp + (self.thread >> 5)
+
+    def note_load(self, source: Array, who: Accessor) -> None:
+        self.cta.cluster.global_races.load(who, _rows(source), source.shape[-1], self.warp)
+
+    def store_later(self, target: Array, data: Array, reduction: str | None, type: Type, who: Accessor) -> None:
+        """It is checked for races when it lands, with what its thread knew when it started."""
+        races = self.cta.cluster.global_races
+
+        def put() -> None:
+            try:
+                if reduction:
+                    old, new = (np.ascontiguousarray(part).view(type.dtype) for part in (target, data))
+                    target[...] = update_function(reduction, type)(old, new).view(np.uint8)
+                    races.update(who, _rows(target), target.shape[-1], self.warp)
+                else:
+                    races.store(who, _rows(target), np.ascontiguousarray(data), self.warp)
+            except Fault as fault:
+                fault.site = self.cta.launch.program.site(who.step)
+                raise
+
+        self.cta.launch.bulk_stores.start(self.cta.id, self.thread, put)
 
     def check_aligned(self, address: int, alignment: int, space: str) -> None:
         check_alignment(self.threads.ids, np.array([address]), alignment, space)
@@ -52,6 +73,14 @@ class Issuer:
         if mask >> ctas or not mask:
             raise Fault("invalid", f"the CTA mask {mask:#x} does not fit a cluster of {ctas}")
         return [rank for rank in range(ctas) if mask >> rank & 1]
+
+
+def _rows(view: Array) -> Array:
+    """The address of each run of bytes along the last axis."""
+    addresses = np.array([view.ctypes.data])
+    for count, stride in zip(view.shape[:-1], view.strides):
+        addresses = (addresses[:, None] + np.arange(count) * stride).ravel()
+    return addresses
 
 
 def by_each_thread(issue: Callable[[Issuer], None]) -> Action:
@@ -67,7 +96,7 @@ def in_rank(address: Array | int, rank: int) -> Array | int:
     return address & ((1 << RANK_SHIFT) - 1) | rank << RANK_SHIFT
 
 
-def land(issuer: Issuer, chunks: Array, data: Array, mbarrier: int, size_bytes: int) -> None:
+def land(issuer: Issuer, chunks: Array, data: Array, mbarrier: int, size_bytes: int) -> Accessor:
     """Write to shared memory so that only those who wait at the mbarrier may see it."""
     cta = issuer.cta
     barrier, warps = use_mbarrier(cta, issuer.threads, mbarrier), cta.warps(issuer.threads)
@@ -75,37 +104,34 @@ def land(issuer: Issuer, chunks: Array, data: Array, mbarrier: int, size_bytes: 
     cta.shared.write(issuer.threads.ids, chunks, data, who)
     barrier.collect(who.knowledge[0])
     barrier.expect(-size_bytes)
+    return who
 
 
-def _delivery(op: Modifiers, instruction: Instruction, operands: list[str]) -> Callable[..., None]:
+def _delivery(op: Modifiers, instruction: Instruction, operands: list[str]) -> Callable[..., Accessor]:
     """How a copy lands in shared memory and reports to its mbarrier. `operands` starts with that mbarrier."""
     op.require("mbarrier::complete_tx::bytes")
     mbarrier = shared_address(instruction, operands[0])
     mask = instruction.reader(operands[1], U16) if op.take("multicast::cluster") else None
     in_pairs = op.take("cta_group::1", "cta_group::2") == "cta_group::2"
 
-    def deliver(issuer: Issuer, chunks: Array, data: Array, size_bytes: int) -> None:
+    def deliver(issuer: Issuer, chunks: Array, data: Array, size_bytes: int) -> Accessor:
+        """Returns who reads the source."""
         named = issuer(mbarrier)
         own, reports_to = int(chunks[0]) >> RANK_SHIFT, named >> RANK_SHIFT
         if not mask and own | in_pairs != reports_to | in_pairs:
             raise Fault("invalid", f"a copy to cluster rank {own} cannot report to an mbarrier of rank {reports_to}")
         for rank in issuer.ranks_in(issuer(mask)) if mask else [own]:
             place = int(in_rank(named, rank & ~1 | reports_to & 1 if in_pairs else rank))
-            land(issuer, np.asarray(in_rank(chunks, rank)), data, place, size_bytes)
+            who = land(issuer, np.asarray(in_rank(chunks, rank)), data, place, size_bytes)
+        # Any one of a multicast's mbarriers shows the end of the read, so that counts as the thread's own.
+        return issuer.cta.warp_accessor(issuer.threads) if mask else who
 
     return deliver
 
 
-def _read_for_store(issuer: Issuer, chunks: Array) -> Array:
-    cells = issuer.cta.shared.read(issuer.threads.ids, chunks, CHUNK_BYTES, issuer.enqueue(Queue.BULK_STORES))
-    return cells.view(np.uint8)
-
-
-def _put(target: Array, data: Array, reduction: str | None, type: Type) -> None:
-    if reduction:
-        old, new = (np.ascontiguousarray(part).view(type.dtype) for part in (target, data))
-        data = update_function(reduction, type)(old, new).view(np.uint8)
-    target[...] = data
+def _read_for_store(issuer: Issuer, chunks: Array) -> tuple[Array, Accessor]:
+    who = issuer.enqueue(Queue.BULK_STORES)
+    return issuer.cta.shared.read(issuer.threads.ids, chunks, CHUNK_BYTES, who).view(np.uint8).ravel(), who
 
 
 @decodes("cp.async.bulk", "cp.reduce.async.bulk")
@@ -133,11 +159,13 @@ def _bulk_copy(op: Modifiers, instruction: Instruction) -> Action:
             who = issuer.cta.warp_accessor(issuer.threads)
             data = issuer.cta.shared.read(issuer.threads.ids, issuer(source) + offsets, CHUNK_BYTES, who)
         else:
-            data = _read_for_store(issuer, issuer(source) + offsets).ravel()
+            data, who = _read_for_store(issuer, issuer(source) + offsets)
         if deliver:
-            deliver(issuer, issuer(target) + offsets, data, count)
+            who = deliver(issuer, issuer(target) + offsets, data, count)
+            if not from_shared:
+                issuer.note_load(data, who)
         else:
-            issuer.store_later(memory.bytes_at(issuer.thread, issuer(target), count, True), data, reduction, type)
+            issuer.store_later(memory.bytes_at(issuer.thread, issuer(target), count, True), data, reduction, type, who)
 
     return by_each_thread(issue)
 
@@ -229,16 +257,18 @@ def _tensor_copy(op: Modifiers, instruction: Instruction) -> Action:
         chunks = tensor_map.swizzled(chunks, tensor.swizzle_bytes)
         if deliver:
             box = np.full(prod(shape) // 2, _FILL_NAN * tensor.nan_fill, np.uint16).view(np.uint8).reshape(shape)
-            for inside, memory in _overlaps(issuer, tensor, corners, box, False):
+            parts = list(_overlaps(issuer, tensor, corners, box, False))
+            for inside, memory in parts:
                 inside[...] = memory
             if tensor.element == "tf32":
                 box = _nearest_tf32(box.view(np.uint32)).view(np.uint8)
-            deliver(issuer, chunks, np.pad(box.reshape(-1, 8), ((0, 0), (0, 8))) if is_padded else box, box.size)
+            who = deliver(issuer, chunks, np.pad(box.reshape(-1, 8), ((0, 0), (0, 8))) if is_padded else box, box.size)
+            for _, memory in parts:
+                issuer.note_load(memory, who)
         else:
-            for inside, memory in _overlaps(
-                issuer, tensor, corners, _read_for_store(issuer, chunks).reshape(shape), True
-            ):
-                issuer.store_later(memory, inside, reduction, TYPES.get(tensor.element, U32))
+            data, who = _read_for_store(issuer, chunks)
+            for inside, memory in _overlaps(issuer, tensor, corners, data.reshape(shape), True):
+                issuer.store_later(memory, inside, reduction, TYPES.get(tensor.element, U32), who)
 
     return by_each_thread(issue)
 

@@ -22,6 +22,7 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
     if size not in ((16,) if op.name.endswith("cg") else (4, 8, 16)):
         raise Fault("invalid", f"{op.name} cannot copy {size} bytes")
     instruction.accesses_shared(size)
+    instruction.accesses_global(size)
     is_flag = instruction.is_predicate(operands[-1])  # The last operand says how many bytes to read, or to read none.
     limit = instruction.reader(operands[-1], PRED if is_flag else U32)
 
@@ -29,6 +30,8 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
         registers, memory = cta.registers, cta.launch.memory
         sizes, sources = ~limit(registers) * size if is_flag else limit(registers), source(registers)
         whole = active.where(sizes == size)
+        who = cta.ordering.enqueue_each(Queue.COPIES, cta.warps(active), cta.slots(active.slots), cta.pc)
+        races = cta.cluster.global_races
         if whole is active:
             units = memory.load(cta, active, active.pick(sources), size)
         else:
@@ -41,8 +44,10 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
                 if count > size:
                     raise Fault("invalid", f"thread {thread} reads {count} bytes for a copy of {size}")
                 units.view(np.uint8)[thread * size :][:count] = memory.bytes_at(thread, address, count)
+                races.load(who._replace(threads=who.threads[active.ids == thread]), np.array([address]), count)
             units = active.pick(units)
-        who = cta.ordering.enqueue_each(Queue.COPIES, cta.warps(active), cta.slots(active.slots), cta.pc)
+        if whole.count:
+            races.load(who._replace(threads=cta.slots(whole.slots)), whole.pick(sources), size)
         targets = active.pick(target(registers))
         cta.count_banks(active.ids, targets, size)
         cta.shared.write(active.ids, targets, units, who)
