@@ -9,7 +9,7 @@ import ast
 import ctypes
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Annotated, NamedTuple, ParamSpec
 
@@ -56,8 +56,14 @@ def fma_f64(a: int, b: int, c: int) -> int:
 
 def native(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
     """The function is compiled when it is first called. It takes its arguments by position."""
-    compiled = cache(lambda: _compile(function))
-    return lambda *arguments, **_: compiled()(*arguments)
+
+    def first_call(*arguments: object) -> int:
+        compiled = _compile(function)
+        call.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
+        return compiled(*arguments)
+
+    call = partial(first_call)  # One whose function can be replaced, and that adds no frame of its own.
+    return call
 
 
 class _Method(ctypes.Structure):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from operator import itemgetter
 
 import numpy as np
@@ -129,11 +129,10 @@ class Instruction:
         self.step.reads.append(index)
         bits, dtype = self.program.register_bits[index], type.dtype
         if bits == type.bits:
-            return itemgetter(index) if dtype == STORAGE[bits] else lambda registers: registers[index].view(dtype)
+            return itemgetter(index) if dtype == STORAGE[bits] else partial(_read_as, index, dtype)
         if bits < type.bits:
             raise Fault("invalid", f"{operand} has {bits} bits, too few for .{type.name}")
-        narrow = STORAGE[type.bits]
-        return lambda registers: registers[index].astype(narrow).view(dtype)
+        return partial(_read_narrowed, index, type)
 
     def writer(self, operand: str, type: Type) -> Writer:
         """It takes a value for every thread of the CTA, or only for the active ones."""
@@ -146,23 +145,11 @@ class Instruction:
         bits = self.program.register_bits[index]
         storage = STORAGE[bits]
 
-        def write(registers: Registers, value: Array, active: Threads) -> None:
-            if value.dtype is not storage:
-                value = value.view(storage)
-            if active.is_all:
-                registers[index] = value
-            elif len(value) == len(active.mask):
-                registers[index] = np.where(active.mask, value, registers[index])
-            else:
-                registers[index] = merged = registers[index].copy()
-                merged[active.ids] = value
-
         if bits == type.bits:
-            return write
+            return partial(_write, index, storage)
         if bits < type.bits:
             raise Fault("invalid", f"{operand} has {bits} bits, too few for .{type.name}")
-        narrow = type.dtype if type.is_signed else STORAGE[type.bits]
-        return lambda registers, value, active: write(registers, value.view(narrow).astype(storage), active)
+        return partial(_write_widened, index, storage, type)
 
     def place(self, operand: str, type: Type, is_written: bool = False) -> int | None:
         """The number of a register that has just this type's size, so that it needs no accessor. Else None."""
@@ -227,6 +214,33 @@ class Instruction:
         if index is None:
             index = table[key] = self.program.new_register(bits)
         return index
+
+
+def _write(index: int, storage: np.dtype, registers: Registers, value: Array, active: Threads) -> None:
+    if value.dtype is not storage:
+        value = value.view(storage)
+    if active.is_all:
+        registers[index] = value
+    elif len(value) == len(active.mask):
+        registers[index] = np.where(active.mask, value, registers[index])
+    else:
+        registers[index] = merged = registers[index].copy()
+        merged[active.ids] = value
+
+
+def _read_as(index: int, dtype: np.dtype, registers: Registers) -> Array:
+    return registers[index].view(dtype)
+
+
+def _read_narrowed(index: int, type: Type, registers: Registers) -> Array:
+    return registers[index].astype(STORAGE[type.bits]).view(type.dtype)
+
+
+def _write_widened(
+    index: int, storage: np.dtype, type: Type, registers: Registers, value: Array, active: Threads
+) -> None:
+    narrow = type.dtype if type.is_signed else STORAGE[type.bits]
+    _write(index, storage, registers, value.view(narrow).astype(storage), active)
 
 
 def elements(operand: str) -> list[str]:

@@ -115,7 +115,7 @@ class Ordering:
 
     def release(self, warps: Array) -> Array:
         self.tick(warps)
-        return self.knowledge[warps].max(0)
+        return self.knowledge.take(warps, 0).max(0)
 
     def acquire(self, warps: Array, released: Array) -> None:
         self.knowledge[warps] = np.maximum(self.knowledge[warps], released)
@@ -145,7 +145,8 @@ class Ordering:
 
     def on_behalf(self, warps: Array, agent: int, clock: int, lane: int, step: int) -> Accessor:
         self.tick(warps)
-        common = self.knowledge[warps].min(0, keepdims=True)
+        common = self.knowledge.take(warps, 0)
+        common = common.min(0, keepdims=True) if len(warps) > 1 else common
         return Accessor(common, np.array([lane]), agent, np.array([clock]), step, is_async=True, is_async_proxy=True)
 
     def commit_group(self, agent: int) -> None:

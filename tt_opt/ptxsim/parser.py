@@ -13,8 +13,7 @@ from tt_opt.ptxsim.faults import Fault, Site, SourceLine
 from tt_opt.ptxsim.types import TYPES, Type
 
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s[^\n]*@\[[^\n]*)|//[^\n]*|/\*.*?\*/', re.S)
-_DEBUG_SECTION = re.compile(r"\n[ \t]*\.section\s+\.debug_\w+\s*\{(?:[^}/]++|//[^\n]*+|/)*+\}")
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s[^\n]*@\[[^\n]*)|//[^\n]*|(/\*.*?\*/)', re.S)
 _STATEMENT = re.compile(
     rf"""\s*(?:
       (?P<brace>[{{}}])
@@ -101,12 +100,11 @@ class Module:
 
 
 def parse(text: str, path: str) -> Module:
-    text = _DEBUG_SECTION.sub(lambda match: "\n" * match[0].count("\n"), text)  # Most comments are there.
-    text = _COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+    text = _without_comments(text)
     module = Module(path)
     blocks: list[Block] = []
     line, counted, location = 1, 0, None
-    for match in _STATEMENT.finditer(text):
+    for match in _STATEMENT.finditer(text.rstrip()):
         kind = match.lastgroup or ""
         body, start = match[kind], match.start(kind)
         line += text.count("\n", counted, start)
@@ -139,6 +137,13 @@ def parse(text: str, path: str) -> Module:
     if blocks:
         raise Fault("invalid", "the text ends inside a function", Site(path, line, ""))
     return module
+
+
+def _without_comments(text: str) -> str:
+    """Lines keep their numbers."""
+    pieces = _COMMENT.split(text)
+    pieces[2::3] = [block and "\n" * block.count("\n") for block in pieces[2::3]]
+    return "".join(filter(None, pieces))
 
 
 def split_operands(text: str) -> list[str]:

@@ -65,6 +65,7 @@ class Program:
     addresses: dict[tuple[Symbol, int], int] = field(default_factory=dict)
     symbols: list[Symbol] = field(default_factory=list)
     space_bytes: dict[str, int] = field(default_factory=dict)
+    expected_registers: list[int] = field(default_factory=list)  # The first operands of `atom.cas`.
     smallest_shared_access_bytes: int = 8
     smallest_global_access_bytes: int = 16
 
@@ -72,6 +73,24 @@ class Program:
     def read_registers(self) -> set[int]:
         """Once all is decoded."""
         return {register for step in self.steps for register in step.reads}
+
+    @cached_property
+    def guesses(self) -> set[int]:
+        """The loads that give a compare-and-swap the value that it expects. It checks that, so they may be stale."""
+        makers: dict[int, list[int]] = {}
+        for number, step in enumerate(self.steps if self.expected_registers else ()):
+            for register in step.writes:
+                makers.setdefault(register, []).append(number)
+        loads, seen, pending = set(), set(self.expected_registers), list(self.expected_registers)
+        while pending:
+            for number in makers.get(pending.pop(), ()):
+                step = self.steps[number]
+                if step.statement.opcode.startswith(("ld.", "atom.")):
+                    loads.add(number)
+                else:
+                    pending += set(step.reads) - seen
+                    seen.update(step.reads)
+        return loads
 
     def new_register(self, bits: int) -> int:
         self.register_bits.append(bits)

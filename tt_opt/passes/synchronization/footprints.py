@@ -144,7 +144,7 @@ class Footprints:
     def _footprint(self, op: Op) -> Footprint | None:
         if not (address := address_of(op)):
             return None
-        if self._across_parameters and op.completion == COPY_GROUP and op.enclosing(scf.For):
+        if self._across_parameters and op.completion == COPY_GROUP and op.enclosing(scf.For) in self._innermost:
             return None  # It runs iterations ahead of the stores, so the schedule has taken it to be apart from them.
         whole = Footprint(_kind(op), _family(address), self._across_parameters)
         if not op.traits & BY_ELEMENT or pointee(address.type).is_tensor:

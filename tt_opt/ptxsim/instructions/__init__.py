@@ -1,7 +1,7 @@
 """The instruction set. Importing a module of it fills the tables in `registry`."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -63,52 +63,47 @@ def _look_up(opcode: str) -> Formula | str:
 
 def _bind_plainly(formula: Formula, instruction: Instruction) -> Action | None:
     """Most instructions have one result, and registers of just their types' sizes. Those need no accessors."""
-    function, (result, *others), types = formula.function, formula.results, formula.operands
     name, *sources = instruction.operands
-    if others or formula.reads_carry or len(sources) != len(types) or len(types) > 3:
+    plan = _plain_plan(instruction.step.statement.opcode)
+    if plan is None or len(sources) != len(formula.operands):
         return None
-    places = [*map(instruction.place, sources, types), instruction.place(name, result, True)]
-    if None in places:
-        return None
-    return _PLAIN_ACTIONS[len(types) - 1](function, STORAGE[result.bits], *places, *[type.dtype for type in types])
+    places = [*map(instruction.place, sources, formula.operands), instruction.place(name, formula.results[0], True)]
+    return None if None in places else partial(plan, *places)
 
 
-def _unary(function: Callable, storage: np.dtype, a: int, target: int, a_type: np.dtype) -> Action:
-    def run(cta: Cta, active: Threads) -> None:
+@cache
+def _plain_plan(opcode: str) -> Callable[..., None] | None:
+    """It takes the numbers of the operands' registers and of the result's, and then what an action takes."""
+    formula = _look_up(opcode)
+    assert isinstance(formula, Formula)
+    function, storage = formula.function, STORAGE[formula.results[0].bits]
+    if len(formula.results) > 1 or formula.reads_carry or len(formula.operands) > 3:
+        return None
+    a_type, b_type, c_type, *_ = [type.dtype for type in formula.operands] * 3
+
+    def unary(a: int, target: int, cta: Cta, active: Threads) -> None:
         registers = cta.registers
         value = function(registers[a].view(a_type)).view(storage)
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
-    return run
-
-
-def _binary(
-    function: Callable, storage: np.dtype, a: int, b: int, target: int, a_type: np.dtype, b_type: np.dtype
-) -> Action:
-    def run(cta: Cta, active: Threads) -> None:
+    def binary(a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
         registers = cta.registers
         value = function(registers[a].view(a_type), registers[b].view(b_type)).view(storage)
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
-    def run_on_bits(cta: Cta, active: Threads) -> None:
+    def binary_on_bits(a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
         registers = cta.registers
         value = function(registers[a], registers[b])
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
-    return run_on_bits if isinstance(function, np.ufunc) and a_type is b_type is storage else run
-
-
-def _ternary(function: Callable, storage: np.dtype, a: int, b: int, c: int, target: int, *types: np.dtype) -> Action:
-    def run(cta: Cta, active: Threads) -> None:
+    def ternary(a: int, b: int, c: int, target: int, cta: Cta, active: Threads) -> None:
         registers = cta.registers
-        value = function(registers[a].view(types[0]), registers[b].view(types[1]), registers[c].view(types[2]))
-        value = value.view(storage)
+        value = function(registers[a].view(a_type), registers[b].view(b_type), registers[c].view(c_type)).view(storage)
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
-    return run
-
-
-_PLAIN_ACTIONS: tuple[Callable[..., Action], ...] = _unary, _binary, _ternary
+    needs_no_views = isinstance(function, np.ufunc) and a_type is b_type is storage
+    plans: list[Callable[..., None]] = [unary, binary_on_bits if needs_no_views else binary, ternary]
+    return plans[len(formula.operands) - 1]
 
 
 def _bind(formula: Formula, instruction: Instruction) -> Action:

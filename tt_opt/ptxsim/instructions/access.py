@@ -122,7 +122,7 @@ def _load(op: Modifiers, instruction: Instruction) -> Action:
             access.split(writers, space.load(cta, threads, addresses, size), cta, threads)
             if access.is_signal:
                 access.signal(cta, space, threads, addresses, np.zeros(threads.count, bool))
-            elif space is cta.launch.memory:
+            elif space is cta.launch.memory and cta.pc not in cta.launch.program.guesses:
                 cta.cluster.global_races.load(cta.accessor(threads), addresses, size)
 
     return load
@@ -159,6 +159,8 @@ def _atomic(op: Modifiers, instruction: Instruction) -> Action:
     op.ignore("noftz")
     access, writers = _Access(op, instruction, address, rest[0]), instruction.writers(results, op.type)
     operands = [instruction.readers(values, op.type) for values in rest[: 2 if name == "cas" else 1]]
+    if name == "cas":
+        instruction.program.expected_registers.append(instruction.step.reads[-2])
     update = update_function(name, op.type, flushes=op.type.name == "f32" and access.space != "shared")
 
     def run(cta: Cta, active: Threads) -> None:

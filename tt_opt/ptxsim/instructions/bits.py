@@ -1,5 +1,7 @@
 """Moves, logic, shifts and bit fields."""
 
+from functools import partial
+
 import numpy as np
 
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
@@ -50,17 +52,17 @@ def _mov(op: Modifiers, instruction: Instruction) -> Action:
     return pack
 
 
+def _copy_whole(source: int, target: int, cta: Cta, active: Threads) -> None:
+    registers = cta.registers
+    value = registers[source]
+    registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+
 def _copy(instruction: Instruction, type: Type) -> Action:
     instruction.step.is_copy, (target, source) = True, instruction.operands
     into, place = instruction.place(target, type, is_written=True), instruction.place(source, type)
     if into is not None and place is not None:
-
-        def copy(cta: Cta, active: Threads) -> None:
-            registers = cta.registers
-            value = registers[place]
-            registers[into] = value if active.is_all else np.where(active.mask, value, registers[into])
-
-        return copy
+        return partial(_copy_whole, place, into)
     write, read = instruction.writer(target, type), instruction.reader(source, type)
     return lambda cta, active: write(cta.registers, read(cta.registers), active)
 
