@@ -106,7 +106,7 @@ def write(
     if HEADER_SIZE + pool[TOP] + len(data) * NODE_SIZE > len(pool):
         return POOL_IS_FULL
     share = len(starts) // len(threads)
-    for now in range(_PASSES):
+    for now in range(_PASSES - (flags & ASYNC_PROXY != 0)):
         for index in range(len(threads)):
             thread = threads[index]
             row = thread >> 6

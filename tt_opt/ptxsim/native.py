@@ -8,6 +8,7 @@ which are inlined. `//` rounds towards zero. It is separate from the compiler's 
 import ast
 import ctypes
 import inspect
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
@@ -42,7 +43,7 @@ declare i64 @llvm.smax.i64(i64, i64)
 """
 _METH_FASTCALL = 0x80
 _BUFFER = "{ptr, ptr, i64, i64, i32, i32, ptr, ptr, ptr, ptr, ptr}"  # Py_buffer: buf, obj, len, itemsize, …
-_kept: list[object] = []  # The machine code, and what Python's functions point at.
+_kept: list[object] = []  # The compilers own the machine code. Two threads may each make one.
 
 
 def fma_f32(a: int, b: int, c: int) -> int:
@@ -58,7 +59,7 @@ def native(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
     """The function is compiled when it is first called. It takes its arguments by position."""
 
     def first_call(*arguments: object) -> int:
-        compiled = _compile(function)
+        compiled = _compiler().compile(function)
         call.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
         return compiled(*arguments)
 
@@ -77,26 +78,44 @@ class _Method(ctypes.Structure):
     )
 
 
-def _compile(function: Callable[..., int]) -> Callable[..., int]:
-    """It becomes a built-in function, as a call through ctypes would take longer than most of the loops."""
-    import llvmlite.binding as llvm
+class _Compiler:
+    """One for all functions, as setting it up takes longer than compiling most of them."""
 
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(features=features, opt=1)
-    context = llvm.create_context()
-    module = llvm.parse_assembly(_Translation().of(function), context)
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    method = _Method(function.__name__.encode(), engine.get_function_address("entry"), _METH_FASTCALL, None)
-    _kept.append((context, engine, method))
-    new = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
-    return new(ctypes.addressof(method), None, None)
+    def __init__(self) -> None:
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        # Better code would take longer to make than it saves in all but very long runs.
+        features = llvm.get_host_cpu_features().flatten()
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(features=features, opt=0)
+        self._parse = partial(llvm.parse_assembly, context=llvm.create_context())
+        self._passes = llvm.create_new_module_pass_manager()
+        self._passes.add_sroa_pass()
+        self._passes.add_simplify_cfg_pass()
+        self._builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+        self._engine = llvm.create_mcjit_compiler(self._parse(""), machine)
+        self._methods: list[_Method] = []  # Python's functions point at them.
+        self._lock = threading.Lock()
+
+    def compile(self, function: Callable[..., int]) -> Callable[..., int]:
+        """It becomes a built-in function, as a call through ctypes would take longer than most of the loops."""
+        with self._lock:
+            symbol = f"loop{len(self._methods)}"
+            module = self._parse(_Translation().of(function, symbol))
+            self._passes.run(module, self._builder)
+            self._engine.add_module(module)
+            self._engine.finalize_object()
+            method = _Method(function.__name__.encode(), self._engine.get_function_address(symbol), _METH_FASTCALL)
+            self._methods.append(method)
+        new = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
+        return new(ctypes.addressof(method), None, None)
+
+
+@cache
+def _compiler() -> _Compiler:
+    _kept.append(compiler := _Compiler())
+    return compiler
 
 
 def _python(name: str) -> str:
@@ -133,7 +152,7 @@ class _Translation:
         self.names = (f"%v{number}" for number in count())
         self.frames: list[_Frame] = []
 
-    def of(self, function: Callable[..., int]) -> str:
+    def of(self, function: Callable[..., int], symbol: str) -> str:
         """Wrong arguments, or an index out of bounds, raise an exception."""
         kinds = [kind for name, kind in inspect.get_annotations(function, eval_str=True).items() if name != "return"]
         buffers = {index: self._slot(_BUFFER) for index, kind in enumerate(kinds) if kind is not int}
@@ -158,7 +177,7 @@ class _Translation:
             *(f"call void {_python('PyBuffer_Release')}(ptr {buffer})" for buffer in buffers.values()),
         ]
         body = "\n".join([*self.slots, *self.lines, "ret ptr %result"])
-        return f"{_DECLARATIONS}define ptr @entry(ptr %self, ptr %arguments, i64 %count) nounwind {{\n{body}\n}}"
+        return f"{_DECLARATIONS}define ptr @{symbol}(ptr %self, ptr %arguments, i64 %count) nounwind {{\n{body}\n}}"
 
     def _borrow(self, given: str, buffer: str, sizes: tuple[int, ...]) -> _Array:
         status = self._emit(f"call i32 {_python('PyObject_GetBuffer')}(ptr {given}, ptr {buffer}, i32 0)")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tt_opt.ptxsim.native import Longs, Units, Words, fma_f32, fma_f64, native
+from tt_opt.ptxsim.native import Longs, Units, fma_f64, native
 from tt_opt.ptxsim.types import STORAGE, Array, Type
 
 TO_INTEGER: dict[str, Callable[[Array], Array]] = {
@@ -61,9 +61,6 @@ def fused_multiply_add(a: Array, b: Array, c: Array, type: Type, mode: str) -> A
     if type.dtype == np.float64:
         _fuse_f64(a, b, c, nearest := np.empty_like(c))
         return redirect(nearest, mode, lambda near, a, b, c: a * b + c - near, a, b, c)
-    if mode == "rn" and a.dtype == b.dtype == c.dtype == np.float32:
-        _fuse_f32(a, b, c, nearest := np.empty_like(c))
-        return nearest
     product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
     total = product + addend
     share = total - product
@@ -132,13 +129,6 @@ def _has_magnitude(values: Units, item_bytes: int, least: int, greatest: int) ->
         magnitude = values[index] & ((1 << 8 * item_bytes - 1) - 1)
         if magnitude >= least and magnitude <= greatest:
             return 1
-    return 0
-
-
-@native
-def _fuse_f32(a: Words, b: Words, c: Words, result: Words) -> int:
-    for index in range(len(result)):
-        result[index] = fma_f32(a[index], b[index], c[index])
     return 0
 
 

@@ -26,6 +26,7 @@ from tt_opt.ptxsim.instructions import (  # noqa: F401
     wgmma,
 )
 from tt_opt.ptxsim.instructions.registry import DECODERS, FLOAT_FORMULAS, FORMULAS, Formula
+from tt_opt.ptxsim.instructions.single import usual_form
 from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import CARRY_FLAG, Instruction, Modifiers
 from tt_opt.ptxsim.program import Action
@@ -55,7 +56,7 @@ def _look_up(opcode: str) -> Formula | str:
         modifiers = Modifiers(name, parts[length:])
         is_float = bool(modifiers.types) and modifiers.type.is_float
         if decoder := (FLOAT_FORMULAS.get(name) if is_float else None) or FORMULAS.get(name):
-            meaning = decoder(modifiers)
+            meaning = usual_form(modifiers) or decoder(modifiers)
             modifiers.finish()
             return meaning
     raise Fault("unsupported", f"unknown instruction {opcode}")
@@ -94,6 +95,7 @@ def _plain_plan(opcode: str) -> Callable[..., None] | None:
     def binary_on_bits(a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
         registers = cta.registers
         value = function(registers[a], registers[b])
+        value = value if value.dtype is storage else value.view(storage)
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
     def ternary(a: int, b: int, c: int, target: int, cta: Cta, active: Threads) -> None:
@@ -101,8 +103,15 @@ def _plain_plan(opcode: str) -> Callable[..., None] | None:
         value = function(registers[a].view(a_type), registers[b].view(b_type), registers[c].view(c_type)).view(storage)
         registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
 
-    needs_no_views = isinstance(function, np.ufunc) and a_type is b_type is storage
-    plans: list[Callable[..., None]] = [unary, binary_on_bits if needs_no_views else binary, ternary]
+    def ternary_on_bits(a: int, b: int, c: int, target: int, cta: Cta, active: Threads) -> None:
+        registers = cta.registers
+        value = function(registers[a], registers[b], registers[c])
+        value = value if value.dtype is storage else value.view(storage)
+        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
+
+    plans: list[Callable[..., None]] = [unary, binary, ternary]
+    if all(type.dtype is STORAGE[type.bits] for type in formula.operands):
+        plans[1:] = binary_on_bits, ternary_on_bits
     return plans[len(formula.operands) - 1]
 
 

@@ -42,6 +42,8 @@ UPDATE_NAMES = "|".join(_UPDATES)
 
 def take_cache_hints(op: Modifiers) -> int:
     """Returns how many operands they add."""
+    if not op.left:
+        return 0
     has_policy = op.take("L2::cache_hint")
     while op.take_matching(r"c[agsv]|lu|nc|w[bt]|L[12]::(evict_\w+|no_allocate|\d+B)"):
         pass
@@ -97,7 +99,10 @@ class _Access:
         return threads.pick(rows).ravel().view(STORAGE[self.size * 8])
 
     def split(self, writers: list[Writer], units: Array, cta: Cta, threads: Threads) -> None:
-        columns = [units] if self.count == 1 else units.view(STORAGE[self.type.bits]).reshape(-1, self.count).T.copy()
+        if self.count == 1:
+            writers[0](cta.registers, units, threads)
+            return
+        columns = units.view(STORAGE[self.type.bits]).reshape(-1, self.count).T.copy()
         for write, values in zip(writers, columns):
             write(cta.registers, values, threads)
 

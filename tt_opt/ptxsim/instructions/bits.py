@@ -211,7 +211,7 @@ def _prmt(op: Modifiers) -> Formula:
     def compute(low: Array, high: Array, selector: Array) -> Array:
         if mode:
             selector = np.array(_PERMUTATIONS[mode], np.uint32)[selector & 3]
-        _permute(low, high, selector, result := np.empty_like(low))
+        _permute(low, high, selector, result := np.empty(len(low), np.uint32))
         return result
 
     return Formula(compute, [U32], [U32] * 3)

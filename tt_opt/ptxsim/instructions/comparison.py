@@ -82,7 +82,7 @@ def _selp(op: Modifiers) -> Formula:
     bits = unsigned(op.type)
 
     def compute(a: Array, b: Array, holds: Array) -> Array:
-        _select(a, b, holds, chosen := np.empty_like(a))
+        _select(a, b, holds, chosen := np.empty(len(a), a.dtype))
         return chosen
 
     return Formula(compute, [bits], [bits, bits, PRED])

@@ -1,6 +1,6 @@
 """What the tensor-core instructions share: operands in shared memory, register fragments, and the product itself."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Descriptor:
         return columns[:, :rows].T.copy().view(np.uint8)
 
     def _read(self, cta: Cta, who: Accessor, offsets: Array, size: int) -> Array:
-        addresses = swizzled(self.start + offsets.ravel(), self.swizzle_bytes, self.phase) + (self.rank << RANK_SHIFT)
+        addresses = swizzled(offsets.ravel() + (self.start + (self.rank << RANK_SHIFT)), self.swizzle_bytes, self.phase)
         return cta.shared.read(self.threads, addresses, size, who).view(np.uint8)
 
 
@@ -53,10 +53,18 @@ def _mn_major(width: int, leading: int, stride: int, rows: int, element_bytes: i
     return along % width + along // width * across + k % 8 * width + k // 8 * down
 
 
+@cache
+def _halves_as_f32() -> Array:
+    """Looking them up is quicker than NumPy's conversion."""
+    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
 def as_numbers(data: Array, type: Type) -> Array:
     """Views contiguous `data` as elements, in a type that holds their products' sums as the hardware does or better."""
     if type.name == "tf32":
         return (data.view(np.uint32) & 0xFFFFE000).view(np.float32)
+    if type.name == "f16":
+        return _halves_as_f32().take(data.view(np.uint16))
     return data.view(type.dtype).astype(np.float32 if type.is_float and type.name != "f64" else np.float64)
 
 

@@ -11,7 +11,7 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import Instruction, Modifiers, Reader, Writer
 from tt_opt.ptxsim.program import Action, Wait
 from tt_opt.ptxsim.rounding import canonical
-from tt_opt.ptxsim.threads import WARP, WARPGROUP, Threads, ballot, is_uniform
+from tt_opt.ptxsim.threads import WARP, WARPGROUP, Threads, ballot
 from tt_opt.ptxsim.types import PRED, U32, Array, Type
 
 _LANE_BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
@@ -101,7 +101,7 @@ def _shuffle(op: Modifiers, instruction: Instruction) -> Action:
             last[:] = amounts, controls, sources(cta.thread_ids, amounts, controls)
         source, inside = last[2]
         values = value(registers).take(source)
-        if not active.fills(WARP) or not is_uniform(masks := members(registers)) or masks[0] != 0xFFFFFFFF:
+        if not active.fills(WARP) or members(registers).tobytes().strip(b"\xff"):
             values[_peers(members, cta, active) >> (source & 31) & 1 == 0] = _UNDEFINED
         write(registers, values, active)
         if write_flag:
