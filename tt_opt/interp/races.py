@@ -1,5 +1,7 @@
 """Races between programs in global memory, by the rules of the `check` device."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tt_opt.dialects import tt
@@ -74,7 +76,7 @@ class Races:
 
     def _access(self, kind: int, addresses: Array, size: int, *data: Array) -> None:
         history = self._running[self._frame.program]
-        who = _WHOLE_PROGRAM._replace(step=self._steps.setdefault(self._op, len(self._steps)))
+        who = replace(_WHOLE_PROGRAM, step=self._steps.setdefault(self._op, len(self._steps)))
         for earlier in self._shadow.access(kind, history.program, who, addresses, size, *data):
             if earlier.owner == history.program or not history.comes_after(earlier.owner, earlier.time):
                 raise self._report(kind, earlier)

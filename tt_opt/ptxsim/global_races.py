@@ -76,7 +76,7 @@ class GlobalRaces:
         self._polled.update(() if order.acquires or is_blind else places)
         if np.count_nonzero(changes):
             who = cta.accessor(active)
-            self.update(who._replace(threads=who.threads[changes]), addresses[changes], size)
+            self.update(who.with_threads(who.threads[changes]), addresses[changes], size)
             self._release(warps)
             if order.releases or self._has_fenced:
                 self._history.release(np.unique(addresses[changes]).tolist(), self._shadow.time)

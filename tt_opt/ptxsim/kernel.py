@@ -1,6 +1,7 @@
 """Loading PTX and launching one of its entries."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import inf, prod
 
 import numpy as np
@@ -12,6 +13,7 @@ from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.machine import Launch
 from tt_opt.ptxsim.memory import Buffer, GlobalMemory
 from tt_opt.ptxsim.parser import parse
+from tt_opt.ptxsim.program import Program
 from tt_opt.ptxsim.special import Dim3
 from tt_opt.ptxsim.stats import Counters, Stats
 from tt_opt.ptxsim.types import Array
@@ -33,21 +35,22 @@ def _check_size(space: str, size_bytes: int) -> None:
         raise Fault("invalid", f"no GPU gives a kernel {size_bytes} bytes of {space} memory")
 
 
+@lru_cache(4)  # A test often launches one text again, through a new launcher.
+def _load(ptx: str, name: str | None, path: str) -> Program:
+    with collector_paused():
+        module = parse(ptx, path)
+        entries = {function.name: function for function in module.functions.values() if function.is_entry}
+        if name not in entries and (name is not None or len(entries) != 1):
+            known = ", ".join(entries) or "none"
+            raise Fault("invalid", f"{path} has no kernel {name or 'to choose'}; it has: {known}")
+        return decode(module, entries[name or next(iter(entries))])
+
+
 class Kernel:
     """Every instruction is decoded here, so an unknown one is a `Fault` even if it would never run."""
 
     def __init__(self, ptx: str, name: str | None = None, path: str = "<ptx>") -> None:
-        with collector_paused():
-            self._load(ptx, name, path)
-
-    def _load(self, ptx: str, name: str | None, path: str) -> None:
-        module = parse(ptx, path)
-        entries = {function.name: function for function in module.functions.values() if function.is_entry}
-        if name not in entries and (name is not None or len(entries) != 1):
-            raise Fault(
-                "invalid", f"{path} has no kernel {name or 'to choose'}; it has: {', '.join(entries) or 'none'}"
-            )
-        self._program = decode(module, entries[name or next(iter(entries))])
+        self._program = _load(ptx, name, path)
         for space, size_bytes in self._program.space_bytes.items():
             _check_size(space, size_bytes)
         self._variables = allocate(self._program.space_bytes.get("global", 0))

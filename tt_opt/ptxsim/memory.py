@@ -49,7 +49,7 @@ class Space(Protocol):
 
 def poison(size_bytes: int) -> Array:
     """What unwritten storage holds: a NaN as f32, f16 and bf16."""
-    return np.full(align_up(size_bytes, 32) // 2, 0x7FCD, np.uint16).view(np.uint8)
+    return np.frombuffer(bytearray(b"\xcd\x7f") * (align_up(size_bytes, 32) // 2), np.uint8)
 
 
 def check_alignment(threads: Array, addresses: Array, alignment: int, space: str) -> None:

@@ -21,6 +21,7 @@ Writer = Callable[[Registers, Array, Threads], None]
 
 CARRY_FLAG = "%carry.flag"
 
+_ADDRESS_TYPE = np.dtype(np.int64)
 _ADDRESS = re.compile(r"\[?\s*([\w$%]+)\s*(?:(?:\+|(?=-))\s*(-?\s*\w+))?\s*\]?")
 
 
@@ -185,12 +186,10 @@ class Instruction:
         base, offset = _base_and_offset(operand)
         index = self._register(base, TYPES["u64"])
         self.step.reads.append(index)
+        added = np.array(offset % (1 << 64), np.uint64) if offset else None  # NumPy adds an array sooner than a number.
         if self.program.register_bits[index] == 64:
-            return lambda registers: (
-                registers[index].view(np.int64) + offset if offset else registers[index].view(np.int64)
-            )
-        wrapped = np.uint32(offset & 0xFFFFFFFF)
-        return lambda registers: (registers[index] + wrapped if offset else registers[index]).astype(np.int64)
+            return partial(_read_address, index, added)
+        return partial(_read_short_address, index, added if added is None else added.astype(np.uint32))
 
     def _register(self, name: str, type: Type) -> int:
         program = self.program
@@ -226,6 +225,14 @@ def _write(index: int, storage: np.dtype, registers: Registers, value: Array, ac
     else:
         registers[index] = merged = registers[index].copy()
         merged[active.ids] = value
+
+
+def _read_address(index: int, offset: Array | None, registers: Registers) -> Array:
+    return (registers[index] if offset is None else registers[index] + offset).view(_ADDRESS_TYPE)
+
+
+def _read_short_address(index: int, offset: Array | None, registers: Registers) -> Array:
+    return (registers[index] if offset is None else registers[index] + offset).astype(_ADDRESS_TYPE)
 
 
 def _read_as(index: int, dtype: np.dtype, registers: Registers) -> Array:

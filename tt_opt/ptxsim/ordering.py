@@ -6,8 +6,8 @@ once that warp knows of this clock. Synchronisation is the only way to learn. Th
 at once, so it is this bookkeeping, not the data, that shows a missing wait, whatever order the warps ran in.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,8 @@ class Queue(IntEnum):
     TMEM_STORES = 6
 
 
-class Accessor(NamedTuple):
+@dataclass(slots=True)
+class Accessor:
     """Who makes an access. Each of `threads` is 64 times a row plus a lane.
 
     The row picks from `knowledge` and `clocks`, and is added to `agent`. It is a warp, or 0 if there is just one agent.
@@ -45,31 +46,35 @@ class Accessor(NamedTuple):
     is_async: bool = False
     is_async_proxy: bool = False
 
+    def with_threads(self, threads: Array) -> "Accessor":
+        return Accessor(self.knowledge, threads, self.agent, self.clocks, self.step, self.is_async, self.is_async_proxy)
+
 
 def unstamp(value: int) -> tuple[int, int]:
     """The step and the lane. The clock lies above them."""
     return (value & 0xFFFFFFFF) >> 6, value & 63
 
 
-def _tick_warp(knowledge: Words, issued: Longs, warp: int) -> None:
+def _tick_warp(knowledge: Words, issued: Longs, next_clocks: Longs, warp: int) -> None:
     issued[warp + 1] += 1
+    next_clocks[warp] += 1
     knowledge[(2 * warp + KNOWN) * len(issued) + warp + 1] = issued[warp + 1]
 
 
 @native
-def _tick(knowledge: Words, issued: Longs, warps: Longs, first_queue: int) -> int:
+def _tick(knowledge: Words, issued: Longs, next_clocks: Longs, warps: Longs, first_queue: int) -> int:
     """Unless `first_queue` is NOBODY, each warp also adds an operation to its own among the queues from there on."""
     for index in range(len(warps)):
-        _tick_warp(knowledge, issued, warps[index])
+        _tick_warp(knowledge, issued, next_clocks, warps[index])
         if first_queue != NOBODY:
             issued[first_queue + warps[index]] += 1
     return 0
 
 
 @native
-def _meet(knowledge: Words, issued: Longs, first_warp: int, count: int) -> int:
+def _meet(knowledge: Words, issued: Longs, next_clocks: Longs, first_warp: int, count: int) -> int:
     for warp in range(first_warp, first_warp + count):
-        _tick_warp(knowledge, issued, warp)
+        _tick_warp(knowledge, issued, next_clocks, warp)
     for agent in range(len(issued)):
         if issued[agent]:  # Nobody knows anything of the others.
             for kind in range(2):
@@ -90,6 +95,7 @@ class Ordering:
         self.agents = self.first_mbarrier + ctas * _MBARRIERS_PER_CTA
         self.knowledge = np.zeros((self.warps, 2, self.agents), np.int32)
         self.issued = np.zeros(self.agents, np.int64)
+        self._next_clocks = np.ones(self.warps, np.int64)  # Those of what each warp does now.
         self.committed: dict[int, list[int]] = {}
         self.mbarriers: dict[int, int] = {}
 
@@ -111,7 +117,7 @@ class Ordering:
 
     def tick(self, warps: Array) -> None:
         """Orders the lanes of each warp among themselves."""
-        _tick(self.knowledge, self.issued, warps, NOBODY)
+        _tick(self.knowledge, self.issued, self._next_clocks, warps, NOBODY)
 
     def release(self, warps: Array) -> Array:
         self.tick(warps)
@@ -126,15 +132,16 @@ class Ordering:
 
     def meet(self, first_warp: int, count: int) -> None:
         """These warps all release and then all acquire."""
-        _meet(self.knowledge, self.issued, first_warp, count)
+        _meet(self.knowledge, self.issued, self._next_clocks, first_warp, count)
 
     def threads(self, threads: Array, step: int) -> Accessor:
-        return Accessor(self.knowledge, threads, 1, self.issued[1 : 1 + self.warps] + 1, step)
+        """It holds until the next tick."""
+        return Accessor(self.knowledge, threads, 1, self._next_clocks, step)
 
     def enqueue_each(self, queue: Queue, warps: Array, threads: Array, step: int) -> Accessor:
         """Each of `warps` adds an operation to its own queue."""
         first = 1 + queue * self.warps
-        _tick(self.knowledge, self.issued, warps, first)
+        _tick(self.knowledge, self.issued, self._next_clocks, warps, first)
         return Accessor(self.knowledge, threads, first, self.issued[first : first + self.warps].copy(), step, True)
 
     def enqueue(self, queue: Queue, warps: Array, lane: int, step: int) -> Accessor:

@@ -13,7 +13,7 @@ from tt_opt.ptxsim.faults import Fault, Site, SourceLine
 from tt_opt.ptxsim.types import TYPES, Type
 
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s[^\n]*@\[[^\n]*)|//[^\n]*|(/\*.*?\*/)', re.S)
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s(?:[^\n@]++|@(?!\[))*+@[^\n]*)|//[^\n]*|(/\*.*?\*/)', re.S)
 _STATEMENT = re.compile(
     rf"""\s*(?:
       (?P<brace>[{{}}])

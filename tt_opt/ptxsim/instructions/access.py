@@ -178,7 +178,7 @@ def _atomic(op: Modifiers, instruction: Instruction) -> Action:
                 found[turn] = old = memory[places[turn]]
                 memory[places[turn]] = update(old.view(dtype), *(v[turn].view(dtype) for v in values)).view(old.dtype)
             changes = before != memory[places]
-            cta.launch.changes += bool(changes.any())
+            cta.launch.changes += bool(np.count_nonzero(changes))
             access.split(writers, found, cta, threads)
             access.signal(cta, space, threads, addresses, changes)
 
@@ -187,6 +187,8 @@ def _atomic(op: Modifiers, instruction: Instruction) -> Action:
 
 def _turns(places: Array) -> list[Array]:
     """The threads in groups that each touch no place twice."""
+    if len(places) == 1:
+        return [np.zeros(1, np.intp)]
     order = places.argsort(kind="stable")
     ordered = places[order]
     turn = np.arange(len(places)) - ordered.searchsorted(ordered)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.native import Words, native
+from tt_opt.ptxsim.native import Units, Words, native
 from tt_opt.ptxsim.operands import Instruction, Modifiers, elements
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.threads import Threads
@@ -167,15 +167,23 @@ def _bfe(op: Modifiers) -> Formula:
     bits, is_signed = unsigned(op.type), op.type.is_signed
 
     def compute(a: Array, start: Array, length: Array) -> Array:
-        start, length = start & 255, length & 255
-        mask = _ones(length, bits.dtype)
-        field = (a >> np.minimum(start, 64).astype(a.dtype)).view(bits.dtype) & mask
-        if not is_signed:
-            return field
-        is_negative = (a.view(bits.dtype) >> np.minimum(start + length - 1, bits.bits - 1) & 1 != 0) & (length != 0)
-        return np.where(is_negative, field | ~mask, field)
+        _extract(a, start, length, bits.bits, is_signed, field := np.empty(len(a), bits.dtype))
+        return field
 
-    return Formula(compute, [bits], [op.type, U32, U32])
+    return Formula(compute, [bits], [bits, U32, U32])
+
+
+@native
+def _extract(a: Units, starts: Words, lengths: Words, bits: int, is_signed: int, fields: Units) -> int:
+    for index in range(len(fields)):
+        start, length = starts[index] & 255, lengths[index] & 255
+        end = start + length - max(start + length - bits, 0)
+        fill = 0 - (is_signed and length != 0 and a[index] >> end - 1 & 1)
+        if end > start:
+            mask = (2 << end - start - 1) - 1
+            fill = a[index] >> start & mask | fill ^ fill & mask
+        fields[index] = fill
+    return 0
 
 
 @formula("bfi")

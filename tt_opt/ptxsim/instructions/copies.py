@@ -38,16 +38,16 @@ def _copy(op: Modifiers, instruction: Instruction) -> Action:
             units = np.zeros(len(active.mask), STORAGE[size * 8])
             if whole.count:
                 units[whole.ids] = memory.load(cta, whole, whole.pick(sources), size)
-            partial = active.where((sizes != size) & (sizes != 0)).ids
-            check_alignment(partial, sources[partial], size, "global")
-            for thread, address, count in zip(partial.tolist(), sources[partial].tolist(), sizes[partial].tolist()):
+            for thread in ((sizes != 0) & (active.mask > whole.mask)).nonzero()[0].tolist():
+                address, count = int(sources[thread]), int(sizes[thread])
+                check_alignment(np.array([thread]), np.array([address]), size, "global")
                 if count > size:
                     raise Fault("invalid", f"thread {thread} reads {count} bytes for a copy of {size}")
                 units.view(np.uint8)[thread * size :][:count] = memory.bytes_at(thread, address, count)
-                races.load(who._replace(threads=who.threads[active.ids == thread]), np.array([address]), count)
+                races.load(who.with_threads(who.threads[active.ids == thread]), np.array([address]), count)
             units = active.pick(units)
         if whole.count:
-            races.load(who._replace(threads=cta.slots(whole.slots)), whole.pick(sources), size)
+            races.load(who.with_threads(cta.slots(whole.slots)), whole.pick(sources), size)
         targets = active.pick(target(registers))
         cta.count_banks(active.ids, targets, size)
         cta.shared.write(active.ids, targets, units, who)

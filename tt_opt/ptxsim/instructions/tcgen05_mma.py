@@ -1,5 +1,6 @@
 """The fifth-generation tensor core's own work: `tcgen05.mma`, `tcgen05.cp`, and the commit that reports their end."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ def _in_pipeline(issuer: Issuer) -> tuple[Accessor, Accessor]:
     """The accessors for shared and for tensor memory. A thread's operations follow one another in the pipeline."""
     who = issuer.enqueue(Queue.TENSOR_CORE)
     who.knowledge[0, KNOWN, who.agent] = who.clocks[0]
-    return who, who._replace(is_async_proxy=False)
+    return who, replace(who, is_async_proxy=False)
 
 
 def _numbers(data: Array, operand: _Operand) -> Array:

@@ -67,7 +67,7 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
             lhs = left_matrix(as_numbers(fragments, left).reshape(len(a), 4, 8, 4, -1), 2).reshape(_ROWS, depth)
         data = _descriptor(b, cta, group).read(cta, who, columns, right.bits // 8, bool(transposed[1]))
         cta.flights.append(Flight(cta.pc, 15 << 4 * group, int(who.clocks[0]), set(step.writes), a_registers))
-        return (lhs * sign) @ as_numbers(data, right).T
+        return (lhs if sign == 1 else lhs * sign) @ as_numbers(data, right).T
 
     def run(cta: Cta, active: Threads) -> None:
         require_whole(active, WARPGROUP)
@@ -80,8 +80,9 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
         products = np.array([multiply(cta, group, None if p is None else p.copy()) for group, p in zip(groups, parts)])
         fragments = to_fragments(products.reshape(-1, 16, columns), len(writers), result.bits == 16)
         kept = active.pick(keeps(cta.registers)).repeat(fragments.shape[1] // active.count)
-        addend = gather(readers, cta, active).view(element) if kept.any() else None
-        addend = addend if addend is None or kept.all() else np.where(kept, addend, 0)
+        keepers = np.count_nonzero(kept)
+        addend = gather(readers, cta, active).view(element) if keepers else None
+        addend = addend if addend is None or keepers == len(kept) else np.where(kept, addend, 0)
         for write, values in zip(writers, accumulate(fragments, addend, result, saturates).view(np.uint32)):
             write(cta.registers, values, active)
 
