@@ -3,7 +3,8 @@
 python benchmarks/cpu/check.py [WORD …] [--interpreter]
 
 Each workload runs in the variant that is fastest unchecked. Triton's interpreter would take hours, so it runs a few
-programs of the grid, and its time is scaled up. It computes bf16 as integers, so those rows are left out.
+programs of the grid, and its time is scaled up. It computes bf16 as integers, so those rows are left out. With NumPy 2.4,
+Triton 3.6's interpreter fails on loops, so put a later Triton on PYTHONPATH.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
-from math import prod
 from statistics import geometric_mean
 from typing import Any
 
@@ -33,10 +33,12 @@ def interpreted_seconds(workload: Any, variant: Any) -> float:
     """The difference between two short grids, so that the cost of a launch is not scaled up too."""
     import kernels
 
-    few = min(_INTERPRETED_PROGRAMS, variant.grid[0] // 2)
+    *whole, last = variant.grid  # Along the first of two axes, programs may differ in their work.
+    few = 1 if whole else _INTERPRETED_PROGRAMS
+    grids = [(*whole, few), (*whole, 2 * few)]
     kernel, args = getattr(kernels, variant.kernel), [*workload.args, *variant.constants]
-    one, two = (best_seconds(partial(kernel[(count,)], *args), 2) for count in (few, 2 * few))
-    return (two - one) / few * prod(variant.grid)
+    one, two = (best_seconds(partial(kernel[grid], *args), 2) for grid in grids)
+    return (two - one) / few * last
 
 
 def measure(workload: Any, with_interpreter: bool) -> tuple[float, float, float | None]:

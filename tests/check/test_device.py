@@ -3,8 +3,10 @@
 import json
 import mmap
 import os
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -95,6 +97,17 @@ def test_launches_from_several_threads():
     assert all((y[0] == x.sum(0)).all() for x, y, *_ in launches)
 
 
+def test_a_signal_ends_a_busy_wait():
+    kernel = checked("sum_after_counted_attempts", RIGHT)
+    kernel[8](*arguments(""))
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), signal.SIGUSR1)).start()
+        kernel[3](*arguments(""))
+    signal.signal(signal.SIGUSR1, before)
+    kernel[8](*arguments(""))
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
@@ -104,7 +117,7 @@ def test_memory_grows_with_neither_the_grid_nor_what_is_untouched(monkeypatch):
     y = np.frombuffer(mmap.mmap(-1, 1 << 30), np.float32)
     kernel[1](x, y, cells, 0)
     before, peaks, run = resident_bytes(), [], turns.Turns.run
-    monkeypatch.setattr(turns.Turns, "run", lambda self: (run(self), peaks.append(resident_bytes())))
+    monkeypatch.setattr(turns.Turns, "run", lambda *args, **named: (run(*args, **named), peaks.append(resident_bytes())))
     kernel[1 << 20](x, y, cells, 0)
     assert y[0] == 1 + (1 << 20) and peaks[0] - before < 1 << 20
 

@@ -119,7 +119,7 @@ class _Checker:
         shadows = tables.attach(launch)
         session = self._session = Session(launch, sites, reporter, self._memory("arena", launch.job.arena_bytes))
         try:
-            session.turns.run()
+            session.turns.run(calls_back=any(site.acquires or site.role == "loop" for site in sites))
         finally:
             self._session = None
             del shadows

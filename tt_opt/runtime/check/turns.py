@@ -34,9 +34,15 @@ class Turns:
         self._waiting: list[Waiter] = []
         self._end = _closed_gate()
 
-    def run(self) -> None:
-        """Returns when no thread is left in the kernel's code."""
-        self._work()
+    def run(self, calls_back: bool) -> None:
+        """Returns when no thread is left in the kernel's code.
+
+        A signal's handler runs on the main thread, and what it raises as a callback starts would be lost.
+        """
+        if calls_back:
+            self._hand_over()
+        else:
+            self._work()
         self._pass_through(self._end)
         if self.error:
             raise self.error
