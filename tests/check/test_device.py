@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from check.cases import RIGHT, SEEDED, SEEDED_GRID, SIGNATURE, arguments, checked, finding_of
 from click.testing import CliRunner
-from support.corpus_cases import cases
+from support.corpus_cases import case, cases
 
 import tt_opt
 from tt_opt.cli.run import main
@@ -117,13 +117,19 @@ def test_memory_grows_with_neither_the_grid_nor_what_is_untouched(monkeypatch):
     y = np.frombuffer(mmap.mmap(-1, 1 << 30), np.float32)
     kernel[1](x, y, cells, 0)
     before, peaks, run = resident_bytes(), [], turns.Turns.run
-    monkeypatch.setattr(turns.Turns, "run", lambda *args, **named: (run(*args, **named), peaks.append(resident_bytes())))
+    monkeypatch.setattr(
+        turns.Turns, "run", lambda *args, **named: (run(*args, **named), peaks.append(resident_bytes()))
+    )
     kernel[1 << 20](x, y, cells, 0)
     assert y[0] == 1 + (1 << 20) and peaks[0] - before < 1 << 20
 
 
-@pytest.mark.sweep
-@pytest.mark.parametrize("recorded", cases(without_tag="nvidia-only"), ids=str)
+def pytest_generate_tests(metafunc):
+    if "recorded" in metafunc.fixturenames:
+        chosen = cases(without_tag="nvidia-only") if metafunc.config.getoption("--all") else map(case, WITHOUT_OTHER)
+        metafunc.parametrize("recorded", list(chosen), ids=str)
+
+
 def test_the_corpus(recorded, monkeypatch):
     if recorded.name in WITHOUT_OTHER:
         with pytest.raises(CheckError, match=r"\[undefined\]"):
