@@ -3,8 +3,8 @@
 python benchmarks/cpu/check.py [WORD …] [--interpreter]
 
 Each workload runs in the variant that is fastest unchecked. Triton's interpreter would take hours, so it runs a few
-programs of the grid, and its time is scaled up. It computes bf16 as integers, so those rows are left out. With NumPy 2.4,
-Triton 3.6's interpreter fails on loops, so put a later Triton on PYTHONPATH.
+programs of the grid, and its time is scaled up. It computes bf16 as integers, so those rows are left out.
+With NumPy 2.4, Triton 3.6's interpreter fails on loops, so put a later Triton on PYTHONPATH.
 """
 
 import argparse
