@@ -163,7 +163,8 @@ def gathered_keys_and_values(q, k, v, table, out, length):
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 def test_row_numbers_are_loaded_once_for_transposed_keys_and_for_values(arch):
-    built = Build(ttir(gathered_keys_and_values, "*fp16:16 *fp16:16 *fp16:16 *i32:16 *fp32:16 i32"), arch)
+    text = ttir(gathered_keys_and_values, "*fp16:16 *fp16:16 *fp16:16 *i32:16 *fp32:16 i32")
+    built = Build(text, arch, disable=("gather-tiles",))
     (loop,) = built.module.find(scf.For)
     assert len(loop.find(tt.Load)) == 1
     assert len(loop.find(ttg.AsyncCopyGlobalToLocal)) == 2
@@ -175,7 +176,7 @@ def test_row_numbers_are_loaded_once_for_transposed_keys_and_for_values(arch):
 @pytest.mark.parametrize(("size", "overlaps", "padded"), [(64, False, True), (128, True, False)])
 def test_a_specialised_kernel_overlaps_only_where_it_fills_a_multiprocessor(size, overlaps, padded):
     text = ttir(matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=size, BN=size, BK=32, TB=False)
-    metadata = compiled(text, until="ptx").metadata
+    metadata = compiled(text, until="ptx", disable=frozenset({"pair-programs"})).metadata  # Pairs would fill it too.
     assert bool(metadata["overlaps_up_to_ctas"]) == overlaps
     assert bool(metadata["shared_to_overlap"]) == padded
     assert 2 * max(metadata["shared"], metadata["shared_to_overlap"]) > 227 * 1024

@@ -89,7 +89,8 @@ def _is_short_and_low(loop: scf.For) -> bool:
 
 def _waits_outside_loops(kernel: tt.Func, plan: Plan) -> bool:
     """Whether the consumers load a tile for a dot outside the loops, which no producer would hide."""
-    dots = [dot for dot in fed_dots(kernel) if not any(loop.contains(dot) for loop in plan.loops)]
+    leftovers = [loop for loop in kernel.find(scf.For) if markers.LEFTOVER in loop.attrs]  # These seldom run.
+    dots = [dot for dot in fed_dots(kernel) if not any(loop.contains(dot) for loop in (*plan.loops, *leftovers))]
     loads = [op for op in ancestors(dot.b for dot in dots) if isinstance(op, tt.Load)]
     return any(load.result.type.rank > 1 and markers.GATHERED not in load.attrs for load in loads)
 
