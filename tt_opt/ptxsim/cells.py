@@ -116,10 +116,9 @@ def write(
                 for offset in range(width):
                     cell, value = starts[part] + offset, data[part * width + offset]
                     at = cell * CELL_SIZE
-                    differs, writer = values[cell] != value, table[at + WRITER]
-                    changes = differs or writer == NOBODY or flags & ALWAYS_CHANGES
                     if now == _CHECK:
-                        if changes and writer != NOBODY:
+                        writer = table[at + WRITER]
+                        if writer != NOBODY and (flags & ALWAYS_CHANGES or values[cell] != value):
                             if not _knows(knowledge, known, own, own_stamp, flags, writer, table[at + WRITTEN]):
                                 _clash(pool, WAS_WRITTEN, cell, thread, own, writer, table[at + WRITTEN])
                             node = table[at + USES]
@@ -129,6 +128,7 @@ def write(
                                     _clash(pool, WAS_USED, cell, thread, own, user >> 1, stamp)
                                 node = pool[node + NEXT]
                     elif now == _FORGET:
+                        changes = table[at + WRITER] == NOBODY or flags & ALWAYS_CHANGES or values[cell] != value
                         while changes and table[at + USES]:
                             node = table[at + USES]
                             table[at + USES], pool[node + NEXT], pool[FREE] = pool[node + NEXT], pool[FREE], node
@@ -138,7 +138,7 @@ def write(
                         values[cell] = value
                         if not flags & ASYNC:
                             pool[_use(table, pool, cell, 2 * own) + STAMP] = own_stamp
-                    elif differs and not flags & ASYNC_PROXY:
+                    elif values[cell] != value and not flags & ASYNC_PROXY:
                         _clash(pool, LANES_DIFFER, cell, thread, own, own, own_stamp)
                     elif not flags & ASYNC:
                         # Where lanes store to the same cell, any lane of their warp may count on it.

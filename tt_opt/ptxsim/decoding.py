@@ -1,7 +1,7 @@
 """From a parsed module to a program: resolves names and labels, inlines calls, and decodes every instruction."""
 
 from collections import ChainMap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tt_opt.ptxsim.availability import require_available
 from tt_opt.ptxsim.faults import Fault
@@ -106,10 +106,10 @@ class _Decoder:
         scope.names["%chosen"] = self.program.new_register(1)
         self.skip_unless_guard(statement, scope, end)
         for position, name in enumerate(self.branch_tables[table]):
-            compare = statement._replace(guard=None, opcode="setp.eq.u32", operands=["%chosen", index, str(position)])
+            compare = replace(statement, guard=None, opcode="setp.eq.u32", operands=["%chosen", index, str(position)])
             self.statement(compare, scope, labels)
-            self.jump(statement._replace(guard="%chosen"), scope, labels[name])
-        self.statement(statement._replace(guard=None, opcode="trap", operands=[]), scope, labels)
+            self.jump(replace(statement, guard="%chosen"), scope, labels[name])
+        self.statement(replace(statement, guard=None, opcode="trap", operands=[]), scope, labels)
         end.position = len(self.program.steps)
 
     def call(self, statement: Statement, scope: Scope) -> None:

@@ -296,6 +296,7 @@ def window_of(space: str, cta: Cta) -> int:
     return cta.launch.parameters.ctypes.data if space == "param" else WINDOWS[space]
 
 
+@cache
 def resolver(space: str) -> Callable[[Cta, Threads, Array], Parts]:
     """Splits an access by the memory that it falls in, with each part's threads and their addresses there."""
 

@@ -86,9 +86,8 @@ class _Compiler:
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        # Better code would take longer to make than it saves in all but very long runs.
         features = llvm.get_host_cpu_features().flatten()
-        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(features=features, opt=0)
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(features=features, opt=1)
         self._parse = partial(llvm.parse_assembly, context=llvm.create_context())
         self._passes = llvm.create_new_module_pass_manager()
         self._passes.add_sroa_pass()
@@ -104,6 +103,9 @@ class _Compiler:
             symbol = f"loop{len(self._methods)}"
             module = self._parse(_Translation().of(function, symbol))
             self._passes.run(module, self._builder)
+            # LLVM then allocates registers well but optimises no further, which would take longer than it saves.
+            for attribute in ("noinline", "optnone"):
+                module.get_function(symbol).add_function_attribute(attribute)
             self._engine.add_module(module)
             self._engine.finalize_object()
             method = _Method(function.__name__.encode(), self._engine.get_function_address(symbol), _METH_FASTCALL)
@@ -125,7 +127,9 @@ def _python(name: str) -> str:
 
 @cache
 def _definition(function: Callable[..., int]) -> ast.FunctionDef:
-    (node,) = ast.parse(inspect.getsource(function)).body
+    """It is at the top level, and so ends at the first two blank lines. `inspect.getsource` is slow to find that."""
+    lines, first = inspect.findsource(function)
+    node = ast.parse("".join(lines[first:]).partition("\n\n\n")[0]).body[0]
     assert isinstance(node, ast.FunctionDef)
     return node
 

@@ -107,7 +107,7 @@ class Instruction:
         self.operands, self.scope, self.program = statement.operands, scope, scope.program
         self.step = Step(statement)
         if statement.guard:
-            self.step.guard = self._register(statement.guard.lstrip("! "), PRED)
+            self.step.guard = self.register(statement.guard.lstrip("! "), PRED)
             self.step.guard_is_negated = statement.guard[0] == "!"
         self.steps = [self.step]
 
@@ -126,7 +126,7 @@ class Instruction:
         if operand[0] == "!":
             plain = self.reader(operand[1:].strip(), type)
             return lambda registers: ~plain(registers)
-        index = self._register(operand, type)
+        index = self.register(operand, type)
         self.step.reads.append(index)
         bits, dtype = self.program.register_bits[index], type.dtype
         if bits == type.bits:
@@ -156,7 +156,7 @@ class Instruction:
         """The number of a register that has just this type's size, so that it needs no accessor. Else None."""
         index = self.scope.names.get(operand)
         if not isinstance(index, int) and operand[0] not in "!_":
-            index = self.scope.find(operand) if is_written else self._register(operand, type)
+            index = self.scope.find(operand) if is_written else self.register(operand, type)
         if not isinstance(index, int) or self.program.register_bits[index] != type.bits:
             return None
         (self.step.writes if is_written else self.step.reads).append(index)
@@ -184,14 +184,15 @@ class Instruction:
     def address(self, operand: str) -> Reader:
         """Reads `[base+offset]` as int64. A 32-bit base wraps at 32 bits."""
         base, offset = _base_and_offset(operand)
-        index = self._register(base, TYPES["u64"])
+        index = self.register(base, TYPES["u64"])
         self.step.reads.append(index)
         added = np.array(offset % (1 << 64), np.uint64) if offset else None  # NumPy adds an array sooner than a number.
         if self.program.register_bits[index] == 64:
             return partial(_read_address, index, added)
         return partial(_read_short_address, index, added if added is None else added.astype(np.uint32))
 
-    def _register(self, name: str, type: Type) -> int:
+    def register(self, name: str, type: Type) -> int:
+        """Its number. The step is not told of it."""
         program = self.program
         if isinstance(known := self.scope.names.get(name), int):
             return known

@@ -13,11 +13,13 @@ from tt_opt.ptxsim.faults import Fault, Site, SourceLine
 from tt_opt.ptxsim.types import TYPES, Type
 
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
-_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"|\.loc\s(?:[^\n@]++|@(?!\[))*+@[^\n]*)|//[^\n]*|(/\*.*?\*/)', re.S)
+# Each choice starts with a plain character, which lets the search skip all others quickly.
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
 _STATEMENT = re.compile(
-    rf"""\s*(?:
+    rf"""\s*+(?:
       (?P<brace>[{{}}])
-    | (?P<label>[\w$%]+)\s*:(?!:)
+    | (?P<label>[\w$%]++)\s*+:(?!:)
+    | (?P<instruction>(?:@\s*(?P<guard>!?\s*[\w$%]+)\s+)?(?P<opcode>[a-z][\w.:]*+)(?P<operands>[^;]*+));
     | (?P<line>\.(?:loc|file|version|target|address_size)\s[^\n]*)
     | (?P<section>\.section\s[^{{]*\{{[^}}]*\}})
     | (?P<function>{_LINKAGE}\.(?:entry|func)\b[^{{;]*[{{;])
@@ -31,7 +33,6 @@ _DECLARATION = re.compile(
     rf"{_LINKAGE}\.(reg|param|local|shared|global|const)\b((?:\s*\.[\w:]+(?:\s+\d+\b)?)*)(.*)", re.S
 )
 _DECLARATOR = re.compile(r"\s*([\w$%]+)\s*(?:<(\d+)>|((?:\[\s*\d*\s*\])*))\s*")
-_INSTRUCTION = re.compile(r"(?:@\s*(!?\s*[\w$%]+)\s+)?([a-z][\w.:]*)(.*)", re.S)
 _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s]++(?:\s++[^,\s]++)*+")
 _OUTERMOST_FRAME = re.compile(r"([^\s\[]+):(\d+):(\d+)[\s\]]*$")
 
@@ -48,7 +49,8 @@ class Variable(NamedTuple):
     initial: bytes = b""
 
 
-class Statement(NamedTuple):
+@dataclass(slots=True)
+class Statement:
     guard: str | None
     opcode: str
     operands: list[str]
@@ -100,7 +102,7 @@ class Module:
 
 
 def parse(text: str, path: str) -> Module:
-    text = _without_comments(text)
+    text = _STRING_OR_COMMENT.sub(_unless_comment, text)
     module = Module(path)
     blocks: list[Block] = []
     line, counted, location = 1, 0, None
@@ -110,8 +112,9 @@ def parse(text: str, path: str) -> Module:
         line += text.count("\n", counted, start)
         counted = start
         try:
-            if kind == "plain" and body[:1] not in ("", "."):
-                blocks[-1].items.append(_statement(body, line, location))
+            if kind == "instruction":
+                guard, opcode, operands = match.group("guard", "opcode", "operands")
+                blocks[-1].items.append(Statement(guard, opcode, _OPERAND.findall(operands), line, body, location))
             elif kind == "plain":
                 _directive(body, module, blocks)
             elif kind == "line" and body.startswith(".loc"):
@@ -139,11 +142,17 @@ def parse(text: str, path: str) -> Module:
     return module
 
 
-def _without_comments(text: str) -> str:
-    """Lines keep their numbers."""
-    pieces = _COMMENT.split(text)
-    pieces[2::3] = [block and "\n" * block.count("\n") for block in pieces[2::3]]
-    return "".join(filter(None, pieces))
+def _unless_comment(match: re.Match[str]) -> str:
+    """Lines keep their numbers, and a `.loc` keeps the comment that says where its code was inlined."""
+    text = match[0]
+    if text[0] == '"':
+        return text
+    if text[1] == "*":
+        return "\n" * text.count("\n")
+    if "@[" not in text:
+        return ""
+    before = match.string[match.string.rfind("\n", 0, match.start()) + 1 : match.start()]
+    return text if ".loc" in before.split() else ""
 
 
 def split_operands(text: str) -> list[str]:
@@ -176,11 +185,6 @@ def _matched(match: re.Match[str] | None) -> re.Match[str]:
     if match is None:
         raise ValueError
     return match
-
-
-def _statement(text: str, line: int, location: str | None) -> Statement:
-    guard, opcode, operands = _matched(_INSTRUCTION.match(text)).groups()
-    return Statement._make((guard, opcode, _OPERAND.findall(operands), line, text, location))
 
 
 def _directive(text: str, module: Module, blocks: list[Block]) -> None:

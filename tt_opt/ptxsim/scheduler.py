@@ -143,6 +143,8 @@ def _exit(cta: Cta, threads: Threads) -> None:
     known = ordering.knowledge[warps, KNOWN].max(0)
     if cta.launch.ctas_per_cluster > 1 or ordering.mbarriers or ordering.issued[matters].any():
         cta.shared.checked.check_quiet(cta.shared.cells_of(cta.rank), known, matters, "the last thread exits")
+    if cta.shared.has_exited.all():
+        del cta.shared.checked  # A cluster lives until the collector runs, but the next can use this memory at once.
 
 
 def run(launch: Launch) -> None:

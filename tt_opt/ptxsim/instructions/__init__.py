@@ -38,7 +38,7 @@ def decode_instruction(instruction: Instruction) -> None:
     opcode = instruction.step.statement.opcode
     meaning = _look_up(opcode)
     if isinstance(meaning, Formula):
-        instruction.step.action = _bind(meaning, instruction)
+        instruction.step.action = _bind_plainly(meaning, instruction) or _bind(meaning, instruction)
         return
     modifiers = Modifiers(meaning, opcode[len(meaning) :].split(".")[1:])
     instruction.step.action = DECODERS[meaning](modifiers, instruction)
@@ -64,12 +64,25 @@ def _look_up(opcode: str) -> Formula | str:
 
 def _bind_plainly(formula: Formula, instruction: Instruction) -> Action | None:
     """Most instructions have one result, and registers of just their types' sizes. Those need no accessors."""
-    name, *sources = instruction.operands
-    plan = _plain_plan(instruction.step.statement.opcode)
-    if plan is None or len(sources) != len(formula.operands):
+    operands, step = instruction.operands, instruction.step
+    plan = _plain_plan(step.statement.opcode)
+    if plan is None or len(operands) != len(formula.operands) + 1:
         return None
-    places = [*map(instruction.place, sources, formula.operands), instruction.place(name, formula.results[0], True)]
-    return None if None in places else partial(plan, *places)
+    names, bits, reads = instruction.scope.names, instruction.program.register_bits, []
+    for name, type in zip(operands[1:], formula.operands):
+        index = names.get(name)
+        if not isinstance(index, int):
+            if name[0] in "!_":
+                return None
+            index = instruction.register(name, type)
+        if bits[index] != type.bits:
+            return None
+        reads.append(index)
+    target = instruction.scope.find(operands[0])
+    if not isinstance(target, int) or bits[target] != formula.results[0].bits:
+        return None
+    step.reads, step.writes = reads, [target]
+    return partial(plan, *reads, target)
 
 
 @cache
@@ -118,8 +131,6 @@ def _plain_plan(opcode: str) -> Callable[..., None] | None:
 def _bind(formula: Formula, instruction: Instruction) -> Action:
     function = formula.function
     targets, *sources = instruction.operands
-    if action := _bind_plainly(formula, instruction):
-        return action
     names = [name.strip() for name in targets.split("|")]
     if formula.writes_carry:
         names.append(CARRY_FLAG)

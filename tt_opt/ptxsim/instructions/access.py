@@ -1,6 +1,8 @@
 """Loads, stores, atomics and address conversion."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,23 +61,40 @@ def update_function(name: str, type: Type, flushes: bool = False) -> Callable[..
     return lambda old, new: extreme(old, new, is_max, keeps_nan=False)
 
 
+class _Form(NamedTuple):
+    """What an access's modifiers say, and those of them that are `left`."""
+
+    space: str
+    polls: bool
+    is_signal: bool
+    order: Order
+    elements: int
+    left: tuple[str, ...]
+
+
+@cache
+def _form(name: str, *modifiers: str) -> _Form:
+    op = Modifiers(name, list(modifiers))
+    space = _SPACES.get(op.take(*_SPACES) or "", "generic")
+    polls = bool({"volatile", "relaxed", "acquire", "cv"} & set(op.left))
+    reaches_others = not {"cta", "cluster"} & set(op.left)
+    acquires, releases = {"acquire", "acq_rel", "volatile", "cv"}, {"release", "acq_rel"}
+    order = Order(*(reaches_others and not words.isdisjoint(op.left) for words in (acquires, releases)))
+    is_atomic = name in ("atom", "red") or "release" in op.left
+    op.ignore(*SCOPES, *SEMANTICS)
+    take_cache_hints(op)
+    vector = op.take("v2", "v4", "v8")
+    return _Form(space, polls, polls or is_atomic, order, int(vector[1]) if vector else 1, tuple(op.left))
+
+
 class _Access:
     """What loads, stores and atomics have in common: a space, an address and a vector of values."""
 
     def __init__(self, op: Modifiers, instruction: Instruction, address: str, values: str) -> None:
-        self.space = _SPACES.get(op.take(*_SPACES) or "", "generic")
+        self.space, self.polls, self.is_signal, self.order, self.count, left = _form(op.name, *op.left)
+        self.type, op.left = op.type, list(left)
         if place := instruction.symbol(address):
             self.space = "shared" if place[0].space == "dynamic" else place[0].space
-        self.polls = bool({"volatile", "relaxed", "acquire", "cv"} & set(op.left))
-        reaches_others = not {"cta", "cluster"} & set(op.left)
-        acquires, releases = {"acquire", "acq_rel", "volatile", "cv"}, {"release", "acq_rel"}
-        self.order = Order(*(reaches_others and not words.isdisjoint(op.left) for words in (acquires, releases)))
-        is_atomic = op.name in ("atom", "red") or "release" in op.left
-        self.is_signal = self.polls or is_atomic
-        op.ignore(*SCOPES, *SEMANTICS)
-        take_cache_hints(op)
-        vector = op.take("v2", "v4", "v8")
-        self.count, self.type = int(vector[1]) if vector else 1, op.type
         if len(elements(values)) != self.count:
             raise Fault("invalid", f"{self.count} values are needed, and {len(elements(values))} are given")
         self.size = self.count * op.type.bits // 8
