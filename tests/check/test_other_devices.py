@@ -1,5 +1,6 @@
 """The simulator and the interpreter find the races that the `check` device finds, and none in the right kernels."""
 
+import json
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from check.cases import RIGHT, RIGHT_GRID, SEEDED, SEEDED_GRID, SIGNATURE, argum
 
 import tt_opt
 from tt_opt import interp
+from tt_opt.findings import reports
 from tt_opt.interp.machine import ExecutionError
 from tt_opt.runtime.sim import SimulationError
 
@@ -22,12 +24,28 @@ def launchers(path, name, grid, **options):
 
 
 @pytest.mark.parametrize("bug", RACES, ids=str)
-def test_a_seeded_race(bug):
+def test_a_seeded_race(bug, tmp_path, monkeypatch):
+    monkeypatch.setenv("TT_CHECK_JSON", str(tmp_path / "found"))
     for launch in launchers(SEEDED, bug.kernel, SEEDED_GRID, disable=frozenset({"pack-programs"})):
         with pytest.raises((SimulationError, ExecutionError), match=r"\[race\]|race: ") as caught:
             launch(arguments(bug.kernel))
         lines = [int(line) for line in re.findall(r"seeded_kernels\.py:(\d+)", str(caught.value))]
         assert lines[0] == bug.line and (bug.other_line or bug.line) in lines
+    simulated, interpreted = map(json.loads, (tmp_path / "found").read_text().splitlines())
+    for found in simulated, interpreted:
+        assert (found["kind"], found["kernel"]) == ("race", bug.kernel) and found["index"] is not None
+        assert [event["line"] for event in found["events"]] == [bug.line, bug.other_line or bug.line]
+
+
+def test_listeners_hear_of_each_launch(monkeypatch):
+    heard, name = [], "sum_by_split_k"
+    monkeypatch.setattr(reports, "listeners", [lambda kernel, found: heard.append((kernel, found and found.kind))])
+    for launch in launchers(RIGHT, name, RIGHT_GRID):
+        launch(arguments(name))
+        x, *rest = arguments(name)
+        with pytest.raises((SimulationError, ExecutionError)):
+            launch([x[:1].copy(), *rest])
+    assert heard == [(name, None), (name, "out-of-bounds")] * 2
 
 
 @pytest.mark.parametrize("name", right_kernels())

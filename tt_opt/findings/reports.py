@@ -33,14 +33,14 @@ class Finding(NamedTuple):
     kernel: str
     message: str
     events: Sequence[Event]
-    mend: str
+    mend: str = ""
     element: Element | None = None
 
     def __str__(self) -> str:
         report = Diagnostic("error", f"in {self.kernel}, {self.message} [{self.kind}]", self.events[0].loc)
         for does, loc, program in self.events[1:]:
             report.notes.append(Diagnostic("note", f"program {program} {does} it here" if program else does, loc))
-        return f"{report}\nhelp: {self.mend}"
+        return f"{report}\nhelp: {self.mend}" if self.mend else str(report)
 
     def as_json(self) -> dict[str, object]:
         element = vars(self.element) if self.element else {}

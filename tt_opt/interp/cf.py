@@ -29,5 +29,5 @@ def run_function(frame: Frame, function: tt.Func, arguments: Sequence[Contents])
     if not function.region.blocks:
         raise function.error(f"'{function.sym_name}' has no body to run")
     if frame.depth > _MAX_CALL_DEPTH:
-        raise frame.error(function, f"calls are nested more than {_MAX_CALL_DEPTH} deep")
+        raise frame.error(function, f"calls are nested more than {_MAX_CALL_DEPTH} deep", None)
     return run_blocks(frame, function.body, arguments)

@@ -37,7 +37,7 @@ def _lift(frame: Frame, region: Region) -> Callable[[Sequence[Array]], Columns]:
                 pass
         except StopIteration as done:
             return done.value
-        raise frame.error(region.op, "deadlock: the region waits for another program")
+        raise frame.error(region.op, "deadlock: the region waits for another program", "deadlock")
 
     def apply(arrays: Sequence[Array]) -> Columns:
         shape, observe, frame.observe = arrays[0].shape, frame.observe, None

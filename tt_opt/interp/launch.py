@@ -3,8 +3,8 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from tt_opt.analysis.launch_values import fallback_of, versions_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func, host_padding
+from tt_opt.findings.reports import announce
 from tt_opt.interp.blocks import Descriptor
 from tt_opt.interp.cf import run_function
 from tt_opt.interp.claims import Claims
@@ -60,14 +61,17 @@ def run(
     `observe(value, contents)` is called whenever a value gets its contents. `reachable` are further arrays, whose
     addresses the kernel reads from a table. `max_iterations` limits the loop iterations of all programs together.
     `check_fences` demands proxy fences, which TTGIR has only at the end of its stage. `check_claims` raises
-    `FalseClaim` where a value is not as the integer analysis says. `check_races` reports races between programs.
+    `FalseClaim` where a value is not as the integer analysis says. `check_races` reports races between programs,
+    and makes this a checked launch, of which the pytest plug-in and `TT_CHECK_JSON` are told.
     """
     function, reachable = module.kernel(kernel), list(reachable)
+    name = function.sym_name
 
     def attempt(function: Func) -> list[Contents]:
         claims = Claims(module).check if check_claims else None
         launch = Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences, claims)
-        return _run(launch, function, grid, args, reachable, check_races)
+        with _announced(name) if check_races else nullcontext():
+            return _run(launch, function, grid, args, reachable, check_races)
 
     versions = versions_of(function)
     if fallback_of(function) and _overlap(args):  # Each array gets addresses of its own here, so no guard would notice.
@@ -76,6 +80,17 @@ def run(
         with suppress(GuardFailed):
             return attempt(version)
     raise function.error("a guard failed, and the kernel has no fallback")
+
+
+@contextmanager
+def _announced(kernel: str) -> Iterator[None]:
+    try:
+        yield
+    except ExecutionError as error:
+        if finding := error.finding(kernel):
+            announce(kernel, finding)
+        raise
+    announce(kernel, None)
 
 
 def _overlap(args: Sequence[object]) -> bool:
@@ -174,7 +189,7 @@ def _describe(parameter: Value) -> str:
 
 def _deadlock(waits: Sequence[Wait]) -> ExecutionError:
     first, *others = waits
-    error = first.frame.error(first.op, f"deadlock: {first.reason}")
+    error = first.frame.error(first.op, f"deadlock: {first.reason}", "deadlock")
     for frame, op, reason in others[:_WAITS_SHOWN]:
         error.note(f"meanwhile in program {frame.program.id}, {reason}", op.loc, op.position)
     return error

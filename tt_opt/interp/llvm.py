@@ -15,4 +15,4 @@ def assume(frame: Frame, op: llvm.Assume, condition: Array) -> None:
     if not condition.all():
         if markers.GUARD in op.attrs:
             raise GuardFailed
-        raise frame.error(op, "the assumption does not hold")
+        raise frame.error(op, "the assumption does not hold", "broken-promise")

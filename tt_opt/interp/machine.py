@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.gpu import Fence
+from tt_opt.findings.reports import Event, Finding
 from tt_opt.interp.memory import AccessError, Memory
 from tt_opt.interp.numbers import NotRepresentable
 from tt_opt.ir.core import Block, Op, Value
@@ -32,6 +33,17 @@ Observer = Callable[[Value, Contents], None]
 
 class ExecutionError(CompileError):
     """The kernel went wrong on these arguments: a bad access, a failed assertion, a race or a deadlock."""
+
+    kind: str | None = "invalid"  # As in a finding. None where the interpreter only gave up.
+    program: tuple[int, int, int] | None = None
+    race: Finding | None = None
+
+    def finding(self, kernel: str) -> Finding | None:
+        if self.race or not self.kind:
+            return self.race and self.race._replace(kernel=kernel)
+        error = self.diagnostic
+        events = [Event(error.message, error.loc, self.program), *(Event(x.message, x.loc) for x in error.notes)]
+        return Finding(self.kind, kernel, error.message, events)
 
 
 class Wait(NamedTuple):
@@ -208,20 +220,23 @@ class Frame:
             if observer:
                 observer(value, seen)
 
-    def error(self, op: Op, message: str) -> ExecutionError:
-        return ExecutionError(f"{message} (program id {self.program.id})", op.loc, op.position)
+    def error(self, op: Op, message: str, kind: str | None = "invalid") -> ExecutionError:
+        error = ExecutionError(f"{message} (program id {self.program.id})", op.loc, op.position)
+        error.kind, error.program = kind, self.program.id
+        return error
 
     def count_iteration(self, op: Op) -> None:
         self.launch.iterations_left -= 1
         if self.launch.iterations_left < 0:
-            raise self.error(op, "stopped: the launch has used up its limit of loop iterations")
+            raise self.error(op, "stopped: the launch has used up its limit of loop iterations", None)
 
     def _bad_access(self, op: Op, cause: AccessError) -> ExecutionError:
         from tt_opt.interp.overflow import find_overflow
 
-        error = self.error(op, f"'{op.name}' {cause}")
+        error = self.error(op, f"'{op.name}' {cause}", cause.kind)
         if op.operands and (overflow := find_overflow(op.operands[0], self.values)):
             culprit, message = overflow
+            error.kind = "overflow"
             error.note(message, culprit.loc, culprit.position)
         return error
 

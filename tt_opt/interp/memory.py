@@ -24,6 +24,10 @@ _FIRST_WINDOW = 1 << 12  # Above every address that the host hands out.
 class AccessError(Exception):
     """Continues a sentence that starts with the name of the op."""
 
+    def __init__(self, message: str, kind: str = "out-of-bounds") -> None:
+        super().__init__(message)
+        self.kind = kind
+
 
 class Buffer:
     def __init__(self, name: str, array: np.ndarray, window: int) -> None:
@@ -154,7 +158,7 @@ class Memory:
         if np.bitwise_or.reduce(active, axis=None) & (size - 1):
             index, address = _first(addresses, lanes, addresses % size != 0)
             byte = address - buffer.origin
-            raise AccessError(f"{verb} {size} bytes{index} at the unaligned byte {byte} of {buffer.name}")
+            raise AccessError(f"{verb} {size} bytes{index} at the unaligned byte {byte} of {buffer.name}", "misaligned")
         if verb != "reads" and not buffer.array.flags.writeable:
             raise AccessError(f"{verb} {buffer.name}, which is read-only")
         return [(buffer, lanes, (active - buffer.start) >> (size.bit_length() - 1))]

@@ -85,10 +85,15 @@ class Races:
         other, program, does = list(self._steps)[earlier.step], self._ids[earlier.owner], _VERBS[earlier.kind]
         access = f"'{self._op.name}' {_VERBS[kind]} {self._host.name_element(earlier.address)}"
         if program == self._frame.program.id:
-            return self._frame.error(self._op, f"race: {access} twice, with different values")
-        message = f"race: {access}, which program {program} {does}, with no release and acquire between"
-        error = self._frame.error(self._op, message)
-        error.note(f"program {program} {does} it here", other.loc, other.position)
+            error = self._frame.error(self._op, f"race: {access} twice, with different values")
+        else:
+            message = f"race: {access}, which program {program} {does}, with no release and acquire between"
+            error = self._frame.error(self._op, message)
+            error.note(f"program {program} {does} it here", other.loc, other.position)
+        own = reports.Event(_VERBS[kind], self._op.loc, self._frame.program.id)
+        error.race = reports.race(
+            "", own, reports.Event(does, other.loc, program), self._host.element_at(earlier.address)
+        )
         return error
 
 

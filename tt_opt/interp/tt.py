@@ -39,7 +39,7 @@ def call(frame: Frame, op: tt.Call, arguments: list[Contents]) -> Running[list[C
 def assert_(frame: Frame, op: tt.Assert, condition: Array) -> None:
     if not condition.all():
         index = list(map(int, np.unravel_index(np.argmin(condition), condition.shape)))
-        raise frame.error(op, f"assertion failed{f' at index {index}' if index else ''}: {op.message}")
+        raise frame.error(op, f"assertion failed{f' at index {index}' if index else ''}: {op.message}", "assert")
 
 
 @executes(tt.Print)

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from tt_opt.findings.views import Element
+
 Kind = Literal[
     "unsupported",
     "invalid",
@@ -59,6 +61,7 @@ class Fault(Exception):
         super().__init__(kind, message)
         self.kind, self.message, self.site = kind, message, site
         self.notes: list[tuple[str, Site]] = []
+        self.element: Element | None = None  # That of a race in global memory.
 
     def note(self, message: str, site: Site) -> Fault:
         self.notes.append((message, site))

@@ -130,6 +130,7 @@ class GlobalRaces:
                 missing = f"barrier between that {_NOUNS[earlier.kind]} and the release"
         did, place = _PARTICIPLES[earlier.kind], self._launch.memory.name_element(earlier.address)
         fault = Fault("race", f"warp {warp} {_VERBS[kind]} global memory, {did} by {other}, with no {missing}: {place}")
+        fault.element = self._launch.memory.element_at(earlier.address)
         raise fault.note(f"{did} here", self._launch.program.site(earlier.step))
 
     def _name(self, agent: int) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from tt_opt.findings.views import View
+from tt_opt.findings.views import Element, View
 from tt_opt.ptxsim.checked import CheckedMemory
 from tt_opt.ptxsim.faults import Fault, name_threads
 from tt_opt.ptxsim.native import Bytes, Longs, native
@@ -139,11 +139,14 @@ class GlobalMemory:
             cta.launch.stats.global_access(cta.pc, active.ids, addresses - skew, size)
         return places
 
-    def name_element(self, address: int) -> str:
-        """By its index in the first array that holds it."""
+    def element_at(self, address: int) -> Element:
+        """In the first array that holds it."""
         views = [View(name, x.ctypes.data, x.shape, x.strides, x.itemsize) for name, x in self.buffers]
         elements = [view.element_at(address) for view in views if view.low <= address < view.high]
-        element = next((element for element in elements if element.index is not None), elements[0])
+        return next((element for element in elements if element.index is not None), elements[0])
+
+    def name_element(self, address: int) -> str:
+        element = self.element_at(address)
         return str(element) if element.index is None else f"element {list(element.index)} of {element.tensor}"
 
     def _describe(self, address: int, is_store: bool) -> str:

@@ -1,5 +1,6 @@
 """Launching GPU code in a simulator, from this compiler's metadata or from Triton's."""
 
+import re
 import struct
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +11,9 @@ import numpy as np
 from tt_opt import amdsim, ptxsim
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
+from tt_opt.findings.reports import Event, Finding, announce
+from tt_opt.ir.locations import UNKNOWN, FileLocation, Location
+from tt_opt.ptxsim.faults import Site
 from tt_opt.runtime import triton_abi
 from tt_opt.runtime.arguments import Dim3, LaunchError, Signature, host_array
 from tt_opt.runtime.launches import Device, Resolver
@@ -18,6 +22,8 @@ from tt_opt.runtime.pointer_tables import pointed_at
 _MAX_COOPERATING_CTAS = 1024  # So many the simulator runs at once when they wait for each other.
 # So few clusters that a persistent kernel goes round its loop even on a small grid.
 _DEVICE = Device(multiprocessors=1, resident_clusters=2)
+_OWN_LIMITS = ("unsupported", "limit", "steps")  # These faults say nothing about the kernel.
+_AMD_KINDS = {"bounds": "out-of-bounds", "alignment": "misaligned", "trap": "assert"}
 
 
 class SimulationError(LaunchError):
@@ -50,7 +56,10 @@ class Launcher:
             else:
                 self._launch_tritons(grid, args)
         except (ptxsim.Fault, amdsim.Fault) as fault:
+            if fault.kind not in _OWN_LIMITS:
+                announce(self.metadata["name"], _finding(self.metadata["name"], fault))
             raise SimulationError(fault) from None
+        announce(self.metadata["name"], None)
 
     @cached_property
     def _resolver(self) -> Resolver:
@@ -116,6 +125,20 @@ class Launcher:
             ctas, (threads, 1, 1), parameters, buffers, shared_bytes=shared_bytes, cluster=(cluster, 1, 1),
             stats=self.stats, max_steps=self.max_steps,
         )  # fmt: skip
+
+
+def _finding(kernel: str, fault: ptxsim.Fault | amdsim.Fault) -> Finding:
+    if isinstance(fault, amdsim.Fault):
+        kind, place = _AMD_KINDS.get(fault.kind, fault.kind), re.fullmatch(r"(.*):(\d+):(\d+)", fault.place)
+        loc = FileLocation(place[1], int(place[2]), int(place[3])) if place else UNKNOWN
+        return Finding(kind, kernel, fault.message, [Event(fault.message, loc)])
+    events = [Event(text, _location(site)) for text, site in [(fault.message, fault.site), *fault.notes]]
+    return Finding(fault.kind, kernel, fault.message, events, element=fault.element)
+
+
+def _location(site: Site | None) -> Location:
+    """The line of the user's program, or else that of the PTX."""
+    return FileLocation(*(site.source or (site.path, site.line, 1))) if site else UNKNOWN
 
 
 def _arrays(args: Sequence[object]) -> list[tuple[str, np.ndarray]]:
