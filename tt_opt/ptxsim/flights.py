@@ -16,7 +16,12 @@ class Flight:
     operands: set[int]
 
 
-def check_flights(flights: list[Flight], step: Step, active: Threads, program: Program) -> None:
+def check_flights(flights: list[Flight], ever_flown: set[int], step: Step, active: Threads, program: Program) -> None:
+    """`ever_flown` has at least the registers of all flights. Most steps use none of them."""
+    if ever_flown.isdisjoint(step.reads) and ever_flown.isdisjoint(step.writes):
+        return
+    if step.is_copy:
+        ever_flown.update(step.writes)
     for flight in flights:
         if not flight.warp_bits & active.warp_bits:
             continue

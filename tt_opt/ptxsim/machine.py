@@ -125,6 +125,7 @@ class Cta:
         self.pc = 0
         self.has_polled = False
         self.flights: list[Flight] = []
+        self.ever_flown: set[int] = set()
         self.barriers = Barriers(self.ordering, self.first_warp)
         self.fenced_wgmma_warps = 0
         self.register_budget = np.full(launch.warps_per_cta, launch.program.entry.directives.get("maxnreg") or 0)

@@ -65,18 +65,19 @@ class _Runner:
         while True:
             cta.pc = pc
             step = steps[pc]
+            action = step.action
             if others and step.rendezvous and (wait := step.rendezvous(cta, threads)):
                 return self._hold(pc, threads, wait, pc) or has_moved
             active = threads if step.guard is None else threads.where(registers[step.guard], step.guard_is_negated)
-            if step.action and active.count:
+            if action and active.count:
                 if cta.flights:
-                    check_flights(cta.flights, step, active, launch.program)
-                if wait := step.action(cta, active):
+                    check_flights(cta.flights, cta.ever_flown, step, active, launch.program)
+                if wait := action(cta, active):
                     return self._hold(pc, threads, wait, pc + 1) or has_moved
             if stats and step.is_counted:
                 stats.instruction(pc, len(threads.warps))
             has_moved = True
-            if step.action or not active.count:
+            if action or not active.count:
                 pc += 1
             else:
                 launch.steps += pc - start + 1
@@ -143,8 +144,6 @@ def _exit(cta: Cta, threads: Threads) -> None:
     known = ordering.knowledge[warps, KNOWN].max(0)
     if cta.launch.ctas_per_cluster > 1 or ordering.mbarriers or ordering.issued[matters].any():
         cta.shared.checked.check_quiet(cta.shared.cells_of(cta.rank), known, matters, "the last thread exits")
-    if cta.shared.has_exited.all():
-        del cta.shared.checked  # A cluster lives until the collector runs, but the next can use this memory at once.
 
 
 def run(launch: Launch) -> None:

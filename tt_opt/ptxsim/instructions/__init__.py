@@ -68,18 +68,18 @@ def _bind_plainly(formula: Formula, instruction: Instruction) -> Action | None:
     plan = _plain_plan(step.statement.opcode)
     if plan is None or len(operands) != len(formula.operands) + 1:
         return None
-    names, bits, reads = instruction.scope.names, instruction.program.register_bits, []
+    names, sizes, reads = instruction.scope.names, instruction.program.register_bits, []
     for name, type in zip(operands[1:], formula.operands):
         index = names.get(name)
         if not isinstance(index, int):
             if name[0] in "!_":
                 return None
             index = instruction.register(name, type)
-        if bits[index] != type.bits:
+        if sizes[index] != type.bits:
             return None
         reads.append(index)
     target = instruction.scope.find(operands[0])
-    if not isinstance(target, int) or bits[target] != formula.results[0].bits:
+    if not isinstance(target, int) or sizes[target] != formula.results[0].bits:
         return None
     step.reads, step.writes = reads, [target]
     return partial(plan, *reads, target)

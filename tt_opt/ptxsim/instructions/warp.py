@@ -1,6 +1,6 @@
 """Instructions that the lanes of a warp execute together: shuffles, votes and reductions."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -74,32 +74,33 @@ def _across_warp(values: Array) -> Array:
     return values.reshape(-1, WARP).repeat(WARP, 0)
 
 
+@lru_cache(64)  # A reduction's shuffles use the same few constants.
+def _sources(mode: str, amount_bytes: bytes, control_bytes: bytes) -> tuple[Array, Array]:
+    """The thread that each thread reads from, and whether the one that it asked for is in range."""
+    amounts, controls = np.frombuffer(amount_bytes, np.uint32) % WARP, np.frombuffer(control_bytes, np.uint32)
+    threads = np.arange(len(amounts))
+    lane, segment = threads & 31, controls >> 8 & 31
+    bound = lane & segment | controls & 31 & ~segment
+    if mode == "idx":
+        source = lane & segment | amounts & ~segment
+    elif mode == "bfly":
+        source = lane ^ amounts
+    else:
+        source = lane - amounts if mode == "up" else lane + amounts
+    inside = source >= bound if mode == "up" else source <= bound
+    return np.where(inside, threads - lane + source, threads), inside
+
+
 @decodes("shfl.sync")
 def _shuffle(op: Modifiers, instruction: Instruction) -> Action:
     mode = op.require("up|down|bfly|idx")[0]
     value, amount, control = (instruction.reader(name, U32) for name in instruction.operands[1:4])
     write, write_flag = _results(instruction, U32)
     members = converges(instruction, instruction.operands[4])
-    last: list = [None, None, None]
-
-    def sources(threads: Array, amounts: Array, controls: Array) -> tuple[Array, Array]:
-        lane, amounts, segment = threads & 31, amounts & 31, controls >> 8 & 31
-        bound = lane & segment | controls & 31 & ~segment
-        if mode == "idx":
-            source = lane & segment | amounts & ~segment
-        elif mode == "bfly":
-            source = lane ^ amounts
-        else:
-            source = lane - amounts if mode == "up" else lane + amounts
-        inside = source >= bound if mode == "up" else source <= bound
-        return np.where(inside, threads - lane + source, threads), inside
 
     def run(cta: Cta, active: Threads) -> None:
         registers = cta.registers
-        amounts, controls = amount(registers), control(registers)
-        if last[0] is not amounts or last[1] is not controls:
-            last[:] = amounts, controls, sources(cta.thread_ids, amounts, controls)
-        source, inside = last[2]
+        source, inside = _sources(mode, amount(registers).tobytes(), control(registers).tobytes())
         values = value(registers).take(source)
         if not active.fills(WARP) or members(registers).tobytes().strip(b"\xff"):
             values[_peers(members, cta, active) >> (source & 31) & 1 == 0] = _UNDEFINED

@@ -72,6 +72,7 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
     def run(cta: Cta, active: Threads) -> None:
         require_whole(active, WARPGROUP)
         groups = active.warpgroups
+        cta.ever_flown.update(step.writes, a_registers)
         parts = (
             gather(a, cta, active).reshape(len(a), len(groups), -1).swapaxes(0, 1)
             if a_in_registers
