@@ -222,6 +222,29 @@ def test_outputs_that_lie_side_by_side_pass_the_guards():
         assert resolver.resolve((4, 1, 1), numbers, lambda _: Device(1, 1)).version == 0
 
 
+@triton.jit
+def stride_spelt_twice(a, b, out, pitch, K, PITCH: tl.constexpr):
+    i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    rows = b + i[:, None] * pitch + i[None, :]
+    for k in range(0, K, 64):
+        total = tl.dot(tl.load(a + i[:, None] * 64 + i[None, :] + k * 64), tl.load(rows, k + i[:, None] < K, 0), total)
+        rows += 64 * PITCH
+    tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+
+def test_no_tensor_map_starts_before_its_pointer():
+    built = Build(ttir(stride_spelt_twice, "*fp16:16 *fp16:16 *fp32:16 i32:16 i32:16", PITCH=128))
+    resolver, pointers = (
+        Resolver(LaunchPlan.from_metadata(built.translate("ptx").metadata)),
+        [1 << 32, 2 << 32, 3 << 32],
+    )
+    launch = resolver.resolve((1, 1, 1), [*pointers, 128, 1024], lambda _: Device(1, 1))
+    assert all(encoding.address % (1 << 32) < 1 << 20 for encoding, _ in launch.tensor_maps)
+    a, b = integers(2, 64, 64), integers(112, 128)
+    want = product(a[0], b[:64, :64]) + product(a[1, :, :48], b[64:, :64])
+    built.check((1,), [a, b, poisoned(64, 64, dtype=np.float32), 128, 112], 2, want)
+
+
 def test_a_loaded_position_before_the_start_reads_zeros():
     built = Build(ttir(chunks, "*fp16:16 *fp16:16 *fp32:16 *i32:16", B=64), stages=2)
     assert "async_tma_copy_global_to_local" in built.fast_text

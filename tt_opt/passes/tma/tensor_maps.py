@@ -85,10 +85,7 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
         for dim, (size, stride, limit) in enumerate(zip(shape, form.strides, limits))
     ]
     rest = form.start - sum((dim.coord * dim.stride for dim in dims if not dim.is_clamped), ZERO)
-    offset = invariant_part(rest)
-    way_back = _way_back(rest - offset, bounds)
-    bounds.require_multiple(way_back, unit, _MISALIGNED)
-    offset -= way_back
+    offset = _offset_of_base(rest, unit, bounds)
     moving = rest - offset
     bounds.require_multiple(rest, unit, _MISALIGNED)
     address = bounds.prelude.address(form.base)
@@ -120,6 +117,18 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
         dims.insert(0, Dim(1, _UNBOUNDED, Poly.of(unit), moving, unit))
     bounds.require_no_overflow()
     return plan._replace(dims=dims, bytes_reached=reached)
+
+
+def _offset_of_base(position: Poly, unit: int, bounds: LaunchBounds) -> Poly:
+    """Where the map starts. Never before the pointer: a GPU may fault on an unmapped base that no box reaches."""
+    offset = invariant_part(position)
+    way_back = _way_back(position - offset, bounds)
+    bounds.require_multiple(way_back, unit, _MISALIGNED)
+    offset -= way_back
+    if all(factor < 0 for factor in offset.terms.values()):
+        return ZERO
+    bounds.require(offset, _NEGATIVE)
+    return offset
 
 
 def _way_back(position: Poly, bounds: LaunchBounds) -> Poly:
