@@ -168,6 +168,22 @@ class Instruction:
     def writers(self, operand: str, type: Type) -> list[Writer]:
         return [self.writer(part, type) for part in elements(operand)]
 
+    def vector_writer(self, operand: str, type: Type) -> Writer:
+        """For `{a, b}`. It takes a row of plain bits for each."""
+        first = len(self.step.writes)
+        writers, places = self.writers(operand, type), self.step.writes[first:]
+        is_plain = [self.program.register_bits[index] for index in places] == [type.bits] * len(writers)
+
+        def write(registers: Registers, rows: Array, active: Threads) -> None:
+            if is_plain and active.is_all:
+                for index, row in zip(places, rows):
+                    registers[index] = row
+            else:
+                for write_one, row in zip(writers, rows):
+                    write_one(registers, row, active)
+
+        return write
+
     def is_predicate(self, operand: str) -> bool:
         index = self.scope.find(operand)
         return isinstance(index, int) and self.program.register_bits[index] == 1

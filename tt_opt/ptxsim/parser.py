@@ -20,7 +20,8 @@ _STATEMENT = re.compile(
       (?P<brace>[{{}}])
     | (?P<label>[\w$%]++)\s*+:(?!:)
     | (?P<instruction>(?:@\s*(?P<guard>!?\s*[\w$%]+)\s+)?(?P<opcode>[a-z][\w.:]*+)(?P<operands>[^;]*+));
-    | (?P<line>\.(?:loc|file|version|target|address_size)\s[^\n]*)
+    | (?P<loc>\.loc\s[^\n]*)
+    | (?P<line>\.(?:file|version|target|address_size)\s[^\n]*)
     | (?P<section>\.section\s[^{{]*\{{[^}}]*\}})
     | (?P<function>{_LINKAGE}\.(?:entry|func)\b[^{{;]*[{{;])
     | (?P<plain>[^;\s][^;]*|);
@@ -108,6 +109,9 @@ def parse(text: str, path: str) -> Module:
     line, counted, location = 1, 0, None
     for match in _STATEMENT.finditer(text.rstrip()):
         kind = match.lastgroup or ""
+        if kind == "loc":
+            location = match[kind]
+            continue
         body, start = match[kind], match.start(kind)
         line += text.count("\n", counted, start)
         counted = start
@@ -117,8 +121,6 @@ def parse(text: str, path: str) -> Module:
                 blocks[-1].items.append(Statement(guard, opcode, _OPERAND.findall(operands), line, body, location))
             elif kind == "plain":
                 _directive(body, module, blocks)
-            elif kind == "line" and body.startswith(".loc"):
-                location = body
             elif kind == "line":
                 _module_directive(body, module)
             elif kind == "label":

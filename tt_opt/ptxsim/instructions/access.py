@@ -93,7 +93,8 @@ class _Access:
     def __init__(self, op: Modifiers, instruction: Instruction, address: str, values: str) -> None:
         self.space, self.polls, self.is_signal, self.order, self.count, left = _form(op.name, *op.left)
         self.type, op.left = op.type, list(left)
-        if place := instruction.symbol(address):
+        self.symbol = place = instruction.symbol(address)
+        if place:
             self.space = "shared" if place[0].space == "dynamic" else place[0].space
         if len(elements(values)) != self.count:
             raise Fault("invalid", f"{self.count} values are needed, and {len(elements(values))} are given")
@@ -130,7 +131,7 @@ class _Access:
 def _load(op: Modifiers, instruction: Instruction) -> Action:
     values, address, *_ = instruction.operands
     access, writers = _Access(op, instruction, address, values), instruction.writers(values, op.type)
-    place, size = instruction.symbol(address), access.size
+    place, size = access.symbol, access.size
     if place and place[0].space == "param" and 0 <= place[1] <= place[0].variable.size_bytes - size:
         start = place[0].offset + place[1]
 

@@ -90,5 +90,11 @@ def to_fragments(matrix: Array, registers: int, is_packed: bool) -> Array:
     warps, rows, columns = matrix.shape
     if registers << is_packed != rows * columns // 32:
         raise Fault("invalid", f"{registers} registers do not hold an accumulator of {columns} columns")
-    pairs = matrix.reshape(warps, rows // 8, 8, columns // 8, 4, 2)
-    return pairs.transpose((3, 1, 0, 2, 4, 5) if is_packed else (3, 1, 5, 0, 2, 4)).copy().reshape(registers, -1)
+    return matrix.take(_fragment_order(warps, rows, columns, is_packed)).reshape(registers, -1)
+
+
+@lru_cache(16)
+def _fragment_order(warps: int, rows: int, columns: int, is_packed: bool) -> Array:
+    """Taking the elements in this order is quicker than copying a view with such short rows."""
+    pairs = np.arange(warps * rows * columns).reshape(warps, rows // 8, 8, columns // 8, 4, 2)
+    return pairs.transpose((3, 1, 0, 2, 4, 5) if is_packed else (3, 1, 5, 0, 2, 4)).ravel()

@@ -50,7 +50,7 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
     a_registers = set(step.reads[-len(a) :] if a_in_registers else ())
     b, keeps = instruction.reader(b_operand, U64), instruction.reader(keep_operand, PRED)
     readers, element = instruction.readers(accumulator, U32), register_type(result).dtype
-    writers = instruction.writers(accumulator, U32)
+    write = instruction.vector_writer(accumulator, U32)
     numbers = [instruction.integer(flag) for flag in flags]
     sign, transposed = numbers[0] * numbers[1] if numbers else 1, [0, 0, *numbers[2:]][-2:]
     if any(transposed) and left.bits != 16:
@@ -79,13 +79,12 @@ def _wgmma(op: Modifiers, instruction: Instruction) -> Action:
             else [None] * len(groups)
         )
         products = np.array([multiply(cta, group, None if p is None else p.copy()) for group, p in zip(groups, parts)])
-        fragments = to_fragments(products.reshape(-1, 16, columns), len(writers), result.bits == 16)
+        fragments = to_fragments(products.reshape(-1, 16, columns), len(readers), result.bits == 16)
         kept = active.pick(keeps(cta.registers)).repeat(fragments.shape[1] // active.count)
         keepers = np.count_nonzero(kept)
         addend = gather(readers, cta, active).view(element) if keepers else None
         addend = addend if addend is None or keepers == len(kept) else np.where(kept, addend, 0)
-        for write, values in zip(writers, accumulate(fragments, addend, result, saturates).view(np.uint32)):
-            write(cta.registers, values, active)
+        write(cta.registers, accumulate(fragments, addend, result, saturates).view(np.uint32), active)
 
     return run
 
