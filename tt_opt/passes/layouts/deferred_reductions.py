@@ -53,7 +53,7 @@ def defer_reductions(function: tt.Func, rescaled: bool) -> bool:
         for index in reversed(range(len(loop.results))):
             found = _accumulation(loop, index)
             spans_warps = found is not None and _spans_warps_of_a_dot(found.reduce)
-            if found and found.factor is not None and not (rescaled or spans_warps or loop.find(ttng.WarpGroupDot)):
+            if found and found.factor is not None and not (rescaled or spans_warps or _has_room(loop, found.reduce)):
                 found.reduce.remark("--enable defer-rescaled-sums would let threads meet only after the loop")
             elif found:
                 found.reduce.remark("each thread accumulates its own part, and they meet only after the loop")
@@ -62,6 +62,11 @@ def defer_reductions(function: tt.Func, rescaled: bool) -> bool:
                     has_moved = True
                 _defer(loop, index, found)
     return has_moved
+
+
+def _has_room(loop: scf.For, reduce: tt.Reduce) -> bool:
+    """Between `wgmma`s that pays, unless a warp group has several tiles of rows, and so no registers to spare."""
+    return bool(loop.find(ttng.WarpGroupDot)) and len(layout_of(reduce.result.type).register) <= 1
 
 
 def _spans_warps_of_a_dot(reduce: tt.Reduce) -> bool:
