@@ -12,7 +12,7 @@ class Tile(NamedTuple):
     widths: tuple[int, ...]  # Of the one or two tiles that a program of a product takes.
     depth: int = 64
     warps: int = 4
-    without: tuple[str, ...] = ("pair-programs",)  # Passes to leave out. A tile here is small only to fill the GPU.
+    without: tuple[str, ...] = ()  # Passes to leave out.
 
     @property
     def columns(self) -> int:
@@ -20,7 +20,7 @@ class Tile(NamedTuple):
 
 
 # In a single wave nothing hides a program's start and end, so more warps share them. A second team would stand idle.
-ONE_TEAM = ("pair-programs", "alternate-tiles")
+ONE_TEAM = ("alternate-tiles",)
 FOR_ONE_WAVE = (
     Tile(64, (32,), 128),
     Tile(64, (64,), 128),

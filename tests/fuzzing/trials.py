@@ -96,6 +96,8 @@ def _layers(rng, is_large):
     enabled = ("multicast-loads",) if rng.random() < 0.08 else ()
     if rng.random() < 0.8 and "gather-tiles" not in disabled:  # Most of these loops are too short to get it unasked.
         enabled += ("gather-tiles",)
+    if rng.random() < 0.5:
+        enabled += ("pair-programs",)
     return Trial(text, tuple(g.grid), g.warps, g.stages, disabled=disabled, enabled=enabled)
 
 
@@ -128,7 +130,7 @@ def _general(seed):
         first_passes=some(TTIR_PASSES, 0.3, 5),
         disabled=some(optional, 0.25, 3),
         last_passes=some(TTGIR_PASSES, 0.15, 3),
-        enabled=some(["multicast-loads", "defer-rescaled-sums"], 0.3, 2),
+        enabled=some(["multicast-loads", "defer-rescaled-sums", "pair-programs"], 0.3, 2),
         layout_seed=seed if is_light and rng.random() < 0.25 else 0,
     )
     if rng.random() < 0.25:  # These loops are too short for groups of the usual size.

@@ -79,7 +79,7 @@ def test_code_for_another_gpu_is_refused(torch):
 def test_a_chain_of_specialised_products(torch, side):
     """Each overlaps the one before, with the shared memory that leaves a multiprocessor one CTA, or two."""
     text = loop_kernels.ttir(loop_kernels.matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=64, BN=64, BK=32, TB=False)
-    multiply, graph = tt_opt.compile(text, arch="sm_90", disable=["pair-programs"]), torch.cuda.CUDAGraph()
+    multiply, graph = tt_opt.compile(text, arch="sm_90"), torch.cuda.CUDAGraph()
     assert multiply.metadata["shared"] < multiply.metadata["shared_to_overlap"]
     start, shift = torch.randn(side, side).half().cuda(), torch.eye(side).roll(1, 1).half().cuda()
     both = torch.stack([start, start])

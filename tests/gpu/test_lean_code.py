@@ -176,7 +176,7 @@ def test_row_numbers_are_loaded_once_for_transposed_keys_and_for_values(arch):
 @pytest.mark.parametrize(("size", "overlaps", "padded"), [(64, False, True), (128, True, False)])
 def test_a_specialised_kernel_overlaps_only_where_it_fills_a_multiprocessor(size, overlaps, padded):
     text = ttir(matmul, "*fp16:16 " * 3 + "i32:16 " * 5, BM=size, BN=size, BK=32, TB=False)
-    metadata = compiled(text, until="ptx", disable=frozenset({"pair-programs"})).metadata  # Pairs would fill it too.
+    metadata = compiled(text, until="ptx").metadata
     assert bool(metadata["overlaps_up_to_ctas"]) == overlaps
     assert bool(metadata["shared_to_overlap"]) == padded
     assert 2 * max(metadata["shared"], metadata["shared_to_overlap"]) > 227 * 1024

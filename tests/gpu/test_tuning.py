@@ -87,12 +87,12 @@ def test_passes_are_switched_and_given_options_stay():
     def dislikes_tensor_maps(artifacts):
         return 1 + len(artifacts.metadata["tensor_maps"])
 
-    given = Options("sm_90", num_warps=4, num_stages=3, disable=frozenset({"pair-programs"}))
+    given = Options("sm_90", num_warps=4, num_stages=3)
     best, bench, _ = tuned("matmul_tma_device", dislikes_tensor_maps, "passes", given)
     assert (best.num_warps, best.num_stages) == (4, 3)
     assert set(bench.timed) == {4}
     best, _, _ = tuned("matmul_tma_device", lambda artifacts: artifacts.metadata["threads"], "threads", given)
-    assert best.disable == {"pair-programs", "hopper-warpspec"}
+    assert best.disable == {"hopper-warpspec"}
 
 
 @pytest.mark.gpu

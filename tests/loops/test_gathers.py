@@ -60,7 +60,7 @@ def test_pages_smaller_than_a_tile_are_gathered(length):
 
 
 def test_neighbours_that_share_their_rows_run_as_one():
-    build = build_experts(64)
+    build = build_experts(64, enable=("gather-tiles", "pair-programs"))
     assert build.fast_text.count("ttng.warp_group_dot ") == 2 * 3  # Each team has a pair's two, and a single one's.
     owners = [0, -1, 2, 1, 0]
     args, want = routed(64, owners, used=4, depth=80, columns=272)
@@ -78,7 +78,7 @@ def blocks_of_experts(x, w, out, owners, K: tl.constexpr):
 
 
 def test_neighbours_whose_operand_is_looked_up_run_alone():
-    build = Build(ttir(blocks_of_experts, f"{HALVES} *i32:16", K=1024))
+    build = Build(ttir(blocks_of_experts, f"{HALVES} *i32:16", K=1024), enable=("pair-programs",))
     assert "partition1" in build.fast_text
     assert build.fast_text.count("ttng.warp_group_dot ") == 2  # One for each team.
 

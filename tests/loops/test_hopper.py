@@ -124,7 +124,7 @@ def test_deep_rings_leave_room_for_an_epilogue_that_tma_cannot_store():
 def test_an_epilogue_is_computed_piece_by_piece():
     built = Build(
         ttir(kernels.activated_matmul, HALVES + " *fp16:16 i32:16", BM=64, BN=128),
-        disable=["alternate-tiles", "pair-programs"],
+        disable=["alternate-tiles"],
     )
     assert built.fast_text.count("arith.cmpf") == built.fast_text.count("async_tma_copy_local_to_global") == 2
     a, b, bias = integers(192, 64), integers(64, 128), integers(128)

@@ -63,7 +63,7 @@ def blend(x, w, out, table, alpha, beta, depth, blocks):
 
 
 def test_a_sum_of_two_products_has_the_same_bits_on_a_grid_with_room_for_pairs():
-    build = Build(ttir(blend, "*fp16:16 *fp16:16 *fp32:16 *fp32:16 fp32 fp32 i32:16 i32"))
+    build = Build(ttir(blend, "*fp16:16 *fp16:16 *fp32:16 *fp32:16 fp32 fp32 i32:16 i32"), enable=("pair-programs",))
     table = np.random.default_rng(0).random((64, 128), np.float32)
     args = [integers(256, 64), integers(128, 64), poisoned(4, 64, 128, dtype=np.float32), table, 0.7, 0.3, 64, 4]
     for few, many in zip(build.results((2,), args, 2), build.results((4,), args, 2)):

@@ -201,7 +201,7 @@ MAKE_TTGIR = [
         bands=chooses_bands,
         keep_plain=multicasts,
     ),
-    Step("pair-programs", when=pairs_programs, bet=True, needs=("make-persistent",), always_needs=PLANNED),
+    Step("pair-programs", when=pairs_programs, optional=True, needs=("make-persistent",), always_needs=PLANNED),
     Step("overlap-dots", when=specializes_wgmma, bet=True, needs=PROMOTED, always_needs=PLANNED),
     PLAN,  # Revised for what they have made.
     Step("hopper-warpspec", when=specializes, bet=MAJOR, needs=PROMOTED, always_needs=PLANNED),
