@@ -5,7 +5,7 @@ the box along the innermost dimension if that has no mask, and else along one mo
 
     k + head * T * 64 + (n + i) * 64 + j,  n + i < T     =>     shape [T, any], strides [64, 1], at [n, head * T * 64]
 
-An offset that comes from memory may be any number, so it gets two dimensions that reach every address. For a mask's
+An offset that comes from memory, or may be negative, gets two dimensions that reach every address. For a mask's
 bound that comes from memory, the dimension is as long as the tile, and the box is pushed over its end by the rows that
 are masked off, while the offset takes as many rows back.
 
@@ -93,7 +93,8 @@ def describe_access(op: Access, bounds: LaunchBounds) -> TensorMapAccess:
         bounds.alignments.append(Multiple(address, ALIGNMENT_BYTES))
     plan = TensorMapAccess(form.base, offset, dims, is_transposed, bounds.conditions, bounds.alignments)
     checks = _overflow_checks(op, limits, bounds)
-    if checks or not bounds.covers(rest) or any(dim.is_clamped for dim in dims):
+    is_unbounded = not bounds.covers(rest) or _is_negative(bounds.of(moving).low)  # As `(pid - half) * 64` may be.
+    if checks or is_unbounded or any(dim.is_clamped for dim in dims):
         if len(dims) + 2 > _MAX_DIMS:
             raise Unsuitable("its position is loaded, and its tile has too many dimensions for that")
         anywhere = [Dim(1, Poly.of(1 << NEAR_BITS), Poly.of(step), ZERO) for step in (unit << NEAR_BITS, unit)]
@@ -125,10 +126,15 @@ def _offset_of_base(position: Poly, unit: int, bounds: LaunchBounds) -> Poly:
     way_back = _way_back(position - offset, bounds)
     bounds.require_multiple(way_back, unit, _MISALIGNED)
     offset -= way_back
-    if all(factor < 0 for factor in offset.terms.values()):
+    if _is_negative(offset):
         return ZERO
     bounds.require(offset, _NEGATIVE)
     return offset
+
+
+def _is_negative(number: Poly) -> bool:
+    """If its factors are positive, as sizes and strides are."""
+    return bool(number.terms) and all(factor < 0 for factor in number.terms.values())
 
 
 def _way_back(position: Poly, bounds: LaunchBounds) -> Poly:
