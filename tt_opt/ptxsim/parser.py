@@ -34,7 +34,7 @@ _DECLARATION = re.compile(
     rf"{_LINKAGE}\.(reg|param|local|shared|global|const)\b((?:\s*\.[\w:]+(?:\s+\d+\b)?)*)(.*)", re.S
 )
 _DECLARATOR = re.compile(r"\s*([\w$%]+)\s*(?:<(\d+)>|((?:\[\s*\d*\s*\])*))\s*")
-_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s]++(?:\s++[^,\s]++)*+")
+_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s]++(?>\s++[^,\s]++)*+")
 _OUTERMOST_FRAME = re.compile(r"([^\s\[]+):(\d+):(\d+)[\s\]]*$")
 
 

@@ -37,7 +37,7 @@ class Struct(ctypes.Structure):
 def laid_out(struct: type[StructT]) -> type[StructT]:
     """Make fields of a class's annotations: `int`, `Int32` or another struct."""
     numbers = {int: ctypes.c_int64, Int32: ctypes.c_int32}
-    struct._fields_ = [(name, numbers.get(type, type)) for name, type in struct.__annotations__.items()]
+    struct._fields_ = [(name, numbers.get(type) or type) for name, type in struct.__annotations__.items()]
     return struct
 
 
