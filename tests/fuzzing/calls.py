@@ -62,6 +62,10 @@ def outline_some(k):
         outline(k, run)
 
 
+def _last_made(b):
+    return b.anchor.prev if b.anchor else b.block.last
+
+
 def called_twice(g, shape, element, bound):
     """f(f(x)), for a function that is generated around x."""
     if len(g.scopes) > 3:
@@ -69,10 +73,10 @@ def called_twice(g, shape, element, bound):
     k, first = g.k, g.value(shape, element, bound)
     if first.value.defined_by(arith.Constant):
         return first
-    before = k.b.anchor.prev
+    before = _last_made(k.b)
     with g.scope():
         result = k.make(arith.Select, g.value(shape, i1), first, g.value(shape, element, bound))
-    ops = [k.b.anchor.prev]
+    ops = [_last_made(k.b)]
     while ops[0].prev not in (before, None):
         ops.insert(0, ops[0].prev)
     call = outline(k, ops, [result.value])
