@@ -5,7 +5,7 @@ signed and wrap at `bits`, except that an i1 is 0 or 1. A pointer is its address
 """
 
 from tt_opt.dialects import arith, llvm, tt
-from tt_opt.dialects.builtin import module_of
+from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import pointee
@@ -73,6 +73,11 @@ def versions_of(kernel: tt.Func) -> list[tt.Func]:
             raise fallback.error(f"{markers.FALLBACK} leads back to this function")
         versions.append(fallback)
     return versions
+
+
+def all_versions(module: Module) -> list[tt.Func]:
+    """Those of every kernel that has a body."""
+    return [version for kernel in module.definitions if kernel.is_public for version in versions_of(kernel)]
 
 
 def _expression(value: Value, budget: list[int]) -> Expression:

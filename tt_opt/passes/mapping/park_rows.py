@@ -8,7 +8,7 @@ In f32 such a row takes half of a multiprocessor's registers, so one CTA would l
 leaves room for others. The same pure ops run on the same values in the same layout, so no result changes.
 """
 
-from tt_opt.analysis.launch_values import versions_of
+from tt_opt.analysis.launch_values import all_versions
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR
 from tt_opt.dialects import arith, tt, ttg
 from tt_opt.dialects.builtin import Module
@@ -33,7 +33,7 @@ _MIN_CTAS = 2  # On a multiprocessor, by their shared memory.
 @register_pass("park-rows", target="nvidia", elements=PassOption(int, "the fewest elements of a row"))
 def run(module: Module, options: Settings, elements: int = _MIN_ELEMENTS) -> None:
     """Keep a long row of narrow floats in shared memory while it is reduced, so that more CTAs fit."""
-    for kernel in [version for f in module.functions if f.is_public and f.region.blocks for version in versions_of(f)]:
+    for kernel in all_versions(module):
         if markers.LAST_RESORT in kernel.attrs or len(kernel.region.blocks) > 1 or has_dot(kernel):
             continue
         waiting = {op: _floats_that_outlive(op, elements) for op in kernel.body if isinstance(op, tt.Reduce)}

@@ -9,7 +9,7 @@ start in the order of their ids. A prefetch changes no value and cannot fault, w
 """
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.launch_values import versions_of
+from tt_opt.analysis.launch_values import all_versions
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
@@ -32,7 +32,7 @@ _MIN_RUN = 32
 @register_pass("prefetch-programs", target="nvidia")
 def run(module: Module, options: Settings) -> None:
     """Fetch into L2 the long row that a later program will load and reduce."""
-    for kernel in [version for f in module.functions if f.is_public and f.region.blocks for version in versions_of(f)]:
+    for kernel in all_versions(module):
         if markers.LAST_RESORT in kernel.attrs or not (loads := _long_rows(kernel, module)):
             continue
         loads[0].remark("the row of a later program is prefetched into L2")

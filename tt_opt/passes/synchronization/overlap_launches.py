@@ -17,7 +17,7 @@ those that are free first. A specialised kernel starts slowly, and has no use fo
 ask for so much shared memory that a multiprocessor holds no more than its share of a single wave.
 """
 
-from tt_opt.analysis.launch_values import versions_of
+from tt_opt.analysis.launch_values import all_versions
 from tt_opt.analysis.scratch import SIZE
 from tt_opt.dialects import llvm, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
@@ -42,8 +42,7 @@ def run(module: Module, options: Options, release: bool = True) -> None:
     gpu = gpu_named(options.arch or module.target)
     if not (gpu and gpu.has_dependent_launch):
         return
-    kernels = [function for function in module.definitions if function.is_public]
-    for kernel in [version for public in kernels for version in versions_of(public)]:
+    for kernel in all_versions(module):
         if markers.OVERLAPS_LAUNCH not in kernel.attrs:
             _overlap(kernel, gpu.shared_bytes // 2 + 1, release)
 
