@@ -8,7 +8,8 @@ So partial sums of floats are kept in f64, and sums of f64 and products of float
 
 `--defer-rescaled-sums` also takes `total = total * factor + sum(x)`, the denominator of an online softmax. That
 multiplies each partial sum instead of their total, which rounds differently, so by default it is done only between
-`wgmma`s, which wait for every shuffle, and where it saves the barriers between warps that share the rows of a dot.
+`wgmma`s, which wait for every shuffle, if registers allow, and where it saves the barriers between warps that share
+the rows of a dot.
 """
 
 from itertools import groupby
