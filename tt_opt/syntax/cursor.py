@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar, cast
 
 from tt_opt.ir.attributes import Dictionary, SymbolRef
+from tt_opt.ir.core import Value
 from tt_opt.ir.diagnostics import CompileError, suggestion
 from tt_opt.ir.limits import MAX_ALIAS_CHARACTERS, MAX_NESTING
 from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, Location, NameLocation, Position, Source
@@ -38,6 +39,7 @@ _NEXT = re.compile(r"[%#!@^]?[\w$.]{1,40}|.")
 
 
 Definition = Statement | list[str]  # Where an alias is defined, or the parts of a flat location.
+Named = dict[int, list[Value]]  # For the offset of each name that is defined, the values that it stands for.
 
 
 class Use(NamedTuple):
@@ -54,6 +56,7 @@ class Cursor:
         self.source, self.text = source, source.text
         self.offset, self.end = 0, len(source.text)
         self.evidence = Evidence()
+        self.named: Named | None = None
         self._literals = Literals(self._alias, self.evidence)
         self._meanings: dict[str, object] = {}
         self._definitions: dict[str, Definition] = {}
@@ -127,7 +130,7 @@ class Cursor:
         return Use(self.take(VALUE, "a value, such as %x"), offset)
 
     def uses(self) -> list[Use]:
-        """object number of values, leaving a comma that something else follows."""
+        """Any number of values, leaving a comma that something else follows."""
         found = []
         resume = self.offset
         while self.sees("%"):

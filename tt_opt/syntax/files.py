@@ -117,11 +117,20 @@ def refuse_log(source: Source) -> None:
         raise error
 
 
+def split_log(source: Source) -> list[Source]:
+    """The 'IR Dump' sections of a log. Each begins at the start of its heading's line."""
+    starts = [heading.start() for heading in _DUMP_HEADING.finditer(source.text)]
+    sections, line, counted = [], source.first_line, 0
+    for start, end in zip(starts, [*starts[1:], len(source.text)]):
+        line, counted = line + source.text.count("\n", counted, start), start
+        sections.append(Source(source.name, source.text[start:end], line))
+    return sections
+
+
 def pick_dump(source: Source, number: int) -> Source:
     """One section of a log, counted from 1, or from the end if negative."""
-    starts = [heading.start() for heading in _DUMP_HEADING.finditer(source.text)]
-    if not 0 < abs(number) <= len(starts):
-        message = f"there is no section {number}: the file has {len(starts)} 'IR Dump' sections"
+    sections = split_log(source)
+    if not 0 < abs(number) <= len(sections):
+        message = f"there is no section {number}: the file has {len(sections)} 'IR Dump' sections"
         raise CompileError(message, position=Position(source, 0))
-    start, end = list(zip(starts, [*starts[1:], len(source.text)]))[number - (number > 0)]
-    return Source(source.name, source.text[start:end], source.first_line + source.text.count("\n", 0, start))
+    return sections[number - (number > 0)]

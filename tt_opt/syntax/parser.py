@@ -15,7 +15,7 @@ from tt_opt.ir.limits import MAX_NESTING
 from tt_opt.ir.locations import UNKNOWN, Location, Position, Source
 from tt_opt.ir.traits import ISOLATED, TERMINATOR
 from tt_opt.ir.types import TOKEN, Type
-from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Use
+from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Named, Use
 from tt_opt.syntax.draft import Argument, Draft
 from tt_opt.syntax.files import find_mistake, normalise, refuse_log
 from tt_opt.syntax.formats import Element, compile_syntax
@@ -36,13 +36,17 @@ _TILE_START = re.compile(r"^[ \t]*(?:module *\{ *)?(?:cuda_tile\.module|(?:cuda_
 _position = partial(tuple.__new__, Position)
 
 
-def parse(text: str, name: str = "<input>", allow_unregistered: bool = False) -> Module:
-    """The verified module that a text holds. Ops outside any module are put into one."""
+def parse(text: str, name: str = "<input>", allow_unregistered: bool = False, *, named: Named | None = None) -> Module:
+    """The verified module that a text holds. Ops outside any module are put into one.
+
+    `named` receives the values as they are defined, so after an error it has those that came before.
+    """
     source = Source(name, normalise(text))
     refuse_log(source)
     with collector_paused():
         try:
-            module = _read_tile(source) if _is_tile(source.text) else Parser(source, allow_unregistered).module()
+            is_tile = _is_tile(source.text)
+            module = _read_tile(source) if is_tile else Parser(source, allow_unregistered, named).module()
         except CompileError as error:
             raise find_mistake(source) or error from None
         verify(module)
@@ -71,8 +75,9 @@ class Precedent(NamedTuple):
 
 
 class Parser(Cursor):
-    def __init__(self, source: Source, allow_unregistered: bool) -> None:
+    def __init__(self, source: Source, allow_unregistered: bool, named: Named | None = None) -> None:
         super().__init__(source)
+        self.named = named
         self._allow_unregistered = allow_unregistered
         self._scope = Scope(self, None, isolated=True, has_branches=False)
         self._regions: dict[int, RegionOutline] = {}

@@ -32,6 +32,8 @@ class Scope:
         if name in self.values:
             raise self._cursor.error(f"{name} is defined twice", offset)
         first = self.values[name] = values[0]
+        if self._cursor.named is not None:
+            self._cursor.named[offset] = values
         if not _NUMBERED.match(name):
             first.name = name[1:]
         if len(values) > 1:
