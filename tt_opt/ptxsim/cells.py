@@ -5,7 +5,7 @@ That list has each agent's latest use of the value now in the cell. Its nodes li
 free nodes and the worst clash of the current access. The access starts at each of `starts` and takes `width` cells.
 """
 
-from tt_opt.ptxsim.native import Longs, Units, Words, native
+from tt_opt.native import Longs, Units, Words, native
 from tt_opt.ptxsim.ordering import FENCED, KNOWN, NOBODY, WHOLE_WARP
 
 WRITER, WRITTEN, USES, CELL_SIZE = range(4)

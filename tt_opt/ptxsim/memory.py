@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tt_opt.findings.views import Element, View
+from tt_opt.native import Bytes, Longs, native
 from tt_opt.ptxsim.checked import CheckedMemory
 from tt_opt.ptxsim.faults import Fault, name_threads
-from tt_opt.ptxsim.native import Bytes, Longs, native
 from tt_opt.ptxsim.ordering import Accessor
 from tt_opt.ptxsim.program import align_up
 from tt_opt.ptxsim.threads import Threads

@@ -11,8 +11,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from tt_opt.native import Longs, Words, native
 from tt_opt.ptxsim.faults import Fault
-from tt_opt.ptxsim.native import Longs, Words, native
 from tt_opt.ptxsim.types import Array
 
 NOBODY = 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tt_opt.ptxsim.native import Longs, Units, fma_f64, native
+from tt_opt.native import Longs, Units, fma_f64, native
 from tt_opt.ptxsim.types import STORAGE, Array, Type
 
 TO_INTEGER: dict[str, Callable[[Array], Array]] = {

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tt_opt.native import Bytes, Longs, Words, native
 from tt_opt.ptxsim.memory import FIRST_PAGE, host_memory
-from tt_opt.ptxsim.native import Bytes, Longs, Words, native
 from tt_opt.ptxsim.ordering import KNOWN, Accessor
 from tt_opt.ptxsim.types import Array
 

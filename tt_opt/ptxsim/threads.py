@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from tt_opt.ptxsim.native import Units, native
+from tt_opt.native import Units, native
 from tt_opt.ptxsim.types import Array
 
 WARP = 32

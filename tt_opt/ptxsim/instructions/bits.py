@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from tt_opt.native import Units, Words, native
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.native import Units, Words, native
 from tt_opt.ptxsim.operands import Instruction, Modifiers, elements
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.threads import Threads

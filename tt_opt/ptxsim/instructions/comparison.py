@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from tt_opt.native import Bytes, Units, native
 from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
-from tt_opt.ptxsim.native import Bytes, Units, native
 from tt_opt.ptxsim.operands import Instruction, Modifiers
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.rounding import flush

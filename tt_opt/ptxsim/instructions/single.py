@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tt_opt.native import Words, fma_f32, native
 from tt_opt.ptxsim.instructions.registry import Formula
-from tt_opt.ptxsim.native import Words, fma_f32, native
 from tt_opt.ptxsim.operands import Modifiers
 from tt_opt.ptxsim.types import U32, Array
 

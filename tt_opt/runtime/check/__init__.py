@@ -13,13 +13,14 @@ from functools import cache, lru_cache
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.cpu.statuses import MEANINGS, POOL_POINTER
-from tt_opt.codegen.llvm import from_python, machine
+from tt_opt.codegen.llvm import machine
 from tt_opt.compiler import cache as disk
 from tt_opt.compiler.checks import wanted_checks
 from tt_opt.elf import link
 from tt_opt.findings.reports import Finding, announce
 from tt_opt.findings.sites import Site
 from tt_opt.findings.views import View
+from tt_opt.native import c_functions
 from tt_opt.runtime.arguments import Dim3, LaunchError, Signature
 from tt_opt.runtime.check import native
 from tt_opt.runtime.check.memory import Pages, Tables, reserve, views_of
@@ -30,6 +31,7 @@ from tt_opt.runtime.cpu import open_library
 from tt_opt.targets.cpu import cpu_named
 
 _PREFIX = "tt_opt_check_"
+_HOOKS = native.begin, native.box, native.each, native.barrier, native.exchange
 _MAX_KEPT_BYTES = 64 << 20  # Of the records, from one launch to the next.
 
 
@@ -91,7 +93,7 @@ class _Checker:
         self._session: Session | None = None
         self._kept: dict[str, tuple[int, Pages]] = {}
         self._callbacks = {name: self._callback(name, count) for name, count in (("ask", 5), ("fault", 6), ("wait", 3))}
-        compiled = {name: _native()[_PREFIX + name] for name in ("begin", "box", "each", "barrier", "exchange")}
+        compiled = {hook.__name__: _native()[_PREFIX + hook.__name__] for hook in _HOOKS}
         for name, function in {**self._callbacks, **compiled, "memcmp": ctypes.CDLL(None).memcmp}.items():
             setattr(self.launch, name, ctypes.cast(function, ctypes.c_void_p).value)
 
@@ -153,7 +155,7 @@ def _native() -> ctypes.CDLL:
     key = disk.key_of(__name__, target.triple)
     if not (entry := disk.load(key)):
         compiler = machine.target_machine(target.triple, target.baseline)
-        module = machine.parse(from_python.translate(native, _PREFIX), compiler)
+        module = machine.parse(c_functions(_HOOKS, _PREFIX), compiler)
         machine.optimise(module, compiler, unroll=True)
         entry = disk.Entry(Artifacts({"so": link([bytes(compiler.emit_object(module))], ["libc.so.6"], [])}, {}), [])
         disk.store(key, entry)

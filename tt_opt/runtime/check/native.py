@@ -1,4 +1,4 @@
-"""The checker's inner loops. This file is compiled to machine code, in the Python that `from_python` takes.
+"""The checker's inner loops. This file is compiled to machine code, in the Python that `tt_opt.native` takes.
 
 It keeps a shadow of the memory that the launch may write, and settles all that is plainly right. For the rest it asks
 `session.py`. One program runs at a time, so nothing here needs a lock.
@@ -6,8 +6,8 @@ It keeps a shadow of the memory that the launch may write, and settles all that 
 
 from ctypes import addressof
 
-from tt_opt.codegen.llvm.from_python import call, item
 from tt_opt.findings.sites import ATOMIC, LOAD, MASKED, POLL, STORE, WRAPPED
+from tt_opt.native import call, item
 from tt_opt.runtime.check.state import (
     CONFLICT,
     FAN_BITS,

@@ -1,6 +1,6 @@
 """The memory that the checker's native code shares with its Python code. Fields that hold addresses say of what."""
 
-from tt_opt.codegen.llvm.from_python import Int32, Struct, laid_out
+from tt_opt.native import Int32, Struct, laid_out
 
 SETTLED, UNSURE, STOP = 1, 0, -1  # What a hook gives.
 STRAY, CONFLICT, SIGNAL, SIGNALLED = range(4)  # What the native code asks Python.

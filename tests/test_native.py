@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tt_opt.ptxsim.native import Longs, Units, native
+from tt_opt.native import Longs, Units, native
 
 
 def _clamped(value: int) -> int:
