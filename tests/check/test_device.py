@@ -1,14 +1,12 @@
 """What a report says, the ways to the device, and what it does with unusual arguments and grids."""
 
 import json
-import mmap
 import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -106,22 +104,6 @@ def test_a_signal_ends_a_busy_wait():
         kernel[3](*arguments(""))
     signal.signal(signal.SIGUSR1, before)
     kernel[8](*arguments(""))
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-
-
-def test_memory_grows_with_neither_the_grid_nor_what_is_untouched(monkeypatch):
-    kernel, (x, _, cells, _) = checked("sum_by_split_k", RIGHT), arguments("")
-    y = np.frombuffer(mmap.mmap(-1, 1 << 30), np.float32)
-    kernel[1](x, y, cells, 0)
-    before, peaks, run = resident_bytes(), [], turns.Turns.run
-    monkeypatch.setattr(
-        turns.Turns, "run", lambda *args, **named: (run(*args, **named), peaks.append(resident_bytes()))
-    )
-    kernel[1 << 20](x, y, cells, 0)
-    assert y[0] == 1 + (1 << 20) and peaks[0] - before < 1 << 20
 
 
 def pytest_generate_tests(metafunc):

@@ -85,7 +85,10 @@ def translate(
     own_observers = [Deferrer()] if defers else []
 
     def compile(module: Module, settings: Settings, observers: Sequence[Observer]) -> Artifacts:
-        return _run(module, settings, stages, until, [*own_observers, *observers], keep_ir, backend_options)
+        # The simulator needs the TTIR to tell apart the programs that share a CTA.
+        replays = device == "sim" and family == "nvidia" and level <= Level.TTIR and until in OUTPUTS[family]
+        built = _run(module, settings, stages, until, [*own_observers, *observers], keep_ir or replays, backend_options)
+        return Artifacts(built.asm, built.metadata | {"ttir": built.asm["ttir"]}) if replays else built
 
     # Given TTGIR keeps its warps and its schedule, so there is only one way to build it.
     if family == "cpu" or level is Level.TTGIR or until in IR_STAGES[family]:

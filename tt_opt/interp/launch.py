@@ -4,7 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from tt_opt.analysis.launch_values import fallback_of, versions_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.tt import Func, host_padding
-from tt_opt.findings.reports import announce
+from tt_opt.findings.reports import Finding, announce
 from tt_opt.interp.blocks import Descriptor
 from tt_opt.interp.cf import run_function
 from tt_opt.interp.claims import Claims
@@ -35,6 +35,7 @@ from tt_opt.interp.on_chip import View
 from tt_opt.interp.races import Races
 from tt_opt.ir import markers
 from tt_opt.ir.core import Value
+from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.types import FloatType, IntType, MemDescType, TensorDescType, pointee
 
 Grid = int | Sequence[int]
@@ -82,6 +83,20 @@ def run(
     raise function.error("a guard failed, and the kernel has no fallback")
 
 
+def first_race(
+    module: Module, kernel: str, grid: Grid, args: Sequence[object], reachable: list[np.ndarray], max_iterations: float
+) -> Finding | None:
+    """Run a kernel only to look for a race between its programs. Any other fault just ends the search."""
+    launch = Launch(module, (1, 1, 1), Memory(), iterations_left=max_iterations)
+    try:
+        with redirect_stdout(None):
+            _run(launch, module.kernel(kernel), grid, args, reachable, check_races=True)
+    except CompileError as error:
+        if isinstance(error, ExecutionError) and error.race:
+            return error.finding(kernel)
+    return None
+
+
 @contextmanager
 def _announced(kernel: str) -> Iterator[None]:
     try:
@@ -125,7 +140,7 @@ def _run(
         for index, array in enumerate(reachable):
             launch.memory.map(array, f"reachable array {index}")
         if check_races:
-            launch.memory.races = Races(launch.memory, _smallest_element_bytes(launch.module))
+            launch.memory.races = Races(launch.memory, launch.grid, _smallest_element_bytes(launch.module))
         programs = (program((i, j, k)) for k, j, i in itertools.product(range(z), range(y), range(x)))
         for waits in interleave(launch, programs):
             if waits:

@@ -15,6 +15,7 @@ from tt_opt.ptxsim.memory import Buffer as HostBuffer
 from tt_opt.ptxsim.memory import GlobalMemory
 from tt_opt.ptxsim.ordering import Accessor
 from tt_opt.ptxsim.shadow import LOAD, STORE, UPDATE, Conflict, Shadow
+from tt_opt.ptxsim.special import coordinates
 
 _VERBS = {LOAD: reports.LOADS, STORE: reports.STORES, UPDATE: reports.UPDATES}
 # A program is one agent, whose ops are all in order.
@@ -24,20 +25,24 @@ _WHOLE_PROGRAM = Accessor(np.zeros((1, 2, 1), np.int32), np.zeros(1, np.int64), 
 class Races:
     """Watches the arrays that are mapped by now, by the host's addresses, so that it sees where they overlap."""
 
-    def __init__(self, memory: Memory, granule_bytes: int) -> None:
+    def __init__(self, memory: Memory, grid: tuple[int, int, int], granule_bytes: int) -> None:
         self._host = GlobalMemory([HostBuffer(buffer.name, buffer.array) for buffer in memory.buffers])
-        self._shadow, self._releases = Shadow(*self._host.writable, granule_bytes), Releases()
-        self._ids: list[tuple[int, int, int]] = []
+        self._shadow, self._grid = Shadow(*self._host.writable, granule_bytes), grid
+        self._releases = Releases(self._remembered)
         self._steps: dict[Op, int] = {}
         self._running: dict[Program, History] = {}
 
     def before(self, frame: Frame, op: Op) -> None:
         """The accesses that follow are this op's."""
         if frame.program not in self._running:
-            self._running[frame.program] = History(len(self._ids), self._releases)
-            self._ids.append(frame.program.id)
+            (x, y, z), (width, height, _) = frame.program.id, self._grid
+            self._running[frame.program] = History(x + width * (y + height * z), self._releases)
             frame.program.at_exit.append(lambda: self._forget(frame.program))
         self._frame, self._op = frame, op
+
+    def _remembered(self) -> tuple[Array, Array]:
+        programs, _, _, times = self._shadow.remembered().T
+        return programs, times
 
     def _forget(self, program: Program) -> None:
         del self._running[program]
@@ -82,7 +87,8 @@ class Races:
                 raise self._report(kind, earlier)
 
     def _report(self, kind: int, earlier: Conflict) -> ExecutionError:
-        other, program, does = list(self._steps)[earlier.step], self._ids[earlier.owner], _VERBS[earlier.kind]
+        other, does = list(self._steps)[earlier.step], _VERBS[earlier.kind]
+        program = coordinates(earlier.owner, self._grid)
         access = f"'{self._op.name}' {_VERBS[kind]} {self._host.name_element(earlier.address)}"
         if program == self._frame.program.id:
             error = self._frame.error(self._op, f"race: {access} twice, with different values")

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tt_opt.findings.ordering import History
+from tt_opt.findings.ordering import History, Releases
 from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.ordering import KNOWN, Accessor, Queue
-from tt_opt.ptxsim.shadow import LOAD, STORE, UPDATE, Conflict
+from tt_opt.ptxsim.shadow import LOAD, STORE, UPDATE, Conflict, Shadow
 from tt_opt.ptxsim.special import coordinates
 from tt_opt.ptxsim.threads import Threads
 from tt_opt.ptxsim.types import Array
@@ -41,12 +41,44 @@ class Order(NamedTuple):
     releases: bool
 
 
+class Handovers:
+    """The releases of one launch: the order among them, and what each covers within its cluster."""
+
+    def __init__(self, shadow: Shadow) -> None:
+        self._shadow, self.order = shadow, Releases(self._sweep)
+        self._made: dict[int, list[Release]] = {}  # By cluster.
+
+    def add(self, cluster: int, release: Release) -> None:
+        self._made.setdefault(cluster, []).append(release)
+        self.order.note_growth(1)
+
+    def covering(self, cluster: int, agent: int, clock: int, time: int) -> Release | None:
+        """The first release that covers this access."""
+        releases = self._made.get(cluster, [])
+        later = range(bisect_left(releases, time, key=lambda release: release.time), len(releases))
+        return next((releases[index] for index in later if releases[index].clocks[agent] >= clock), None)
+
+    def _sweep(self) -> tuple[Array, Array]:
+        """Keeps the releases that cover a remembered access. The order is asked about both."""
+        accesses = self._shadow.remembered()
+        _, distinct = np.unique(accesses[:, -1] << 16 | accesses[:, 1], return_index=True)  # By time and agent.
+        kept: dict[tuple[int, int], Release] = {}
+        for cluster, agent, clock, time in accesses[distinct].tolist():
+            if release := self.covering(cluster, agent, clock, time):
+                kept[cluster, release.time] = release
+        self._made = {}
+        for cluster, time in sorted(kept):
+            self._made.setdefault(cluster, []).append(kept[cluster, time])
+        asked = np.concatenate([accesses[:, [0, -1]], np.array(list(kept), np.int64).reshape(-1, 2)])
+        return asked[:, 0], asked[:, 1]
+
+
 class GlobalRaces:
     """For one cluster."""
 
     def __init__(self, cluster: Cluster, number: int) -> None:
         self._launch, self._ordering, self._number = cluster.launch, cluster.ordering, number
-        self._shadow, self._history = self._launch.shadow, History(number, self._launch.latest_releases)
+        self._shadow, self._history = self._launch.shadow, History(number, self._launch.handovers.order)
         self._acquires: list[tuple[Array, Array, int]] = []  # The warps, their clocks, and the time.
         self._polled: set[int] = set()  # The addresses that a fence would acquire.
         self._has_fenced = False
@@ -108,14 +140,12 @@ class GlobalRaces:
         agents_in_use = self._ordering.first_mbarrier + len(self._ordering.mbarriers)
         clocks = self._ordering.knowledge[warps, KNOWN, :agents_in_use].max(0)
         clocks[warps + 1] = self._ordering.issued[warps + 1] + 1
-        self._launch.releases.setdefault(self._number, []).append(Release(self._shadow.time, clocks))
+        self._launch.handovers.add(self._number, Release(self._shadow.time, clocks))
 
     def _settle(self, earlier: Conflict, kind: int, warp: int | None) -> None:
         warp = earlier.row if warp is None else warp
-        releases = self._launch.releases.get(earlier.owner, [])
-        later = range(bisect_left(releases, earlier.time, key=lambda release: release.time), len(releases))
-        covering = (releases[index].time for index in later if releases[index].clocks[earlier.agent] >= earlier.clock)
-        released, is_ours = next(covering, _NEVER), earlier.owner == self._number
+        release = self._launch.handovers.covering(earlier.owner, earlier.agent, earlier.clock, earlier.time)
+        released, is_ours = release.time if release else _NEVER, earlier.owner == self._number
         is_handed_over = is_ours or self._history.comes_after(earlier.owner, released)
         if is_handed_over and self._acquired_since(warp, released):
             return

@@ -85,8 +85,11 @@ class Kernel:
         cluster: Dim3 | None = None,
         stats: Stats | None = None,
         max_steps: int | None = None,
-    ) -> None:
-        """`grid` counts CTAs. Pointers among `parameters` are host addresses, and only `buffers` may be touched."""
+    ) -> bool:
+        """`grid` counts CTAs. Pointers among `parameters` are host addresses, and only `buffers` may be touched.
+
+        Returns whether any accesses to global memory have conflicted. They were ordered, or this would have raised.
+        """
         program, cluster = self._program, cluster or self.required_cluster or (1, 1, 1)
         self._check_shape(grid, block, cluster)
         _check_size("shared", shared_bytes + program.space_bytes.get("shared", 0))
@@ -101,6 +104,7 @@ class Kernel:
             scheduler.run(launch)
         if stats and counters:
             stats.add(program, counters)
+        return launch.shadow.has_met
 
     def _directive(self, name: str) -> Dim3 | None:
         x, y, z, *_ = *(self._program.entry.directives.get(name) or (0,)), 1, 1

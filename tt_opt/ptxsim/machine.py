@@ -9,10 +9,9 @@ from math import prod
 
 import numpy as np
 
-from tt_opt.findings.ordering import Releases
 from tt_opt.ptxsim.bulk_stores import BulkStores
 from tt_opt.ptxsim.flights import Flight
-from tt_opt.ptxsim.global_races import GlobalRaces, Release
+from tt_opt.ptxsim.global_races import GlobalRaces, Handovers
 from tt_opt.ptxsim.memory import RANK_SHIFT, SHARED_BASE, GlobalMemory, LocalMemory, SharedMemory, Space, poison
 from tt_opt.ptxsim.ordering import WHOLE_WARP, Accessor, Ordering
 from tt_opt.ptxsim.program import Program, Registers, Symbol, align_up
@@ -38,8 +37,6 @@ class Launch:
     stats: Counters | None
     max_steps: float
     steps: int = 0
-    releases: dict[int, list[Release]] = field(default_factory=dict)  # All that each cluster has made.
-    latest_releases: Releases = field(default_factory=dict)
     # Counts what could end a wait: changes to global memory and to mbarriers.
     changes: int = 0
     # Set when nothing else can run, so that `try_wait` gives up as it would on the hardware.
@@ -56,6 +53,10 @@ class Launch:
     @cached_property
     def shadow(self) -> Shadow:
         return Shadow(*self.memory.writable, self.program.smallest_global_access_bytes)
+
+    @cached_property
+    def handovers(self) -> Handovers:
+        return Handovers(self.shadow)
 
     @cached_property
     def unstarted(self) -> Iterator[int]:

@@ -21,7 +21,7 @@ _PAGE_BITS = 6
 _NEXT, _USER, _STAMP, _TIME, _NODE_SIZE = range(5)
 _OWNER_SHIFT, _AGENT_MASK = 18, 0xFFFF
 # The pool starts with a header, which ends with the conflicts of the current access.
-_FREE, _TOP, _COUNT, _CONFLICTS = range(4)
+_FREE, _TOP, _HAS_MET, _COUNT, _CONFLICTS = range(5)
 _ROW, _ADDRESS, _CONFLICT_SIZE = _NEXT, _NODE_SIZE, _NODE_SIZE + 1  # A conflict is a copy of the node, with these.
 _MAX_CONFLICTS = 128
 _HEADER_SIZE = _CONFLICTS + _MAX_CONFLICTS * _CONFLICT_SIZE
@@ -72,12 +72,36 @@ class Shadow:
             self._pool[: len(full)] = full
         return list(self._conflicts()) if self._pool[_COUNT] else []
 
+    @property
+    def has_met(self) -> bool:
+        """Whether any two accesses have conflicted, be they ordered or not."""
+        return bool(self._pool[_HAS_MET])
+
+    def remembered(self) -> Array:
+        """A row for each access that a later one can conflict with: its owner, agent, clock and time."""
+        places = np.empty(self._pool[_TOP] // _NODE_SIZE, np.int64)
+        nodes = places[: _list_nodes(self._directory, self._pool, places)]
+        users, stamps, times = (self._pool[nodes + field] for field in (_USER, _STAMP, _TIME))
+        return np.stack([users >> _OWNER_SHIFT, users >> 2 & _AGENT_MASK, stamps >> 32, times], 1)
+
     def _conflicts(self) -> Iterator[Conflict]:
         count, self._pool[_COUNT] = self._pool[_COUNT], 0
         rows = self._pool[_CONFLICTS:_HEADER_SIZE].reshape(-1, _CONFLICT_SIZE)[:count].tolist()
         for row, user, stamp, time, address in rows:
             owner, agent = user >> _OWNER_SHIFT, user >> 2 & _AGENT_MASK
             yield Conflict(row, address, user & 3, owner, agent, stamp >> 32, stamp & 0xFFFFFFFF, time)
+
+
+@native
+def _list_nodes(directory: Longs, pool: Longs, places: Longs) -> int:
+    count = 0
+    for page in range(len(directory)):
+        if directory[page]:
+            for head in range(directory[page], directory[page] + (1 << _PAGE_BITS)):
+                node = pool[head]
+                while node:
+                    places[count], count, node = node, count + 1, pool[node + _NEXT]
+    return count
 
 
 def _conflict(pool: Longs, node: int, row: int, address: int) -> None:
@@ -137,6 +161,7 @@ def _touch(
                     or knowledge[known + (user >> 2 & _AGENT_MASK)] >= pool[node + _STAMP] >> 32
                     or earlier == UPDATE or kind == UPDATE
                 )  # fmt: skip
+                pool[_HAS_MET] |= changes and (earlier != kind or kind == STORE)
                 if earlier == STORE and kind != STORE:
                     is_vouched, store = is_vouched or is_ordered, store or node * (not is_ordered)
                 elif changes and not is_ordered and (earlier != kind or kind == STORE):

@@ -18,6 +18,7 @@ from tt_opt.runtime import triton_abi
 from tt_opt.runtime.arguments import Dim3, LaunchError, Signature, host_array
 from tt_opt.runtime.launches import Device, Resolver
 from tt_opt.runtime.pointer_tables import pointed_at
+from tt_opt.runtime.shared_ctas import Replay
 
 _MAX_COOPERATING_CTAS = 1024  # So many the simulator runs at once when they wait for each other.
 # So few clusters that a persistent kernel goes round its loop even on a small grid.
@@ -29,7 +30,7 @@ _AMD_KINDS = {"bounds": "out-of-bounds", "alignment": "misaligned", "trap": "ass
 class SimulationError(LaunchError):
     """The simulator found a fault. `kind` names the check, such as "race" or "deadlock"."""
 
-    def __init__(self, fault: ptxsim.Fault | amdsim.Fault) -> None:
+    def __init__(self, fault: ptxsim.Fault | amdsim.Fault | Finding) -> None:
         super().__init__(str(fault))
         self.fault, self.kind = fault, fault.kind
 
@@ -48,18 +49,21 @@ class Launcher:
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
         args = [host_array(arg) if hasattr(arg, "__dlpack__") else arg for arg in args]
+        hidden_race = None
         try:
             if "ptx" not in self._asm:
                 self._launch_amd(grid, args)
             elif "format_version" in self.metadata:
-                self._launch_ours(grid, args)
+                hidden_race = self._launch_ours(grid, args)
             else:
                 self._launch_tritons(grid, args)
         except (ptxsim.Fault, amdsim.Fault) as fault:
             if fault.kind not in _OWN_LIMITS:
                 announce(self.metadata["name"], _finding(self.metadata["name"], fault))
             raise SimulationError(fault) from None
-        announce(self.metadata["name"], None)
+        announce(self.metadata["name"], hidden_race)
+        if hidden_race:
+            raise SimulationError(hidden_race)
 
     @cached_property
     def _resolver(self) -> Resolver:
@@ -85,11 +89,12 @@ class Launcher:
             raise LaunchError("the simulator runs an AMD GPU's programs one after another, so none can cooperate")
         kernel.launch(grid, signature.pack(signature.convert(args)), _arrays(args), max_steps=self.max_steps)
 
-    def _launch_ours(self, grid: Dim3, args: Sequence[object]) -> None:
+    def _launch_ours(self, grid: Dim3, args: Sequence[object]) -> Finding | None:
+        """Returns a race between programs that share a CTA."""
         plan, signature = self._resolver.plan, Signature(self.metadata)
         numbers = signature.convert(args)
         if 0 in grid:
-            return
+            return None
         index, launch, maps = self._resolver.resolve(grid, numbers, lambda index: _DEVICE)
         version, ctas = plan.versions[index], (launch.x, launch.y, launch.z)
         if plan.cooperative and prod(ctas) > _MAX_COOPERATING_CTAS:
@@ -99,8 +104,13 @@ class Launcher:
         values += [ptxsim.TensorMap(*encoding).encode() for encoding, _ in maps]
         values += [struct.pack("<Q", buffer.ctypes.data) for buffer in scratch]
         taken = [values[position] for position in plan.parameter_order(version)]
+        further, cluster = pointed_at(args, self.metadata.get("makes_pointers", False)), version.cluster[0]
+        shares_ctas = prod(ctas) // cluster < prod(grid) and "ttir" in self.metadata
+        replay = Replay(self.metadata, grid, args, further) if shares_ctas else None
         # Without the spare shared memory that a launch may ask for, in which a stray access would go unnoticed.
-        self._run(version.symbol, ctas, version.threads, version.cluster[0], version.shared, taken, args, scratch)
+        buffers = _buffers(args, further, scratch)
+        has_conflicts = self._run(version.symbol, ctas, version.threads, cluster, version.shared, taken, buffers)
+        return replay.first_race(self.max_steps) if replay and has_conflicts else None
 
     def _launch_tritons(self, grid: Dim3, args: Sequence[object]) -> None:
         metadata, kernel = self.metadata, self._kernel(self.metadata["name"])
@@ -111,20 +121,23 @@ class Launcher:
         parameters = triton_abi.parameters(kernel, metadata, args, len(scratch))
         parameters += [struct.pack("<Q", buffer.ctypes.data) for buffer in scratch]
         threads = (kernel.required_block or (32 * metadata["num_warps"],))[0]
-        self._run(metadata["name"], ctas, threads, cluster, metadata["shared"], parameters, args, scratch)
+        buffers = _buffers(args, pointed_at(args, metadata.get("makes_pointers", False)), scratch)
+        self._run(metadata["name"], ctas, threads, cluster, metadata["shared"], parameters, buffers)
 
     def _run(
         self, name: str, ctas: Dim3, threads: int, cluster: int, shared_bytes: int, parameters: list[bytes],
-        args: Sequence[object], scratch: list[np.ndarray],
-    ) -> None:  # fmt: skip
-        buffers = [ptxsim.Buffer(name, array) for name, array in _arrays(args)]
-        further = pointed_at(args, self.metadata.get("makes_pointers", False))
-        buffers += [ptxsim.Buffer(f"the tensor at {array.ctypes.data:#x}", array) for array in further]
-        buffers += [ptxsim.Buffer("the scratch memory", buffer) for buffer in scratch]
-        self._kernel(name).launch(
+        buffers: list[ptxsim.Buffer],
+    ) -> bool:  # fmt: skip
+        return self._kernel(name).launch(
             ctas, (threads, 1, 1), parameters, buffers, shared_bytes=shared_bytes, cluster=(cluster, 1, 1),
             stats=self.stats, max_steps=self.max_steps,
         )  # fmt: skip
+
+
+def _buffers(args: Sequence[object], further: list[np.ndarray], scratch: list[np.ndarray]) -> list[ptxsim.Buffer]:
+    buffers = [ptxsim.Buffer(name, array) for name, array in _arrays(args)]
+    buffers += [ptxsim.Buffer(f"the tensor at {array.ctypes.data:#x}", array) for array in further]
+    return buffers + [ptxsim.Buffer("the scratch memory", buffer) for buffer in scratch]
 
 
 def _finding(kernel: str, fault: ptxsim.Fault | amdsim.Fault) -> Finding:

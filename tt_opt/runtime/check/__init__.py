@@ -117,15 +117,15 @@ class _Checker:
         launch = self.launch
         launch.job.threads, launch.job.status = 1, ctypes.addressof(self._never_stopped)
         launch.job.rescue = launch.exchange  # Harmless: a loop that waits gives way by itself.
-        first_record = launch.free_records = ctypes.addressof(self._memory("records", tables.record_bytes))
-        shadows = tables.attach(launch)
-        session = self._session = Session(launch, sites, reporter, self._memory("arena", launch.job.arena_bytes))
+        launch.free_records = ctypes.addressof(self._memory("records", tables.record_bytes))
+        shadow, arena = tables.attach(launch), self._memory("arena", launch.job.arena_bytes)
+        session = self._session = Session(launch, sites, reporter, arena, shadow)
         try:
             session.turns.run(calls_back=any(site.acquires or site.role == "loop" for site in sites))
         finally:
             self._session = None
-            del shadows
-            if launch.free_records - first_record > _MAX_KEPT_BYTES:
+            shadow.close()
+            if shadow.split_bytes > _MAX_KEPT_BYTES:
                 del self._kept["records"]
         return session
 

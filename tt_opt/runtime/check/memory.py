@@ -8,6 +8,8 @@ from itertools import starmap
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from tt_opt.findings.sites import ATOMIC, STORE, Site
 from tt_opt.findings.views import View
 from tt_opt.runtime.arguments import Parameter, host_array
@@ -60,6 +62,32 @@ def named(view: View) -> View:
     return view._replace(name=name) if tensor is None else view_of(name, tensor)
 
 
+class Shadow:
+    """The records of one launch: the roots, and those that splits have made."""
+
+    def __init__(self, launch: Launch, root_count: int) -> None:
+        self._launch, self._first_record, self._root_bytes = launch, launch.free_records, root_count * _RECORD_BYTES
+        is_large = self._root_bytes > mmap.PAGESIZE << 4
+        self.roots = reserve(self._root_bytes) if is_large else ctypes.create_string_buffer(self._root_bytes)
+
+    @property
+    def split_bytes(self) -> int:
+        return self._launch.free_records - self._first_record
+
+    def close(self) -> None:
+        """The session lies in a cycle, and would keep the roots until Python's collector comes by."""
+        del self.roots
+
+    def remembered(self) -> tuple[np.ndarray, np.ndarray]:
+        """The programs and the times of the accesses that a later one can conflict with."""
+        cells = []
+        for start, size in (ctypes.addressof(self.roots), self._root_bytes), (self._first_record, self.split_bytes):
+            records = np.frombuffer((ctypes.c_char * size).from_address(start), np.dtype(Record))
+            is_whole = records["children"] == 0
+            cells += [records[name][is_whole & (records[name]["site"] != 0)] for name in ("writer", "latest", "other")]
+        return np.concatenate([each["program"] for each in cells]), np.concatenate([each["time"] for each in cells])
+
+
 class Tables:
     """For one set of tensors. They can serve one launch after another."""
 
@@ -97,16 +125,15 @@ class Tables:
         self._roots.append((group, self._root_count))
         self._root_count += (max(tensor.high for tensor in tensors) - low >> bits + ROOT_BITS) + 2
 
-    def attach(self, launch: Launch) -> object:
-        """Gives the launch empty shadows, which last as long as the result."""
-        size = self._root_count * _RECORD_BYTES
-        roots = reserve(size) if size > mmap.PAGESIZE << 4 else ctypes.create_string_buffer(size)
+    def attach(self, launch: Launch) -> Shadow:
+        """Gives the launch an empty shadow."""
+        shadow = Shadow(launch, self._root_count)
         for group, first in self._roots:
             for index in group:
-                self._tensors[index].shadow = ctypes.addressof(roots) + first * _RECORD_BYTES
+                self._tensors[index].shadow = ctypes.addressof(shadow.roots) + first * _RECORD_BYTES
         launch.accesses, launch.tensors = ctypes.addressof(self._accesses), ctypes.addressof(self._tensors)
         launch.tensor_count = len(self._tensors)
-        return roots
+        return shadow
 
 
 def _has_views(site: Site, views: Sequence[View | None]) -> bool:

@@ -8,7 +8,7 @@ from tt_opt.codegen.cpu.statuses import OK
 from tt_opt.findings.ordering import History, Releases
 from tt_opt.findings.reports import Finding
 from tt_opt.findings.sites import ATOMIC, Site
-from tt_opt.runtime.check.memory import Pages, reserve
+from tt_opt.runtime.check.memory import Pages, Shadow, reserve
 from tt_opt.runtime.check.reporter import Reporter
 from tt_opt.runtime.check.state import CONFLICT, SETTLED, SIGNAL, STOP, STRAY, Launch, Program
 from tt_opt.runtime.check.turns import Turns
@@ -29,12 +29,12 @@ class _Running:
 
 
 class Session:
-    def __init__(self, launch: Launch, sites: Sequence[Site], reporter: Reporter, arena: Pages) -> None:
+    def __init__(self, launch: Launch, sites: Sequence[Site], reporter: Reporter, arena: Pages, shadow: Shadow) -> None:
         self.launch, self.sites, self.reporter = launch, sites, reporter
         self.finding: Finding | None = None
         self.status = OK
         self._arenas = [arena]  # For the first thread.
-        self._releases: Releases = {}
+        self._releases = Releases(shadow.remembered)
         self._latest: _Running | None = None
         self._waiting: dict[int, tuple[int, Reads]] = {}  # By program: the loop, and what it has found.
         batch = 1 if any(site.role == "loop" for site in sites) else _BATCH
@@ -82,7 +82,9 @@ class Session:
         running = self._running
         for reads in running.reads.values():
             reads[start] = max(reads.get(start, b""), ctypes.string_at(start, size), key=len)
-        for address in range(start, start + size, site.item_bytes) if site.kind == ATOMIC or self._releases else ():
+        if site.kind != ATOMIC and not self._releases.latest:
+            return
+        for address in range(start, start + size, site.item_bytes):
             if site.acquires:
                 running.history.acquire(address)
             if site.releases:
