@@ -4,7 +4,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 from functools import cache, partial
-from typing import ParamSpec
+from typing import ParamSpec, get_args
 
 from tt_opt.native.translation import DECLARATIONS, ArrayValue, Translation, parameter_types
 
@@ -100,7 +100,7 @@ class _Wrapper(Translation):
             if kind is int:
                 arguments.append(self.emit(f"call i64 {_python('PyLong_AsLongLong')}(ptr {given})"))
             else:
-                arguments.append(self._borrow(given, buffers[index], kind.__metadata__))
+                arguments.append(self._borrow(given, buffers[index], get_args(kind)[1:]))
         error = self.emit(f"call ptr {_python('PyErr_Occurred')}()")
         self.require(f"icmp eq ptr {error}, null")
         result = self.inline(function, arguments)

@@ -193,7 +193,7 @@ class Translation:
     def _pointer(self, address: str) -> str:
         return self.emit(f"inttoptr i64 {address} to ptr")
 
-    def _field(self, node: ast.Attribute) -> tuple[str, type]:
+    def _field(self, node: ast.Attribute) -> tuple[str, "type[ctypes._CData]"]:
         """Its address and its type."""
         owner = self._value(node.value)
         assert isinstance(owner, _StructValue), ast.unparse(node)

@@ -82,7 +82,7 @@ class Shadow:
         """The programs and the times of the accesses that a later one can conflict with."""
         cells = []
         for start, size in (ctypes.addressof(self.roots), self._root_bytes), (self._first_record, self.split_bytes):
-            records = np.frombuffer((ctypes.c_char * size).from_address(start), np.dtype(Record))
+            records = np.frombuffer(memoryview((ctypes.c_char * size).from_address(start)), np.dtype(Record))
             is_whole = records["children"] == 0
             cells += [records[name][is_whole & (records[name]["site"] != 0)] for name in ("writer", "latest", "other")]
         return np.concatenate([each["program"] for each in cells]), np.concatenate([each["time"] for each in cells])
