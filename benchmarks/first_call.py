@@ -1,7 +1,7 @@
-"""Time the first call of three autotuned operators of flash-linear-attention, with empty caches, and a later step.
+"""Time the first call of four autotuned operators of flash-linear-attention, with empty caches, and a later step.
 
-    python benchmarks/first_call.py cuda     # Beside stock Triton, whose three operators run side by side with ours.
-    python benchmarks/first_call.py cpu      # Full tuning beside none, in CPU seconds.
+    python benchmarks/first_call.py cuda     # Beside stock Triton, whose operators run side by side with ours.
+    python benchmarks/first_call.py cpu      # Full tuning beside none.
 
 A call is a forward and a backward pass. The later steps run one at a time, once nothing compiles any more.
 """
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import tt_opt
 
-OPERATORS = ("chunk_delta_rule", "chunk_gated_delta_rule", "chunk_retention")
+OPERATORS = ("chunk_delta_rule", "chunk_gated_delta_rule", "chunk_gla", "chunk_retention")
 SHAPES = {"cuda": (4, 4096, 16, 128), "cpu": (1, 256, 2, 64)}  # Batch, length, heads, width.
 
 
@@ -31,7 +31,7 @@ def step_of(operator, device):
     q, k, v, gates, gradient = (torch.randn(shape).bfloat16() for _ in range(5))
     k, decay = torch.nn.functional.normalize(k, dim=-1), -gates.float().abs() / 8
     strength = gates[..., 1].sigmoid()
-    more = {"chunk_delta_rule": [strength], "chunk_gated_delta_rule": [decay[..., 0], strength]}
+    more = {"chunk_delta_rule": [strength], "chunk_gated_delta_rule": [decay[..., 0], strength], "chunk_gla": [decay]}
     inputs = [tensor.contiguous().cuda().requires_grad_() for tensor in (q, k, v, *more.get(operator, []))]
     gradient = gradient.cuda()
 

@@ -66,6 +66,20 @@ def check_tuning():
 
 
 @triton.jit
+def write_number(out, NUMBER: tl.constexpr):
+    tl.store(out, NUMBER)
+
+
+def check_that_a_cpu_tunes_only_while_it_pays():
+    configs = [triton.Config({"NUMBER": number}) for number in range(4)]
+    for launches, tried in (("1", {0, 3}), ("1000000000", {0, 1, 2, 3})):
+        os.environ.update(TT_EXPECTED_LAUNCHES=launches, TT_COMPILE_JOBS="2")
+        tuner = triton.autotune(configs, key=[])(write_number)
+        tuner[(1,)](torch.zeros(1, dtype=torch.int32))
+        assert {n for n, config in enumerate(configs) if tuner.configs_timings[config][0] < float("inf")} == tried
+
+
+@triton.jit
 def write_warps(out):
     tl.store(out, tl.extra.cuda.num_warps())
 
@@ -107,7 +121,9 @@ if __name__ == "__main__":
         check_the_shipped_cache()
     else:
         check_tuning()
-        if not ON_CPU:
+        if ON_CPU:
+            check_that_a_cpu_tunes_only_while_it_pays()
+        else:
             check_a_front_end_that_reads_the_warps()
             check_fallbacks()
     print("nothing waits")

@@ -11,6 +11,7 @@ from tt_opt.dialects import arith
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
+from tt_opt.ir.diagnostics import CompileError
 from tt_opt.passes.registry import PipelineError
 from tt_opt.targets.options import Options
 
@@ -29,6 +30,14 @@ def is_set(variable: str, default: bool) -> bool:
     """As Triton reads a switch."""
     value = os.environ.get(variable)
     return default if value is None else value.lower() in ("1", "y", "yes", "on", "true")
+
+
+def whole_number(variable: str) -> int:
+    """Zero if it is not set."""
+    given = os.environ.get(variable, "")
+    if given and not given.isdecimal():
+        raise CompileError(f"{variable} is '{given}'; expected a whole number")
+    return int(given or 0)
 
 
 def fuses(requested: bool | None) -> bool | None:

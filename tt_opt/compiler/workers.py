@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from tt_opt.compiler import cache
 from tt_opt.compiler.compilation import Request, compile_entry, key_of
+from tt_opt.compiler.semantics import whole_number
 from tt_opt.ir.diagnostics import CompileError, OutOfChipMemory, dropped_diagnostics
 from tt_opt.ir.locations import Source
 
@@ -40,10 +41,7 @@ Answer = cache.Entry | Overflow | None
 
 def job_count() -> int:
     """How many compilations run at once, with the one in this process."""
-    given = os.environ.get("TT_COMPILE_JOBS", "")
-    if given and not given.isdecimal():
-        raise CompileError(f"TT_COMPILE_JOBS is '{given}'; expected a whole number")
-    return int(given or 0) or min(len(os.sched_getaffinity(0)), _MAX_JOBS_BY_DEFAULT)
+    return whole_number("TT_COMPILE_JOBS") or min(len(os.sched_getaffinity(0)), _MAX_JOBS_BY_DEFAULT)
 
 
 def submit(source: Source, request: Request) -> Future[Answer]:

@@ -2,6 +2,9 @@
 
 The configs are compiled side by side. Of those that come to the same launch only one is timed, the slow ones drop out
 early, and the outcome is kept on disk. Every run is the call that Triton makes for it, with all its hooks.
+
+On a CPU the programs are small and the configs differ little, so a build often costs more than it can ever save.
+There we try only as many as the kernel's own time pays for.
 """
 
 import os
@@ -9,6 +12,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import inf
+from time import perf_counter
 
 import numpy as np
 from triton.compiler import CompiledKernel, make_backend
@@ -17,6 +21,8 @@ from triton.runtime import Autotuner, Config, JITFunction, driver
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler import cache
 from tt_opt.compiler.batches import compiled_ahead
+from tt_opt.compiler.semantics import whole_number
+from tt_opt.compiler.workers import job_count
 from tt_opt.runtime.racing import race
 from tt_opt.triton_plugin.selection import selection
 from tt_opt.triton_plugin.side_by_side import compiled_side_by_side, show_progress
@@ -25,6 +31,7 @@ from tt_opt.triton_plugin.translation import fingerprint_of
 Timing = list[float]  # Milliseconds, at these quantiles:
 _QUANTILES = (0.5, 0.2, 0.8)
 _FLUSHES = 2  # One empties the cache. With two, the GPU is still busy when the host has queued the launch.
+_EXPECTED_LAUNCHES = 1000
 
 
 class Contest:
@@ -38,11 +45,13 @@ class Contest:
         self._has_own_timer = tuner._do_bench is not None or "do_bench" in vars(tuner)
         self._kernels: dict[Config, CompiledKernel] = {}
         self._has_built_fallbacks = False
+        self._expected_launches = whole_number("TT_EXPECTED_LAUNCHES") or _EXPECTED_LAUNCHES
 
     def timings(self, configs: Sequence[Config], arguments: Mapping[str, object]) -> dict[Config, Timing]:
         if self._has_own_timer or os.environ.get("TRITON_CACHE_AUTOTUNING") == "0":
             return self._measured(configs)
-        key = cache.key_of("autotuned", *self._identity(), [*map(str, configs)], _outline(tuple(arguments.items())))
+        question = [*map(str, configs)], _outline(tuple(arguments.items())), self._expected_launches
+        key = cache.key_of("autotuned", *self._identity(), *question)
         if entry := cache.load(key):
             timings = dict(zip(configs, entry.artifacts.metadata["timings"]))
             with suppress(Exception):  # The program's heuristics are not in the key, and may have changed.
@@ -66,9 +75,22 @@ class Contest:
             return self._timed(configs)
         firsts: dict[Hashable, Config] = {}
         stand_ins = {config: firsts.setdefault(_effects_of(config), config) for config in configs}
-        timings = self._timed(list(firsts.values()))
-        timings |= self._measured([c for c in configs if c not in timings and stand_ins[c] not in self._kernels])
-        return {config: timings[config if config in timings else stand_ins[config]] for config in configs}
+        timings = (self._timed if self._has_own_timer else self._timed_while_it_pays)(list(firsts.values()))
+        failed = [config for config in timings if config not in self._kernels]
+        timings |= self._measured([c for c in configs if c not in timings and stand_ins[c] in failed])
+        return {config: timings.get(config) or timings.get(stand_ins[config], [inf] * 3) for config in configs}
+
+    def _timed_while_it_pays(self, configs: Sequence[Config]) -> dict[Config, Timing]:
+        """In rounds of a config for each core, until tuning has taken as long as the expected launches will."""
+        pending, timings, start = _spread_out(configs), dict[Config, Timing](), perf_counter()
+        leaders, per_round = list[Config](), max(2, job_count())
+        while pending:
+            timings |= self._timed([*leaders[:1], *pending[:per_round]])
+            del pending[:per_round]
+            leaders = sorted((config for config in timings if timings[config][0] < inf), key=timings.__getitem__)
+            if len(leaders) > 1 and 1e3 * (perf_counter() - start) > self._expected_launches * timings[leaders[0]][0]:
+                break
+        return timings
 
     def _timed(self, configs: Sequence[Config]) -> dict[Config, Timing]:
         firsts: dict[Hashable, Config] = {}
@@ -121,6 +143,16 @@ class Contest:
             for build in builds:
                 with suppress(Exception):
                     build()
+
+
+def _spread_out(configs: Sequence[Config]) -> list[Config]:
+    """The first, the last, and then the middles of the gaps. Neighbours in a list mostly differ little."""
+    order, gaps = [0, len(configs) - 1], [(0, len(configs) - 1)]
+    for low, high in gaps:
+        if high - low > 1:
+            order.append(middle := (low + high) // 2)
+            gaps += [(low, middle), (middle, high)]
+    return [configs[index] for index in dict.fromkeys(order)]
 
 
 def _effects_of(config: Config) -> Hashable:
