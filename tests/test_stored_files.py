@@ -35,3 +35,10 @@ def test_ir(path):
 @stored("*.json")
 def test_metadata(path):
     check(path, sim.Launcher(Artifacts({"ptx": path.with_suffix(".ptx").read_text()}, json.loads(path.read_text()))))
+
+
+@stored("*.so")
+def test_library(path):
+    library = tt_opt.load(path)
+    (name,) = library
+    check(path, lambda grid, args: library[name][grid](*args))

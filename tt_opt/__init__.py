@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tt_opt.passes.registry import register_pass
     from tt_opt.runtime.arguments import ArgumentError, LaunchError
     from tt_opt.runtime.kernel import Kernel, compile, tune
+    from tt_opt.runtime.library import load
     from tt_opt.syntax import parse, print_module, verify
     from tt_opt.targets.options import Options
     from tt_opt.triton_plugin.activation import activate
@@ -22,6 +23,7 @@ __all__ = [
     "Options",
     "activate",
     "compile",
+    "load",
     "parse",
     "print_module",
     "register_pass",
@@ -38,6 +40,7 @@ _HOMES = {
     "Options": "targets.options",
     "activate": "triton_plugin.activation",
     "compile": "runtime.kernel",
+    "load": "runtime.library",
     "parse": "syntax",
     "print_module": "syntax",
     "register_pass": "passes.registry",

@@ -5,16 +5,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, cycle, product
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import click
 
-from tt_opt.cli import terminal
 from tt_opt.cli.batch import Failure, Job, compile_all
 from tt_opt.cli.command import (
     FILE,
-    INPUT_AT_FAULT,
     Command,
     Word,
     compile_options,
@@ -26,21 +24,16 @@ from tt_opt.cli.command import (
     standard_input,
     write_outputs,
 )
-from tt_opt.cli.failures import reproducing, reproducing_with_llvm
+from tt_opt.cli.failures import reproducing_with_llvm
+from tt_opt.cli.libraries import build_libraries, check_archs, variants_of
 from tt_opt.cli.repeats import all_values
 from tt_opt.cli.watching import Watch, watch_options
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.files import is_stream
 from tt_opt.compiler.inputs import load_module
-from tt_opt.compiler.libraries import gpu_library, keep_one_kernel, merged
 from tt_opt.compiler.settings import checked_arch
-from tt_opt.compiler.stages import Level, level_of, recorded_arch
-from tt_opt.dialects.builtin import Module
-from tt_opt.ir.diagnostics import CompileError
 from tt_opt.syntax import read_source
-from tt_opt.targets.options import family_of
 
 
 class Format(NamedTuple):
@@ -65,8 +58,7 @@ FORMATS = {
 
 class _Translate(Command):
     def repeatable(self, ctx: click.Context) -> tuple[str, ...]:
-        is_one_library = ctx.params["format"] == "so" and not ctx.params["output_dir"]
-        return ("kernel", "signature", "arch") if is_one_library else ()
+        return ("kernel", "signature", "arch") if ctx.params["format"] == "so" else ()
 
 
 @click.command("tt-translate", cls=_Translate)
@@ -100,6 +92,8 @@ def main(format: str, files: Sequence[str], output: str, output_dir: str | None,
       tt-translate so matmul.ttir -o libmatmul.so
       tt-translate so add.ttir matmul.ttir --arch sm_80,sm_90 -o libkernels.so
       tt-translate so kernels.ttir --kernel add --kernel softmax -o libkernels.so
+      tt-translate so f32.ttir f16.ttir --kernel add:add_f32 --kernel add:add_f16 -o libadd.so
+      tt-translate so matmul.ttir --arch x86-64-v3,x86-64-v4,sapphirerapids -o libmatmul.so
       tt-translate cubin kernels/*.ttir -j 8 --output-dir build
       tt-translate ttir kernels.py --kernel add --signature '*fp32:16,*fp32:16,i32,1024'
     """
@@ -110,13 +104,14 @@ def main(format: str, files: Sequence[str], output: str, output_dir: str | None,
         spare_inputs(files, [output])
         write_outputs({output: "\n".join(describe_binary(path, _read_binary(path)) for path in files)})
         return
-    is_one_library = format == "so" and not output_dir
-    lists = (all_values("arch") if is_one_library else []) or filter(None, [flags["arch"]])
-    archs = [checked_arch(arch.strip()) for names in dict.fromkeys(lists) for arch in names.split(",")]
+    lists = (all_values("arch") if format == "so" else []) or filter(None, [flags["arch"]])
+    archs = list(dict.fromkeys(checked_arch(arch.strip()) for names in lists for arch in names.split(",")))
+    variants = variants_of(all_values("kernel"), all_values("signature")) if format == "so" else []
     _check_usage(format, files, archs, output, output_dir, flags)
     key, default_target, suffix = FORMATS[format]
-    options = options_from(flags | {"arch": archs[0] if archs else None})
-    prefix = {"prefix": flags["prefix"] or ""} if flags["prefix"] or format == "so" else {}
+    kernel = variants[0].kernel if variants else flags["kernel"]
+    options = options_from(flags | {"arch": archs[0] if archs else None, "kernel": kernel})
+    prefix = {"prefix": flags["prefix"]} if flags["prefix"] else {}
     request = Request(options, flags["signature"], key, default_target, backend_options=prefix)
     jobs = [Job(read_source(path), request, flags["explain"], watch_flags=flags) for path in files]
     paths = _paths_in(output_dir, files, suffix) if output_dir else [output]
@@ -124,7 +119,11 @@ def main(format: str, files: Sequence[str], output: str, output_dir: str | None,
     spare_inputs(files, [*headers.values(), flags["metadata"], flags["report"]])
     spare_inputs([file for file in files if not format.startswith("tt") or file.lower().endswith(".py")], paths)
     workers = 1 if Watch(flags).observers else flags["jobs"]  # Several would mix what they show.
-    results = [_library(jobs, archs, workers)] if is_one_library else compile_all(jobs, workers)
+    if format == "so":
+        inputs = [[job] for job in jobs] if output_dir else [jobs]
+        results = build_libraries(inputs, variants, archs, flags["prefix"] or "", workers)
+    else:
+        results = compile_all(jobs, workers)
     failures = [result for result in results if isinstance(result, Failure)]
     made = {path: result for path, result in zip(paths, results) if isinstance(result, Artifacts)}
     contents = {path: artifacts.asm[key] for path, artifacts in made.items()}
@@ -152,9 +151,7 @@ def _check_usage(
         "several inputs need --output-dir, unless they go into one `so`": (
             len(files) > 1 and not (output_dir or is_one_library)
         ),
-        "only one `so` for NVIDIA GPUs can hold several architectures": (
-            len(archs) > 1 and not (is_one_library and all(family_of(arch) == "nvidia" for arch in archs))
-        ),
+        "only a `so` can hold several architectures": len(archs) > 1 and format != "so",
         "--report shows one compilation": flags["report"]
         and max(len(files), len(archs), len(set(all_values("kernel")))) > 1,
         "--metadata describes machine code; ask for llvm or a later format": flags["metadata"] and "tt" in format,
@@ -163,6 +160,7 @@ def _check_usage(
     }
     if problem := next((problem for problem, is_so in problems.items() if is_so), None):
         raise click.UsageError(problem)
+    check_archs(archs)
 
 
 def _header_of(library: str) -> str | None:
@@ -180,75 +178,6 @@ def _paths_in(folder: str, files: Sequence[str], suffix: str) -> list[str]:
     if clash := next((path for path, count in Counter(paths).items() if count > 1), None):
         raise click.UsageError(f"two inputs would both be written to {clash}")
     return paths
-
-
-def _for_each_kernel(jobs: Sequence[Job]) -> Sequence[Job]:
-    """One job for each `--kernel`, with its `--signature`, from the input that has it."""
-    kernels, signatures = all_values("kernel"), all_values("signature")
-    if len(set(signatures)) > 1 and len(signatures) != len(kernels):
-        raise click.UsageError("give one --signature for all kernels, or one for each --kernel")
-    if len(kernels) < 2:
-        return jobs
-    chosen = []
-    for kernel, signature in dict.fromkeys(zip(kernels, cycle(signatures or [None]))):
-        homes = [job for job in jobs if len(jobs) == 1 or _defines(job, kernel)]
-        for job in homes or jobs[:1]:  # Loading says what is missing.
-            request = job.request._replace(options=job.request.options._replace(kernel=kernel))
-            is_python = job.source.name.lower().endswith(".py") or len(jobs) == 1
-            chosen.append(job._replace(request=request._replace(signature=signature if is_python else None)))
-    return chosen
-
-
-def _defines(job: Job, kernel: str) -> bool:
-    definition = rf"""(\bdef\s+|\b(func|func\s+public|entry)\s+@"?|\bsym_name\s*=\s*"){re.escape(kernel)}\b"""
-    return re.search(definition, job.source.text) is not None
-
-
-def _library(jobs: Sequence[Job], archs: Sequence[str | None], workers: int) -> Artifacts | Failure:
-    try:
-        return _build_library(_for_each_kernel(jobs), archs, workers)
-    except CompileError as error:
-        terminal.show(error)
-        return Failure(INPUT_AT_FAULT, str(error))
-
-
-def _build_library(jobs: Sequence[Job], archs: Sequence[str | None], workers: int) -> Artifacts | Failure:
-    modules = [_load(job) for job in jobs]
-    first = jobs[0]
-    if family_of(first.request.options.arch or recorded_arch(modules[0]) or "native") != "nvidia":
-        return compile_all([_in_one_module(jobs, modules)], workers)[0]
-    parts = []
-    for job, module in zip(jobs, modules):
-        options = job.request.options
-        public = [function.sym_name for function in module.functions if function.is_public]
-        for kernel, arch in product(public if public and not options.kernel else [options.kernel], archs or [None]):
-            request = Request(options._replace(arch=arch, kernel=kernel), until="cubin", default_target="nvidia")
-            parts.append(job._replace(request=request, module=module.clone()))
-    results = compile_all(parts, workers)
-    if failures := [result for result in results if isinstance(result, Failure)]:
-        return max(failures)
-    with reproducing_with_llvm(first.source):
-        kernels = [result for result in results if isinstance(result, Artifacts)]
-        return gpu_library(kernels, first.request.backend_options.get("prefix", ""))
-
-
-def _in_one_module(jobs: Sequence[Job], modules: Sequence[Module]) -> Job:
-    first = jobs[0]
-    if len(jobs) == 1:
-        return first._replace(module=modules[0])
-    for job, module in zip(jobs, modules):
-        with reproducing(job.source):
-            if level_of(module) is Level.TILE:
-                run_passes(module, ["tile-to-ttir"], job.request.options)
-            if job.request.options.kernel:
-                keep_one_kernel(module, job.request.options.kernel)
-    request = first.request._replace(options=first.request.options._replace(kernel=None))
-    return first._replace(request=request, module=merged(modules))
-
-
-def _load(job: Job) -> Module:
-    with reproducing(job.source):
-        return load_module(job.source, job.request.options, job.request.signature, job.request.default_target)
 
 
 def _report(job: Job, failure: str) -> str:

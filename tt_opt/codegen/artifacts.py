@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tt_opt.analysis.constexprs import constexprs_of
 from tt_opt.analysis.hints import promised_divisor
 from tt_opt.analysis.launch_values import versions_of
 from tt_opt.analysis.written_parameters import written_parameters
@@ -44,6 +45,12 @@ class Parameter:
     @property
     def is_buffer(self) -> bool:
         return self.type.startswith(("*", "tensordesc"))
+
+    @property
+    def element(self) -> str:
+        """The type of the scalar, or of the buffer's elements."""
+        name = self.type.removeprefix("tensordesc<").partition("[")[0].removeprefix("*")
+        return "u64" if name.startswith("*") else name
 
     @property
     def is_signed(self) -> bool:
@@ -101,7 +108,11 @@ def describe_kernel(kernel: Func) -> Metadata:
         "name": kernel.sym_name,
         "parameters": as_json(kernel_parameters(kernel)),
         "cooperative": is_cooperative(kernel),
-    }
+    } | describe_constexprs(kernel)
+
+
+def describe_constexprs(kernel: Func) -> Metadata:
+    return {"constexprs": constexprs} if (constexprs := constexprs_of(kernel)) else {}
 
 
 def as_json(record: object) -> Any:

@@ -3,13 +3,18 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 
+from tt_opt.analysis.constexprs import Constant
 from tt_opt.codegen.artifacts import Metadata, parameters_of
 from tt_opt.codegen.llvm.function import FunctionBody, Typed
 from tt_opt.codegen.llvm.spelling import quoted
 from tt_opt.ir.diagnostics import CompileError
+
+METADATA_SYMBOL = "tt_opt_metadata"
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
@@ -34,6 +39,10 @@ def exported_name(kernel: Metadata, prefix: str, imported: Sequence[str] = ()) -
     if name in _RESERVED or name in imported or _RESERVED_FORMS.fullmatch(name) or _is_in_c_library(name):
         raise CompileError(f"a library cannot export '{name}', which C already uses; give a --prefix")
     return name
+
+
+def clash(name: str) -> str:
+    return f"two kernels are called '{name}'; export one under another name, with --kernel {name}:NAME"
 
 
 def _is_in_c_library(name: str) -> bool:
@@ -62,11 +71,15 @@ def c_type(spelling: str) -> str:
     return "bool" if spelling[1:] == "1" else f"{integer}{spelling[1:]}_t"
 
 
+def llvm_type(spelling: str) -> str:
+    """Of the parameter that receives that `c_type`."""
+    type, named = c_type(spelling), {"void *": "ptr", "bool": "i8", "float": "float", "double": "double"}
+    return named.get(type) or f"i{type.strip('uint_')}"
+
+
 def parameters_from_c(kernel: Metadata) -> list[Typed]:
     """The LLVM parameters that receive those of the header."""
-    types = [c_type(parameter.type) for parameter in parameters_of(kernel)]
-    named = {"void *": "ptr", "bool": "i8", "float": "float", "double": "double"}
-    return [(named.get(type) or f"i{type.strip('uint_')}", f"%arg{index}") for index, type in enumerate(types)]
+    return [(llvm_type(parameter.type), f"%arg{index}") for index, parameter in enumerate(parameters_of(kernel))]
 
 
 def as_kernel_takes(body: FunctionBody, parameter: Typed, spelling: str) -> Typed:
@@ -96,26 +109,70 @@ def as_kernel_takes(body: FunctionBody, parameter: Typed, spelling: str) -> Type
     return "i16", body.pure(f"trunc i32 {signed} to i16")
 
 
+def with_same_writes(kernels: Sequence[Metadata]) -> list[Metadata]:
+    """Those of one name are versions behind one function. It may write through a pointer if any of them may."""
+    written = {(each["name"], i) for each in kernels for i, entry in enumerate(parameters_of(each)) if entry.written}
+    described = deepcopy(list(kernels))
+    for kernel in described:
+        for index, entry in enumerate(kernel["parameters"]):
+            if (kernel["name"], index) in written:
+                entry["written"] = True
+    return described
+
+
 def metadata_definition(kernels: Sequence[Metadata]) -> str:
     """The exported JSON text that says what a library holds."""
     text = json.dumps(kernels) + "\0"
-    return f"@tt_opt_metadata = constant [{len(text)} x i8] c{quoted(text)}"
+    return f"@{METADATA_SYMBOL} = constant [{len(text)} x i8] c{quoted(text)}"
 
 
 def header(kernels: Mapping[str, Metadata], about: str, leading: Sequence[str], declarations: str = "") -> str:
     """`kernels` is keyed by exported name. `leading` are the C parameters before each kernel's own."""
-    prototypes = "\n\n".join(_prototype(name, kernel, leading) for name, kernel in kernels.items())
+    uses = Counter([*kernels, *(macro for name, kernel in kernels.items() for macro, _ in _macros(name, kernel))])
+    prototypes = "\n\n".join(
+        _constants(name, kernel, uses) + _prototype(name, kernel, leading) for name, kernel in kernels.items()
+    )
     return (
         f"/* Made by tt-translate. {about} */\n#pragma once\n\n#include <stdbool.h>\n#include <stdint.h>\n\n"
         f'#ifdef __cplusplus\nextern "C" {{\n#endif\n\n{declarations}{prototypes}\n\n#ifdef __cplusplus\n}}\n#endif\n'
     )
 
 
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]", "_", name)
+
+
+def _macros(name: str, kernel: Metadata) -> list[tuple[str, Constant]]:
+    return [(f"{name}_{_label(key).replace('.', '_')}", value) for key, value in kernel.get("constexprs", {}).items()]
+
+
+def _constants(name: str, kernel: Metadata, uses: Mapping[str, int]) -> str:
+    """A macro for each constexpr. One whose name would mean two things is only shown."""
+    lines = []
+    for macro, value in _macros(name, kernel):
+        if value is None:
+            lines.append(f"/* {macro} is None. */")
+        elif uses[macro] > 1 or macro in _RESERVED or _RESERVED_FORMS.fullmatch(macro):
+            lines.append(f"/* {macro} is {_literal(value)}, but that name is taken. */")
+        else:
+            lines.append(f"#define {macro} {_literal(value)}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _literal(value: bool | int | float | str) -> str:
+    if isinstance(value, str):  # Octal escapes end by themselves, and leave nothing that could end a comment.
+        text = re.sub(rb"[^A-Za-z0-9_ .,:+-]", lambda byte: b"\\%03o" % ord(byte[0]), value.encode(errors="replace"))
+        return f'"{text.decode()}"'
+    if value == -(1 << 63) and isinstance(value, int):  # C reads the sign after the number, which would not fit.
+        return "INT64_MIN"
+    return f"({value})" if str(value).startswith("-") else json.dumps(value)
+
+
 def _prototype(name: str, kernel: Metadata, leading: Sequence[str]) -> str:
     """The kernel's own names are only in comments, where no macro of the user's can touch them."""
     lines = [f"    {', '.join(leading)}"]
     for parameter in parameters_of(kernel):
-        label = re.sub(r"[^A-Za-z0-9_.]", "_", parameter.name)
+        label, written = _label(parameter.name), ", written" if parameter.written else ""
         promise = f", a multiple of {parameter.divisibility}" if parameter.divisibility > 1 else ""
-        lines.append(f"    {c_type(parameter.type)} /* {label}: {parameter.type}{promise} */")
+        lines.append(f"    {c_type(parameter.type)} /* {label}: {parameter.type}{promise}{written} */")
     return f"int {name}(\n" + ",\n".join(lines) + ");"

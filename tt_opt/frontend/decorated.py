@@ -11,9 +11,10 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime import JITFunction
 
+from tt_opt.analysis.constexprs import record_constexprs
 from tt_opt.dialects.builtin import Module
 from tt_opt.frontend.decorators import Config, Tuned
-from tt_opt.frontend.kernel import arguments_for, record_config
+from tt_opt.frontend.kernel import arguments_for, constants_among, record_config
 from tt_opt.frontend.language.dtypes import NAMED, DType, LanguageError
 from tt_opt.frontend.signatures import Typed, spelled
 from tt_opt.ir import markers
@@ -50,6 +51,7 @@ def load_decorated(decorated: Any, signature: str | None, options: Options) -> M
     module = parse(_written_by_triton(source, options, config), "<triton>")
     described.mark_paddings(module)
     record_config(module, config, place)
+    record_constexprs(module.kernel(), constants_among(arguments))
     return module
 
 

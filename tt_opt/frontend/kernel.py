@@ -8,14 +8,16 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+from tt_opt.analysis.constexprs import Constant, record_constexprs
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
+from tt_opt.frontend.constexprs import plain
 from tt_opt.frontend.decorators import Config, Heuristic, JitFunction, Tuned
 from tt_opt.frontend.language.descriptors import Descriptor
 from tt_opt.frontend.language.dtypes import DescriptorType, DType, LanguageError, int32, int64
 from tt_opt.frontend.language.growth import Growth
 from tt_opt.frontend.language.values import Emission, Tensor, create, emitting
-from tt_opt.frontend.signatures import Typed, parse_signature
+from tt_opt.frontend.signatures import Typed, parse_signature, spelled
 from tt_opt.frontend.source_files import Importer, SourceFile, is_jit
 from tt_opt.frontend.stand_ins import stand_ins
 from tt_opt.frontend.statements import is_constexpr_annotation
@@ -46,6 +48,7 @@ def load_kernel(source: Source, kernel: str | None, signature: str | None, optio
         raise CompileError(str(error), place) from None
     module = _build_if_it_fits(partial(_build, function, arguments, options, place))
     record_config(module, config, place)
+    record_constexprs(module.kernel(), constants_among(arguments))
     erase_dead_ops(module)
     verify(module)
     return module
@@ -58,6 +61,20 @@ def record_config(module: Module, config: Config | None, place: Location) -> Non
         module.attrs[markers.TUNED_WARPS] = config.num_warps
         module.attrs[markers.TUNED_STAGES] = config.num_stages
         module.attrs[markers.TUNED_CTAS] = config.num_ctas
+
+
+def constants_among(arguments: Arguments) -> dict[str, Constant]:
+    """The parts of a tuple are numbered as its parameters are. A function, which only a default can be, is left out."""
+    constants: dict[str, Constant] = {}
+    for name, entry in arguments.items():
+        entry = plain(entry)
+        if isinstance(entry, DType):
+            constants[name] = spelled(entry)
+        elif type(entry) is tuple:
+            constants |= constants_among({f"{name}.{index}": part for index, part in enumerate(entry)})
+        elif isinstance(entry, Constant):
+            constants[name] = entry
+    return constants
 
 
 def _open(source: Source, options: Options) -> SourceFile:

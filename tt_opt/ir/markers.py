@@ -17,6 +17,7 @@ class Kind(Enum):
     INT = "an integer"
     INTS = "a list of integers"
     STRING = "a string"
+    DICTIONARY = "a dictionary"
     HINT = "any value"  # One that makes no sense is ignored.
 
 
@@ -52,6 +53,9 @@ PIXEL_BOX = _declare(
     Kind.INTS,
     PARAMETER,
     "For an im2col descriptor: its lower corner, its upper corner and its element strides, each from the outermost.",
+)
+CONSTEXPRS = _declare(
+    "tt_opt.constexprs", Kind.DICTIONARY, _KERNEL, "The parameters that its signature gave values to; `None` has none."
 )
 EXACT = _declare("tt_opt.exact", Kind.FLAG, _ANY, "This float operation must not be fused with another.")
 

@@ -7,7 +7,7 @@ comparisons; everything else, and every message, is left to slower code.
 import ctypes
 import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,12 +66,6 @@ class Parameter(artifacts.Parameter):
     position: int = 0
 
     @property
-    def element(self) -> str:
-        """The type of the scalar, or of the buffer's elements."""
-        name = self.type.removeprefix("tensordesc<").partition("[")[0].removeprefix("*")
-        return "u64" if name.startswith("*") else name
-
-    @property
     def dtype(self) -> np.dtype:
         return DTYPES[self.element]
 
@@ -100,6 +94,10 @@ class Parameter(artifacts.Parameter):
             return True  # Packed formats and their scales are passed as bytes.
         return dtype in (own, f"int{bits}", f"uint{bits}")
 
+    def check_dtype(self, dtype: str) -> None:
+        if not self.accepts(dtype):
+            raise self.error(f"holds {dtype}, but the kernel was compiled for {self.dtype.name}")
+
     def error(self, problem: str) -> ArgumentError:
         return ArgumentError(f"argument {self.position} ({self.name}: {self.type}) {problem}")
 
@@ -115,12 +113,31 @@ class Signature:
     def convert(self, args: Sequence[object]) -> list[float]:
         """One number per parameter, fit for its `code`: an address, a float, or an unsigned bit pattern."""
         if len(args) != len(self.converters):
-            listing = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in self.parameters)
-            raise ArgumentError(f"{self.name}({listing}) takes {len(self.parameters)} arguments, not {len(args)}")
+            raise self.miscounted(args)
         return list(map(operator.call, self.converters, args))
+
+    def miscounted(self, args: Sequence[object]) -> ArgumentError:
+        listing = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in self.parameters)
+        return ArgumentError(f"{self.name}({listing}) takes {len(self.parameters)} arguments, not {len(args)}")
+
+    def convert_for_c(self, args: Sequence[object]) -> list[float]:
+        """The same for the function of a library's header, which takes an f16 or a bf16 as a float."""
+        return [
+            _NARROW_FLOATS[parameter.type].from_bits(int(number)) if parameter.type in ("fp16", "bf16") else number
+            for parameter, number in zip(self.parameters, self.convert(args))
+        ]
 
     def pack(self, numbers: Sequence[float]) -> list[bytes]:
         return [struct.pack(f"<{parameter.code}", number) for parameter, number in zip(self.parameters, numbers)]
+
+
+def in_order(metadata: artifacts.Metadata, args: Sequence[object], named: Mapping[str, object]) -> list[object]:
+    kernel, rest = metadata["name"], [parameter["name"] for parameter in metadata["parameters"][len(args) :]]
+    if unknown := [name for name in named if name not in rest]:
+        raise ArgumentError(f"{kernel} has no parameter '{unknown[0]}' left to give; it has: {', '.join(rest)}")
+    if missing := [name for name in rest if name not in named]:
+        raise ArgumentError(f"{kernel} was not given: {', '.join(missing)}")
+    return [*args, *(named[name] for name in rest)]
 
 
 def grid_xyz(grid: object) -> Dim3:
@@ -207,8 +224,7 @@ def _buffer_converter(parameter: Parameter, device: str, gpu: int, stream: int) 
             raise parameter.error(f"is on the device '{where}', but the kernel runs on '{device}'")
         if on_gpu and index not in (None, gpu):
             raise parameter.error(f"is on the device 'cuda:{index}', but the kernel is launched on 'cuda:{gpu}'")
-        if not parameter.accepts(dtype):
-            raise parameter.error(f"holds {dtype}, but the kernel was compiled for {parameter.dtype.name}")
+        parameter.check_dtype(dtype)
         if is_read_only and may_be_written:
             raise parameter.error("is read-only, but the kernel may write to it")
 

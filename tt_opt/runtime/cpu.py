@@ -39,7 +39,7 @@ class Launcher:
         self._signature = Signature(metadata, "cpu")
         codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self._signature.parameters]
         self._pack = struct.Struct(f"<3Q{''.join(codes)}").pack
-        self._entry = _load(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
+        self._entry = load_library(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
         if status := self._entry(self._pack(*grid, *self._signature.convert(args))):
@@ -49,11 +49,13 @@ class Launcher:
 
 
 @cache  # A library is never unloaded: another one may be using its pool.
-def _load(code: bytes, arch: str) -> ctypes.CDLL:
+def load_library(code: bytes, arch: str) -> ctypes.CDLL:
     try:
         library = open_library(code)
     except OSError as error:
         raise LaunchError(f"the code for {arch} cannot be loaded on this machine: {error}") from None
+    if not hasattr(library, POOL_POINTER):  # It is for a GPU, or from a release with another pool, which it keeps.
+        return library
     pointer = ctypes.c_void_p.in_dll(library, POOL_POINTER)
     if not _pool:
         _pool.append(pointer.value)

@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -107,12 +106,8 @@ class Launcher:
         self._loaded: dict[tuple[int, int], _LoadedVersion] = {}
         self._converters: dict[tuple[int, int], Callable[[Sequence[object]], list[float]]] = {}
         self._prepared: dict[tuple[int, int, Dim3, object], _Prepared] = {}
-        torch = sys.modules.get("torch")
-        self._torch = torch if stream is None and torch and torch.cuda.is_available() else None
-        if self._torch:
-            self._torch.cuda.init()
-        self._device = self._torch._C._cuda_getDevice if self._torch else driver.current_device
-        self._stream = self._torch._C._cuda_getCurrentRawStream if self._torch else lambda device: stream or 0
+        current = driver.Current(stream)
+        self._torch, self._device, self._stream = current.torch, current.device, current.stream
         self._native: NativePlan | None = None
         self._slow_launches = 0
         self.direct: Direct = lambda *_: False

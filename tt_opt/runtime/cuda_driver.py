@@ -52,6 +52,18 @@ def current_device(preferred: int = 0) -> int:
     return query(c_int, "cuCtxGetDevice")
 
 
+class Current:
+    """Where launches go: to the `stream` if one is given, else to PyTorch's current one, else to the default stream."""
+
+    def __init__(self, stream: int | None = None) -> None:
+        torch = sys.modules.get("torch")
+        self.torch = torch if stream is None and torch and torch.cuda.is_available() else None
+        if self.torch:
+            self.torch.cuda.init()
+        self.device = self.torch._C._cuda_getDevice if self.torch else current_device
+        self.stream = self.torch._C._cuda_getCurrentRawStream if self.torch else lambda device: stream or 0
+
+
 def cuda_version() -> int:
     """The major version of CUDA that the driver is for."""
     version = c_int()

@@ -15,7 +15,7 @@ from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import dropped_diagnostics
 from tt_opt.ir.locations import Source
-from tt_opt.runtime.arguments import ArgumentError, Dim3, FallbackNeeded, Launcher, grid_xyz
+from tt_opt.runtime.arguments import ArgumentError, Dim3, FallbackNeeded, Launcher, grid_xyz, in_order
 from tt_opt.syntax import read_source
 from tt_opt.targets.options import Options
 
@@ -85,20 +85,12 @@ class Kernel:
         return import_module(f"tt_opt.runtime.{self.device}").Launcher(self._artifacts)
 
     def _launch(self, grid: Dim3, /, *args: object, **named: object) -> None:
-        ordered = self._in_order(args, named) if named else args
+        ordered = in_order(self._artifacts.metadata, args, named) if named else args
         try:
             self._launcher(grid, ordered)
         except FallbackNeeded:
             self._whole()
             self._launcher(grid, ordered)
-
-    def _in_order(self, args: Sequence[object], named: dict[str, object]) -> list[object]:
-        rest = [parameter["name"] for parameter in self._artifacts.metadata["parameters"][len(args) :]]
-        if unknown := [name for name in named if name not in rest]:
-            raise ArgumentError(f"{self.name} has no parameter '{unknown[0]}' left to give; it has: {', '.join(rest)}")
-        if missing := [name for name in rest if name not in named]:
-            raise ArgumentError(f"{self.name} was not given: {', '.join(missing)}")
-        return [*args, *(named[name] for name in rest)]
 
 
 def compile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.ir.attributes import DenseArray, SymbolRef, Unit
+from tt_opt.ir.attributes import DenseArray, Dictionary, SymbolRef, Unit
 from tt_opt.ir.constraints import require_alike, require_types
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.diagnostics import suggestion
@@ -24,6 +24,7 @@ _MARKER_VALUES: dict[markers.Kind, type | tuple[type, ...]] = {
     markers.Kind.INT: int,
     markers.Kind.INTS: (tuple, DenseArray),
     markers.Kind.STRING: (str, SymbolRef),
+    markers.Kind.DICTIONARY: Dictionary,
     markers.Kind.HINT: object,
 }
 

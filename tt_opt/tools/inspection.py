@@ -7,18 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgpack
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 
 from tt_opt.codegen.artifacts import Metadata, figures_of
+from tt_opt.codegen.c_interface import METADATA_SYMBOL
+from tt_opt.elf.exports import DAMAGE, MAGIC, exported_functions, exported_string
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
 
 Facts = dict[str, Any]  # A value is text, or the facts of a part.
 
-_MAGIC = b"\x7fELF"
-_METADATA_SYMBOL = "tt_opt_metadata"
 _CPU_NAMES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
 _NT_AMDGPU_METADATA = 32
 
@@ -32,11 +30,11 @@ _FIRST_ABI_WITH_SHIFTED_FLAGS = 8
 def describe_binary(name: str, data: bytes) -> str:
     name = "<stdin>" if name == "-" else name
     start = Position(Source(name, ""), 0)
-    if not data.startswith(_MAGIC):
+    if not data.startswith(MAGIC):
         raise CompileError("this is not an ELF file; inspect reads a cubin, an hsaco or a .so", position=start)
     try:
         facts = _facts_of(ELFFile(io.BytesIO(data)))
-    except (ELFError, ConstructError, struct.error, ArithmeticError, LookupError, ValueError, TypeError) as error:
+    except DAMAGE as error:
         raise CompileError(f"the file is cut short or damaged: {error}", position=start) from None
     return "".join(f"{line}\n" for line in _lines({"file": name, **facts}))
 
@@ -119,22 +117,20 @@ def _code_object(elf: ELFFile) -> Facts:
 def _library(elf: ELFFile) -> Facts:
     dynamic: list[Any] = list(elf.iter_segments("PT_DYNAMIC"))
     needed = [tag.needed for segment in dynamic for tag in segment.iter_tags("DT_NEEDED")]
-    defined = [symbol for symbol in _symbols(elf, ".dynsym") if symbol["st_shndx"] != "SHN_UNDEF"]
     facts: Facts = {
         "kind": "shared library" if dynamic else "object file",
         "target": _CPU_NAMES.get(elf["e_machine"], elf["e_machine"]),
         "needed libraries": ", ".join(needed) or "none",
-        "exports": ", ".join(symbol.name for symbol in defined if symbol["st_info"]["type"] == "STT_FUNC") or "nothing",
+        "exports": ", ".join(exported_functions(elf)) or "nothing",
     }
-    for symbol in defined:
-        if symbol.name == _METADATA_SYMBOL:
-            elf.stream.seek(next(elf.address_offsets(symbol["st_value"]), 0))
-            for kernel in json.loads(elf.stream.read().partition(b"\0")[0]):
-                title = f"kernel {kernel['name']}" + (f" for {kernel['arch']}" if "arch" in kernel else "")
-                facts[title] = _summary(kernel)
+    for kernel in json.loads(exported_string(elf, METADATA_SYMBOL) or "[]"):
+        title = f"kernel {kernel['name']}" + (f" for {kernel['arch']}" if "arch" in kernel else "")
+        facts[title] = _summary(kernel)
     return facts
 
 
 def _summary(metadata: Metadata) -> Facts:
     parameters = ", ".join(f"{entry['name']}: {entry['type']}" for entry in metadata["parameters"])
-    return {"parameters": parameters or "none", **figures_of(metadata)}
+    constexprs = ", ".join(f"{name}={value!r}" for name, value in metadata.get("constexprs", {}).items())
+    facts: Facts = {"parameters": parameters or "none"}
+    return facts | ({"constexprs": constexprs} if constexprs else {}) | figures_of(metadata)

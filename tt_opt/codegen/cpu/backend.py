@@ -1,19 +1,17 @@
 """From TTCIR to LLVM IR, assembly, and a shared library with its header."""
 
 import json
-import os
 
 from tt_opt.analysis.cpu_target import target_of
 from tt_opt.codegen import c_interface
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
-from tt_opt.codegen.cpu import arena, functions, panels, runtime
+from tt_opt.codegen.cpu import arena, functions, library, panels, runtime
 from tt_opt.codegen.cpu.emitter import Unit
-from tt_opt.codegen.cpu.statuses import INTERRUPT_HOOK, MEANINGS, POOL_POINTER
+from tt_opt.codegen.cpu.statuses import INTERRUPT_HOOK, POOL_POINTER
 from tt_opt.codegen.llvm import linking, machine
 from tt_opt.codegen.llvm.contraction import as_fusion_allows
 from tt_opt.dialects import tt, ttc
 from tt_opt.dialects.builtin import Module
-from tt_opt.elf import link
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op
 from tt_opt.ir.diagnostics import CompileError
@@ -22,17 +20,19 @@ from tt_opt.targets import cpu_libraries
 from tt_opt.targets.cpu import AMX, CpuTarget
 from tt_opt.targets.options import Options
 
-_SYSTEM_LIBRARIES = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0")
-_GRID = ("uint32_t grid_x", "uint32_t grid_y", "uint32_t grid_z")
-_ABOUT = "A function returns when all programs of its grid have run: 0, or else\n" + "".join(
-    f"   {status}: {meaning}\n" for status, meaning in MEANINGS.items()
-)
-
 
 def translate(
-    module: Module, options: Options, until: str, prefix: str | None = None, scalarise_amx: bool = False
+    module: Module,
+    options: Options,
+    until: str,
+    prefix: str | None = None,
+    scalarise_amx: bool = False,
+    as_version: bool = False,
 ) -> Artifacts:
-    """With `scalarise_amx`, LLVM turns AMX into slow loops that any x86 CPU runs."""
+    """With `scalarise_amx`, LLVM turns AMX into slow loops that any x86 CPU runs.
+
+    With `as_version`, the code is not linked: it is a part for `library.build`.
+    """
     target = target_of(module, options)
     kernels = [module.kernel(options.kernel)] if options.kernel else [f for f in module.functions if f.is_public]
     kernels = [kernel for kernel in kernels if kernel.region.blocks] or [module.kernel()]
@@ -45,9 +45,10 @@ def translate(
     target = target._replace(features=target.features | AMX if uses_amx else target.features - AMX)
     unit = Unit(target, scalarise_amx)
     parts = _emit(unit, module, kernels)
-    exported = _exported(unit, described, prefix)
+    exported = {} if as_version else _exported(unit, described, prefix)
     parts += [functions.c_function(kernel, name) for name, kernel in exported.items()]
-    text = "\n".join([*parts, c_interface.metadata_definition(described), *_declarations(unit)])
+    parts += [] if as_version else [c_interface.metadata_definition(described)]
+    text = "\n".join([*parts, *_declarations(unit)])
     metadata = described[0] | {"kernels": [kernel["name"] for kernel in described]}
     if markers.CHECK_SITES in module.attrs:
         metadata["checks"] = json.loads(module.attrs[markers.CHECK_SITES])
@@ -57,12 +58,16 @@ def translate(
     compiled = linking.link(machine.parse(as_fusion_allows(text, options), compiler), module, options)
     if not scalarise_amx:
         machine.optimise(compiled, compiler)
+    if as_version:
+        version = library.Version(described[0]["arch"], described, list(unit.imports), _libraries(unit, module))
+        version.hide_entries(compiled)
+        return Artifacts({"object": bytes(compiler.emit_object(compiled))}, version._asdict())
     asm: dict[str, str | bytes] = {"llir": str(compiled)}
     if until == "asm":
         asm["asm"] = compiler.emit_assembly(compiled)
     if until == "so":
-        objects = [bytes(compiler.emit_object(compiled)), runtime.pool_object(target.triple, target.baseline)]
-        asm |= {"so": _link(objects, unit, module), "header": c_interface.header(exported, _ABOUT, _GRID)}
+        code = library.linked([bytes(compiler.emit_object(compiled))], _libraries(unit, module), target)
+        asm |= {"so": code, "header": library.header(exported)}
     return Artifacts(asm, metadata)
 
 
@@ -131,7 +136,7 @@ def _exported(unit: Unit, described: list[c_interface.Metadata], prefix: str | N
     return exported
 
 
-def _link(objects: list[bytes], unit: Unit, module: Module) -> bytes:
+def _libraries(unit: Unit, module: Module) -> list[str]:
     paths = []
     for name in unit.libraries:
         if name not in cpu_libraries.LIBRARIES:
@@ -140,5 +145,4 @@ def _link(objects: list[bytes], unit: Unit, module: Module) -> bytes:
             raise next(call for call in module.find(ttc.CallC) if call.library == name).error(complaint)
         found = cpu_libraries.locate(name) if cpu_libraries.is_for_this_machine(unit.target) else None
         paths.append(found or cpu_libraries.LIBRARIES[name].files[0])
-    needed = dict.fromkeys([*map(os.path.basename, paths), *_SYSTEM_LIBRARIES])
-    return link(objects, list(needed), [folder for path in paths if (folder := os.path.dirname(path))])
+    return paths

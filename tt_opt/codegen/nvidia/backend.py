@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.launch_values import fallback_of, versions_of
-from tt_opt.codegen.artifacts import Artifacts, is_cooperative, kernel_parameters
+from tt_opt.codegen.artifacts import Artifacts, describe_constexprs, is_cooperative, kernel_parameters
 from tt_opt.codegen.llvm import linking, machine
 from tt_opt.codegen.llvm.contraction import as_fusion_allows
 from tt_opt.codegen.llvm.lines import LineTable
@@ -62,7 +62,7 @@ def translate(module: Module, options: Options, until: str = "cubin") -> Artifac
             asm["ptx"] = re.sub(r"(?m)^\.version .*", version, asm["ptx"], count=1)
     if until not in ("llir", "ptx"):
         asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], gpu, functions, plan, _ptxas_flags(options))
-    return Artifacts(asm, plan.to_metadata())
+    return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))
 
 
 def _ptxas_flags(options: Options) -> list[str]:

@@ -6,7 +6,13 @@ from tt_opt.codegen.llvm.function import FunctionBody, Typed
 from tt_opt.codegen.llvm.spelling import quoted
 from tt_opt.codegen.nvidia.launch_plan import Expression
 
-INVALID_VALUE, INSUFFICIENT_DRIVER, INVALID_DEVICE, NO_BINARY_FOR_GPU = 1, 35, 101, 209
+INVALID_VALUE, INSUFFICIENT_DRIVER, NO_DEVICE, INVALID_DEVICE, NO_BINARY_FOR_GPU = 1, 35, 100, 101, 209
+MEANINGS = {
+    INVALID_VALUE: "an argument is not the promised multiple, a descriptor is invalid, or the grid is too large",
+    INSUFFICIENT_DRIVER: "the driver is too old for the library",
+    NO_DEVICE: "there is no driver, or no GPU",
+    NO_BINARY_FOR_GPU: "the library has no code for this GPU",
+}
 
 _BINARY = ("add", "sub", "mul", "and", "or", "xor")  # LLVM has the same names.
 _COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge"}

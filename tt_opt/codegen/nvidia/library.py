@@ -5,12 +5,12 @@ from contextlib import suppress
 from importlib.resources import files
 
 from tt_opt import elf
-from tt_opt.codegen import c_interface
+from tt_opt.codegen import c_interface, xla
 from tt_opt.codegen.artifacts import Artifacts, Parameter
 from tt_opt.codegen.llvm import machine
 from tt_opt.codegen.llvm.function import Typed
 from tt_opt.codegen.nvidia import toolkit
-from tt_opt.codegen.nvidia.host_code import INVALID_VALUE, NO_BINARY_FOR_GPU, HostFunction, HostModule
+from tt_opt.codegen.nvidia.host_code import INVALID_VALUE, MEANINGS, NO_BINARY_FOR_GPU, HostFunction, HostModule
 from tt_opt.codegen.nvidia.host_launch import GRID, STREAM, as_i64, current_device, define_launcher
 from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, report
@@ -33,17 +33,22 @@ def build(kernels: Sequence[Artifacts], prefix: str = "") -> Artifacts:
     module = HostModule()
     for name, group in builds.items():
         _define_export(module, name, group)
-    module.definitions.append(c_interface.metadata_definition([kernel.metadata for kernel in kernels]))
-    described = {name: group[0].metadata for name, group in builds.items()}
-    header = c_interface.header(described, _ABOUT, _LEADING, "typedef struct CUstream_st *CUstream;\n\n")
-    metadata = kernels[0].metadata if len(kernels) == 1 else {"kernels": [kernel.metadata for kernel in kernels]}
+    described = c_interface.with_same_writes([kernel.metadata for kernel in kernels])
+    by_name = {kernel["name"]: kernel for kernel in described}
+    exported = {name: by_name[group[0].metadata["name"]] for name, group in builds.items()}
+    module.definitions += [
+        xla.handlers(exported, MEANINGS, takes_stream=True),
+        c_interface.metadata_definition(described),
+    ]
+    header = c_interface.header(exported, _ABOUT, _LEADING, "typedef struct CUstream_st *CUstream;\n\n")
+    metadata = described[0] if len(kernels) == 1 else {"kernels": described}
     return Artifacts({"so": linked(module), "header": header}, metadata)
 
 
 def _check_builds(plans: Sequence[LaunchPlan]) -> None:
     name, archs = plans[0].name, [plan.arch for plan in plans]
     if len(set(archs)) < len(archs):
-        raise CompileError(f"two kernels are called '{name}'; a library can export only one")
+        raise CompileError(c_interface.clash(name))
     if len({tuple(parameter.type for parameter in plan.parameters) for plan in plans}) > 1:
         raise CompileError(f"the versions of '{name}' for {' and '.join(archs)} have different parameters")
 
