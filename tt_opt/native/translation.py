@@ -153,14 +153,14 @@ class Translation:
                 self.lines.append(f"store i64 {self._value(value) if value else 0}, ptr {self.frames[-1].result}")
                 self._jump(self.frames[-1].end, first)
             case ast.If(test, body, otherwise):
-                self.require(f"icmp ne i64 {self._value(test)}, 0", first)
+                self._test(test, first)
                 self._run(body)
                 self._jump(second, first)
                 self._run(otherwise)
                 self._jump(second, second)
             case ast.While(test, body, []):
                 self._jump(first, first)
-                self.require(f"icmp ne i64 {self._value(test)}, 0", second)
+                self._test(test, second)
                 self._run(body)
                 self._jump(first, second)
             case ast.For(target, ast.Call(ast.Name("range"), [*start, end]), body, []) if len(start) < 2:
@@ -169,6 +169,26 @@ class Translation:
                 self._statement(ast.While(ast.Compare(target, [ast.Lt()], [end]), [*body, step], []))
             case _:
                 raise NotImplementedError(ast.unparse(node))
+
+    def _test(self, node: ast.expr, otherwise: str) -> None:
+        """Goes on if it is true. Little is optimised later, so a condition is not first made into a number."""
+        match node:
+            case ast.Compare(left, [operator], [right]):
+                predicate = _PREDICATES[type(operator)]
+                self.require(f"icmp {predicate} i64 {self._value(left)}, {self._value(right)}", otherwise)
+            case ast.UnaryOp(ast.Not(), operand):
+                self._test(operand, onward := next(self.names))
+                self._jump(otherwise, onward)
+            case ast.BoolOp(ast.And(), operands):
+                for operand in operands:
+                    self._test(operand, otherwise)
+            case ast.BoolOp(ast.Or(), operands):
+                onward = next(self.names)
+                for operand in operands:
+                    self._test(ast.UnaryOp(ast.Not(), operand), onward)
+                self._jump(otherwise, onward)
+            case _:
+                self.require(f"icmp ne i64 {self._value(node)}, 0", otherwise)
 
     def _assign(self, target: ast.expr, value: str) -> None:
         if isinstance(target, ast.Name):

@@ -10,7 +10,7 @@ from tt_opt.ptxsim.ordering import FENCED, KNOWN, NOBODY, WHOLE_WARP
 
 WRITER, WRITTEN, USES, CELL_SIZE = range(4)
 NEXT, USER, STAMP, NODE_SIZE = range(4)  # A user is twice the agent, plus one if the use was atomic.
-FREE, TOP, RANK, CELL, AGENT, AGENTS_STAMP, OWN_THREAD, HEADER_SIZE = range(8)
+FREE, TOP, HAS_ATOMICS, RANK, CELL, AGENT, AGENTS_STAMP, OWN_THREAD, HEADER_SIZE = range(9)
 ASYNC, ASYNC_PROXY, ATOMIC, ALWAYS_CHANGES = 1, 2, 4, 8
 # What can be wrong. Of several, the last in this list is reported.
 FINE, LANES_DIFFER, WAS_UPDATED, WAS_USED, UNFENCED, WAS_WRITTEN, UNWRITTEN, POOL_IS_FULL = range(8)
@@ -57,22 +57,22 @@ def read(
     if HEADER_SIZE + pool[TOP] + len(result) * NODE_SIZE > len(pool):
         return POOL_IS_FULL
     share, is_atomic = len(starts) // len(threads), (flags & ATOMIC) != 0
-    for is_recording in range(2):
+    pool[HAS_ATOMICS] |= is_atomic  # Until there is one, no use conflicts with a read.
+    # One thread's read must not vouch for another's, so with several all are checked before any is recorded.
+    last = len(threads) > 1
+    for now in range(last + 1):
         for index in range(len(threads)):
             thread = threads[index]
             row = thread >> 6
             own, own_stamp, known = first_agent + row, clocks[row] << 32 | step << 6 | thread & 63, 2 * row * agents
             for part in range(index * share, (index + 1) * share):
-                for offset in range(width):
-                    cell = starts[part] + offset
-                    if is_recording:
-                        pool[_use(table, pool, cell, 2 * own + is_atomic) + STAMP] = own_stamp
-                        result[part * width + offset] = values[cell]
-                    else:
+                start = starts[part]
+                for cell in range(start, start + width):
+                    if not now:
                         writer, written = table[cell * CELL_SIZE + WRITER], table[cell * CELL_SIZE + WRITTEN]
                         is_visible = _knows(knowledge, known + KNOWN * agents, own, own_stamp, flags, writer, written)
                         problem, node = FINE, table[cell * CELL_SIZE + USES]
-                        while node:
+                        while node and (is_atomic or not is_visible or pool[HAS_ATOMICS]):
                             user, stamp = pool[node + USER], pool[node + STAMP]
                             if (user & 1) != is_atomic or not is_visible:
                                 if _knows(knowledge, known + KNOWN * agents, own, own_stamp, flags, user >> 1, stamp):
@@ -89,6 +89,9 @@ def read(
                             problem = UNFENCED * (knowledge[known + FENCED * agents + writer] < written >> 32)
                         if problem:
                             _clash(pool, problem, cell, thread, own, writer, written)
+                    if now == last:
+                        pool[_use(table, pool, cell, 2 * own + is_atomic) + STAMP] = own_stamp
+                        result[part * width + cell - start] = values[cell]
         if pool[RANK]:
             return pool[RANK] >> 1
     return FINE

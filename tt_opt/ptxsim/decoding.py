@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tt_opt.ptxsim.availability import require_available
 from tt_opt.ptxsim.faults import Fault
-from tt_opt.ptxsim.instructions import decode_instruction
+from tt_opt.ptxsim.instructions import decode_instruction, plain, plain_plan
 from tt_opt.ptxsim.instructions.system import SYSTEM_CALLS
 from tt_opt.ptxsim.operands import CARRY_FLAG, Instruction, Scope, elements
 from tt_opt.ptxsim.parser import Block, Function, Module, Statement, Variable
@@ -76,10 +76,13 @@ class _Decoder:
     def statement(self, statement: Statement, scope: Scope, labels: _Labels) -> None:
         opcode = statement.opcode.removesuffix(".uni")
         if opcode not in _CONTROL:
-            instruction = Instruction(statement, scope)
-            decode_instruction(instruction)
+            plan = None if statement.guard else plain_plan(statement.opcode)
+            if plan and (step := plain.bind(plan, statement, scope)):
+                self.program.steps.append(step)
+            else:
+                decode_instruction(instruction := Instruction(statement, scope))
+                self.program.steps += instruction.steps
             require_available(statement.opcode, self.program.module.target)
-            self.program.steps += instruction.steps
         elif opcode == "bra":
             self.jump(statement, scope, labels[statement.operands[0]])
         elif opcode in ("ret", "exit"):

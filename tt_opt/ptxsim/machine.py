@@ -37,6 +37,7 @@ class Launch:
     stats: Counters | None
     max_steps: float
     steps: int = 0
+    loaded_parameters: dict[tuple[int, int], Array] = field(default_factory=dict)  # By their offset and size.
     # Counts what could end a wait: changes to global memory and to mbarriers.
     changes: int = 0
     # Set when nothing else can run, so that `try_wait` gives up as it would on the hardware.

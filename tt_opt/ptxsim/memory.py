@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -291,7 +291,7 @@ class LocalMemory:
         return self.bytes.view(STORAGE[size * 8]), (active.ids * self.stride_bytes + addresses) // size
 
 
-Parts = Iterator[tuple[Space, Threads, Array]]
+Parts = Iterable[tuple[Space, Threads, Array]]
 
 
 def window_of(space: str, cta: Cta) -> int:
@@ -304,7 +304,7 @@ def resolver(space: str) -> Callable[[Cta, Threads, Array], Parts]:
     """Splits an access by the memory that it falls in, with each part's threads and their addresses there."""
 
     def fixed(cta: Cta, active: Threads, addresses: Array) -> Parts:
-        yield cta.spaces[space], active, active.pick(addresses)
+        return [(cta.spaces[space], active, active.pick(addresses))]
 
     def generic(cta: Cta, active: Threads, addresses: Array) -> Parts:
         for window, threads in active.group_by(addresses >> 60):

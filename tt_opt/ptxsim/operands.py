@@ -44,6 +44,40 @@ class Scope:
                 return found
         return self.parent.find(name) if self.parent else None
 
+    def symbol(self, operand: str) -> tuple[Symbol, int] | None:
+        """The variable and the offset in `[name+4]`, unless the address is in a register."""
+        base, offset = _base_and_offset(operand)
+        found = self.find(base)
+        return (found, offset) if isinstance(found, Symbol) else None
+
+    def register(self, name: str, type: Type) -> int:
+        """The number of the register that holds an operand."""
+        program = self.program
+        if name[0] in "-0123456789" or name == "WARP_SZ":
+            return self._numbered(program.constants, _constant(name, type.name), type.bits)
+        found = self.find(name)
+        if isinstance(found, int):
+            return found
+        if name in SPECIAL_REGISTERS:
+            return self._numbered(program.special_registers, name, SPECIAL_REGISTERS[name][0])
+        if place := self.symbol(name):
+            symbol = place[0]._replace(offset=place[0].offset + place[1])
+            return self._numbered(program.addresses, (symbol, type.bits), type.bits)
+        raise Fault("unsupported", f"unknown name {name}")
+
+    def _numbered(self, table: dict, key: object, bits: int) -> int:
+        index = table.get(key)
+        if index is None:
+            index = table[key] = self.program.new_register(bits)
+        return index
+
+
+@lru_cache(4096)
+def _constant(text: str, type_name: str) -> tuple[int, int]:
+    """Its bits, and how many they are."""
+    type = TYPES[type_name]
+    return 32 if text == "WARP_SZ" else literal_bits(text, type), type.bits
+
 
 @cache
 def _split_types(*parts: str) -> tuple[list[Type], list[str]]:
@@ -107,7 +141,7 @@ class Instruction:
         self.operands, self.scope, self.program = statement.operands, scope, scope.program
         self.step = Step(statement)
         if statement.guard:
-            self.step.guard = self.register(statement.guard.lstrip("! "), PRED)
+            self.step.guard = self.scope.register(statement.guard.lstrip("! "), PRED)
             self.step.guard_is_negated = statement.guard[0] == "!"
         self.steps = [self.step]
 
@@ -126,7 +160,7 @@ class Instruction:
         if operand[0] == "!":
             plain = self.reader(operand[1:].strip(), type)
             return lambda registers: ~plain(registers)
-        index = self.register(operand, type)
+        index = self.scope.register(operand, type)
         self.step.reads.append(index)
         bits, dtype = self.program.register_bits[index], type.dtype
         if bits == type.bits:
@@ -151,16 +185,6 @@ class Instruction:
         if bits < type.bits:
             raise Fault("invalid", f"{operand} has {bits} bits, too few for .{type.name}")
         return partial(_write_widened, index, storage, type)
-
-    def place(self, operand: str, type: Type, is_written: bool = False) -> int | None:
-        """The number of a register that has just this type's size, so that it needs no accessor. Else None."""
-        index = self.scope.names.get(operand)
-        if not isinstance(index, int) and operand[0] not in "!_":
-            index = self.scope.find(operand) if is_written else self.register(operand, type)
-        if not isinstance(index, int) or self.program.register_bits[index] != type.bits:
-            return None
-        (self.step.writes if is_written else self.step.reads).append(index)
-        return index
 
     def readers(self, operand: str, type: Type) -> list[Reader]:
         return [self.reader(part, type) for part in elements(operand)]
@@ -191,45 +215,15 @@ class Instruction:
     def integer(self, operand: str) -> int:
         return parse_integer(operand)
 
-    def symbol(self, operand: str) -> tuple[Symbol, int] | None:
-        """The variable and the offset in `[name+4]`, unless the address is in a register."""
-        base, offset = _base_and_offset(operand)
-        found = self.scope.find(base)
-        return (found, offset) if isinstance(found, Symbol) else None
-
     def address(self, operand: str) -> Reader:
         """Reads `[base+offset]` as int64. A 32-bit base wraps at 32 bits."""
         base, offset = _base_and_offset(operand)
-        index = self.register(base, TYPES["u64"])
+        index = self.scope.register(base, TYPES["u64"])
         self.step.reads.append(index)
         added = np.array(offset % (1 << 64), np.uint64) if offset else None  # NumPy adds an array sooner than a number.
         if self.program.register_bits[index] == 64:
             return partial(_read_address, index, added)
         return partial(_read_short_address, index, added if added is None else added.astype(np.uint32))
-
-    def register(self, name: str, type: Type) -> int:
-        """Its number. The step is not told of it."""
-        program = self.program
-        if isinstance(known := self.scope.names.get(name), int):
-            return known
-        if name[0] in "-0123456789" or name == "WARP_SZ":
-            value = 32 if name == "WARP_SZ" else literal_bits(name, type)
-            return self._numbered(program.constants, (value, type.bits), type.bits)
-        found = self.scope.find(name)
-        if isinstance(found, int):
-            return found
-        if name in SPECIAL_REGISTERS:
-            return self._numbered(program.special_registers, name, SPECIAL_REGISTERS[name][0])
-        if place := self.symbol(name):
-            symbol = place[0]._replace(offset=place[0].offset + place[1])
-            return self._numbered(program.addresses, (symbol, type.bits), type.bits)
-        raise Fault("unsupported", f"unknown name {name}")
-
-    def _numbered(self, table: dict, key: object, bits: int) -> int:
-        index = table.get(key)
-        if index is None:
-            index = table[key] = self.program.new_register(bits)
-        return index
 
 
 def _write(index: int, storage: np.dtype, registers: Registers, value: Array, active: Threads) -> None:

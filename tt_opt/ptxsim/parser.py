@@ -16,11 +16,10 @@ _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
 # Each choice starts with a plain character, which lets the search skip all others quickly.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
 _STATEMENT = re.compile(
-    rf"""\s*+(?:
+    rf"""\s*+(?:(?P<loc>\.loc\s[^\n]*+)\s*+)*+(?:
       (?P<brace>[{{}}])
     | (?P<label>[\w$%]++)\s*+:(?!:)
     | (?P<instruction>(?:@\s*(?P<guard>!?\s*[\w$%]+)\s+)?(?P<opcode>[a-z][\w.:]*+)(?P<operands>[^;]*+));
-    | (?P<loc>\.loc\s[^\n]*)
     | (?P<line>\.(?:file|version|target|address_size)\s[^\n]*)
     | (?P<section>\.section\s[^{{]*\{{[^}}]*\}})
     | (?P<function>{_LINKAGE}\.(?:entry|func)\b[^{{;]*[{{;])
@@ -108,10 +107,7 @@ def parse(text: str, path: str) -> Module:
     blocks: list[Block] = []
     line, counted, location = 1, 0, None
     for match in _STATEMENT.finditer(text.rstrip()):
-        kind = match.lastgroup or ""
-        if kind == "loc":
-            location = match[kind]
-            continue
+        kind, location = match.lastgroup or "", match["loc"] or location
         body, start = match[kind], match.start(kind)
         line += text.count("\n", counted, start)
         counted = start
@@ -161,7 +157,6 @@ def split_operands(text: str) -> list[str]:
     return _OPERAND.findall(text)
 
 
-@lru_cache(4096)
 def literal_bits(text: str, type: Type) -> int:
     """The bit pattern of a constant used as `type`. Raises ValueError if the text is no constant."""
     prefix = text[:2].lower()

@@ -42,6 +42,7 @@ class Step:
     reads: list[int] = field(default_factory=list)
     writes: list[int] = field(default_factory=list)
     is_copy: bool = False
+    only_computes: bool = False  # From registers to a register, in all threads that come here.
     is_counted: bool = True
 
 

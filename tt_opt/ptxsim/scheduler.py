@@ -66,6 +66,10 @@ class _Runner:
             cta.pc = pc
             step = steps[pc]
             action = step.action
+            if step.only_computes and action and not (others or stats or cta.flights):
+                action(cta, threads)
+                pc, has_moved = pc + 1, True
+                continue
             if others and step.rendezvous and (wait := step.rendezvous(cta, threads)):
                 return self._hold(pc, threads, wait, pc) or has_moved
             active = threads if step.guard is None else threads.where(registers[step.guard], step.guard_is_negated)

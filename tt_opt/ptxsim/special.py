@@ -15,6 +15,7 @@ Dim3 = tuple[int, int, int]
 IndexT = TypeVar("IndexT", int, np.ndarray)
 Reading = int | np.ndarray  # The same in all threads, or one for each.
 MULTIPROCESSORS = 132
+CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")  # These change, so only `mov` reads them.
 
 
 def coordinates(index: IndexT, sizes: Dim3) -> tuple[IndexT, IndexT, IndexT]:

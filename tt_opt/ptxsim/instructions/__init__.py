@@ -1,9 +1,6 @@
 """The instruction set. Importing a module of it fills the tables in `registry`."""
 
-from collections.abc import Callable
-from functools import cache, partial
-
-import numpy as np
+from functools import cache
 
 from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.instructions import (  # noqa: F401
@@ -19,6 +16,7 @@ from tt_opt.ptxsim.instructions import (  # noqa: F401
     launch_control,
     mbarriers,
     mma,
+    plain,
     system,
     tcgen05_memory,
     tcgen05_mma,
@@ -31,18 +29,21 @@ from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import CARRY_FLAG, Instruction, Modifiers
 from tt_opt.ptxsim.program import Action
 from tt_opt.ptxsim.threads import Threads
-from tt_opt.ptxsim.types import STORAGE
 
 
 def decode_instruction(instruction: Instruction) -> None:
     opcode = instruction.step.statement.opcode
     meaning = _look_up(opcode)
     if isinstance(meaning, Formula):
-        instruction.step.action = _bind_plainly(meaning, instruction) or _bind(meaning, instruction)
+        instruction.step.action = _bind(meaning, instruction)
         return
-    modifiers = Modifiers(meaning, opcode[len(meaning) :].split(".")[1:])
+    modifiers = _modifiers(opcode, meaning)
     instruction.step.action = DECODERS[meaning](modifiers, instruction)
     modifiers.finish()
+
+
+def _modifiers(opcode: str, name: str) -> Modifiers:
+    return Modifiers(name, opcode[len(name) :].split(".")[1:])
 
 
 @cache
@@ -62,70 +63,16 @@ def _look_up(opcode: str) -> Formula | str:
     raise Fault("unsupported", f"unknown instruction {opcode}")
 
 
-def _bind_plainly(formula: Formula, instruction: Instruction) -> Action | None:
-    """Most instructions have one result, and registers of just their types' sizes. Those need no accessors."""
-    operands, step = instruction.operands, instruction.step
-    plan = _plain_plan(step.statement.opcode)
-    if plan is None or len(operands) != len(formula.operands) + 1:
-        return None
-    names, sizes, reads = instruction.scope.names, instruction.program.register_bits, []
-    for name, type in zip(operands[1:], formula.operands):
-        index = names.get(name)
-        if not isinstance(index, int):
-            if name[0] in "!_":
-                return None
-            index = instruction.register(name, type)
-        if sizes[index] != type.bits:
-            return None
-        reads.append(index)
-    target = instruction.scope.find(operands[0])
-    if not isinstance(target, int) or sizes[target] != formula.results[0].bits:
-        return None
-    step.reads, step.writes = reads, [target]
-    return partial(plan, *reads, target)
-
-
 @cache
-def _plain_plan(opcode: str) -> Callable[..., None] | None:
-    """It takes the numbers of the operands' registers and of the result's, and then what an action takes."""
-    formula = _look_up(opcode)
-    assert isinstance(formula, Formula)
-    function, storage = formula.function, STORAGE[formula.results[0].bits]
-    if len(formula.results) > 1 or formula.reads_carry or len(formula.operands) > 3:
-        return None
-    a_type, b_type, c_type, *_ = [type.dtype for type in formula.operands] * 3
-
-    def unary(a: int, target: int, cta: Cta, active: Threads) -> None:
-        registers = cta.registers
-        value = function(registers[a].view(a_type)).view(storage)
-        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-    def binary(a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
-        registers = cta.registers
-        value = function(registers[a].view(a_type), registers[b].view(b_type)).view(storage)
-        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-    def binary_on_bits(a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
-        registers = cta.registers
-        value = function(registers[a], registers[b])
-        value = value if value.dtype is storage else value.view(storage)
-        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-    def ternary(a: int, b: int, c: int, target: int, cta: Cta, active: Threads) -> None:
-        registers = cta.registers
-        value = function(registers[a].view(a_type), registers[b].view(b_type), registers[c].view(c_type)).view(storage)
-        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-    def ternary_on_bits(a: int, b: int, c: int, target: int, cta: Cta, active: Threads) -> None:
-        registers = cta.registers
-        value = function(registers[a], registers[b], registers[c])
-        value = value if value.dtype is storage else value.view(storage)
-        registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-    plans: list[Callable[..., None]] = [unary, binary, ternary]
-    if all(type.dtype is STORAGE[type.bits] for type in formula.operands):
-        plans[1:] = binary_on_bits, ternary_on_bits
-    return plans[len(formula.operands) - 1]
+def plain_plan(opcode: str) -> plain.Plan | None:
+    meaning = _look_up(opcode)
+    if isinstance(meaning, Formula):
+        return plain.plan_of(meaning)
+    modifiers = _modifiers(opcode, meaning)
+    if meaning == "mov" and not modifiers.left:
+        return plain.plan_of_copy(modifiers.type)
+    test = comparison.single_test(modifiers) if meaning == "setp" else None
+    return test and plain.plan_of(test)
 
 
 def _bind(formula: Formula, instruction: Instruction) -> Action:

@@ -93,7 +93,7 @@ class _Access:
     def __init__(self, op: Modifiers, instruction: Instruction, address: str, values: str) -> None:
         self.space, self.polls, self.is_signal, self.order, self.count, left = _form(op.name, *op.left)
         self.type, op.left = op.type, list(left)
-        self.symbol = place = instruction.symbol(address)
+        self.symbol = place = instruction.scope.symbol(address)
         if place:
             self.space = "shared" if place[0].space == "dynamic" else place[0].space
         if len(elements(values)) != self.count:
@@ -136,8 +136,11 @@ def _load(op: Modifiers, instruction: Instruction) -> Action:
         start = place[0].offset + place[1]
 
         def load_parameter(cta: Cta, active: Threads) -> None:
-            unit = cta.launch.parameters[start : start + size].view(STORAGE[size * 8])
-            access.split(writers, unit.repeat(active.count), cta, active)
+            loaded = cta.launch.loaded_parameters
+            if (units := loaded.get((start, size))) is None:
+                unit = cta.launch.parameters[start : start + size].view(STORAGE[size * 8])
+                units = loaded[start, size] = unit.repeat(len(active.mask))
+            access.split(writers, active.pick(units), cta, active)
 
         return load_parameter
 

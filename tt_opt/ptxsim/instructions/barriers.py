@@ -39,7 +39,12 @@ def _named_barrier(op: Modifiers, instruction: Instruction) -> Action:
     name, *count = (instruction.reader(operand, U32) for operand in (operands[1:-1] if reduction else operands))
     converges(instruction)
 
+    is_usual = kind == "sync" and operands == ["0"]
+
     def arrive(cta: Cta, active: Threads) -> None:
+        if is_usual and active.is_all and not cta.barriers.meetings:
+            cta.ordering.meet(cta.first_warp, cta.launch.warps_per_cta)
+            return
         votes = (vote(cta.registers) & active.mask).reshape(-1, WARP).sum(1).tolist() if vote else None
         for number, group in active.group_by(name(cta.registers)):
             threads = int(count[0](cta.registers)[group.ids[0]]) if count else None

@@ -1,7 +1,5 @@
 """Moves, logic, shifts and bit fields."""
 
-from functools import partial
-
 import numpy as np
 
 from tt_opt.native import Units, Words, native
@@ -9,11 +7,11 @@ from tt_opt.ptxsim.instructions.registry import Formula, decodes, formula
 from tt_opt.ptxsim.machine import Cta
 from tt_opt.ptxsim.operands import Instruction, Modifiers, elements
 from tt_opt.ptxsim.program import Action
+from tt_opt.ptxsim.special import CLOCKS
 from tt_opt.ptxsim.threads import Threads
 from tt_opt.ptxsim.types import STORAGE, TYPES, U32, Array, Type, unsigned
 
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_CLOCKS = ("%clock", "%clock64", "%globaltimer", "%globaltimer_lo")
 # For each mode of `prmt`, the selector that the two low bits of its last operand choose.
 _PERMUTATIONS = {
     "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
@@ -28,7 +26,7 @@ _PERMUTATIONS = {
 @decodes("mov")
 def _mov(op: Modifiers, instruction: Instruction) -> Action:
     target, source = instruction.operands
-    if target[0] != "{" != source[0] and source not in _CLOCKS:
+    if target[0] != "{" != source[0] and source not in CLOCKS:
         return _copy(instruction, op.type)
     parts = max(len(elements(target)), len(elements(source)))
     part = op.type if parts == 1 else TYPES[f"b{op.type.bits // parts}"]
@@ -41,7 +39,7 @@ def _mov(op: Modifiers, instruction: Instruction) -> Action:
 
         return unpack
     write = instruction.writer(target, op.type)
-    if source in _CLOCKS:
+    if source in CLOCKS:
         dtype = op.type.dtype
         return lambda cta, active: write(cta.registers, np.full(active.count, cta.launch.steps).astype(dtype), active)
     readers, storage = instruction.readers(source, part), STORAGE[op.type.bits]
@@ -52,17 +50,8 @@ def _mov(op: Modifiers, instruction: Instruction) -> Action:
     return pack
 
 
-def _copy_whole(source: int, target: int, cta: Cta, active: Threads) -> None:
-    registers = cta.registers
-    value = registers[source]
-    registers[target] = value if active.is_all else np.where(active.mask, value, registers[target])
-
-
 def _copy(instruction: Instruction, type: Type) -> Action:
     instruction.step.is_copy, (target, source) = True, instruction.operands
-    into, place = instruction.place(target, type, is_written=True), instruction.place(source, type)
-    if into is not None and place is not None:
-        return partial(_copy_whole, place, into)
     write, read = instruction.writer(target, type), instruction.reader(source, type)
     return lambda cta, active: write(cta.registers, read(cta.registers), active)
 

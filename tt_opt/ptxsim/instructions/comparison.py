@@ -1,7 +1,6 @@
 """Comparison and selection."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -45,10 +44,10 @@ def _test(op: Modifiers) -> _Test:
     return (lambda a, b: test(flush(a), flush(b))) if op.take("ftz") else test
 
 
-def _compare(test: _Test, dtype: np.dtype, a: int, b: int, target: int, cta: Cta, active: Threads) -> None:
-    registers = cta.registers
-    holds = test(registers[a].view(dtype), registers[b].view(dtype))
-    registers[target] = holds if active.is_all else np.where(active.mask, holds, registers[target])
+def single_test(op: Modifiers) -> Formula | None:
+    """The usual `setp`, with one result."""
+    test = _test(op)
+    return None if op.left or op.type.is_packed else Formula(test, [PRED], [op.type, op.type])
 
 
 @decodes("setp")
@@ -56,11 +55,6 @@ def _setp(op: Modifiers, instruction: Instruction) -> Action:
     """The second result is the negated test, or for a packed type the test of the upper halves."""
     test, combine, is_packed = _test(op), _COMBINERS.get(op.take(*_COMBINERS) or ""), op.type.is_packed
     targets, left, right, *rest = instruction.operands
-    if "|" not in targets and not combine and not is_packed:
-        first, second = instruction.place(left, op.type), instruction.place(right, op.type)
-        target = instruction.place(targets, PRED, is_written=True)
-        if first is not None and second is not None and target is not None:
-            return partial(_compare, test, op.type.dtype, first, second, target)
     a, b = instruction.reader(left, op.type), instruction.reader(right, op.type)
     writers = [instruction.writer(name.strip(), PRED) for name in targets.split("|")]
     other = instruction.reader(rest[0] if combine else "0", PRED)
