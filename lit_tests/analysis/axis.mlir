@@ -1,5 +1,9 @@
 // RUN: tt-opt %s --print-axis-info -o %t 2>&1 | FileCheck %s
+// RUN: tt-opt %s --print-ranges -o %t 2>&1 | FileCheck %s --check-prefix=RANGE
 
+// RANGE: %block: value = 64
+// RANGE: %range: range = [0, 63]
+// RANGE: %signed: range = any
 // CHECK-LABEL: @remainders
 // CHECK: %known_rest: contiguity = [16], divisibility = [16], constancy = [1]
 // CHECK: %known_quotient: contiguity = [1], divisibility = [1], constancy = [16]

@@ -24,7 +24,7 @@ from tt_opt.cli.command import (
 from tt_opt.cli.failures import failure_text, reproducing, reproducing_with_llvm
 from tt_opt.cli.pass_flags import PassCommand
 from tt_opt.cli.watching import Watch, watch_options
-from tt_opt.compiler.inputs import SPLIT_MARKER, load_module, names_python, split_source
+from tt_opt.compiler.inputs import SPLIT_MARKER, holds_only_comments, load_module, names_python, split_source
 from tt_opt.compiler.planning import plan
 from tt_opt.compiler.runner import execute
 from tt_opt.dialects.builtin import Module
@@ -126,7 +126,7 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
 
 
 def _load(source: Source, steps: Sequence[Invocation], options: Options, flags: dict[str, Any]) -> Module:
-    if flags["split_input_file"] and _holds_only_comments(source):
+    if flags["split_input_file"] and holds_only_comments(source):
         return Module.empty()
     targets = (registry.find(step.flag).target for step in steps)
     target = next((target for target in targets if target != "any"), "gpu")
@@ -135,10 +135,6 @@ def _load(source: Source, steps: Sequence[Invocation], options: Options, flags: 
     if flags["strip_debuginfo"]:
         _strip_locations(module)
     return module
-
-
-def _holds_only_comments(source: Source) -> bool:
-    return all(line.lstrip().startswith("//") for line in source.text.split("\n") if line.strip())
 
 
 def _strip_locations(module: Module) -> None:

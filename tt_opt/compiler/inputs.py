@@ -45,6 +45,10 @@ def load_module(
     return module
 
 
+def holds_only_comments(source: Source) -> bool:
+    return all(line.lstrip().startswith("//") for line in source.text.split("\n") if line.strip())
+
+
 def split_source(source: Source) -> list[Source]:
     parts, line = [], source.first_line
     for text in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t\r]*$", source.text):

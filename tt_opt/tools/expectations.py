@@ -35,13 +35,7 @@ def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Diagno
     problems = []
     for diagnostic in (item for outer in diagnostics for item in (outer, *outer.notes)):
         lines = _lines_of(diagnostic, source)
-        matches = [
-            expectation
-            for expectation in expectations
-            if expectation.severity == diagnostic.severity
-            and expectation.line in lines
-            and expectation.pattern.search(diagnostic.message)
-        ]
+        matches = [expectation for expectation in expectations if _is_met(expectation, diagnostic, lines)]
         for expectation in matches:
             unmet.pop(expectation, None)
         if not matches and diagnostic.severity in strict and (lines != [None] or diagnostic.severity != "note"):
@@ -53,6 +47,19 @@ def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Diagno
         message = f'expected {expectation.severity} "{expectation.text}" was not produced'
         problems.append(Diagnostic("error", message, UNKNOWN, expectation.position))
     return problems
+
+
+def is_expected(source: Source, diagnostic: Diagnostic) -> bool:
+    try:
+        expectations = list(_expectations(source)) if "expected-" in source.text else []
+    except re.error:
+        return False
+    return any(_is_met(expectation, diagnostic, _lines_of(diagnostic, source)) for expectation in expectations)
+
+
+def _is_met(expectation: _Expectation, diagnostic: Diagnostic, lines: list[int | None]) -> bool:
+    is_there = expectation.severity == diagnostic.severity and expectation.line in lines
+    return is_there and expectation.pattern.search(diagnostic.message) is not None
 
 
 def _lines_of(diagnostic: Diagnostic, source: Source) -> list[int | None]:

@@ -102,13 +102,16 @@ def _attributes() -> Iterator[str]:
         yield _row(f"`{marker.name}`", marker.kind.value, places or "any op", marker.meaning)
 
 
+def op_summary(kind: type[Op]) -> str:
+    return " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
+
+
 def _op_row(kind: type[Op]) -> str:
     marks = {OptionalOperand: "?", Operands: "*"}
     operands = ", ".join(f"`{field.name}{marks.get(type(field), '')}`" for field in kind.operand_fields)
     attributes = ", ".join(f"`{name}`" for name in kind.attr_fields)
-    summary = " ".join(inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0].split())
     facts = ", ".join(word for trait, word in _TRAITS.items() if kind.traits & trait)
-    notes = " ".join(filter(None, [summary, facts and f"({facts})"]))
+    notes = " ".join(filter(None, [op_summary(kind), facts and f"({facts})"]))
     return _row(
         f"`{kind.name}`", f"`{kind.__name__}`", operands, attributes, "; ".join(_effects(kind)) or "anything", notes
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of
 from tt_opt.dialects import ttg
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir import Type
+from tt_opt.ir import Op, Type
 from tt_opt.ir.locations import FileLocation
 from tt_opt.ir.types import Encoding, MemDescType, TensorType
 from tt_opt.syntax.printer import Printer
@@ -51,9 +51,13 @@ def _interest(type: Type) -> tuple[int, bool]:
 def moves_of(module: Module) -> Counter[tuple[FileLocation | None, str, tuple[str, ...]]]:
     """The place, the name and the cost of the ops that move a tensor between layouts."""
     gpu = gpu_named(module.target) or DEFAULT_GPU
-    moves = []
-    for op in module.walk():
-        if isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalAlloc | ttg.LocalStore) and op.operands:
-            source, target = op.operands[0].type, (op.operands[1] if isinstance(op, ttg.LocalStore) else op.result).type
-            moves.append((place_at(op.loc, op.position), op.name, tuple(describe_move(source, target, gpu))))
-    return Counter(moves)
+    costs = ((op, tuple(cost_of(op, gpu))) for op in module.walk())
+    return Counter((place_at(op.loc, op.position), op.name, cost) for op, cost in costs if cost)
+
+
+def cost_of(op: Op, gpu: GpuTarget) -> list[str]:
+    """Nothing for an op that moves no tensor between layouts."""
+    if not (isinstance(op, ttg.ConvertLayout | ttg.LocalLoad | ttg.LocalAlloc | ttg.LocalStore) and op.operands):
+        return []
+    source, target = op.operands[0].type, (op.operands[1] if isinstance(op, ttg.LocalStore) else op.result).type
+    return describe_move(source, target, gpu) if source.encoding and target.encoding else []
