@@ -379,6 +379,29 @@ class Prefetch(Hint):
         _require(self, _is_address(self.ptr) and self.level in (1, 2), "a pointer, and level 1 or 2")
 
 
+class Turn(Hint):
+    """The program is about to read short rows, the first being `size` bytes at `ptr`. See `--group-programs`."""
+
+    name = "ttc.turn"
+    syntax = "$ptr, $size {attrs} : type($ptr)"
+    ptr = Operand()
+    size = IntAttr()
+
+    def verify(self) -> None:
+        _require(self, _is_address(self.ptr) and self.size > 0, "a pointer and a positive size")
+
+
+class Threads(Op):
+    """How many threads share the launch."""
+
+    name = "ttc.threads"
+    syntax = "{attrs}"
+    traits = PURE
+
+    def infer_types(self) -> Sequence[Type]:
+        return [i32]
+
+
 def _check_access(op: Op, pointer: Value, vector: Type, mask: Value | None) -> None:
     _require(op, _is_address(pointer) and vector.rank == 1, "a pointer and a vector")
     _require(op, pointee(pointer.type) is vector.element, "a pointer to the vector's element type")

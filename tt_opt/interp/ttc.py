@@ -84,6 +84,11 @@ def nothing(op: Op, *operands: Array) -> None:
     return None
 
 
+@evaluates(ttc.Threads)
+def threads(op: ttc.Threads) -> Array:
+    return np.int32(1)
+
+
 def _differs(a: Array, b: Array) -> Array:
     return ~np.isclose(a, b, 2.0**-22, 2.0**-148, equal_nan=True) if a.dtype == np.float32 else a != b
 

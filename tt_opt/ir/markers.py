@@ -242,10 +242,9 @@ STREAMS_CHOSEN = _declare("ttc.streams", Kind.FLAG, _KERNEL, "`--stream-memory` 
 STREAMS_FROM = _declare("ttc.streams_from", Kind.INT, _ANY, "From so many programs on, this store bypasses the caches.")
 MAY_LAST = _declare("ttc.may_last", Kind.FLAG, _ANY, "A launch must be able to stop in this loop.")
 PREFETCHED = _declare("ttc.prefetched", Kind.FLAG, _ANY, "The loads of this nest need no further prefetching.")
+NOT_THIN = _declare("ttc.not_thin", Kind.FLAG, _ANY, "This dot has what `--thin-dots` has left of it.")
+STREAMED = _declare("ttc.streamed", Kind.FLAG, _ANY, "`--stream-vector-products` has been over this nest.")
 IN_SEGMENTS = _declare("ttc.in_segments", Kind.FLAG, _ANY, "This nest's rows are mostly much shorter than its shape.")
-CHAINED = _declare(
-    "ttc.chained", Kind.FLAG, _ANY, "This accumulation is a dot's chain of multiply-adds: it needs no tree."
-)
 MAYBE_CONTIGUOUS = _declare(
     "ttc.maybe_contiguous", Kind.FLAG, _ANY, "This gather or scatter is worth a test for contiguity at run time."
 )

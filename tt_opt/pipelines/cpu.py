@@ -40,6 +40,7 @@ MAKE_TARGET_TTCIR = [
     Step("cpu-canonicalize", foundation=True),  # Moves a K loop inside its dot, so that the dot sees all of K.
     # From the most special way to multiply to the most general. Each takes the dots that it can.
     Step("dot-to-ukernel", optional=True),
+    Step("thin-dots"),  # Takes only the case of few rows, and leaves each dot for the others.
     Step("dot-to-amx", when=uses_amx),
     Step("dot-to-fma"),
     Step("dot-to-generic"),
@@ -47,11 +48,13 @@ MAKE_TARGET_TTCIR = [
     # Nests, those that pack the operands of dots among them.
     Step("arrange-loops", foundation=True),  # Chooses the dimension of the lanes. The rest work on rows along it.
     Step("guard-overlaps", foundation=True),  # Makes iterations independent, so that the rest may split and reorder.
+    Step("stream-vector-products"),  # Cuts nests in pieces, which is legal now that they are independent.
     Step("stream-memory"),  # While each access is still in one piece.
     Step("cut-at-wraps"),  # Makes addresses linear, and adds masks.
     Step("optimize-masks", foundation=True),  # After the last pass that adds masks.
     Step("guard-overlaps"),  # Again, for the nests that those three have made.
     Step("lower-vectors", foundation=True, always_needs=("guard-overlaps",)),  # No nest is left.
+    Step("group-programs"),  # Late, since it hides which buffer a pointer is in.
     # Instructions that the CPU lacks. Late, so that the passes above saw one op and not its formula.
     Step("convert-unsupported-ops", needs=("make-ttcir",)),
     Step("decompose-fp-conversions"),  # After the pass that adds conversions.

@@ -165,6 +165,16 @@ def _grid_query(e: Emitter, op: tt.GridQuery) -> str:
     return (e.ids if isinstance(op, tt.GetProgramId) else e.grid)[tt.AXES[op.axis]]
 
 
+@emits(ttc.Threads)
+def _threads(e: Emitter, op: ttc.Threads) -> str:
+    return job.field(e.code, "i32", job.JOB, e.job, job.THREADS)
+
+
+@emits(ttc.Turn)
+def _turn(e: Emitter, op: ttc.Turn) -> None:
+    """A program that is in no group just goes on."""
+
+
 @emits(ttc.CallC)
 def _call_c(e: Emitter, op: ttc.CallC) -> str:
     result, arguments = spell(op.result.type) if op.results else "void", list(map(e.typed, op.arguments))

@@ -6,7 +6,7 @@ and no tile is transposed in each iteration of the loop.
 
 from collections.abc import Container
 
-from tt_opt.analysis.integers.nests import Linearizer
+from tt_opt.analysis.integers.nests import Linearizer, dependences
 from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.analysis.pointer_base import base_of
 from tt_opt.dialects import scf, tt, ttc
@@ -21,7 +21,11 @@ def awkwardness(nest: ttc.Nest, dim: int, ignored: Container[Value] = ()) -> int
     """What it costs to make `dim` the lanes. A load that is not contiguous can be transposed; a store cannot."""
     strides = local_strides(nest.body, nest.indices[dim])
     accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store) and base_of(op.ptr) not in ignored]
-    return sum(3 if isinstance(op, tt.Store) else 1 for op in accesses if strides.get(op.ptr, 0) not in (-1, 0, 1))
+    sources = dependences(nest.body)
+    # Along `i // 8`, as in packed weights, lanes share what they load. That is second best to contiguous.
+    shares = any(strides.get(op.ptr, 0) == 0 and nest.indices[dim] in sources.get(op.ptr, ()) for op in accesses)
+    across = [op for op in accesses if strides.get(op.ptr, 0) not in (-1, 0, 1)]
+    return shares + sum(6 if isinstance(op, tt.Store) else 2 for op in across)
 
 
 def turn_buffers(function: tt.Func) -> None:

@@ -6,7 +6,6 @@ from math import inf, nan
 
 from tt_opt.dialects import arith, math, scf, tt
 from tt_opt.dialects.builtin import module_of
-from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Region, Value
 from tt_opt.ir.traits import CONSTANT, ELEMENTWISE, TERMINATOR
@@ -35,7 +34,7 @@ def is_straight(region: Region) -> bool:
 def needs_tree(op: Op) -> bool:
     """Whether the op's combiner rounds, so that the shape of the sum decides its error."""
     inside = [inner for inner in op.regions[0].block if not isinstance(inner, _EXACT)]
-    return markers.CHAINED not in op.attrs and any(result.type.is_float for inner in inside for result in inner.results)
+    return any(result.type.is_float for inner in inside for result in inner.results)
 
 
 def only_op(combiner: Region) -> Op | None:

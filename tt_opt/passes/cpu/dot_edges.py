@@ -5,13 +5,10 @@ from functools import reduce
 from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
 from tt_opt.analysis.pointer_base import base_of
 from tt_opt.dialects import tt, ttc
-from tt_opt.ir import markers
-from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import MAY_TRAP, PURE
 from tt_opt.ir.types import i32
 from tt_opt.passes.cpu import buffers
-from tt_opt.passes.cpu.dot_operands import add_and_multiply, clear_accumulator, widened
 from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
 
 
@@ -32,33 +29,6 @@ def skip_masked_part(dot: ttc.Dot) -> None:
         if counts and len(counts) == len(readers):
             setattr(dot, name, b.value(b.resize(reduce(b.max, counts), i32)))
             dot.remark(f"{name} that the store masks off are not computed")
-    if dot.rows:
-        single, several = b.branch(b.compare("eq", dot.rows, 1))
-        _multiply_one_row(single, dot)
-        several.insert(dot.detach())
-
-
-def _multiply_one_row(b: Scalars, dot: ttc.Dot) -> None:
-    """A vector padded to a tile, as when a model decodes. B is used once, so it is read where it lies."""
-    (_, n, k), type = dot.shape, dot.types[2]
-    add, multiply = add_and_multiply(type)
-    factors, sums = b.alloc(type, k), b.alloc(type, n)
-    clear_accumulator(b, dot, n)
-    b = b.loop(0, dot.steps)
-    step = b.block.args[0]
-    body = b.nest([k])
-    body.store(body.offset(factors, body.args[0]), widened(body, body.apply(dot.a, [step, 0, *body.args])[0], type))
-    body = b.nest([k, n])
-    depth, column = body.args
-    factor = body.load(body.offset(factors, depth))
-    product = body(multiply, factor, widened(body, body.apply(dot.b, [step, *body.args])[0], type))
-    total = body.create(ttc.Accumulate, [product], [body.offset(sums, column)], depth)
-    total.attrs[markers.CHAINED] = UNIT
-    combiner = Scalars.ahead_of(total).enter(total.region, [type, type])
-    combiner.finish([combiner(add, *combiner.args)])
-    body = b.nest([n])
-    cell = body.offset(dot.acc, body.args[0])
-    body.store(cell, body(add, body.load(cell), body.load(body.offset(sums, body.args[0]))))
 
 
 def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> Int | None:

@@ -54,7 +54,7 @@ def run(module: Module, options: Options) -> None:
         if lanes < 2:
             dot.remark("a result with one column leaves nothing to put in vector lanes")
             continue
-        product, element, group = _product(dot, target, is_whole=lanes == target.lanes)
+        product, element, group = instruction_for(dot, target, is_whole=lanes == target.lanes)
         vectors = min(n // lanes, target.vector_registers // 8)
         rows = min(m, 8, (target.vector_registers - 2) // vectors - 1)
         plan, columns = _Plan(product, acc.with_shape((lanes,)), vectors, rows), vectors * lanes
@@ -75,7 +75,7 @@ def widening_kernel(dot: ttc.Dot, columns: int) -> dot_operands.Kernel:
     return partial(_multiply, dot, _Plan("pairs", f32.with_shape((columns,)), 1, min(dot.shape[0], 4)))
 
 
-def _product(dot: ttc.Dot, target: CpuTarget, is_whole: bool) -> tuple[str, Type, int]:
+def instruction_for(dot: ttc.Dot, target: CpuTarget, is_whole: bool) -> tuple[str, Type, int]:
     """The instruction, the type that it reads, and how many of those go into one lane."""
     (a, b, acc), k = dot.types, dot.shape[2]
     if is_whole and k >= 4:
@@ -180,11 +180,11 @@ class _Block(NamedTuple):
             columns, totals, sums = [body(ttc.Load, place, type=word) for place in places], iter(sums), []
             for row in rows:
                 factor = splat(body, body.load(body.offset(row, step)) if row else body.value(_BIAS_WORD), lanes)
-                sums += [_multiply_add(body, plan.product, factor, column, next(totals)) for column in columns]
+                sums += [multiply_add(body, plan.product, factor, column, next(totals)) for column in columns]
         return body.finish(sums)
 
 
-def _multiply_add(b: Scalars, product: str, x: Value, y: Value, total: Value) -> Value:
+def multiply_add(b: Scalars, product: str, x: Value, y: Value, total: Value) -> Value:
     if product == "fma":
         return b(math.Fma, x, y, total)
     if product == "pairs":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
 from tt_opt.analysis.integers.strides import local_strides
-from tt_opt.dialects import arith, tt, ttc
+from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Region, Value
@@ -145,6 +145,8 @@ def add_and_multiply(sums: Type) -> tuple[type[Op], type[Op]]:
 def widened(b: Scalars, value: Value, type: Type) -> Value:
     if value.type is type:
         return value
+    if isinstance(cast := value.op, arith.SIToFP | arith.UIToFP) and cast.src.type.bits <= 8 < value.type.bits:
+        return b.emit(cast.__class__, cast.src, type=type)  # Every byte is exact as an f16 or a bf16.
     if type.is_int:
         return b.emit(arith.ExtUI if value.type.bits == 1 else arith.ExtSI, value, type=type)
     return b.emit(tt.FpToFp if value.type.bits == 8 else arith.ExtF, value, type=type)
@@ -310,7 +312,7 @@ def _grid_axes(region: Region) -> set[str]:
 
     def sources(value: Value) -> list[Value]:
         owner = value.op or value.block.parent_op
-        return owner.operands if owner else []
+        return owner.operands if owner and not isinstance(owner, scf.If) else []
 
     seen = reachable(panel_keys.outer_values(region), sources)
     return {value.op.axis for value in seen if isinstance(value.op, tt.GetProgramId)}

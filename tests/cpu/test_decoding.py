@@ -1,0 +1,99 @@
+"""Products with few rows, and programs that take turns. All numbers are small and whole, so every result is exact."""
+
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.cpu_running import build
+
+import tt_opt
+from tt_opt import interp
+from tt_opt.frontend import load_kernel
+from tt_opt.syntax import read_source
+
+PRODUCTS = Path(__file__).parents[2] / "benchmarks" / "cpu" / "decoding_kernels.py"
+KERNELS = Path(__file__).with_name("decoding_kernels.py")
+DTYPES = {"fp32": np.float32, "bf16": ml_dtypes.bfloat16, "i8": np.int8, "i32": np.int32}
+RNG = np.random.default_rng(0)
+GROUP, BN, BK = 16, 32, 64
+
+
+def lowered(path, kernel, signature, arch):
+    """The last TTCIR, for the interpreter, which finds stray accesses; and that as code for this machine."""
+    module = load_kernel(read_source(str(path)), kernel, signature)
+    tt_opt.run_passes(module, ["make-target-ttcir"], tt_opt.Options(arch=arch), quiet=True)
+    tt_opt.verify(module)
+    return module, build(tt_opt.print_module(module))
+
+
+def whole(*shape, type="fp32"):
+    return RNG.integers(-8, 8, shape).astype(DTYPES[type])
+
+
+def product(x_type, w_type, is_by_columns, m, n, k):
+    """The arguments of a kernel of the benchmark, and its result."""
+    x, w, scales = whole(m, k, type=x_type), whole(k, n, type=w_type), whole(k // GROUP + 1, n)
+    if w_type == "i32":
+        expected = x.astype(float) @ (w * scales.repeat(GROUP, 0)[:k])
+        w = ((w + 8).reshape(-1, 8, n) << np.arange(0, 32, 4)[:, None]).sum(1).astype(np.int32)
+    else:
+        scales = scales[:1]
+        expected = x.astype(float) @ w.astype(float) * (scales if w_type == "i8" != x_type else 1)
+    strides = [len(w), len(scales)] if is_by_columns else [n, n]
+    stored = [np.ascontiguousarray(array.T if is_by_columns else array) for array in (w, scales)]
+    return [x, *stored, np.full((m, n), 77, np.int32 if x_type == "i8" else np.float32), m, n, k, *strides], expected
+
+
+@pytest.mark.parametrize("is_by_columns", [False, True])
+@pytest.mark.parametrize(
+    ("kernel", "x_type", "w_type", "arch"),
+    [
+        ("padded_dot", "fp32", "fp32", "haswell"),
+        ("padded_dot", "bf16", "i8", "skylake-avx512"),
+        ("padded_dot", "i8", "i8", "haswell"),
+        ("padded_dot", "i8", "i8", "neoverse-v1"),
+        ("padded_dot", "fp32", "i32", "haswell"),
+        ("sum_in_loop", "bf16", "bf16", "haswell"),
+        ("sum_in_loop", "fp32", "i32", "x86-64"),
+        ("sum_after_loop", "i8", "i8", "haswell"),
+    ],
+)
+def test_products_with_edges_on_every_side(kernel, x_type, w_type, arch, is_by_columns):
+    types = f"*{x_type},*{w_type},*fp32,*{'i32' if x_type == 'i8' else 'fp32'},i32,i32,i32"
+    strides = "1,i32,1,i32" if is_by_columns else "i32,1,i32,1"
+    module, native = lowered(PRODUCTS, kernel, f"{types},{strides},{GROUP * (w_type == 'i32')},{BN},{BK}", arch)
+    assert ("ttc.threads" in tt_opt.print_module(module)) != is_by_columns
+    for m in (1, 2, 3, 16, 19) if kernel == "padded_dot" else (1,):
+        for n, k in ((32, 64), (8, 128), (64, 24), (64, 0), (200, 328), (4200, 128), (32, 8264)):
+            args, expected = product(x_type, w_type, is_by_columns, m, n, k)
+            native[-(-m // 16), -(-n // BN)](*args)
+            np.testing.assert_array_equal(args[3], expected, str((m, n, k)))
+    args, expected = product(x_type, w_type, is_by_columns, 3 if kernel == "padded_dot" else 1, 40, 72)
+    interp.run(module, (1, 2), args)
+    np.testing.assert_array_equal(args[3], expected)
+
+
+def test_programs_that_take_turns_may_each_go_their_own_way():
+    module, native = lowered(KERNELS, "ragged_products", "*fp32,*fp32,*i32,*fp32,*i32,i32", "haswell")
+    assert "ttc.threads" in tt_opt.print_module(module)
+    for grid in ((5, 1, 1), (7, 3, 2), (300, 1, 1)):
+        programs = np.prod(grid)
+        x, w, lengths = whole(64), whole(64, 16 * programs), RNG.integers(-1, 5, programs, np.int32)
+        ends = 16 * lengths.clip(0).repeat(16)
+        expected = np.where(lengths.repeat(16) == 3, 77, (x[:, None] * w * (np.arange(64)[:, None] < ends)).sum(0))
+        for run in [native[grid], *([lambda *args: interp.run(module, (5,), args)] if programs == 5 else [])]:
+            out, visits = np.full(16 * programs, 77, np.float32), np.zeros(programs, np.int32)
+            run(x, w, lengths, out, visits, 16 * programs)
+            np.testing.assert_array_equal(out, expected)
+            np.testing.assert_array_equal(visits, 1)
+
+
+def test_rows_that_meet_in_the_loop_are_not_run_in_bands():
+    x, w, out = whole(128), whole(16, 128), np.zeros(16, np.float32)
+    tt_opt.compile(KERNELS, kernel="rows_that_meet", signature="*fp32,*fp32,*fp32,i32")[1](x, w, out, 128)
+    expected = np.zeros(16)
+    for k in range(0, 128, 32):
+        expected += w[:, k : k + 32] @ x[k : k + 32]
+        expected -= expected.max()
+    np.testing.assert_array_equal(out, expected)
