@@ -12,7 +12,7 @@ from tt_opt.interp import ExecutionError, numbers, run
 from tt_opt.interp.machine import semantics_of
 from tt_opt.ir import types
 from tt_opt.ir.core import OP_CLASSES
-from tt_opt.ir.traits import TERMINATOR
+from tt_opt.ir.traits import IMPORTED, TERMINATOR
 from tt_opt.syntax import parse
 
 LANES = """
@@ -29,7 +29,7 @@ def kernel(body, parameters="%p: !tt.ptr<i32>"):
 def all_ops():
     for module in pkgutil.iter_modules(tt_opt.dialects.__path__):
         importlib.import_module(f"tt_opt.dialects.{module.name}")
-    return [kind for kind in OP_CLASSES.values() if not kind.traits & TERMINATOR]
+    return [kind for kind in OP_CLASSES.values() if not kind.traits & (TERMINATOR | IMPORTED)]
 
 
 def test_every_op_of_ttir_and_ttcir_has_a_meaning():

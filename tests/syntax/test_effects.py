@@ -34,6 +34,8 @@ ONLY_ADDRESSES = {
     "tt.advance ptr",
     "tt.make_tensor_descriptor base",
     "tt.make_tensor_ptr base",
+    "triton_cpu.extract_indices src",
+    "triton_cpu.ptr_to_memref src",
     "ttng.bounded_descriptor base",
     "ttng.bounded_descriptor desc",
     "ttng.prefetch ptr",

@@ -11,8 +11,9 @@ import pytest
 from support import triton_oracle, triton_reader
 from support.corpus_cases import CORPUS, cases
 
-from tt_opt.dialects import op_names
+from tt_opt.dialects import find_op, op_names
 from tt_opt.ir import CompileError
+from tt_opt.ir.traits import IMPORTED
 from tt_opt.syntax import parse, print_module
 from tt_opt.syntax.releases import RELEASES
 
@@ -45,7 +46,8 @@ def test_samples_are_stable_and_name_their_release(path):
 def test_samples_hold_every_op():
     seen = {op.name for path in SAMPLES for op in parse(path.read_text()).walk()}
     ours = ("ttc.", "cuda_tile.", "ttng.bounded_descriptor", "ttng.prefetch")
-    assert [name for name in op_names() if name not in seen and not name.startswith(ours)] == ["amdg.upcast_mxfp"]
+    tritons = [name for name in op_names() if not find_op(name).traits & IMPORTED]
+    assert [name for name in tritons if name not in seen and not name.startswith(ours)] == ["amdg.upcast_mxfp"]
 
 
 def test_recorded_ir_is_printed_as_triton_printed_it():

@@ -26,7 +26,7 @@ from tt_opt.codegen.artifacts import Artifacts, Metadata, describe_kernel
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.inputs import load_module
-from tt_opt.compiler.stages import Level, level_of
+from tt_opt.compiler.stages import IMPORTS, level_of
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
 from tt_opt.syntax import read_source
@@ -109,8 +109,8 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         artifacts = Artifacts({key: source.text}, _read_metadata(flags["metadata"]))
     elif device == "interp":
         module = load_module(source, options, flags["signature"], "cpu")
-        if level_of(module) is Level.TILE:
-            run_passes(module, ["tile-to-ttir"], options)
+        if step := IMPORTS.get(level_of(module)):
+            run_passes(module, [step.flag], options)
         Signature(describe_kernel(module.kernel(options.kernel))).convert(values)
         import_module("tt_opt.interp").run(module, grid, values, kernel=options.kernel, check_races=True)
         return

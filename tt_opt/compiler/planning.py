@@ -5,7 +5,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from tt_opt.compiler.settings import checked, settle
-from tt_opt.compiler.stages import Level, level_of, serves
+from tt_opt.compiler.stages import IMPORTS, Level, level_of, serves
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import Diagnostic, report
 from tt_opt.passes import registry
@@ -14,7 +14,6 @@ from tt_opt.passes.joining import pipeline_with
 from tt_opt.passes.registry import PassInfo
 from tt_opt.pipelines import Stage
 from tt_opt.pipelines.steps import Step
-from tt_opt.pipelines.ttir import IMPORT_TILE_IR
 from tt_opt.targets.options import Options, Settings
 
 _TARGET_NAMES = {"gpu": "GPUs", "nvidia": "NVIDIA GPUs", "amd": "AMD GPUs", "cpu": "CPUs"}
@@ -76,7 +75,7 @@ class _Planner:
         self.runs: list[Run] = []
         self.done: set[str] = set()
         # The first place of each pass in the pipeline, and what it builds on there. `Step` gives the rule.
-        self.steps = {IMPORT_TILE_IR.flag: IMPORT_TILE_IR}
+        self.steps = {step.flag: step for step in IMPORTS.values()}
         self.needs: dict[str, tuple[str, ...]] = {}
         for stage, steps in self.pipeline.items():
             foundations: tuple[str, ...] = ()
@@ -130,7 +129,7 @@ class _Planner:
         kind = _TARGET_NAMES.get(entry.target)
         if (entry.target, self.level) == ("cpu", Level.TTGIR):
             return f"{kind}, and the module is TTGIR"
-        if entry.target not in ("any", "cpu") and self.level is Level.TTCIR:
+        if entry.target not in ("any", "cpu") and self.level in (Level.TTCIR, Level.TRITON_CPU):
             return f"{kind}, and the module is TTCIR"
         return None if serves(entry.target, self.settings.family) else f"{kind}, and the target is {self.settings.arch}"
 
@@ -139,8 +138,8 @@ class _Planner:
             return ()
         # A pass for any target, such as --cse, takes IR of any stage wherever a pipeline has put it.
         needs = entry.needs if entry.target == "any" else self.needs.get(entry.flag, entry.needs)
-        if self.level is Level.TILE and entry.flag != IMPORT_TILE_IR.flag:
-            return IMPORT_TILE_IR.flag, *needs
+        if self.level in IMPORTS and entry.flag != IMPORTS[self.level].flag:
+            return IMPORTS[self.level].flag, *needs
         return needs
 
     def _add_prerequisites(self, entry: PassInfo | Stage, settings: Settings) -> Iterator[str]:

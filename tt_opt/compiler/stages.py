@@ -4,14 +4,23 @@ from enum import IntEnum
 
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.core import Op
+from tt_opt.ir.traits import IMPORTED
+from tt_opt.ir.vector_types import VectorType
+from tt_opt.pipelines.ttir import IMPORT_TILE_IR, IMPORT_TRITON_CPU
 from tt_opt.targets.gpu import arch_named
 
 
 class Level(IntEnum):
-    TILE = 0
-    TTIR = 1
-    TTGIR = 2
-    TTCIR = 3
+    TRITON_CPU = 0
+    TILE = 1
+    TTIR = 2
+    TTGIR = 3
+    TTCIR = 4
+
+
+# The IR of other compilers gets its meaning from one of these.
+IMPORTS = {Level.TRITON_CPU: IMPORT_TRITON_CPU, Level.TILE: IMPORT_TILE_IR}
 
 
 def level_of(module: Module) -> Level:
@@ -23,10 +32,18 @@ def level_of(module: Module) -> Level:
     dialects = {op.name.partition(".")[0] for op in ops}
     if dialects & {"cuda_tile", "tile"}:
         return Level.TILE
+    if any(map(_is_triton_cpus, ops)):
+        return Level.TRITON_CPU
     if "ttc" in dialects:
         return Level.TTCIR
     has_layouts = any(result.type.is_tensor and result.type.encoding for op in ops for result in op.results)
     return Level.TTGIR if has_layouts or dialects & {"ttg", "ttng"} else Level.TTIR
+
+
+def _is_triton_cpus(op: Op) -> bool:
+    if op.traits & IMPORTED or "roundingmode" in op.attrs:
+        return True
+    return bool(op.results) and isinstance(op.result.type, VectorType)
 
 
 def recorded_arch(module: Module) -> str | None:

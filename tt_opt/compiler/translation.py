@@ -12,7 +12,7 @@ from tt_opt.compiler.deferral import Deferrer
 from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
 from tt_opt.compiler.settings import settle, takes_hints
-from tt_opt.compiler.stages import Level, level_of
+from tt_opt.compiler.stages import IMPORTS, Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.gluon import has_open_layouts
 from tt_opt.ir.collector import collector_paused
@@ -20,7 +20,6 @@ from tt_opt.passes.registry import PipelineError
 from tt_opt.pipelines import PIPELINES
 from tt_opt.pipelines.cpu import BEFORE_EMITTING
 from tt_opt.pipelines.steps import Step
-from tt_opt.pipelines.ttir import IMPORT_TILE_IR
 from tt_opt.syntax import print_module
 from tt_opt.targets.options import Options, Settings
 
@@ -69,6 +68,8 @@ def translate(
         raise PipelineError(f"{settings.arch} has no '{until}' output; its code is {', '.join(OUTPUTS[family][1:])}")
     if level >= Level.TTGIR and (level is Level.TTCIR) != (family == "cpu"):
         raise module.error(f"the module is {level.name}, which cannot be compiled for {settings.arch}; start from TTIR")
+    if level is Level.TRITON_CPU and (family != "cpu" or until == "ttir"):
+        raise module.error("the module is triton-cpu's IR, which can become only code for a CPU; start from TTIR")
     if device == "check" and level is Level.TTCIR:
         raise module.error("the module is TTCIR, and checks are compiled in before that; start from TTIR")
     if device != "check" and until in OUTPUTS[family] and has_checks(module, settings):
@@ -122,7 +123,7 @@ def _run(
 
 def _missing_stages(module: Module, level: Level, settings: Settings) -> list[tuple[str, list[Step]]]:
     """The steps still to run, grouped under the key that the IR has afterwards, if it has one."""
-    stages = [("", [IMPORT_TILE_IR])] if level is Level.TILE else []
+    stages = [("", [IMPORTS[level]])] if level in IMPORTS else []
     stages += [("ttir", [Step("make-ttir")])] if level <= Level.TTIR else []
     if settings.family == "cpu":
         stages += [("ttcir", [Step("make-ttcir")]), ("tttcir", [Step("make-target-ttcir")])]

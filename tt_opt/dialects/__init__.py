@@ -13,6 +13,8 @@ def find_op(name: str) -> type[Op] | None:
     dialect = name.partition(".")[0]
     if name not in OP_CLASSES and dialect in _DIALECTS:
         import_module(f"{__name__}.{dialect}")
+    if name not in OP_CLASSES and dialect in ("arith", "math"):
+        import_module(f"{__name__}.triton_cpu")
     return OP_CLASSES.get(name)
 
 

@@ -334,8 +334,11 @@ class ExtF(Cast):
 
 
 class TruncF(Cast):
+    """Only triton-cpu gives it a `rounding`, where Triton has `tt.fp_to_fp`."""
+
     name = "arith.truncf"
-    syntax = "$src $fastmath {attrs} : type($src) to type($result)"
+    syntax = "$src (? $rounding ?) $fastmath {attrs} : type($src) to type($result)"
+    rounding = EnumAttr(keywords("to_nearest_even downward upward toward_zero to_nearest_away"), "roundingmode", "")
     fastmath = OptionsAttr("fastmath", "fastmath")
     converts, width = (FLOATS, FLOATS), "narrower than"
 

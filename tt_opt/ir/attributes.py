@@ -61,3 +61,4 @@ class Opaque(Interned):
 
 
 UNIT = Unit()
+DYNAMIC = -(1 << 63)  # In an array of integers, as MLIR has it: an operand gives this one.

@@ -30,6 +30,7 @@ SAME_TYPE = 1 << 7  # All operands and results have one type.
 SAME_SHAPE = 1 << 8  # Tensor operands and results agree in shape and encoding.
 VIEW = 1 << 9  # The result is a view of the first operand's memory.
 CONSTANT = 1 << 10
+IMPORTED = 1 << 19  # Of triton-cpu's IR. --import-triton-cpu replaces it before any other pass sees it.
 
 # Which threads access memory. Without either of these, any thread may touch any byte.
 BY_ELEMENT = 1 << 11  # A thread touches the elements that it holds of the op's first tensor, or its scalar.

@@ -20,8 +20,9 @@ def only_tile_ir(settings: Settings) -> bool:
     return "group-tiles" not in settings.enable
 
 
-# Before anything else, if the input is Tile IR.
+# Before anything else, if the input is Tile IR or triton-cpu's.
 IMPORT_TILE_IR = Step("tile-to-ttir", no_hints=disabled("apply-hints"))
+IMPORT_TRITON_CPU = Step("import-triton-cpu")
 
 MAKE_TTIR = [
     Step("inline"),  # First, so that the others see whole kernels.

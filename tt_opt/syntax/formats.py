@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tt_opt.ir.attributes import Opaque
+from tt_opt.ir.attributes import DYNAMIC, Opaque
 from tt_opt.ir.constraints import ANY_DESCRIPTOR, IN_SHARED, IN_TMEM, MBARRIER, MEMORY, POINTER
 from tt_opt.ir.core import Op
 from tt_opt.ir.fields import (
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tt_opt.syntax.parser import Parser
     from tt_opt.syntax.printer import Printer
 
-_PIECE = re.compile(r"( *)(\(\?|\?\)|\{attrs\}|(?:\w*type|token|barriers|bits)\([$\w]+\)|\$?\w+|->|\S)")
+_PIECE = re.compile(r"( *)(\(\?|\?\)|\{attrs\}|(?:\w*type|token|barriers|bits|mixed)\([$\w]+\)|\$?\w+|->|\S)")
 _IMPLIED_NAMES = {"type": "", "ptr_type": "!tt.ptr", "desc_type": "!tt.tensordesc", "memdesc_type": "!ttg.memdesc"}
 # Triton leaves out a type's name in places that differ between releases, so it may be left out wherever it is clear.
 _IMPLIED_BY = dict.fromkeys((POINTER, ANY_DESCRIPTOR), "!tt.ptr") | dict.fromkeys(
@@ -278,6 +278,35 @@ class Barriers(Element):
         return "".join(f", {printer.names[barrier]}[{printer.names[pred]}]" for barrier, pred in pairs)
 
 
+class Mixed(Element):
+    """`mixed($x)`: values and integers in one list. `static_x` has the integers, and a mark for each value."""
+
+    def __init__(self, values: OperandField, numbers: Attr) -> None:
+        self.values, self.numbers = values, numbers
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        def item() -> int:
+            if not parser.sees("%"):
+                return parser.integer()
+            draft.groups[self.values.index].append(parser.use())
+            return DYNAMIC
+
+        draft.attrs[self.numbers.spelling] = () if parser.sees("]") else tuple(parser.separated(item))
+
+    def write(self, printer: Printer, op: Op) -> str:
+        values = iter(self.values.values(op))
+        return ", ".join(printer.names[next(values)] if x == DYNAMIC else str(x) for x in self.numbers.__get__(op))
+
+
+class ShortType(Types):
+    """`short_type($x)`: the type of a pointer or a descriptor without its name, so that only `x` can tell which."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        assert self.field is not None
+        is_pointer = parser.type_of(draft.groups[self.field.index][0]).is_pointer
+        draft.typed.append((self.field.index, [parser.type(_IMPLIED_NAMES["ptr_type" if is_pointer else "desc_type"])]))
+
+
 class Sequence(Element):
     def __init__(self, elements: list[Element]) -> None:
         self.elements = elements
@@ -316,6 +345,8 @@ class Optionals(Element):
             return False
         start = parser.offset
         found = all(map(parser.accept, opening)) and anchor.begins(parser)
+        if not opening and isinstance(anchor, Attribute) and isinstance(anchor.field, EnumAttr):
+            found = parser.sees(tuple(anchor.field.numbers))
         parser.offset = start
         return found
 
@@ -380,6 +411,12 @@ def _element(kind: type[Op], piece: str, written: set[str]) -> Element:
     if subject in ("$result", "results"):
         return ResultTypes(subject == "results", _IMPLIED_NAMES[directive])
     operands = {f"${field.name}": field for field in kind.operand_fields}
+    if directive == "mixed":
+        numbers = kind.attr_fields[f"static_{subject[1:]}"]
+        written.add(numbers.spelling)
+        return Mixed(operands[subject], numbers)
+    if directive == "short_type":
+        return ShortType(operands[subject], _IMPLIED_NAMES["ptr_type"])
     if directive in ("token", "barriers"):
         return (Token if directive == "token" else Barriers)(operands[subject])
     return Types(None if subject == "operands" else operands[subject], _IMPLIED_NAMES[directive])

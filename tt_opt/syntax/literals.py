@@ -72,7 +72,10 @@ class Literals:
         return types.TensorType(shape, _as_element(element), _as_encoding(rest[0]) if rest else None)
 
     def foreign_type(self, text: str) -> Type:
-        return types.OpaqueType(self._without_aliases(text))
+        from tt_opt.syntax.vector_types import read_vector_type
+
+        text = self._without_aliases(text)
+        return read_vector_type(text, self.scalar_type) or types.OpaqueType(text)
 
     def dialect_type(self, spelled: str, *parts: object) -> Type:
         if "." not in spelled and not parts:

@@ -269,6 +269,9 @@ class Parser(Cursor):
     def add_attributes(self, draft: Draft, entries: dict[str, object]) -> None:
         draft.attrs |= to_plain(draft.kind, {current_name(key, self.evidence): entries[key] for key in entries})
 
+    def type_of(self, use: Use) -> Type:
+        return self._scope.look_up(use, None).type
+
     def successor(self) -> Block:
         offset = self.offset
         return self._scope.block(self.take(_LABEL, "a block's label"), offset, defining=False)

@@ -76,7 +76,7 @@ def _plain(kind: type[Op], field: Attr, value: object) -> object:
     match field:
         case IntAttr() if type(number) is int:
             return number
-        case EnumAttr() if type(number) is int:
+        case EnumAttr() if type(number) is (bool if field.bits == 1 else int):
             for keyword, known in field.numbers.items():
                 if known == number:
                     return keyword
@@ -139,6 +139,8 @@ def _typed(op: Op, field: Attr, value: object) -> object:
 
 
 def _integer(number: int, bits: int) -> int | Number:
+    if bits == 1:
+        return bool(number)
     return number if bits == 32 else Number(number, IntType(bits))
 
 

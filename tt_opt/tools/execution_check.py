@@ -11,7 +11,7 @@ import numpy as np
 from tt_opt import interp
 from tt_opt.compiler.planning import Run
 from tt_opt.compiler.runner import Observer
-from tt_opt.compiler.stages import Level, level_of
+from tt_opt.compiler.stages import IMPORTS, level_of
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import CompileError, Op
@@ -72,7 +72,7 @@ class ExecutionCheck(Observer):
 
     def start(self, module: Module) -> None:
         self._text, self._trials = print_module(module), []
-        self._is_waiting = level_of(module) is Level.TILE  # Tile IR gets its meaning from its import.
+        self._is_waiting = level_of(module) in IMPORTS
         if self._is_waiting:
             return
         self._tolerance = _tolerance(module)

@@ -20,7 +20,7 @@ from tt_opt.targets.options import Settings, family_of
 
 _GENERATED = "<!-- Made from the code by `python -m tt_opt.tools.reference docs`. -->"
 _EXAMPLE_ARCHS = ("sm_80", "sm_90", "sm_100", "gfx942", "x86-64-v3", "sapphirerapids")
-_TRAITS = {traits.ELEMENTWISE: "elementwise", traits.TERMINATOR: "terminator"}
+_TRAITS = {traits.ELEMENTWISE: "elementwise", traits.TERMINATOR: "terminator", traits.IMPORTED: "imported"}
 _EFFECT_TRAITS = """PURE RECURSIVE_EFFECTS BY_ELEMENT ONE_THREAD ASYNC_PROXY TENSORMAP_PROXY CTA_BARRIER PROGRAM_BARRIER
     HANDS_OVER EXCHANGES"""
 _EFFECT_METHODS = ("effects", "ordering", "observes_other_programs", "observes_hardware")

@@ -24,18 +24,18 @@ from tt_opt.targets.options import Options
 @register_pass("rewrite-tensor-pointer", aliases=("triton-rewrite-tensor-pointer",))
 def run(module: Module, options: Options) -> None:
     """Turn block pointers into tensors of pointers with masks."""
-    if unbundle(module, _part_types, _lower):
+    if unbundle(module, part_types, lower):
         canonicalize(module)
 
 
-def _part_types(type: Type) -> Sequence[Type]:
+def part_types(type: Type) -> Sequence[Type]:
     """The base, then extents, strides and offsets."""
     if not isinstance(type, PointerType) or not type.pointee.is_tensor:
         return ()
     return [type.replace(pointee=type.pointee.element), *[i64] * (3 * type.pointee.rank)]
 
 
-def _lower(b: Builder, op: Op, parts_of: Parts) -> Sequence[Value]:
+def lower(b: Builder, op: Op, parts_of: Parts) -> Sequence[Value]:
     def wide(values: list[Value]) -> list[Value]:
         return [value if value.type is i64 else b(arith.ExtSI, value, type=i64) for value in values]
 
