@@ -19,6 +19,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import TERMINATOR
 from tt_opt.passes.cpu.buffer_layouts import MIN_VECTOR_LENGTH, awkwardness, turn_buffers
 from tt_opt.passes.cpu.buffers import memory_of
+from tt_opt.passes.cpu.overlaps import stage, stores_by_memory
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
@@ -33,8 +34,21 @@ def run(module: Module, options: Options) -> None:
     erase_dead_ops(module)
     for nest in module.find(ttc.Nest):
         if not nest.arranged:
+            _separate_crossing_stores(nest)
+    for nest in module.find(ttc.Nest):
+        if not nest.arranged:
             arrange(nest, lanes)
     erase_dead_ops(module)
+
+
+def _separate_crossing_stores(nest: ttc.Nest) -> None:
+    """Stores that are contiguous along different dimensions cannot share the lanes. The first ones stay."""
+    for first, *others in [stores for stores in stores_by_memory(nest) if len(stores) > 1]:
+        strides = [local_strides(nest.body, index) for index in nest.indices]
+        for place, store in enumerate(others):
+            if any((along.get(store.ptr) == 1) != (along.get(first.ptr) == 1) for along in strides):
+                stage(nest, others[place:])
+                break
 
 
 def arrange(nest: ttc.Nest, lanes: int) -> None:

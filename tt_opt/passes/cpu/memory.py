@@ -5,6 +5,7 @@
 
 A `ttc.generate` has the value that its formula gives where it stands, so no load has moved yet: it is `scalarize` that
 moves them, and answers for it. A volatile load may be neither repeated nor dropped, so it fills a buffer at once.
+Stores that follow each other may share a nest (see siblings.py).
 """
 
 from tt_opt.analysis.cpu_target import has_tiles
@@ -12,6 +13,7 @@ from tt_opt.dialects import gpu, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
 from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.siblings import store_groups
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -27,14 +29,24 @@ def run(module: Module, options: Options) -> None:
     for op in module.walk():
         if isinstance(op, _NEEDLESS) or op.name == "ttg.barrier":
             op.erase()
-        elif isinstance(op, tt.Load | tt.Store) and op.ptr.type.is_tensor:
-            op.replace_with(*_convert(Scalars.ahead_of(op), op))
+    for block in dict.fromkeys(store.block for store in module.find(tt.Store) if store.ptr.type.is_tensor):
+        for group in list(store_groups(block)):
+            _convert_stores(group)
+    for load in module.find(tt.Load):
+        if load.ptr.type.is_tensor:
+            load.replace_with(*_convert_load(Scalars.ahead_of(load), load))
 
 
-def _convert(b: Scalars, op: tt.Load | tt.Store) -> list[Value]:
-    if isinstance(op, tt.Store):
-        body = b.nest(op.ptr.type.shape)
-        return _on_element(body, op, [*body.args])
+def _convert_stores(stores: list[tt.Store]) -> None:
+    """The stores come last in the nest, since it loads everything before it stores anything."""
+    body = Scalars.ahead_of(stores[-1]).nest(stores[0].ptr.type.shape)
+    elements = [[body.located_at(store).extract(x, body.args) for x in store.operands] for store in stores]
+    for store, operands in zip(stores, elements):
+        body.located_at(store).rebuild(store, operands, [])
+        store.erase()
+
+
+def _convert_load(b: Scalars, op: tt.Load) -> list[Value]:
     if op.is_volatile:
         return one_by_one(b, op)
     return [b.generate(op.result.type, lambda inner, index: _on_element(inner, op, [*index])[0])]

@@ -6,7 +6,8 @@
 
 Where the store's addresses are linear and the loads' have bounds, a test at run time sends a store that overlaps a load
 to a buffer, which is copied out afterwards. Otherwise the store always takes that way. An update in place
-overlaps itself where two indices have one address, as in a view with a stride of 0.
+overlaps itself where two indices have one address, as in a view with a stride of 0. Several stores of one nest are also
+tested against each other.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import i64, pointee
-from tt_opt.passes.cpu.buffers import base_of, memory_of
+from tt_opt.passes.cpu.buffers import Memory, base_of, memory_of
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number, needed_ops, row_major_strides
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
@@ -39,40 +40,55 @@ def run(module: Module, options: Options) -> None:
     target_of(module, options)
     for nest in module.find(ttc.Nest):
         if not nest.independent:
-            for store in nest.find(tt.Store):
-                _protect(nest, store)
+            for stores in stores_by_memory(nest):
+                _protect(nest, stores)
             nest.independent = True
     erase_dead_ops(module)
 
 
-def _protect(nest: ttc.Nest, store: tt.Store) -> None:
-    memory = memory_of(store.ptr)
+def stores_by_memory(nest: ttc.Nest) -> list[list[tt.Store]]:
+    groups: dict[Memory, list[tt.Store]] = {}
+    for store in nest.find(tt.Store):
+        groups.setdefault(memory_of(store.ptr), []).append(store)
+    return list(groups.values())
+
+
+def _protect(nest: ttc.Nest, stores: list[tt.Store]) -> None:
+    """They all take the same way, so that they keep their order."""
+    memory = memory_of(stores[0].ptr)
     rivals = [load for load in nest.find(tt.Load) if memory_of(load.ptr) is memory]
-    loads = [load for load in rivals if load.ptr is not store.ptr]
-    if not (rivals if memory is None else loads) or not nest.shape:
-        return
-    b = Scalars.ahead_of(nest).located_at(store)
+    is_alone = len(stores) == 1
+    is_in_place = is_alone and all(load.ptr is stores[0].ptr for load in rivals)
+    if not nest.shape or (is_in_place and (memory is not None or not rivals)):
+        return None
+    b = Scalars.ahead_of(nest).located_at(stores[0])
     linear = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
-    written = linear.form(store.ptr)
-    if written is None or any(is_number(slope, 0) for slope in written.strides):
-        _stage(nest, store)
-        return
-    is_one_to_one = memory is not None or _is_one_to_one(b, nest, store, written)
-    if not loads and is_number(is_one_to_one, 1):  # Each element is updated on its own.
-        return
-    place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
-    may_test = _is_contiguous(written) and not place_reads
-    is_safe = _test(b, linear, store, written, rivals, is_one_to_one) if may_test else None
-    if is_safe is None:
-        _stage(nest, store)
-    elif not is_number(is_safe, 1):
-        _redirect(b, nest, store, written, is_safe)
+    mask = stores[0].mask if len({store.mask for store in stores}) == 1 else None
+    forms: list[Linear] = []
+    tests: list[Int] = []
+    for store in stores:
+        written = linear.form(store.ptr)
+        if written is None or any(is_number(slope, 0) for slope in written.strides):
+            return stage(nest, stores)
+        is_one_to_one = memory is not None or _is_one_to_one(b, nest, mask, written)
+        if is_in_place and is_number(is_one_to_one, 1):  # Each element is updated on its own.
+            return None
+        place_reads = any(isinstance(op, tt.Load | ttc.Accumulate) for op in needed_ops(nest.body, _place(store)))
+        may_test = _is_contiguous(written) and not place_reads
+        if not may_test or (test := _test(b, linear, store, written, rivals, is_one_to_one)) is None:
+            return stage(nest, stores)
+        tests += [test, *(_is_harmless(linear, earlier, written, is_one_to_one) for earlier in forms)]
+        forms.append(written)
+    if not is_number(is_safe := b.all(tests), 1):
+        for store, written in reversed(list(zip(stores, forms))):
+            _redirect(b, nest, store, written, is_safe)
+    return None
 
 
-def _is_one_to_one(b: Scalars, nest: ttc.Nest, store: tt.Store, written: Linear) -> Int:
+def _is_one_to_one(b: Scalars, nest: ttc.Nest, mask: Value | None, written: Linear) -> Int:
     """Whether, of any two dimensions, a step in one passes over all that is stored along the other."""
     steps = [b.max(slope, b.sub(0, slope)) for slope in written.strides]
-    parts, sources = conjuncts(store.mask) if store.mask else [], dependences(nest.body)
+    parts, sources = conjuncts(mask) if mask else [], dependences(nest.body)
     parts = [part for part in parts if all(op.traits & PURE for op in needed_ops(nest.body, [part]))]
 
     def passes_over(dim: int, other: int) -> Int:
@@ -157,6 +173,12 @@ def _redirect(b: Scalars, nest: ttc.Nest, store: tt.Store, form: Linear, is_safe
     store.ptr = start
     for index, stride in zip(nest.indices, strides):
         store.ptr = inside.offset(store.ptr, inside.mul(inside.resize(index, i64), stride))
+
+
+def stage(nest: ttc.Nest, stores: list[tt.Store]) -> None:
+    """Each store gets a nest of its own, behind this one."""
+    for store in reversed(stores):
+        _stage(nest, store)
 
 
 def _stage(nest: ttc.Nest, store: tt.Store) -> None:

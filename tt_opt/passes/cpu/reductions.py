@@ -15,11 +15,12 @@ from tt_opt.dialects import arith, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Value
 from tt_opt.ir.graphs import reduce_in_pairs
-from tt_opt.ir.types import bf16, f16, f32, i32
+from tt_opt.ir.types import bf16, f16, f32, i1, i32
 from tt_opt.passes.cpu.combiners import call, is_straight, only_op, outline
 from tt_opt.passes.cpu.cubes import flatten_cubes
 from tt_opt.passes.cpu.early_reductions import reduce_early
 from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.siblings import gather_reductions, is_plain_reduction
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -35,8 +36,14 @@ def run(module: Module, options: Options) -> None:
         return
     reduce_early(module)
     flatten_cubes(module)
+    for assertion in module.find(tt.Assert):
+        _test_rows_at_once(assertion)
     for op in module.walk():
         match op:
+            case tt.Reduce() if op.parent is None:  # It has shared the nest of an earlier one.
+                pass
+            case tt.Reduce() if _is_plain(op):
+                _reduce_together(Scalars.ahead_of(op), gather_reductions(op))
             case tt.Reduce():
                 op.replace_with(*_reduce(Scalars.ahead_of(op), op))
             case tt.Scan():
@@ -47,8 +54,33 @@ def run(module: Module, options: Options) -> None:
                 op.replace_with(*_gather(Scalars.ahead_of(op), op))
 
 
+def _test_rows_at_once(op: tt.Assert) -> None:
+    """The message names no element."""
+    if op.condition.type.is_tensor:
+        b = Scalars.ahead_of(op)
+        every = b.create(tt.Reduce, [op.condition], axis=op.condition.type.rank - 1)
+        combiner = b.enter(every.region, [i1, i1], tt.ReduceReturn)
+        (op.condition,) = combiner.finish([combiner(arith.AndI, *combiner.args)])
+
+
 def _without(items: Sequence[T], axis: int) -> list[T]:
     return [*items[:axis], *items[axis + 1 :]]
+
+
+def _is_plain(op: tt.Reduce) -> bool:
+    return is_plain_reduction(op) and op.sources[0].type.shape[op.axis] > _MAX_UNROLLED_AXIS
+
+
+def _reduce_together(b: Scalars, ops: list[tt.Reduce]) -> None:
+    widened = [_widened(b, op, op.sources) for op in ops]
+    body, results = b.nest(widened[0][0].type.shape), []
+    for op, sources in zip(ops, widened):
+        values = [body.located_at(op).extract(source, body.args) for source in sources]
+        buffers = _accumulate(body, op, values, op.axis)[1]
+        types = [result.type.with_element(value.type) for result, value in zip(op.results, values)]
+        results.append(_narrowed(b.located_at(op), op, list(map(b.read, buffers, types))))
+    for op, totals in zip(ops, results):
+        op.replace_with(*totals)
 
 
 def _reduce(b: Scalars, op: tt.Reduce) -> list[Value]:

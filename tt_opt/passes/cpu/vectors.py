@@ -26,7 +26,7 @@ from tt_opt.passes.cpu.column_sums import accumulate_across_rows
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
 from tt_opt.passes.cpu.streams import LONG_ROW_BYTES
-from tt_opt.passes.cpu.work import record_work, weight
+from tt_opt.passes.cpu.work import is_function, record_work, weight
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CpuTarget
 from tt_opt.targets.options import Options
@@ -35,6 +35,7 @@ GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
 _SHORT_ROW = 256
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
+_UNROLLING_OF_FUNCTIONS = ((80, 4), (120, 2))  # A polynomial is one long chain, and several hide each other's latency.
 
 
 @register_pass("lower-vectors", target="cpu", aliases=("triton-cpu-lower-vectors",))
@@ -127,7 +128,8 @@ class _Lowering:
         if self.nest.cold or divides or any(op.is_scan for op in self.accumulations):
             return self.width
         size = sum(map(weight, ops))
-        return min(self.length, self.width * next((count for most, count in _UNROLLING if size <= most), 1))
+        unrolling = _UNROLLING_OF_FUNCTIONS if any(map(is_function, ops)) else _UNROLLING
+        return min(self.length, self.width * next((count for most, count in unrolling if size <= most), 1))
 
     def _by_accumulation(self, totals: Sequence[Value]) -> list[list[Value]]:
         rest = iter(totals)

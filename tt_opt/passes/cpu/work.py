@@ -16,9 +16,15 @@ _MOSTLY_SCALAR = (ttc.Prefetch, ttc.Version, ttc.Split, ttc.Yield, arith.AddI, a
 _UNBOUNDED = 1 << 30
 
 
+def is_function(op: Op) -> bool:
+    """Whether the op will become a formula of many instructions."""
+    is_math = isinstance(op, math.FloatUnary | math.PowF | tt.ExternElementwise | tt.FpToFp)
+    return is_math and not isinstance(op, math.AbsF)
+
+
 def weight(op: Op) -> int:
     """About how many vector instructions an op of a nest takes."""
-    if isinstance(op, math.FloatUnary | math.PowF | tt.ExternElementwise | tt.FpToFp) and not isinstance(op, math.AbsF):
+    if is_function(op):
         return _FUNCTION_WEIGHT
     if isinstance(op, _MOSTLY_SCALAR):
         return 0

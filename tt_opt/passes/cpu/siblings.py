@@ -1,0 +1,85 @@
+"""Finding the stores, and the reductions, that can share one nest.
+
+    store %p, f(%x)                              ttc.nest { ^(%i): %v = %x[%i]
+    store %q, g(%x)                    =>                          store %p[%i], f(%v);  store %q[%i], g(%v) }
+
+In nests of their own, the second would load `%x` again, or need a buffer for it since the first might overwrite it.
+A store waits for the next only past ops that cannot tell. A reduction comes early only with ops that touch no memory.
+"""
+
+from collections.abc import Iterator
+
+from tt_opt.dialects import tt, ttc
+from tt_opt.ir.core import Block, Op, Value
+from tt_opt.ir.graphs import reachable
+from tt_opt.ir.traits import MAY_TRAP, PURE
+from tt_opt.passes.cpu import buffers
+from tt_opt.passes.cpu.combiners import is_straight
+from tt_opt.passes.cpu.scalars import needed_ops
+
+_MAX_STORES, _MAX_REDUCTIONS = 6, 3  # More would run out of registers.
+
+
+def store_groups(block: Block) -> Iterator[list[tt.Store]]:
+    """All stores of tiles, in order. Those of a group may run where its last one stands."""
+    group: list[tt.Store] = []
+    for op in block:
+        is_store = isinstance(op, tt.Store) and op.ptr.type.is_tensor
+        if group and not (_may_join(group, op) if is_store else _is_formula(op)):
+            yield group
+            group = []
+        if isinstance(op, tt.Store) and is_store:
+            group.append(op)
+    if group:
+        yield group
+
+
+def _is_formula(op: Op) -> bool:
+    return None not in buffers.reads(op) if isinstance(op, ttc.Generate) else bool(op.traits & PURE)
+
+
+def _origins(value: Value, block: Block) -> list[Value]:
+    """What the value is made of, through the formulas of a block."""
+
+    def sources(part: Value) -> list[Value]:
+        return part.op.free_values() if part.op and part.block is block and _is_formula(part.op) else []
+
+    return list(reachable([value], sources))
+
+
+def _may_join(group: list[tt.Store], store: Op) -> bool:
+    """Only if it gains. Stores through one pointer tend to interleave, which the test for overlaps cannot tell."""
+    first, block = group[0], store.block
+    if len(group) == _MAX_STORES or store.operands[0].type.shape != first.ptr.type.shape:
+        return False
+    own = {part for part in _origins(store.operands[0], block) if part.type.element.is_pointer}
+    is_apart = all(own.isdisjoint(_origins(other.ptr, block)) for other in group)
+    return is_apart and any(isinstance(part.op, tt.Load) for part in _origins(store.operands[1], block))
+
+
+def gather_reductions(first: tt.Reduce) -> list[tt.Reduce]:
+    """The reduction and the next ones of its shape, if they do not need its result. Their operands move ahead of it."""
+    group, between = [first], []
+    for op in first.following():
+        if len(group) == _MAX_REDUCTIONS or not (op.traits & PURE or isinstance(op, tt.Reduce)):
+            break
+        between.append(op)
+        if isinstance(op, tt.Reduce):
+            if not _is_alike(op, first):
+                break
+            needed = [x for x in needed_ops(first.block, op.free_values()) if x is first or x in between]
+            if any(isinstance(x, tt.Reduce) or x.traits & MAY_TRAP for x in needed):
+                break
+            for each in needed:
+                each.move_before(first)
+                between.remove(each)
+            group.append(op)
+    return group
+
+
+def is_plain_reduction(op: tt.Reduce) -> bool:
+    return is_straight(op.region) and not isinstance(op.sources[0].op, tt.Reshape)
+
+
+def _is_alike(op: tt.Reduce, other: tt.Reduce) -> bool:
+    return is_plain_reduction(op) and op.axis == other.axis and op.sources[0].type.shape == other.sources[0].type.shape
