@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -80,6 +82,25 @@ def test_workers_leave_the_core_to_which_openmp_binds_the_caller(add, tmp_path):
     assert(CPU_EQUAL(&before, &after));"""
     source = f"{PRELUDE}int main(void) {{ {body} }}"
     run_c(tmp_path, source, OMP_PROC_BIND="true", OMP_PLACES="threads", TT_NUM_THREADS="2")
+
+
+def test_launches_on_the_threads_of_openmp(monkeypatch):
+    monkeypatch.delenv("TT_NUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    subprocess.run([sys.executable, WAITING.with_name("on_openmp.py")], check=True, timeout=300)
+
+
+def test_a_kernel_that_is_launched_often_still_checks_its_arguments():
+    torch = pytest.importorskip("torch")
+    add = tt_opt.compile(KERNELS, kernel="add", signature="*fp32:16,*fp32,*fp32,i32:16,1024", arch="native")
+    x = torch.ones(64)
+    for _ in range(6):
+        add[1](x, x, x, 16)
+    add[1](x.numpy(), x, x, -16)
+    for wrong in ([x[1:], x, x, 16], [x, x.int(), x, 16], [x, x, x.to("meta"), 16], [x, x, x, 17], [x, x, x, 1 << 32]):
+        with pytest.raises(tt_opt.ArgumentError):
+            add[1](*wrong)
+    assert x.tolist() == [64] * 16 + [1] * 48
 
 
 def test_a_thread_count_must_be_a_number(add, monkeypatch):

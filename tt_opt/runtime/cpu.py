@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from functools import cache
 
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.codegen.cpu.statuses import IN_HANDLER, INTERRUPT_HOOK, INTERRUPTED, MEANINGS, OK, POOL_POINTER
-from tt_opt.runtime.arguments import Dim3, LaunchError, Signature
+from tt_opt.codegen.cpu.statuses import IN_HANDLER, INTERRUPT_HOOK, INTERRUPTED, MEANINGS, OK, OPENMP_HOOK, POOL_POINTER
+from tt_opt.runtime.arguments import Dim3, Direct, LaunchError, Signature
+from tt_opt.runtime.cpu_direct import direct_launch
 
 _CLOSE_ON_EXEC = 1
+_LAUNCHES_BEFORE_DIRECT = 3  # It takes as long to generate as a hundred launches.
+_OPENMP_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_max_threads")
 _pool: list[int | None] = []  # The first library's, which all share.
+_pool_owner: list[ctypes.CDLL] = []
 _raised: list[BaseException] = []  # By the handler of SIGINT, during the main thread's launch.
 _MEANINGS = MEANINGS | {IN_HANDLER: "a signal handler cannot launch a kernel while the one that it interrupted runs"}
 
@@ -36,16 +40,26 @@ class Launcher:
         metadata = artifacts.metadata
         if len(kernels := metadata.get("kernels", ())) > 1:
             raise LaunchError(f"choose a kernel with --kernel: {', '.join(kernels)}")
+        self.direct: Direct = lambda *_: False
+        self._slow_launches = 0
         self._signature = Signature(metadata, "cpu")
         codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self._signature.parameters]
         self._pack = struct.Struct(f"<3Q{''.join(codes)}").pack
         self._entry = load_library(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
+        if self.direct(grid[0], grid[1], grid[2], 0, args):
+            return
         if status := self._entry(self._pack(*grid, *self._signature.convert(args))):
-            if _raised and threading.current_thread() is threading.main_thread():
-                raise _raised.pop()
-            raise LaunchError(f"{self._signature.name}: {_MEANINGS[status]}")
+            self._fail(status)
+        self._slow_launches += 1
+        if self._slow_launches == _LAUNCHES_BEFORE_DIRECT:
+            self.direct = direct_launch(self._signature, args, self._pack, self._entry, self._fail)
+
+    def _fail(self, status: int) -> None:
+        if _raised and threading.current_thread() is threading.main_thread():
+            raise _raised.pop()
+        raise LaunchError(f"{self._signature.name}: {_MEANINGS[status]}")
 
 
 @cache  # A library is never unloaded: another one may be using its pool.
@@ -59,10 +73,18 @@ def load_library(code: bytes, arch: str) -> ctypes.CDLL:
     pointer = ctypes.c_void_p.in_dll(library, POOL_POINTER)
     if not _pool:
         _pool.append(pointer.value)
+        _pool_owner.append(library)
         hook = (ctypes.c_void_p * 2).in_dll(library, INTERRUPT_HOOK)
         hook[:] = [ctypes.cast(_deliver_interrupt, ctypes.c_void_p), threading.main_thread().ident]
     pointer.value = _pool[0]
     return library
+
+
+def run_on_openmp_of(host: ctypes.CDLL) -> None:
+    """Once a library is loaded: from now on, launches use the threads of the OpenMP runtime that `host` links to."""
+    if hasattr(_pool_owner[0], OPENMP_HOOK):  # A stored library may be from before there was one.
+        hook = (ctypes.c_void_p * len(_OPENMP_FUNCTIONS)).in_dll(_pool_owner[0], OPENMP_HOOK)
+        hook[:] = [ctypes.cast(host[name], ctypes.c_void_p) for name in _OPENMP_FUNCTIONS]
 
 
 def open_library(code: bytes) -> ctypes.CDLL:

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from tt_opt.triton_plugin import inductor, selected_device
+from tt_opt.triton_plugin import inductor, openmp, selected_device  # noqa: F401  (`openmp` notes the process)
 from tt_opt.triton_plugin.import_hooks import after_import
 from tt_opt.triton_plugin.selection import OLDEST_TORCH, BadSetting, choose, release_of, selection
 

@@ -25,7 +25,7 @@ from tt_opt.runtime.arguments import Dim3, FallbackNeeded
 from tt_opt.runtime.racing import fingerprint
 from tt_opt.syntax import parse, print_module
 from tt_opt.targets.options import Options
-from tt_opt.triton_plugin import BINARY, plain_launch, selected_device, tuning_warnings
+from tt_opt.triton_plugin import BINARY, openmp, plain_launch, selected_device, tuning_warnings
 from tt_opt.triton_plugin.host_descriptors import apply_modes, descriptor_parameters
 from tt_opt.triton_plugin.launching import DescriptorMode
 from tt_opt.triton_plugin.options import TritonOptions
@@ -202,6 +202,8 @@ class Function:
         self.device, self.metadata, self._source, self._given = json.loads(header)
         asm = {_LAUNCHED[self.device]: self.code.decode() if self.device == "sim" else self.code}
         self.launcher = self._launcher_of(Artifacts(asm, self.metadata))
+        if self.device == "cpu":
+            openmp.share_threads()
         self._versions: dict[Sequence[DescriptorMode], Callable[..., None]] = {}
         self.needed_fallbacks = False
 

@@ -7,7 +7,7 @@ from tt_opt.codegen import c_interface
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.codegen.cpu import arena, functions, library, panels, runtime
 from tt_opt.codegen.cpu.emitter import Unit
-from tt_opt.codegen.cpu.statuses import INTERRUPT_HOOK, POOL_POINTER
+from tt_opt.codegen.cpu.statuses import INTERRUPT_HOOK, OPENMP_HOOK, POOL_POINTER
 from tt_opt.codegen.llvm import linking, machine
 from tt_opt.codegen.llvm.contraction import as_fusion_allows
 from tt_opt.dialects import tt, ttc
@@ -126,7 +126,7 @@ def _target_attributes(target: CpuTarget) -> str:
 
 def _exported(unit: Unit, described: list[c_interface.Metadata], prefix: str | None) -> dict[str, c_interface.Metadata]:
     """The kernels by their names in C. Without a prefix the library is for Python, which can do without those."""
-    taken, exported = [*unit.imports, POOL_POINTER, INTERRUPT_HOOK], {}
+    taken, exported = [*unit.imports, POOL_POINTER, INTERRUPT_HOOK, OPENMP_HOOK], {}
     for kernel in described:
         try:
             exported[c_interface.exported_name(kernel, prefix or "", taken)] = kernel

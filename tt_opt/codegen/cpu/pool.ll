@@ -1,4 +1,4 @@
-; The thread pool, which every library holds a copy of, with cores.ll and interrupts.ll.
+; The thread pool, which every library holds a copy of, with cores.ll, interrupts.ll and openmp.ll.
 ; Names after a dollar sign are filled in for the target.
 ;
 ; A launch gives each thread a contiguous range of programs, so that repeated launches find their data in the same
@@ -71,20 +71,31 @@ choose:
   %rescue.p = getelementptr %Job, ptr %job, i64 0, i32 7
   store ptr @rescue, ptr %rescue.p
   %is_small = icmp ult i32 %most, 2
-  br i1 %is_small, label %share, label %hire
+  br i1 %is_small, label %share, label %borrow
+borrow:
+  %borrowed = call i32 @team_size(i32 %most, i32 %requested)
+  %has_team = icmp ne i32 %borrowed, 0
+  %is_team_used = icmp ugt i32 %borrowed, 1
+  br i1 %has_team, label %share, label %hire
 hire:
   %hired = call i32 @hire(i32 %most, i32 %requested, ptr %threads)
   br label %share
 share:
-  %count32 = phi i32 [1, %choose], [%hired, %hire]
+  %count32 = phi i32 [1, %choose], [%borrowed, %borrow], [%hired, %hire]
+  %in_team = phi i1 [false, %choose], [%is_team_used, %borrow], [false, %hire]
   store i32 %count32, ptr %count.p
   %count = zext i32 %count32 to i64
   %is_brief = call i1 @is_brief(ptr %job, i64 %programs, i32 %most, i32 %count32)
   call void @share_out(ptr %job, ptr %threads, i64 %programs, i64 %count, i1 %is_brief)
-  call void @offer(ptr %threads, i64 %count)
-  call void @work(ptr %job, ptr %threads, ptr %threads, i64 0)
-  call void @collect(ptr %job, ptr %threads, i64 %count)
-  call void @join_rescuers(ptr %job, ptr %threads)
+  call void @offer(ptr %threads, i64 %count, i1 %in_team)
+  br i1 %in_team, label %with_team, label %with_workers
+with_team:
+  call void @run_in_team(ptr %job)
+  br label %collected
+with_workers:
+  call void @lead(ptr %job, ptr %threads, i64 %count)
+  br label %collected
+collected:
   br i1 %is_brief, label %leftovers, label %done
 leftovers:  ; The ranges of the workers that did not take their offers.
   %keeps.p = getelementptr %Thread, ptr %threads, i64 0, i32 8
@@ -93,6 +104,14 @@ leftovers:  ; The ranges of the workers that did not take their offers.
   br label %done
 done:
   call i32 @pthread_mutex_unlock(ptr @pool)
+  ret void
+}
+
+; The caller's part. Afterwards no other thread works on the launch.
+define internal void @lead(ptr %job, ptr %threads, i64 %count) nounwind {
+  call void @work(ptr %job, ptr %threads, ptr %threads, i64 0)
+  call void @collect(ptr %job, ptr %threads, i64 %count)
+  call void @join_rescuers(ptr %job, ptr %threads)
   ret void
 }
 
@@ -157,6 +176,7 @@ define internal void @forget() nounwind {
   call void @llvm.memset.p0.i64(ptr @pool, i8 0, i64 224, i1 false)
   store %Mask zeroinitializer, ptr @worker_mask
   store i1 false, ptr @is_delivering
+  call void @forget_team()
   call void @stop_watching()
   ret void
 }
@@ -292,7 +312,7 @@ done:
   ret void
 }
 
-define internal void @offer(ptr %threads, i64 %count) nounwind {
+define internal void @offer(ptr %threads, i64 %count, i1 %in_team) nounwind {
 entry:
   %is_alone = icmp eq i64 %count, 1
   br i1 %is_alone, label %done, label %tell
@@ -305,7 +325,7 @@ tell:
   br i1 %more, label %tell, label %told
 told:
   fence seq_cst
-  br label %look
+  br i1 %in_team, label %done, label %look
 look:
   %j = phi i64 [1, %told], [%after, %awake]
   %asleep.p = getelementptr %Thread, ptr %threads, i64 %j, i32 1
@@ -374,17 +394,11 @@ entry:
   %word = getelementptr %Pool, ptr @pool, i64 0, i32 4
   br label %look
 look:
-  %spins = phi i32 [8192, %entry], [8192, %take], [8192, %work], [%left, %spin], [8192, %woken]
+  %spins = phi i32 [8192, %entry], [8192, %take], [%left, %spin], [8192, %woken]
   %state = load atomic i32, ptr %self acquire, align 4
   switch i32 %state, label %idle [i32 1, label %take  i32 3, label %exit]
 take:
-  %exchange = cmpxchg ptr %self, i32 1, i32 2 acquire acquire
-  %is_taken = extractvalue { i32, i1 } %exchange, 1
-  br i1 %is_taken, label %work, label %look
-work:
-  %job = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
-  call void @work(ptr %job, ptr %threads, ptr %self, i64 %index)
-  store atomic i32 0, ptr %self release, align 4
+  call void @take_offer(ptr %threads, ptr %self, i64 %index)
   br label %look
 idle:
   %is_tired = icmp eq i32 %spins, 0
@@ -408,6 +422,21 @@ woken:
   br label %look
 exit:
   ret ptr null
+}
+
+; Unless it has been withdrawn.
+define internal void @take_offer(ptr %threads, ptr %self, i64 %index) nounwind {
+entry:
+  %exchange = cmpxchg ptr %self, i32 1, i32 2 acquire acquire
+  %is_taken = extractvalue { i32, i1 } %exchange, 1
+  br i1 %is_taken, label %work, label %done
+work:
+  %job = load ptr, ptr getelementptr (%Pool, ptr @pool, i64 0, i32 1)
+  call void @work(ptr %job, ptr %threads, ptr %self, i64 %index)
+  store atomic i32 0, ptr %self release, align 4
+  br label %done
+done:
+  ret void
 }
 
 ; Runs programs from the thread's own range, then from each other one, until none is left or one has failed.

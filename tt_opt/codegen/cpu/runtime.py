@@ -18,10 +18,11 @@ _SYSTEM_CALLS = {
     X86_64: {"futex": 202, "sched_setaffinity": 203, "sched_getaffinity": 204},
     AARCH64: {"futex": 98, "sched_setaffinity": 122, "sched_getaffinity": 123},
 }
-_POOL_FILES = ("cores.ll", "pool.ll", "interrupts.ll")  # Each after those whose types it uses.
+_POOL_FILES = ("cores.ll", "pool.ll", "interrupts.ll", "openmp.ll")  # Each after those whose types it uses.
 _POOL_NAMES = {
     "pool_pointer": statuses.POOL_POINTER,
     "hook": statuses.INTERRUPT_HOOK,
+    "openmp": statuses.OPENMP_HOOK,
     "out_of_memory": statuses.OUT_OF_MEMORY,
     "bad_thread_count": statuses.BAD_THREAD_COUNT,
     "in_handler": statuses.IN_HANDLER,

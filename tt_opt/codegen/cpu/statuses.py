@@ -3,6 +3,7 @@
 POOL_POINTER = "tt_opt_pool_v2"
 INTERRUPT_HOOK = "tt_opt_interrupt_hook"
 ARCH_FUNCTION = "tt_opt_arch"
+OPENMP_HOOK = "tt_opt_openmp_hook"
 OK, ASSERTION_FAILED, CPU_UNSUPPORTED, OUT_OF_MEMORY, AMX_REFUSED, GRID_TOO_LARGE, BAD_THREAD_COUNT = range(7)
 INTERRUPTED, IN_HANDLER = 7, 8  # Only where Python has set the hook.
 SIGNALLED = -1  # Never returned: a SIGINT has yet to be delivered.
