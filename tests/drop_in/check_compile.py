@@ -57,6 +57,20 @@ def test_a_convolutional_network():
     compare_training_steps(nn.Sequential(*layers), lambda model: F.cross_entropy(model(images), labels))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_rows_strips_and_transposed_tiles(dynamic):
+    """One of each kind of tile that Inductor's kernels get on a CPU, with sizes that fill none."""
+
+    def function(x, bias):
+        turned = torch.cat([-x[..., 20:], x[..., :20]], -1) * bias
+        return F.layer_norm(turned, [40]), x.var((0, 1)), (x + 1).transpose(1, 2).contiguous(), (x * x).mean()
+
+    compiled = torch.compile(function, dynamic=dynamic)
+    for rows in (333, 333, 333, 333, 1000 if dynamic else 333):
+        x, bias = random(3, rows, 40) + 5, random(40)
+        assert_close(compiled(x, bias), function(x, bias))
+
+
 def test_a_users_kernel(launched):
     @torch.compile(fullgraph=True)
     def function(x):

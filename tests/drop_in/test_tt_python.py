@@ -16,6 +16,7 @@ SAMPLES = {
     "cpu": [
         *("check_torch_cuda.py", "check_liger.py", "check_plugin.py", "check_fla.py::test_rotary_embedding"),
         "check_compile.py::test_a_triton_op_with_dynamic_shapes",
+        "check_compile.py::test_rows_strips_and_transposed_tiles[False]",
     ],
     "sim": [
         *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm"),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
+from tt_opt.triton_plugin.inductor_cpu import launches, lowering, tiles
 from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def watch_imports() -> None:
     after_import("torch.utils._triton", _allow_descriptors)
     after_import("torch._inductor.config", _write_triton_for_host_memory)
     after_import("torch._inductor.codecache", _separate_caches)
+    after_import("torch._inductor.choices", tiles.adapt)
+    after_import("torch._inductor.lowering", lowering.adapt)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
     after_import("torch._inductor.runtime.triton_heuristics", _adapt_kernels)
 
@@ -87,6 +90,7 @@ def _adapt_kernels(heuristics: ModuleType) -> None:
     if _is_supported():
         _adapt_autotuner(heuristics.CachingAutotuner)
         cpp_wrapper.adapt(heuristics.CachingAutotuner)
+        launches.adapt(heuristics.CompileResult)
 
 
 def _compiled_side_by_side(tuner: "CachingAutotuner") -> AbstractContextManager[None]:

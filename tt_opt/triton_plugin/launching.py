@@ -132,7 +132,7 @@ class Launch:
     """What Triton calls for each launch."""
 
     def __init__(self, source: "ASTSource", metadata: Any) -> None:
-        self._arguments, self._given, self._descriptors = _extractors(source)
+        self._arguments, self.given, self._descriptors = _extractors(source)
         if knobs.autotuning.print:
             _print_changed_config(metadata)
 
@@ -151,8 +151,8 @@ class Launch:
     ) -> None:
         if on_enter is not None and getattr(on_enter, "calls", True):  # Triton's chains of hooks are mostly empty.
             on_enter(launch_metadata)
-        direct = getattr(function.launcher, "direct", None)  # Only a GPU has one.
-        if not (direct and direct(x, y, z, stream, self._given(args))):
+        direct = getattr(function.launcher, "direct", None)  # The devices that check have none.
+        if not (direct and direct(x, y, z, stream, self.given(args))):
             modes = tuple(map(_mode, self._descriptors(args))) if self._descriptors else ()
             function.launch((x, y, z), self._arguments(args), stream, modes)
         if on_exit is not None and getattr(on_exit, "calls", True):

@@ -1,0 +1,42 @@
+"""Operators that Inductor lowers in one of two ways, where a CPU prefers the other."""
+
+from collections.abc import Sequence
+from functools import wraps
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from tt_opt.triton_plugin.inductor_cpu import is_ours
+
+if TYPE_CHECKING:
+    from torch._inductor.ir import IRNode
+
+
+def adapt(lowering: ModuleType) -> None:
+    _take_two_passes_for_variances(lowering)
+    _fuse_concatenations(lowering)
+
+
+def _take_two_passes_for_variances(lowering: ModuleType) -> None:
+    """The second finds its row in the cache. Welford's single pass divides for every element, and is less accurate."""
+    usual = lowering.use_two_step_variance
+
+    def use_two_step_variance(x: "IRNode", *args: object, **keywords: object) -> bool:
+        return is_ours(x.get_device()) or usual(x, *args, **keywords)
+
+    vars(lowering).update(use_two_step_variance=use_two_step_variance)
+
+
+def _fuse_concatenations(lowering: ModuleType) -> None:
+    """For its C++, Inductor writes every one to memory. Two halves that only feed arithmetic need not go there."""
+    operator = lowering.aten.cat.default
+    usual = lowering.lowerings[operator]
+
+    @wraps(usual)
+    def cat(parts: Sequence["IRNode"], *args: object, **keywords: object) -> object:
+        users = lowering.V.current_node.users
+        if len(parts) != 2 or not is_ours(parts[0].get_device()) or not all(map(lowering.is_pointwise_use, users)):
+            return usual(parts, *args, **keywords)
+        with lowering.config.patch(force_pointwise_cat=True):
+            return usual(parts, *args, **keywords)
+
+    lowering.lowerings[operator] = cat
