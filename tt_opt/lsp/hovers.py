@@ -14,11 +14,11 @@ from tt_opt.passes.simplify.print_facts import describe_access, describe_axes, d
 from tt_opt.syntax.spelling import Speller
 from tt_opt.targets.gpu import DEFAULT_GPU, gpu_named
 from tt_opt.tools.layouts import survey
-from tt_opt.tools.layouts.pictures import terminal_lines
+from tt_opt.tools.layouts.pictures import Picture, terminal_lines
 from tt_opt.tools.reference import op_summary
 
 _OP_NAME = re.compile(r"(?<![\w$.%#!@^-])[a-z_]\w*\.[\w.]+")
-_PICTURE_ROWS, _PICTURE_COLUMNS = 16, 16
+_PICTURE_ROWS, _PICTURE_WIDTH = 16, 78  # VS Code wraps longer lines.
 _MAX_QUOTE = 400
 
 
@@ -94,7 +94,9 @@ def _of_first_type(section: Section, alias: Name) -> list[str]:
 def _picture(type: Type) -> list[str]:
     if not (isinstance(type, TensorType | MemDescType) and type.encoding and type.shape):
         return []
-    parts = survey.describe_layout(type, _PICTURE_ROWS, _PICTURE_COLUMNS)
+    parts = survey.describe_layout(type, _PICTURE_ROWS, _PICTURE_ROWS)
+    if isinstance(picture := parts[-1], Picture):
+        parts = survey.describe_layout(type, _PICTURE_ROWS, _PICTURE_WIDTH // (picture.cell_width + 1))
     return ["\n".join(part if isinstance(part, str) else "\n".join(terminal_lines(part, False)) for part in parts)]
 
 

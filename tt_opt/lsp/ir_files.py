@@ -69,7 +69,7 @@ class IrFile:
         definition = section.names.definition(name) if name else None
         if paragraphs and not section.shaped_type_at(offset):
             location = section.location_at(definition.start if definition else offset)
-            paragraphs.append(origins.quote(location, self._folders))
+            paragraphs.insert(1, origins.quote(location, self._folders))  # A picture would push it out of sight.
         return [paragraph for paragraph in paragraphs if paragraph]
 
     def definition(self, position: types.Position) -> list[types.Location]:

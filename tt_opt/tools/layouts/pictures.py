@@ -12,7 +12,7 @@ from tt_opt.layout import LinearLayout
 from tt_opt.layout.gf2 import Span
 from tt_opt.tools.layouts.costs import is_distributed, is_shared
 
-_VECTOR_WRAP = 16  # A tensor of one dimension is drawn in rows of this many.
+_VECTOR_WRAP = 16  # A tensor of one dimension is drawn in rows of this many, or half as many.
 _CHARACTER_PIXELS, _ROW_PIXELS = 7, 17
 
 
@@ -39,7 +39,8 @@ def basis_lines(layout: LinearLayout) -> list[str]:
 
 def picture_of(layout: LinearLayout, element_bytes: int, max_rows: int, max_columns: int) -> Picture:
     size = math.prod(layout.shape)
-    width = layout.shape[-1] if len(layout.shape) > 1 else min(size, _VECTOR_WRAP)
+    wrap = _VECTOR_WRAP if max_columns >= _VECTOR_WRAP else _VECTOR_WRAP // 2
+    width = layout.shape[-1] if len(layout.shape) > 1 else min(size, wrap)
     starts, columns = range(0, size, width)[:max_rows], range(min(width, max_columns))
     places = Span(base for bases in layout.inputs.values() for base in bases)
     rows = [[_cell(layout, places, start + column, element_bytes) for column in columns] for start in starts]
