@@ -240,6 +240,22 @@ def test_rearrangements(launch):
     assert y.tolist() == [row.ravel().tolist() for row in rows]
 
 
+def test_the_first_part_of_a_costly_vector_and_then_the_rest(launch):
+    x, y = numbers(2, 8), np.zeros((2, 8), np.float32)
+    body = """
+    %v = vector.load %x[%c0, %c0] : memref<2x8xf32>, vector<8xf32>
+    %w = vector.load %x[%c1, %c0] : memref<2x8xf32>, vector<8xf32>
+    %r = arith.remf %v, %w : vector<8xf32>
+    %first = vector.extract_strided_slice %r {offsets = [0], sizes = [4], strides = [1]}
+      : vector<8xf32> to vector<4xf32>
+    vector.store %first, %y[%c0, %c0] : memref<2x8xf32>, vector<4xf32>
+    vector.store %r, %y[%c1, %c0] : memref<2x8xf32>, vector<8xf32>
+    """
+    x[1] = 3
+    launch(body, x=x, y=y)
+    assert y.tolist() == [[*np.fmod(x[0, :4], 3), 0, 0, 0, 0], np.fmod(x[0], 3).tolist()]
+
+
 def test_reductions(launch):
     x, y = numbers(2, 4, 8, dtype=np.int32), np.zeros(12, np.int32)
     kinds = ["add", "mul", "minsi", "maxsi", "minui", "maxui", "and", "xor"]

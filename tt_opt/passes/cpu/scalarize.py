@@ -258,7 +258,8 @@ class _Inliner:
         if index in known:
             return known[index]
         own = [i for i, extent in zip(index, shape) if extent > 1]
-        is_whole = self.may_keep and len(own) == len(self.indices) and set(own) == self.indices
+        is_all = prod(shape) == self.size  # A smaller nest takes only the first elements.
+        is_whole = self.may_keep and is_all and len(own) == len(self.indices) and set(own) == self.indices
         if tile.parent is self.root.parent and self.fusion.facts(tile).is_costly:
             is_repeated = bool(known) or prod(shape) < self.size
             if is_repeated or (not is_whole and len(tile.result.users) > 1):
