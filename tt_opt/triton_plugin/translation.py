@@ -82,7 +82,8 @@ def _compile(program: Source | Module, device: str, given: TritonOptions, is_who
     if given.plain_launch:
         plan = plain_launch.narrowed(plan, blocks)
     versions = tuple(replace(version, shared=max(version.shared, given.min_shared_mem)) for version in plan.versions)
-    return Artifacts(artifacts.asm, replace(plan, versions=versions).to_metadata())
+    for_the_simulator = {key: value for key, value in artifacts.metadata.items() if key == "ttir"}
+    return Artifacts(artifacts.asm, replace(plan, versions=versions).to_metadata() | for_the_simulator)
 
 
 def _assembled(kernel: Artifacts, given: TritonOptions) -> bytes:
