@@ -27,6 +27,7 @@ SLOW_FILES = (
     "test_attempts.py",
     "test_calibration.py",
     "test_interchange.py",
+    "test_export.py",
     "test_assumptions.py",
     "test_report.py",
 )

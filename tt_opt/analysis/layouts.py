@@ -176,7 +176,10 @@ def _(parent: enc.Blocked, operand: enc.DotOperand, shape: Shape) -> LinearLayou
 def _(mma: enc.NvidiaMma, operand: enc.DotOperand, shape: Shape) -> LinearLayout:
     rank = len(shape)
     k_dim, other = rank - 1 - operand.op_idx, rank - 2 + operand.op_idx
-    tile = _mma_fragment(rank, operand.k_width, k_dim, other, 8 * operand.k_width, 8 if operand.op_idx else 16)
+    rows = 8 if mma.version_major == 2 and mma.instr_shape[-2] == 8 else 16  # From Triton 3.8 on, f64 has 8.
+    tile = _mma_fragment(
+        rank, operand.k_width, k_dim, other, rows // 2 * operand.k_width, 8 if operand.op_idx else rows
+    )
     tile.grow_all("warp", mma.warps_per_cta, _mma_warp_order(mma, rank), k_dim)
     return tile.fit(shape, "register", [k_dim, other, *range(rank - 2)], _unsplit(mma.cga, k_dim))
 

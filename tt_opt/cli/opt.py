@@ -27,6 +27,7 @@ from tt_opt.cli.watching import Watch, watch_options
 from tt_opt.compiler.inputs import SPLIT_MARKER, holds_only_comments, load_module, names_python, split_source
 from tt_opt.compiler.planning import plan
 from tt_opt.compiler.runner import execute
+from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
@@ -36,7 +37,7 @@ from tt_opt.passes.invocations import Invocation, parse_pipeline
 from tt_opt.passes.loading import load_installed_passes, load_passes, user_code_error
 from tt_opt.syntax import read_source
 from tt_opt.syntax.files import pick_dump
-from tt_opt.syntax.releases import RELEASES
+from tt_opt.syntax.releases import RELEASES, release_named
 from tt_opt.targets.options import Options
 from tt_opt.tools import observers
 
@@ -74,7 +75,7 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
     "--syntax",
     type=Word([f"{major}.{minor}" for major, minor in RELEASES]),
     metavar="RELEASE",
-    help="Print as this Triton release does, such as 3.6.",
+    help="Write IR that this Triton release compiles, such as 3.6.",
 )
 @click.pass_context
 def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> None:
@@ -91,7 +92,7 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     load_installed_passes()
     load_passes(flags["load_pass"])
     steps = ctx.command.steps(ctx)
-    options = options_from(flags)
+    options = options_from(flags | {"for_triton": flags["syntax"] and release_named(flags["syntax"])})
     if (flags["arg"] or flags["grid"]) and not flags["check_by_execution"]:
         raise click.UsageError("--arg and --grid are for --check-by-execution")
     if flags["report"] and (same_file(flags["report"], output) or flags["split_input_file"]):
@@ -242,6 +243,10 @@ class _Job:
         runs = plan(module, self.steps, self.options)
         try:
             execute(module, runs, self.observers)
+            if self.options.for_triton and level_of(module) is Level.TTGIR:
+                exports = plan(module, [Invocation("export-ttgir")], self.options)
+                execute(module, exports, self.observers)
+                runs += exports
         except CompileError:
             raise
         except Exception as failure:

@@ -42,7 +42,8 @@ def checked(options: OptionsT) -> OptionsT:
             f"--enable {own} would do nothing: the pass has no place in a stage. "
             f"Give it one with register_pass(..., after=PASS), or run it by name: `tt-opt FILE --make-ttir --{own}`"
         )
-    return checked_semantics(options._replace(arch=arch, enable=enable, disable=disable))
+    keep_config = options.keep_config or options.for_triton is not None  # Triton's launcher knows no other.
+    return checked_semantics(options._replace(arch=arch, enable=enable, disable=disable, keep_config=keep_config))
 
 
 def checked_arch(arch: str) -> str:

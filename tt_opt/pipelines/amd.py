@@ -1,7 +1,7 @@
 """The pipeline for AMD's GPUs, after `ttir`. `steps` explains the keywords."""
 
 from tt_opt.pipelines.nvidia import LAID_OUT, ON_TENSOR_CORES, PLAIN_POINTERS, SCALED_DOT, UPCASTS
-from tt_opt.pipelines.steps import EVERY_OP, Step, enabled, has_stages
+from tt_opt.pipelines.steps import EVERY_OP, Step, enabled, has_stages, is_for_triton
 
 ASSIGN_LAYOUTS = [
     # Still on TTIR.
@@ -47,6 +47,7 @@ MAKE_TTGIR = [
     Step("reduce-data-duplication"),
     Step("cse"),
     Step("reorder-instructions"),  # Once nothing more is added or merged.
+    Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
 ]
 
 # This stage also runs on TTGIR from elsewhere, so it has all that correctness depends on.

@@ -3,7 +3,7 @@
 `tt-opt --make-lowerable --arch sm_90 --print-pipeline` shows what is left of it for one chip.
 """
 
-from tt_opt.pipelines.steps import EVERY_OP, MAJOR, Step, enabled, has_stages
+from tt_opt.pipelines.steps import EVERY_OP, MAJOR, Step, enabled, has_stages, is_for_triton
 from tt_opt.targets.options import Settings
 
 
@@ -137,7 +137,7 @@ ASSIGN_LAYOUTS = [
     Step("share-masked-loads", needs=()),  # Once the masks that are always true are gone.
     Step("recover-dimensions", needs=()),  # Once equal loads are one, and their masks are out of the way.
     Step("merge-neighbouring-loads", needs=()),  # Last, since no other of these sees through its splits.
-    Step("narrow-floats", when=has_packed_floats, needs=()),  # Before layouts: what changes layout is then narrow.
+    Step("narrow-floats", when=has_packed_floats, own=True, needs=()),  # Before layouts, so that less is converted.
     # Before anything relies on a sign: the fallback is a copy of the kernel as it is here.
     Step("guard-signs", needs=PLAIN_POINTERS, required_for=EVERY_OP),
     Step("normalize-steps", required_for=EVERY_OP),  # Takes the loops whose step no guard has made positive.
@@ -180,13 +180,14 @@ MAKE_TTGIR = [
     Step(
         "promote-to-tma",
         when=promotes,
+        own=True,
         bet=MAJOR,
         needs=("structure-returns",),
         gathers=gathers,
         short=enabled("gather-tiles"),
     ),
     Step("gather-tiles", when=gathers, needs=("promote-to-tma",), short=enabled("gather-tiles")),  # Takes the rest.
-    Step("host-descriptors", when=has_tma),  # Once all exist. Persistence takes only those that the launcher builds.
+    Step("host-descriptors", when=has_tma, own=True),  # Once all exist. Persistence takes only those.
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),
     Step("group-dots", when=specializes_wgmma, bet=True, needs=PROMOTED),  # Decides which tiles arrive together.
@@ -252,6 +253,7 @@ MAKE_TTGIR = [
     Step("park-rows", bet=True),  # After the last pass that would merge its copies again.
     Step("delay-stores", when=has_wgmma, needs=PIPELINED),  # Has to see which dots are asynchronous.
     Step("copy-ahead", bet=True),  # Goes by the final order, and by the buffers that are in use in it.
+    Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
     # After the last pass that moves an access to shared memory.
     Step("fence-insertion", when=has_tma, required_for=ASYNC_PROXY_OPS + SCALED_DOT),
     Step("lower-mma", required_for=("ttng.tc_gen5_mma", *SCALED_DOT)),  # Last: nothing may move between dot and wait.
@@ -259,9 +261,9 @@ MAKE_TTGIR = [
 
 # This stage also runs on TTGIR from elsewhere, so it has all that correctness depends on.
 MAKE_LOWERABLE = [
-    Step("prefetch-rows", bet=True),  # Only now, since Triton could not read its op.
-    Step("prefetch-programs", bet=True),  # Likewise.
-    Step("prefetch-tiles"),  # Likewise.
+    Step("prefetch-rows", own=True, bet=True),  # Only now, so that TTGIR keeps to Triton's ops.
+    Step("prefetch-programs", own=True, bet=True),  # Likewise.
+    Step("prefetch-tiles", own=True),  # Likewise.
     Step("avoid-empty-maps"),  # These two make TMA keep to a tensor's bounds, so they come once all copies exist.
     Step("bound-tma-stores"),
     Step("complete-tma-stores"),  # Once the stores are final.
@@ -271,7 +273,7 @@ MAKE_LOWERABLE = [
     Step("allocate-shared-memory", foundation=True),
     Step("fence-insertion"),  # Again: only now is it known which buffers share bytes.
     # How many CTAs fit beside the kernel before depends on the shared memory.
-    Step("overlap-launches", release=enabled("overlap-launches"), when=may_overlap_launches),
+    Step("overlap-launches", own=True, release=enabled("overlap-launches"), when=may_overlap_launches),
     Step("insert-barriers", foundation=True),  # Once every access and fence has its place and its bytes.
     Step("order-aliases"),  # Last, since any other barrier serves it too.
 ]

@@ -18,6 +18,7 @@ class Step:
       when          Only where this holds.
       optional      Only with `--enable`.
       remaps        It changes the warps, the stages or which CTA runs a program. So not with `--keep-config`.
+      own           What it makes needs our launcher or our back end. So not with `--syntax`.
       bet           It spends registers or shared memory for speed. If it changed the IR, and the kernel then spills,
                     does not fit or is otherwise the worse for it, the kernel is built again without it
                     (`compiler.attempts`). The last bet is suspected first, and a `MAJOR` one after all others.
@@ -40,6 +41,7 @@ class Step:
         when: Condition = lambda settings: True,
         optional: bool = False,
         remaps: bool = False,
+        own: bool = False,
         bet: int = False,
         required_for: tuple[str, ...] = (),
         foundation: bool = False,
@@ -49,13 +51,14 @@ class Step:
     ) -> None:
         self.flag, self.options = flag, options
         self.when, self.optional, self.required_for = when, optional, required_for
-        self.remaps, self.bet = remaps, int(bet)
+        self.remaps, self.own, self.bet = remaps, own, int(bet)
         self.foundation, self.needs, self.always_needs = foundation, needs, always_needs
 
     def runs(self, settings: Settings) -> bool:
         is_wanted = self.flag in settings.enable or not self.optional
         is_barred = self.flag in settings.disable or (self.remaps and settings.keep_config)
-        return is_wanted and not is_barred and self.when(settings)
+        is_beyond_triton = self.own and is_for_triton(settings)
+        return is_wanted and not is_barred and not is_beyond_triton and self.when(settings)
 
 
 def enabled(flag: str) -> Condition:
@@ -64,6 +67,10 @@ def enabled(flag: str) -> Condition:
 
 def disabled(flag: str) -> Condition:
     return lambda settings: flag in settings.disable
+
+
+def is_for_triton(settings: Settings) -> bool:
+    return settings.for_triton is not None
 
 
 def has_stages(settings: Settings) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Region, Value
-from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.dominance import predecessors_in
 from tt_opt.syntax.formats import Element
 from tt_opt.syntax.forms import form_of
@@ -15,7 +14,7 @@ from tt_opt.syntax.migration import downgrade
 from tt_opt.syntax.naming import Names
 from tt_opt.syntax.numbers import spell_string
 from tt_opt.syntax.properties import has_attributes_to_add, to_typed
-from tt_opt.syntax.releases import DEFAULT, OP_SPANS, RELEASES, Release, name_in, nearest_first, within
+from tt_opt.syntax.releases import DEFAULT, OP_SPANS, Release, name_in, nearest_first, release_named, within
 from tt_opt.syntax.spelling import Speller
 
 
@@ -24,7 +23,7 @@ def print_module(
 ) -> str:
     """The text of a module, in the syntax of Triton `version` (such as "3.6") or else of the release that wrote it."""
     own = module.release if isinstance(module, Module) else DEFAULT
-    release = _release(version) if version else own
+    release = release_named(version) if version else own
     if version or release != DEFAULT:
         release = _release_with_every_op(module, release, insist=bool(version))
     if release != DEFAULT:
@@ -35,13 +34,6 @@ def print_module(
     printer = Printer(module, generic, debuginfo, release, aliases)
     body = printer.operation(module)
     return "\n".join([*printer.spell.layout_aliases, body, *printer.spell.location_aliases, ""])
-
-
-def _release(version: str) -> Release:
-    known = {f"{major}.{minor}": (major, minor) for major, minor in RELEASES}
-    if (release := known.get(".".join(version.split(".")[:2]))) is None:
-        raise CompileError(f"there is no syntax for Triton {version}; choose from {', '.join(known)}")
-    return release
 
 
 def _release_with_every_op(module: Op, wanted: Release, *, insist: bool) -> Release:

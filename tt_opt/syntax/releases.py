@@ -6,6 +6,8 @@ A span of releases is written as its first and last minor number. What takes mor
 
 from functools import cache
 
+from tt_opt.ir.diagnostics import CompileError
+
 Release = tuple[int, int]
 Span = tuple[int, int]
 
@@ -112,6 +114,13 @@ GENERIC_OPERANDS: dict[str, list[tuple[Span, str]]] = {
     "amdg.buffer_load": [((2, 2), "ptr offsets mask other")],
     "amdg.buffer_store": [((2, 2), "value ptr offsets mask")],
 }
+
+
+def release_named(version: str) -> Release:
+    known = {f"{major}.{minor}": (major, minor) for major, minor in RELEASES}
+    if (release := known.get(".".join(version.split(".")[:2]))) is None:
+        raise CompileError(f"there is no syntax for Triton {version}; choose from {', '.join(known)}")
+    return release
 
 
 def within(release: Release, span: Span) -> bool:

@@ -34,6 +34,7 @@ class Options(NamedTuple):
     launch_pdl: bool | None = None  # The kernel may start before the one ahead of it ends, and waits by itself.
     # Our own. Exactly these warps and stages, and one CTA for each program, or an error. Otherwise they are hints.
     keep_config: bool = False
+    for_triton: tuple[int, int] | None = None  # The release that will compile and launch the TTGIR, in place of us.
 
 
 def family_of(arch: str) -> str:

@@ -72,6 +72,8 @@ def _dot(e: NvidiaEmitter, op: tt.Dot) -> Values:
     if not (shape := e.gpu.mma_for(a_name)):
         kind = "fp8" if a_name in ("e4m3", "e5m2") else a_name
         raise op.error(f"{e.gpu.arch} has no tensor-core instruction for {kind}")
+    if op.result.type.encoding.instr_shape[-2] == 8:  # Triton 3.8's layout for f64: a warp's next rows are another's.
+        shape = shape._replace(rows=8, depth=4)
     element, layout, totals = op.result.type.element, e.layout(op.result.type), list(e[op.c])
     a, b = _Operand(e, op, 0), _Operand(e, op, 1)
     # One register of a warp holds 8 rows, each spread along K over 4 lanes. Every shape is made of such pieces.

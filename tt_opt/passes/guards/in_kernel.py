@@ -1,4 +1,4 @@
-"""Testing the guards in the kernel itself. AMD's code is started by the user's own launcher, which knows of none.
+"""Testing the guards in the kernel itself. Triton's launcher knows of none, nor does the one that starts AMD's code.
 
     assume %a {guard}                    cond_br %a and %b, ^fast, ^slow
     assume %b {guard}           =>     ^fast: …
@@ -19,7 +19,7 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
 
-@register_pass("test-guards-in-kernel", target="amd")
+@register_pass("test-guards-in-kernel", target="gpu")
 def run(module: Module, options: Options) -> None:
     """Have the kernel test its own guards and call its fallback, where no launcher of ours does."""
     for kernel in module.functions:

@@ -14,15 +14,14 @@ from tt_opt.ir.core import Op
 from tt_opt.passes.legalize.bf16 import widen_bf16_fma
 from tt_opt.passes.legalize.fp8 import is_fp8, widen_fp8
 from tt_opt.passes.registry import register_pass
-from tt_opt.targets.gpu import GpuTarget, gpu_named
-from tt_opt.targets.options import Options
+from tt_opt.targets.gpu import GpuTarget
+from tt_opt.targets.options import Settings
 
 
 @register_pass("expand-unsupported-ops", target="nvidia")
-def run(module: Module, options: Options) -> None:
+def run(module: Module, options: Settings) -> None:
     """Spell out the float conversions that the chip has no instruction for."""
-    gpu = gpu_named(options.arch or module.target)
-    assert gpu is not None
+    gpu = options.gpu
     widen_fp8(module)
     if not gpu.has_bf16:
         widen_bf16_fma(module)

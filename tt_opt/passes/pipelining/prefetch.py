@@ -18,6 +18,7 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE, PURE
+from tt_opt.ir.types import f64
 from tt_opt.passes.layouts.dots import DOTS
 from tt_opt.passes.layouts.shared_layouts import buffer_of
 from tt_opt.passes.pipelining.async_loads import count_pending_groups
@@ -27,6 +28,7 @@ from tt_opt.passes.pipelining.schedule import LAST_STAGE, Place, place_of, put
 from tt_opt.passes.pipelining.slices import buffer_slice, narrowed
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
+from tt_opt.targets.triton import triton_of
 
 _K_PER_K_WIDTH = 8  # One instruction takes two runs from each of the four lanes of a row.
 _SLICES, _WAIT, _COPY, _NEXT_SLICE, _REST = range(5)  # The clusters.
@@ -49,6 +51,8 @@ def run(module: Module, options: Options) -> None:
         ):
             continue
         width = _K_PER_K_WIDTH * encoding.k_width
+        if options.for_triton and dot.a.type.element is f64:
+            width = max(width, triton_of(options).f64_depth)
         chains = [_chain(operand, loop) for operand in (dot.a, dot.b)]
         if all(chains) and isinstance(wait, ttg.AsyncWait) and wait.tokens and dot.a.type.shape[-1] > width > 0:
             dot.remark(f"this dot's operands are read from shared memory one slice of {width} ahead")

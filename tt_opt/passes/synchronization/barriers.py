@@ -52,8 +52,19 @@ def order_aliases(module: Module, options: Options) -> None:
 
     `run` takes different pointer parameters to be apart. They may be the same, or overlap.
     """
+    _order_global_memory(module, across_parameters=True)
+
+
+@register_pass("order-global-accesses", target="gpu")
+def order_global_accesses(module: Module, options: Options) -> None:
+    """Add only the barriers between accesses to global memory, for Triton, which adds only the others."""
+    _order_global_memory(module, across_parameters=False)
+    _order_global_memory(module, across_parameters=True)
+
+
+def _order_global_memory(module: Module, across_parameters: bool) -> None:
     for function in module.definitions:
-        footprints = Footprints(function, across_parameters=True)
+        footprints = Footprints(function, across_parameters)
         _order(function, None, footprints, footprints.conduct)
 
 

@@ -43,6 +43,7 @@ from tt_opt.passes.tensor_cores import tcgen05_dots
 from tt_opt.passes.tensor_cores.column_order import shuffle_columns
 from tt_opt.targets.gpu import WARPS_PER_GROUP, GpuTarget
 from tt_opt.targets.options import Options
+from tt_opt.targets.triton import triton_of
 
 FP8 = (f8e4m3, f8e5m2)
 
@@ -68,7 +69,7 @@ def run(module: Module, options: Options) -> None:
     for dot in dots:
         if obstacle := tensor_core_obstacle(dot, target):
             dot.remark(f"not on tensor cores, but by FMA: {obstacle}")
-            _use_fma(dot)
+            use_fma(dot)
         elif target.has_wgmma and not (obstacle := wgmma_obstacle(dot) or _splits_words(dot)):
             _use_wgmma(dot, bool(feeds[dot]))
         elif target.has_tcgen05 and not (obstacle := tcgen05_dots.tcgen05_obstacle(dot, target)):
@@ -76,7 +77,7 @@ def run(module: Module, options: Options) -> None:
         else:
             faster = "wgmma" if target.has_wgmma else "tcgen05.mma"
             dot.remark("on tensor cores, by mma.sync" + (f"; the faster {faster} {obstacle}" if obstacle else ""))
-            _use_mma(dot, target, bool(feeds[dot]), dot in fed)
+            _use_mma(dot, target, _mma_tile(dot, options), bool(feeds[dot]), dot in fed)
     scaled = module.find(tt.DotScaled) if target.has_tcgen05 else []
     for other in scaled:
         if not tcgen05_dots.block_scaling_obstacle(other, target):
@@ -161,12 +162,17 @@ def _wants_registers(dot: tt.Dot) -> bool:
     return not (isinstance(source.op, Loaded) or is_transposed or is_invariant)
 
 
-def _use_mma(dot: tt.Dot, target: GpuTarget, feeds_dot: bool, is_fed: bool) -> None:
+def _mma_tile(dot: tt.Dot, options: Options) -> tuple[int, int]:
+    is_tritons = options.for_triton and dot.a.type.element is f64
+    return (triton_of(options).f64_rows, MMA_TILE[1]) if is_tritons else MMA_TILE
+
+
+def _use_mma(dot: tt.Dot, target: GpuTarget, tile: tuple[int, int], feeds_dot: bool, is_fed: bool) -> None:
     if dot.a.type.element in FP8 and (not target.has_fp8_mma or dot.a.type.shape[-1] < 32):
         widen_operands(dot, f16)
     shape, threads = share_of(dot.result), threads_of(dot.result.type)
-    warps = spread_warps(shape, MMA_TILE, threads.warps, rows_first=feeds_dot or is_fed)
-    mma = NvidiaMma(2, 0, warps, (*[1] * (len(shape) - 2), *MMA_TILE), threads.cga)
+    warps = spread_warps(shape, tile, threads.warps, rows_first=feeds_dot or is_fed)
+    mma = NvidiaMma(2, 0, warps, (*[1] * (len(shape) - 2), *tile), threads.cga)
     k_width = _k_width(dot, is_fed)
     if not feeds_dot and share_of(dot.result) == dot.result.type.shape:
         shuffle_columns(dot, MMA_TILE[1] * warps[-1])
@@ -195,7 +201,7 @@ def _k_width(dot: tt.Dot, is_fed: bool) -> int:
     return max(natural, min(max(wanted, default=0), dot.a.type.shape[-1] // 8))
 
 
-def _use_fma(dot: tt.Dot) -> None:
+def use_fma(dot: tt.Dot) -> None:
     """Each thread gets a tile as square as can be, in runs along whichever dimension its operand is contiguous in."""
     accumulator = dot.c.type.element
     sources = [operand.type.element for operand in (dot.a, dot.b)]

@@ -1,0 +1,1 @@
+"""Making TTGIR that Triton itself compiles and launches."""
