@@ -24,16 +24,18 @@ from tt_opt.cli.command import (
 from tt_opt.cli.failures import failure_text, reproducing, reproducing_with_llvm
 from tt_opt.cli.pass_flags import PassCommand
 from tt_opt.cli.watching import Watch, watch_options
+from tt_opt.compiler.flags import Wanted, read_flags
 from tt_opt.compiler.inputs import SPLIT_MARKER, holds_only_comments, load_module, names_python, split_source
-from tt_opt.compiler.planning import plan
+from tt_opt.compiler.planning import Run, plan
 from tt_opt.compiler.runner import execute
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
 from tt_opt.ir.locations import UNKNOWN, Position, Source
 from tt_opt.passes import registry
-from tt_opt.passes.invocations import Invocation, parse_pipeline
+from tt_opt.passes.invocations import Invocation, pipeline_flags
 from tt_opt.passes.loading import load_installed_passes, load_passes, user_code_error
 from tt_opt.syntax import read_source
 from tt_opt.syntax.files import pick_dump
@@ -53,12 +55,14 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @compile_options
 @click.option("--list-passes", is_flag=True, help="Show every stage and pass.")
 @click.option("--print-pipeline", is_flag=True, help="Show the passes that would run, and stop.")
+@click.option("--dump-pass-pipeline", is_flag=True, help="Show the passes on standard error, and run them.")
 @click.option("--pass-pipeline", metavar="TEXT", help="Passes in MLIR's form: 'builtin.module(inline,cse)'.")
 @click.option("--run-reproducer", is_flag=True, help="Run the pipeline stored in one of MLIR's reproducers.")
 @click.option("--load-pass", multiple=True, type=FILE, metavar="FILE.py", help="Add the passes of a Python file.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat the parts between '{SPLIT_MARKER}' lines apart.")
 @click.option("--ir-dump", type=int, metavar="N", help="Read section N of a log of 'IR Dump' sections; -1 is the last.")
 @click.option("--verify-diagnostics", is_flag=True, help="Check messages against 'expected-error {{…}}' comments.")
+@click.option("--only-expected", is_flag=True, hidden=True)  # For --verify-diagnostics=only-expected.
 @click.option("--allow-unregistered-dialect", is_flag=True, help="Keep unknown ops that are in generic form.")
 @click.option("--verify-each", is_flag=True, help="Verify after every pass, not only after the last.")
 @click.option("--check-by-execution", is_flag=True, help="Name the first pass that changes a result.")
@@ -69,6 +73,7 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @click.option("--mlir-print-op-generic", is_flag=True, help="Print ops in generic form.")
 @click.option("--mlir-print-debuginfo", is_flag=True, help="Print source locations.")
 @click.option("--mlir-print-local-scope", is_flag=True, help="Print layouts and locations in place, without aliases.")
+@click.option("--mlir-use-nameloc-as-prefix", is_flag=True, help="Name values after the variables in their locations.")
 @click.option("--strip-debuginfo", is_flag=True, help="Drop the input's source locations.")
 @click.option("--mlir-disable-threading", is_flag=True, hidden=True)
 @click.option(
@@ -91,28 +96,30 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     assert isinstance(ctx.command, PassCommand)
     load_installed_passes()
     load_passes(flags["load_pass"])
-    steps = ctx.command.steps(ctx)
     options = options_from(flags | {"for_triton": flags["syntax"] and release_named(flags["syntax"])})
+    named = ctx.command.pass_flags(ctx)
     if (flags["arg"] or flags["grid"]) and not flags["check_by_execution"]:
         raise click.UsageError("--arg and --grid are for --check-by-execution")
     if flags["report"] and (same_file(flags["report"], output) or flags["split_input_file"]):
         raise click.UsageError("--report shows one module, and needs a file of its own")
-    spare_inputs([file], [flags["report"], output if file and names_python(file) else None])
+    wanted = read_flags(named, options)
+    replaces_ir = file and not names_python(file) and not wanted.lowers_for
+    spare_inputs([file], [flags["report"], None if replaces_ir else output])
     spare_inputs([*flags["load_pass"], *flags["arg"]], [flags["report"], output])
     if flags["list_passes"]:
         from tt_opt.tools.reference import pass_listing
 
         write_outputs({output: pass_listing()})
     elif flags["print_pipeline"]:
-        module = _load(read_source(file), steps, options, flags) if file else Module.empty()
-        write_outputs({output: "".join(f"{run.label}\n" for run in plan(module, steps, options))})
+        module = _load(read_source(file), wanted, flags) if file else Module.empty()
+        write_outputs({output: _listing(plan(module, wanted.steps, wanted.options))})
     else:
         source = read_source(file or standard_input())
         if flags["ir_dump"] is not None:
             source = pick_dump(source, flags["ir_dump"])
         if flags["run_reproducer"]:
-            steps = [*_stored_steps(source), *steps]
-        job = _Job(steps, options, flags)
+            wanted = read_flags([*_stored_flags(source), *named], options)
+        job = _Job(wanted, flags)
         try:
             with collector_paused(), reproducing(source):
                 texts = job.process(source)
@@ -126,31 +133,47 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
         ctx.exit(INPUT_AT_FAULT if None in texts else 0)
 
 
-def _load(source: Source, steps: Sequence[Invocation], options: Options, flags: dict[str, Any]) -> Module:
+def _listing(runs: Sequence[Run]) -> str:
+    return "".join(f"{run.label}\n" for run in runs)
+
+
+def _load(source: Source, wanted: Wanted, flags: dict[str, Any]) -> Module:
     if flags["split_input_file"] and holds_only_comments(source):
         return Module.empty()
-    targets = (registry.find(step.flag).target for step in steps)
-    target = next((target for target in targets if target != "any"), "gpu")
+    targets = (registry.find(step.flag).target for step in wanted.steps)
+    target = next((target for target in targets if target != "any"), wanted.lowers_for or "gpu")
     unregistered = flags["allow_unregistered_dialect"]
-    module = load_module(source, options, flags["signature"], target, allow_unregistered=unregistered)
+    module = load_module(source, wanted.options, flags["signature"], target, allow_unregistered=unregistered)
+    if flags["mlir_use_nameloc_as_prefix"]:
+        _name_after_locations(module)
     if flags["strip_debuginfo"]:
         _strip_locations(module)
     return module
 
 
+def _name_after_locations(module: Module) -> None:
+    for op in module.walk():
+        for value in [*op.results, *_arguments_of(op)]:
+            value.name = value.loc.variable or value.name
+
+
+def _arguments_of(op: Op) -> list[Value]:
+    return [value for region in op.regions for block in region.blocks for value in block.args]
+
+
 def _strip_locations(module: Module) -> None:
     for op in [module, *module.walk()]:
         op.loc = UNKNOWN
-        for argument in (value for region in op.regions for block in region.blocks for value in block.args):
+        for argument in _arguments_of(op):
             argument.argument_loc = UNKNOWN
 
 
-def _stored_steps(source: Source) -> list[Invocation]:
+def _stored_flags(source: Source) -> list[str]:
     from tt_opt.tools.reproducer import stored_pipeline
 
     if (pipeline := stored_pipeline(source)) is None:
         raise CompileError("the file has no mlir_reproducer block with a pipeline", position=Position(source, 0))
-    return parse_pipeline(pipeline)
+    return pipeline_flags(pipeline)
 
 
 def _execution_check(flags: dict[str, Any]) -> "ExecutionCheck":
@@ -181,8 +204,8 @@ def _explain_the_rest(source: Source, module: Module, options: Options) -> None:
 class _Job:
     """The passes and flags of one command line, applied to each part of its input."""
 
-    def __init__(self, steps: Sequence[Invocation], options: Options, flags: dict[str, Any]) -> None:
-        self.steps, self.options, self.flags = steps, options, flags
+    def __init__(self, wanted: Wanted, flags: dict[str, Any]) -> None:
+        self.wanted, self.steps, self.options, self.flags = wanted, wanted.steps, wanted.options, flags
         self.pages: dict[str, str] = {}
         self.watch = Watch(flags)
         self.timer, self.observers = self.watch.timer, list(self.watch.observers)
@@ -219,7 +242,7 @@ class _Job:
                 text = self._transform(part)
         except CompileError as error:
             seen.append(error.diagnostic)
-        problems = mismatches(part, seen)
+        problems = mismatches(part, seen, only_expected=self.flags["only_expected"])
         for problem in problems:
             terminal.show(problem)
         return None if problems else text
@@ -229,18 +252,30 @@ class _Job:
         try:
             with self.watch.compilation():
                 with self.timer.timing("parse and verify"):
-                    module = _load(part, self.steps, self.options, self.flags)
+                    module = _load(part, self.wanted, self.flags)
                 original = module.clone() if self.flags["report"] else None
                 self._run_passes(part, module)
+                lowered = self._lower(part, module)
         except Exception as failure:
             self._report(part, original, failure_text(failure))
             raise
         self._report(part, original)
         with self.timer.timing("print"):
-            return self.watch.print(module)
+            return self.watch.print(module) if lowered is None else lowered
+
+    def _lower(self, part: Source, module: Module) -> str | None:
+        """LLVM IR, if a flag asks for that."""
+        if not self.wanted.lowers_for:
+            return None
+        from tt_opt.tools.fragments import llvm_of
+
+        with reproducing_with_llvm(part), self.timer.timing("code generation"):
+            return llvm_of(module, self.options, self.wanted.lowers_for, self.watch.observers)
 
     def _run_passes(self, part: Source, module: Module) -> None:
         runs = plan(module, self.steps, self.options)
+        if self.flags["dump_pass_pipeline"]:
+            terminal.show(_listing(runs).rstrip())
         try:
             execute(module, runs, self.observers)
             if self.options.for_triton and level_of(module) is Level.TTGIR:
@@ -250,12 +285,24 @@ class _Job:
         except CompileError:
             raise
         except Exception as failure:
-            raise user_code_error(failure, self.flags["load_pass"]) or failure from None
+            raise user_code_error(failure, self.flags["load_pass"]) or self._unfit(part, runs) or failure from None
         if runs:
             with self.timer.timing("verify"):
                 observers.verify_result(module, runs)
-        if self.flags["explain"] and (not self.steps or self.steps[-1].flag in _LAST_STAGES):
+        is_whole = not self.steps or self.steps[-1].flag in _LAST_STAGES
+        if self.flags["explain"] and is_whole and not self.wanted.lowers_for:
             _explain_the_rest(part, module, runs[-1].settings if runs else self.options)
+
+    def _unfit(self, part: Source, runs: Sequence[Run]) -> CompileError | None:
+        """Passes are tried on TTGIR that no back end would take. If one fails on that, the input is at fault."""
+        from tt_opt.compiler.admission import require_known_gpu
+
+        module = _load(part, self.wanted, self.flags)
+        try:
+            require_known_gpu(module, level_of(module), runs[0].settings)
+        except CompileError as error:
+            return error
+        return None
 
     def _report(self, part: Source, module: Module | None, failure: str = "") -> None:
         if path := self.flags["report"]:

@@ -8,7 +8,8 @@ from tt_opt.cli.command import Command
 from tt_opt.cli.failures import PASS_FLAGS_KEY
 from tt_opt.ir.diagnostics import suggestion
 from tt_opt.passes import registry
-from tt_opt.passes.invocations import Invocation, parse_flag, parse_pipeline
+from tt_opt.passes.invocations import pipeline_flags
+from tt_opt.passes.triton_flags import COUNTERPARTS
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -32,6 +33,8 @@ class PassCommand(Command):
                 rest.append(word)
             elif name not in own:
                 flags.append(word)
+            elif (name, value) == ("--verify-diagnostics", "only-expected"):
+                rest += [name, "--only-expected"]
             elif own[name].is_flag:
                 if value not in ("false", "0"):
                     rest.append(name if value in ("", "true", "1") else f"{name}={value}")
@@ -42,30 +45,30 @@ class PassCommand(Command):
             else:
                 rest += [name, argument]
         ctx.meta[PASS_FLAGS_KEY] = flags
-        ctx.allow_extra_args = True  # A word too many is most often the value of a mistyped flag; `steps` reports it.
+        ctx.allow_extra_args = True  # A word too many is most often the value of a mistyped flag; it is reported later.
         return super().parse_args(ctx, rest)
 
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         return {name: option for option in options for name in (*option.opts, *option.secondary_opts)}
 
-    def steps(self, ctx: click.Context) -> list[Invocation]:
+    def pass_flags(self, ctx: click.Context) -> list[str]:
         """The passes that the command line names, in its order."""
-        steps = []
+        flags = []
         for flag in ctx.meta[PASS_FLAGS_KEY]:
             spelling, _, value = flag.partition("=")
             if spelling == _PIPELINE:
-                steps += parse_pipeline(value)
-            elif spelling.lstrip("-") in registry.spellings():
-                steps.append(parse_flag(flag))
+                flags += pipeline_flags(value)
+            elif spelling.lstrip("-") in (*registry.spellings(), *COUNTERPARTS):
+                flags.append(flag)
             else:
-                known = [*registry.spellings(), *(name.lstrip("-") for name in self._options(ctx))]
+                known = [*registry.spellings(), *COUNTERPARTS, *(name.lstrip("-") for name in self._options(ctx))]
                 hint = suggestion(spelling.lstrip("-"), known, "--") or "; --list-passes shows the passes"
                 raise click.UsageError(f"no pass or option is called '{spelling}'{hint}")
         if ctx.args:
             words = " ".join([ctx.params["file"], *ctx.args])
             raise click.UsageError(f"one file is read, not '{words}'; a pass takes its value after '=': --pipeline=3")
-        return steps
+        return flags
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         from click.shell_completion import CompletionItem

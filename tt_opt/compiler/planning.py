@@ -39,16 +39,21 @@ def plan(module: Module, passes: Sequence[Invocation], options: Options, *, quie
         return []
     for invocation in passes:
         if arch := _shared_options(invocation).get("arch"):
-            given, options = options.arch, checked(options._replace(arch=arch))
-            if given not in (None, options.arch):
-                message = f"the target {given} is ignored: --{invocation.flag} names {options.arch}"
-                report(Diagnostic("warning", message))
+            options = aimed_at(options, arch, invocation.flag)
     level = level_of(module)
     settings = settle(module, level, options, [registry.find(invocation.flag).target for invocation in passes])
     planner = _Planner(level, settings)
     for invocation in passes:
         planner.add_requested(invocation, quiet)
     return planner.runs
+
+
+def aimed_at(options: Options, arch: str, flag: str) -> Options:
+    """With the target that an option of a pass names."""
+    aimed = checked(options._replace(arch=arch))
+    if options.arch not in (None, aimed.arch):
+        report(Diagnostic("warning", f"the target {options.arch} is ignored: --{flag} names {aimed.arch}"))
+    return aimed
 
 
 def expand(steps: Sequence[Step], settings: Settings) -> list[Run]:

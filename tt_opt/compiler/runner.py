@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from tt_opt.compiler.flags import read_flags
 from tt_opt.compiler.planning import Run, plan
 from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import CompileError
-from tt_opt.passes.invocations import parse_flag
 from tt_opt.passes.loading import load_installed_passes
+from tt_opt.passes.registry import PipelineError
 from tt_opt.targets.options import Options
 
 
@@ -34,8 +35,10 @@ def run_passes(
     Passes that these depend on run first; `quiet` drops the note that says so.
     """
     load_installed_passes()
-    runs = plan(module, [parse_flag(flag) for flag in passes], checked(options or Options()), quiet=quiet)
-    execute(module, runs, observers)
+    wanted = read_flags(passes, checked(options or Options()))
+    if wanted.lowers_for:
+        raise PipelineError("LLVM IR is no module for passes to change; `tt_opt.compile` gives it, as asm['llir']")
+    execute(module, plan(module, wanted.steps, wanted.options, quiet=quiet), observers)
 
 
 def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] = ()) -> None:

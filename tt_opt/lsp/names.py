@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tt_opt.syntax.cursor import STRING
 
 _VALUE = r"%[\w$.-]++"
-_RESULTS = rf"{_VALUE}(?::\d++)?(?:[ \t]*+,[ \t]*+{_VALUE}(?::\d++)?)*+"
+_RESULTS = rf"{_VALUE}(?::\d++)?(?>[ \t]*+,[ \t]*+{_VALUE}(?::\d++)?)*+"
 _KEY = rf"(?:[\w$.-]++|{STRING.pattern})"
 _TOKEN = re.compile(
     rf"""(?P<results>(?:^|(?<=\{{))[ \t]*+{_RESULTS})(?=[ \t]*+=(?![ \t]*+%))

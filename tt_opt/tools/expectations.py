@@ -21,7 +21,7 @@ class _Expectation(NamedTuple):
     position: Position
 
 
-def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+def mismatches(source: Source, diagnostics: Sequence[Diagnostic], *, only_expected: bool = False) -> list[Diagnostic]:
     """An error for each message that was not expected, and for each expected one that did not come.
 
     Passes remark and note freely, so those two kinds are held against the input only if it expects one of the kind.
@@ -31,6 +31,7 @@ def mismatches(source: Source, diagnostics: Sequence[Diagnostic]) -> list[Diagno
     except re.error as error:
         return [Diagnostic("error", f"an expectation is no regular expression: {error}", UNKNOWN, Position(source, 0))]
     strict = {"error", "warning", *(expectation.severity for expectation in expectations)}
+    strict = set() if only_expected else strict
     unmet = dict.fromkeys(expectations)
     problems = []
     for diagnostic in (item for outer in diagnostics for item in (outer, *outer.notes)):

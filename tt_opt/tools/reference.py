@@ -12,7 +12,7 @@ from tt_opt.compiler.stages import serves
 from tt_opt.dialects import find_op, op_names
 from tt_opt.ir import Op, markers, traits
 from tt_opt.ir.fields import Operands, OptionalOperand
-from tt_opt.passes import registry
+from tt_opt.passes import registry, triton_flags
 from tt_opt.passes.registry import PassInfo
 from tt_opt.pipelines import STAGES
 from tt_opt.pipelines.steps import Step
@@ -80,6 +80,20 @@ def _passes() -> Iterator[str]:
             options = "".join(f"<br>`{name}`: {option.help}" for name, option in info.options.items() if option.help)
             aliases = " ".join(f"`-{alias}`" for alias in info.aliases)
             yield _row(f"`{_usage(info)}`", info.summary + options, info.target, aliases)
+    yield from _other_flags()
+
+
+def _other_flags() -> Iterator[str]:
+    yield from ["", "## Other flags of `triton-opt`", "", "No pass of ours matches these, and each says so."]
+    yield from _table("flag", "here it", "since")
+    for flags, other in triton_flags.GROUPS.items():
+        outcome = " ".join([other.outcome.value, *(f"`--{flag}`" for flag in other.passes)])
+        yield _row(" ".join(f"`-{flag}`" for flag in flags.split()), outcome, other.instead)
+    targets = ", ".join(f"`{name}`" for name in triton_flags.TARGET_OPTIONS)
+    yield from ["", f"The options {targets} set `--arch`, and `ftz` sets `--reflect-ftz`. These are ignored:"]
+    yield from _table("option", "with a note, unless it is", "since")
+    for name, ignored in triton_flags.IGNORED_OPTIONS.items():
+        yield _row(f"`{name}`", ", ".join(ignored.harmless), ignored.instead)
 
 
 def _ops() -> Iterator[str]:
