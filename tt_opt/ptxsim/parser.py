@@ -16,7 +16,7 @@ _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
 # Each choice starts with a plain character, which lets the search skip all others quickly.
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
 _STATEMENT = re.compile(
-    rf"""\s*+(?:(?P<loc>\.loc\s[^\n]*+)\s*+)*+(?:
+    rf"""\s*+(?>(?P<loc>\.loc\s[^\n]*+)\s*+)*+(?:
       (?P<brace>[{{}}])
     | (?P<label>[\w$%]++)\s*+:(?!:)
     | (?P<instruction>(?:@\s*(?P<guard>!?\s*[\w$%]+)\s+)?(?P<opcode>[a-z][\w.:]*+)(?P<operands>[^;]*+));
