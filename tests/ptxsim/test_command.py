@@ -42,6 +42,15 @@ def test_a_fault_is_reported_at_the_kernels_line(run):
     assert result.output.split(":")[0].endswith(".py") and "k.ptx:" in result.output
 
 
+def test_going_past_a_fault(run):
+    ptx = triton_oracle.compile_case(CASE, "sm_90").asm["ptx"]
+    ptx = ptx.replace("ret;", "{ .shared .b32 cell; .reg .b32 lost; ld.shared.b32 lost, [cell]; } ret;")
+    assert run(ptx=ptx).exit_code == 1
+    result = run("--keep-going", ptx=ptx)
+    assert result.exit_code == 0 and result.output.count("warning: ") == result.output.count("[uninitialized]") == 1
+    CASE.check([*(np.load(f"out/arg{index}.npy") for index in range(3)), None])
+
+
 @pytest.mark.parametrize(
     "change, status, words",
     [

@@ -51,6 +51,12 @@ def compile_case(case, arch, **options):
     return _cached([str(path), path.read_text(), kernel, signature, arch, options], build)
 
 
+def compile_python(path, kernel, signature, arch, **options):
+    """Compile a kernel that converts no 8-bit floats, for which `compile_case` takes a process of its own."""
+    key = [str(path), path.read_text(), kernel, signature, arch, options]
+    return _cached(key, lambda: _compile_python(path, kernel, signature, arch, options))
+
+
 def with_copies_fenced(ptx):
     """Before 3.7.1 Triton lets the tensor cores read what `cp.async` wrote, without the fence that PTX asks for."""
     if not re.search(r"wgmma|tcgen05", ptx):

@@ -43,6 +43,7 @@ _DEVICES = ["interp", "cpu", "check", "sim", "cuda"]
 @click.option("--output-dir", "-o", type=click.Path(file_okay=False), metavar="DIR", help="Write arg<i>.npy here.")
 @click.option("--metadata", type=FILE, metavar="FILE.json", help="Makes FILE a PTX file, which this describes.")
 @click.option("--stats", is_flag=True, help="With sim: instructions, sectors and bank conflicts by source line.")
+@click.option("--keep-going", is_flag=True, help="With sim: only warn of faults in the use of shared or tensor memory.")
 @click.option("--tune", is_flag=True, help="With cuda: first find the fastest warps, stages and passes.")
 @compile_options
 def main(file: str, grid: tuple[int, int, int], arg: Sequence[str], output_dir: str | None, **flags: Any) -> None:
@@ -94,6 +95,8 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     device, options = flags["device"], options_from(flags)
     if flags["stats"] and device != "sim":
         raise click.UsageError("--stats needs --device sim")
+    if flags["keep_going"] and device != "sim":
+        raise click.UsageError("--keep-going needs --device sim")
     if flags["tune"] and device != "cuda":
         raise click.UsageError("--tune needs --device cuda")
     if flags["explain"] and (device == "interp" or flags["metadata"]):
@@ -130,12 +133,16 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
     if device == "cuda":
         runtime.launch_with_copies(artifacts, grid, values)
     elif device == "sim":
-        launcher = runtime.Launcher(artifacts, source.name if flags["metadata"] else None, stats=flags["stats"])
+        path = source.name if flags["metadata"] else None
+        launcher = runtime.Launcher(artifacts, path, flags["stats"], flags["keep_going"])
         try:
             launcher(grid, values)
         except runtime.SimulationError as error:
             terminal.show(error)
             raise click.exceptions.Exit(INPUT_AT_FAULT) from None
+        finally:
+            for fault in (launcher.passed_over or {}).values():
+                terminal.show(fault.describe("warning"))
         if launcher.stats:
             click.echo(launcher.stats)
     elif device == "check":

@@ -11,7 +11,7 @@ from tt_opt.ptxsim.ordering import FENCED, KNOWN, NOBODY, WHOLE_WARP
 WRITER, WRITTEN, USES, CELL_SIZE = range(4)
 NEXT, USER, STAMP, NODE_SIZE = range(4)  # A user is twice the agent, plus one if the use was atomic.
 FREE, TOP, HAS_ATOMICS, RANK, CELL, AGENT, AGENTS_STAMP, OWN_THREAD, HEADER_SIZE = range(9)
-ASYNC, ASYNC_PROXY, ATOMIC, ALWAYS_CHANGES = 1, 2, 4, 8
+ASYNC, ASYNC_PROXY, ATOMIC, ALWAYS_CHANGES, IS_REPORTED = 1, 2, 4, 8, 16
 # What can be wrong. Of several, the last in this list is reported.
 FINE, LANES_DIFFER, WAS_UPDATED, WAS_USED, UNFENCED, WAS_WRITTEN, UNWRITTEN, POOL_IS_FULL = range(8)
 
@@ -92,8 +92,9 @@ def read(
                     if now == last:
                         pool[_use(table, pool, cell, 2 * own + is_atomic) + STAMP] = own_stamp
                         result[part * width + cell - start] = values[cell]
-        if pool[RANK]:
+        if pool[RANK] and not flags & IS_REPORTED:
             return pool[RANK] >> 1
+    pool[RANK] = 0
     return FINE
 
 
@@ -149,8 +150,9 @@ def write(
                         if pool[node + STAMP] != own_stamp:
                             pool[node + STAMP] |= WHOLE_WARP
                             table[at + WRITTEN] |= WHOLE_WARP
-        if pool[RANK]:
+        if pool[RANK] and not flags & IS_REPORTED:
             return pool[RANK] >> 1
+    pool[RANK] = 0
     return FINE
 
 

@@ -1,14 +1,17 @@
 """Memory that remembers who used each cell, and reports accesses that nothing orders."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tt_opt.ptxsim import cells as loops
-from tt_opt.ptxsim.faults import Fault, Kind, Site
+from tt_opt.ptxsim.faults import Fault, Kind
 from tt_opt.ptxsim.ordering import KNOWN, WHOLE_WARP, Accessor, Ordering, Queue, unstamp
 from tt_opt.ptxsim.types import Array
+
+if TYPE_CHECKING:
+    from tt_opt.ptxsim.machine import Launch
 
 _LATEST = 1 << 32  # No clock gets so far.
 _COMPLETION = {
@@ -33,10 +36,9 @@ class CheckedMemory:
     A store that leaves a cell as it was races with nothing: layouts that replicate data make such stores all the time.
     """
 
-    def __init__(
-        self, values: Array, ordering: Ordering, site: Callable[[int], Site], name_cell: Callable[[int], str]
-    ) -> None:
-        self.values, self.ordering, self.site, self.name_cell = values, ordering, site, name_cell
+    def __init__(self, values: Array, ordering: Ordering, launch: "Launch", name_cell: Callable[[int], str]) -> None:
+        self.values, self.ordering, self.name_cell = values, ordering, name_cell
+        self.site, self._found = launch.program.site, launch.found
         self._table = np.zeros((len(values), loops.CELL_SIZE), np.int64)
         self._pool = np.zeros(loops.HEADER_SIZE, np.int64)
         # Threads store through the generic proxy, and so does `cp.async`.
@@ -45,22 +47,27 @@ class CheckedMemory:
     def read(self, starts: Array, who: Accessor, width: int = 1, is_atomic: bool = False) -> Array:
         """The result has a row for each row of `starts`. An atomic's caller changes the values."""
         result = np.empty((len(starts), starts.size // len(starts) * width), self.values.dtype)
-        if problem := self._access(loops.read, starts, width, result, who, loops.ATOMIC * is_atomic):
-            raise self._report(problem, who, "updates" if is_atomic else "reads")
+        flags = loops.ATOMIC * is_atomic
+        if problem := self._access(loops.read, starts, width, result, who, flags):
+            self._found(self._report(problem, who, "updates" if is_atomic else "reads"), who.step)
+            self._access(loops.read, starts, width, result, who, flags | loops.IS_REPORTED)
         return result
 
     def write(self, starts: Array, values: Array, who: Accessor, width: int = 1, always_changes: bool = False) -> None:
-        values = np.ascontiguousarray(values)
-        problem = self._access(loops.write, starts, width, values, who, loops.ALWAYS_CHANGES * always_changes)
-        if problem == loops.LANES_DIFFER:
-            cell, thread = self._pool[[loops.CELL, loops.OWN_THREAD]].tolist()
-            cells = starts.reshape(-1, 1) + np.arange(width)
-            wins = (cells.ravel() == cell) & (values.ravel() == self.values[cell])
-            winner = int(who.threads[wins.reshape(len(who.threads), -1).any(1).argmax()])
-            names = " and ".join(self._name(_own(cell, who, one)) for one in (thread, winner))
-            raise Fault("race", f"{names} store different values to {self.name_cell(cell)} at once")
-        if problem:
-            raise self._report(problem, who, "overwrites")
+        values, flags = np.ascontiguousarray(values), loops.ALWAYS_CHANGES * always_changes
+        if problem := self._access(loops.write, starts, width, values, who, flags):
+            is_tie = problem == loops.LANES_DIFFER
+            fault = self._tie(starts, width, values, who) if is_tie else self._report(problem, who, "overwrites")
+            self._found(fault, who.step)
+            self._access(loops.write, starts, width, values, who, flags | loops.IS_REPORTED)
+
+    def _tie(self, starts: Array, width: int, values: Array, who: Accessor) -> Fault:
+        cell, thread = self._pool[[loops.CELL, loops.OWN_THREAD]].tolist()
+        cells = starts.reshape(-1, 1) + np.arange(width)
+        wins = (cells.ravel() == cell) & (values.ravel() == self.values[cell])
+        winner = int(who.threads[wins.reshape(len(who.threads), -1).any(1).argmax()])
+        names = " and ".join(self._name(_own(cell, who, one)) for one in (thread, winner))
+        return Fault("race", f"{names} store different values to {self.name_cell(cell)} at once")
 
     def forget(self, cells: slice) -> None:
         self._table[cells] = 0

@@ -68,8 +68,11 @@ class Fault(Exception):
         return self
 
     def __str__(self) -> str:
+        return self.describe("error")
+
+    def describe(self, severity: str) -> str:
         message = f"{self.message} [{self.kind}]"
-        first = self.site.describe("error", message) if self.site else f"error: {message}"
+        first = self.site.describe(severity, message) if self.site else f"{severity}: {message}"
         return "\n".join([first, *(site.describe("note", text) for text, site in self.notes)])
 
 

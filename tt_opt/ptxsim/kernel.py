@@ -9,7 +9,7 @@ import numpy as np
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ptxsim import scheduler
 from tt_opt.ptxsim.decoding import decode
-from tt_opt.ptxsim.faults import Fault
+from tt_opt.ptxsim.faults import Fault, Site
 from tt_opt.ptxsim.machine import Launch
 from tt_opt.ptxsim.memory import Buffer, GlobalMemory
 from tt_opt.ptxsim.parser import parse
@@ -85,9 +85,11 @@ class Kernel:
         cluster: Dim3 | None = None,
         stats: Stats | None = None,
         max_steps: int | None = None,
+        passed_over: dict[Site, Fault] | None = None,
     ) -> bool:
         """`grid` counts CTAs. Pointers among `parameters` are host addresses, and only `buffers` may be touched.
 
+        With `passed_over`, the faults of accesses to shared and tensor memory go there and do not end the run.
         Returns whether any accesses to global memory have conflicted. They were ordered, or this would have raised.
         """
         program, cluster = self._program, cluster or self.required_cluster or (1, 1, 1)
@@ -98,7 +100,7 @@ class Kernel:
         counters = Counters(len(program.steps)) if stats else None
         launch = Launch(
             program, grid, block, cluster, shared_bytes, memory, packed, self._variables, counters,
-            inf if max_steps is None else max_steps,
+            inf if max_steps is None else max_steps, passed_over,
         )  # fmt: skip
         with np.errstate(all="ignore"):
             scheduler.run(launch)

@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from tt_opt.ptxsim.bulk_stores import BulkStores
+from tt_opt.ptxsim.faults import Fault, Site
 from tt_opt.ptxsim.flights import Flight
 from tt_opt.ptxsim.global_races import GlobalRaces, Handovers
 from tt_opt.ptxsim.memory import RANK_SHIFT, SHARED_BASE, GlobalMemory, LocalMemory, SharedMemory, Space, poison
@@ -36,6 +37,7 @@ class Launch:
     variables: Array
     stats: Counters | None
     max_steps: float
+    passed_over: dict[Site, Fault] | None  # The first at each instruction, if the run is to keep going.
     steps: int = 0
     loaded_parameters: dict[tuple[int, int], Array] = field(default_factory=dict)  # By their offset and size.
     # Counts what could end a wait: changes to global memory and to mbarriers.
@@ -45,6 +47,13 @@ class Launch:
     # For each tensor map made on the device, the CTAs that have acquired it since.
     tensor_map_users: dict[int, set[Dim3]] = field(default_factory=dict)
     bulk_stores: BulkStores = field(default_factory=BulkStores)
+
+    def found(self, fault: Fault, step: int) -> None:
+        """A fault in an access to shared or tensor memory, after which the hardware would go on."""
+        if self.passed_over is None:
+            raise fault
+        fault.site = self.program.site(step)
+        self.passed_over.setdefault(fault.site, fault)
 
     @property
     def clusters(self) -> Dim3:
@@ -141,7 +150,7 @@ class Cta:
 
     @cached_property
     def tensor_memory(self) -> TensorMemory:
-        return TensorMemory(self.ordering, self.launch.program.site)
+        return TensorMemory(self.ordering, self.launch)
 
     def warps(self, threads: Threads) -> Array:
         """The warps of these threads, as the cluster numbers them."""

@@ -207,7 +207,7 @@ class SharedMemory:
         self.cell_bytes = launch.program.smallest_shared_access_bytes
         self.bytes = poison(self.ctas * self.stride_bytes)
         values = self.bytes.view(STORAGE[self.cell_bytes * 8])
-        self.checked = CheckedMemory(values, cluster.ordering, launch.program.site, self._name_cell)
+        self.checked = CheckedMemory(values, cluster.ordering, launch, self._name_cell)
         self.mbarrier_state = np.full(len(values), NO_MBARRIER, np.int8)
         self.has_exited = np.zeros(self.ctas, bool)
 

@@ -13,7 +13,7 @@ from tt_opt.ptxsim.types import Array
 _SECTOR_BYTES = 32
 _BANKS = 32
 _MAX_OPCODES = 12
-_FIELDS = ("instructions", "requests", "sectors", "global_bytes", "shared_phases", "bank_conflicts")
+_FIELDS = ("instructions", "requests", "sectors", "global_bytes", "shared_phases", "bank_conflicts", "bulk_bytes")
 
 
 class Counters:
@@ -30,6 +30,9 @@ class Counters:
         self.counts["requests"][step] += len(np.unique(warps))
         self.counts["sectors"][step] += len(np.unique(addresses // _SECTOR_BYTES * 32 + warps))
         self.counts["global_bytes"][step] += size * len(np.unique(addresses * 32 + warps))
+
+    def bulk_access(self, step: int, size_bytes: int) -> None:
+        self.counts["bulk_bytes"][step] += size_bytes
 
     def shared_access(self, step: int, threads: Array, addresses: Array, size: int) -> None:
         """A warp is served 128 bytes' worth of lanes at a time. Each further word wanted from a bank costs a pass."""
@@ -53,6 +56,11 @@ class Stats:
     @property
     def total(self) -> Counter[str]:
         return sum(self.lines.values(), Counter())
+
+    @property
+    def moved_bytes(self) -> int:
+        """Of global memory: whole sectors for the threads' requests, and what TMA moves."""
+        return self.total["sectors"] * _SECTOR_BYTES + self.total["bulk_bytes"]
 
     def add(self, program: Program, counters: Counters) -> None:
         for index, step in enumerate(program.steps):

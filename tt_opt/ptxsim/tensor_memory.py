@@ -1,21 +1,24 @@
 """A CTA's tensor memory: 128 lanes by 512 columns of 32 bits. An address has the lane in its upper half."""
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tt_opt.ptxsim.checked import CheckedMemory
-from tt_opt.ptxsim.faults import Fault, Site
+from tt_opt.ptxsim.faults import Fault
 from tt_opt.ptxsim.ordering import KNOWN, Ordering
 from tt_opt.ptxsim.types import Array
+
+if TYPE_CHECKING:
+    from tt_opt.ptxsim.machine import Launch
 
 LANES, COLUMNS = 128, 512
 
 
 class TensorMemory:
-    def __init__(self, ordering: Ordering, site: Callable[[int], Site]) -> None:
+    def __init__(self, ordering: Ordering, launch: "Launch") -> None:
         values = np.full(LANES * COLUMNS, 0x7FCD7FCD, np.uint32)
-        self.checked = CheckedMemory(values, ordering, site, _name_cell)
+        self.checked = CheckedMemory(values, ordering, launch, _name_cell)
         self.allocated_at = np.full(COLUMNS, -1)  # For each column, the step that allocated it.
         self.may_allocate = True
 

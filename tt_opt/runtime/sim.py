@@ -5,6 +5,7 @@ import struct
 from collections.abc import Sequence
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,16 +36,32 @@ class SimulationError(LaunchError):
         self.fault, self.kind = fault, fault.kind
 
 
-class Launcher:
-    """`path` names the PTX in reports. `stats` adds up all launches. `max_steps` bounds one that might never end."""
+class Started(NamedTuple):
+    """What a launch has asked of an NVIDIA GPU."""
 
-    def __init__(self, artifacts: Artifacts, path: str | None = None, stats: bool = False) -> None:
+    symbol: str
+    ctas: int
+    threads: int
+    shared_bytes: int
+
+
+class Launcher:
+    """`path` names the PTX in reports. `stats` adds up all launches. `max_steps` bounds one that might never end.
+
+    With `keep_going`, faults in the use of an NVIDIA GPU's shared and tensor memory only collect in `passed_over`.
+    """
+
+    def __init__(
+        self, artifacts: Artifacts, path: str | None = None, stats: bool = False, keep_going: bool = False
+    ) -> None:
         self.metadata, self._asm = artifacts.metadata, artifacts.asm
         if stats and "ptx" not in self._asm:
             raise LaunchError("the simulator counts instructions only for NVIDIA code; leave out --stats")
         self.path = path or f"{self.metadata['name']}.ptx"
         self.stats = ptxsim.Stats() if stats else None
         self.max_steps: int | None = None
+        self.passed_over: dict[Site, ptxsim.Fault] | None = {} if keep_going else None
+        self.latest: Started | None = None
         self._kernels: dict[str, ptxsim.Kernel] = {}
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
@@ -128,9 +145,10 @@ class Launcher:
         self, name: str, ctas: Dim3, threads: int, cluster: int, shared_bytes: int, parameters: list[bytes],
         buffers: list[ptxsim.Buffer],
     ) -> bool:  # fmt: skip
+        self.latest = Started(name, prod(ctas), threads, shared_bytes)
         return self._kernel(name).launch(
             ctas, (threads, 1, 1), parameters, buffers, shared_bytes=shared_bytes, cluster=(cluster, 1, 1),
-            stats=self.stats, max_steps=self.max_steps,
+            stats=self.stats, max_steps=self.max_steps, passed_over=self.passed_over,
         )  # fmt: skip
 
 

@@ -44,11 +44,17 @@ class Issuer:
     def warp(self) -> int:
         return self.cta.first_warp + (self.thread >> 5)
 
+    def _count(self, moved: Array) -> None:
+        if self.cta.launch.stats:
+            self.cta.launch.stats.bulk_access(self.cta.pc, moved.nbytes)
+
     def note_load(self, source: Array, who: Accessor) -> None:
+        self._count(source)
         self.cta.cluster.global_races.load(who, _rows(source), source.shape[-1], self.warp)
 
     def store_later(self, target: Array, data: Array, reduction: str | None, type: Type, who: Accessor) -> None:
         """It is checked for races when it lands, with what its thread knew when it started."""
+        self._count(target)
         races = self.cta.cluster.global_races
 
         def put() -> None:
