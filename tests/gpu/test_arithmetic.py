@@ -11,8 +11,10 @@ from support import float_idioms as idioms
 from support.gpu_running import DEVICES, compiled, launcher
 from support.kernel_builder import Kernel
 
+import tt_opt
 from tt_opt import interp
 from tt_opt.dialects import arith, tt
+from tt_opt.dialects.math import Exp2
 from tt_opt.syntax import parse
 
 PASSES = frozenset({"merge-comparisons", "shorten-online-softmax", "approximate-math", "straighten-sines"})
@@ -294,3 +296,17 @@ def test_a_count_that_is_the_same_in_a_thread_is_divided_by_once(device):
     x, got = np.random.default_rng(0).normal(size=(5, BLOCK)).astype(np.float32), np.zeros(BLOCK, np.float32)
     launcher(k.text, device)((1,), [x, got, 5])
     np.testing.assert_allclose(got, x.mean(0), atol=1e-6)
+
+
+@pytest.mark.parametrize("device", ["cpu", *DEVICES])
+def test_a_row_that_a_huge_bias_has_masked_gets_equal_weights(device):
+    k = Kernel("*f32:16 *f32:16")
+    scores = k.load(k.params[0] + k.tile(16, 64)) * 0.18033688
+    largest = k.reduce(scores, lambda a, b: k.op(arith.MaxNumF, a, b), axis=1)
+    k.store(k.params[1] + k.tile(16, 64), k.op(Exp2, scores - largest[:, None]))
+    x, got = np.repeat(-np.logspace(9, 38, 16, dtype=np.float32), 64), np.zeros(16 * 64, np.float32)
+    if device == "cpu":
+        tt_opt.compile(k.text, arch="native")[1](x, got)
+    else:
+        launcher(k.text, device)((1,), [x, got])
+    assert np.all(got == 1)

@@ -193,3 +193,21 @@ def test_descriptors_of_views_that_overlap(arch, is_loaded):
     kernel[1](tiles, rotation, apart, np.zeros(1, np.int32), 3)
     assert (apart == tiles[1:]).all()
     assert "cp.async.bulk.tensor" in kernel.asm["ptx"].split(".entry")[1]
+
+
+@triton.jit
+def over_its_own_count(a, b, c, counts):
+    rows, m = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None], tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(tl.load(counts + tl.program_id(0) * 64 * 32)):
+        total = tl.dot(tl.load(a + rows * 128 + k * 64 + m), tl.load(b + (k * 64 + m[:, None]) * 64 + m), total)
+    tl.debug_barrier()
+    tl.store(c + rows * 64 + m, (total + 1).to(tl.float16))
+
+
+def test_a_loop_bound_that_is_overwritten_through_a_view_of_another_type():
+    a, b, c = integers(128, 128), integers(128, 64), np.zeros((128, 64), np.float16)
+    c.view(np.int32)[64, 0] = 2
+    kernel = Build(ttir(over_its_own_count, f"{HALVES} *i32:16")).translate("ptx")
+    Launcher(kernel)((2, 1, 1), [a, b, c, c.view(np.int32)])
+    assert np.array_equal(c, 1 + product(a, b) * (np.arange(128) >= 64)[:, None])

@@ -37,6 +37,7 @@ MAKE_TTIR = [
     Step("licm"),  # Before CSE, which finds equal values only once they have left their loops.
     Step("cse"),
     Step("canonicalize"),  # Values that have become one allow further identities, such as x - x.
+    Step("round-before-maxima"),  # Before any pass or back end fuses a product with a sum.
     Step("symbol-dce"),  # Last, when no more calls can disappear.
 ]
 

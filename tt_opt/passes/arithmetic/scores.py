@@ -102,6 +102,6 @@ def _scale_last(product: arith.MulF) -> None:
             user.set_operand(0, product.lhs)
             scale = arith.constant(b, constant_value(product.rhs), user.result.type)
             user.result.replace_uses(b(arith.MulF, user.result, scale), users)
-        elif isinstance(user, arith.SubF) and user.rhs is not product.result and markers.EXACT not in user.attrs:
+        elif isinstance(user, arith.SubF) and user.rhs is not product.result:
             # Spelled out, since LLVM would move the product back into the select.
             user.replace_with(b(math.Fma, product.lhs, product.rhs, b(arith.NegF, user.rhs)))

@@ -8,6 +8,7 @@ one reads just the addresses that they did: their offsets differ by constants an
 Nothing is written between them.
 """
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.hints import has_hints
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.integers.digits import Digits, Placed, Sum
@@ -49,11 +50,11 @@ def run(module: Module, options: Options) -> None:
 
 
 def _alike(block: Block) -> list[list[tt.Load]]:
-    """Loads that differ only in their i32 offsets, with no write between them."""
+    """Loads that differ only in their i32 offsets, with no write or assertion between them."""
     rows: dict[object, list[tt.Load]] = {}
     writes = 0
     for op in block:
-        writes += op.may_change_global_memory()
+        writes += op.may_change_global_memory() or may_guard_loads(op)
         if not isinstance(op, tt.Load) or op.observes_other_programs() or has_hints(op):
             continue
         address = op.ptr.defined_by(tt.AddPtr)

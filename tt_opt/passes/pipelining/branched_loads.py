@@ -9,6 +9,7 @@ The iteration then waits for memory once, and not before each dot. ptxas moves n
 Legal because the loop writes nothing, each load runs as often as before, and what it needs moves with it.
 """
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.registers import MAX_REGISTERS, OVERHEAD_REGISTERS, registers_to_hold
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module, module_of
@@ -28,7 +29,7 @@ def run(module: Module, options: Options) -> None:
     for loop in innermost_loops(module):
         dots = [op for op in loop.body if isinstance(op, DOTS)]
         branches = [op for op in loop.body if isinstance(op, scf.If) and op.find(tt.Load) and _only_loads(op)]
-        if dots and branches and not any(op.may_change_global_memory() for op in loop.body):
+        if dots and branches and not loop.may_change_global_memory() and not may_guard_loads(loop):
             _hoist(loop, [branch for branch in branches if dots[0].is_before(branch)], dots[0])
 
 

@@ -13,6 +13,7 @@ may change global memory, so it runs if and only if it did, and reads the same.
 
 from itertools import takewhile
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.conversion import SHARED, conversion_kind
 from tt_opt.analysis.layouts import buffer_bytes
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, peak_registers, registers_of
@@ -85,8 +86,8 @@ def _is_fence(op: Op) -> bool:
     if isinstance(op, gpu.Barrier) and (function := op.enclosing(tt.Func)):
         others = [other for other in function.walk() if not (other.regions or isinstance(other, gpu.Barrier))]
         return any(_is_fence(other) and may_precede(other, op) for other in others)
-    waits = any(inner.observes_other_programs() or isinstance(inner, tt.Assert) for inner in op.walk())
-    return waits or op.may_change_global_memory()
+    waits = any(inner.observes_other_programs() for inner in op.walk())
+    return waits or may_guard_loads(op) or op.may_change_global_memory()
 
 
 def _address_ops(load: Op) -> set[Op]:

@@ -8,6 +8,7 @@ A load may start early only if it then reads what it would have read in its own 
 overwrite it, and its address must be known by then. `obstacle` has the reasons why not.
 """
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.dialects import scf, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -94,6 +95,8 @@ def obstacle(loop: scf.For, load: Op) -> str | None:
     """Why a load, with all that its address comes from, cannot run before the rest of an earlier iteration."""
     if is_too_small_for_slots(load):
         return "its tile has under 128 bytes, the least distance between the slots that TMA can fill"
+    if may_guard_loads(loop):
+        return "the loop has an assertion, which may be what keeps it in bounds"
     address = producers(loop, load.operands)
     if load in address:
         return "its address depends on what it loaded in an earlier iteration"

@@ -8,6 +8,7 @@ This pass only marks the loads. `--hopper-warpspec` gives them to a producer of 
 addresses and masks for itself. It starts them early, which is legal because the program writes nothing before them.
 """
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.integers.conditions import NotNegative
 from tt_opt.analysis.integers.polynomial import Poly
 from tt_opt.analysis.launch_values import is_launch_invariant
@@ -108,6 +109,8 @@ def _load_obstacle(load: tt.Load) -> str | None:
         return "it is volatile, or its masked-off elements are not zero"
     if any(op.may_change_global_memory() and may_precede(op, load) for op in kernel.walk() if not op.regions):
         return "a store, a barrier or a wait comes before it"
+    if any(may_guard_loads(op) and may_precede(op, load) for op in kernel.find(tt.Assert)):
+        return "an assertion comes before it, which may be what keeps it in bounds"
     measure_copies([load])
     element = load.result.type.element
     if element.is_pointer or element.bits < 8 or _width(load) * element.element_bytes < CP_ASYNC_MIN_BYTES:

@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.origins import parameters_behind
 from tt_opt.analysis.registers import registers_of
 from tt_opt.analysis.scratch import scratch_bytes
@@ -13,8 +14,8 @@ from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.traits import PURE
-from tt_opt.ir.types import MemDescType, pointee
+from tt_opt.ir.traits import CTA_BARRIER, PURE
+from tt_opt.ir.types import MemDescType, Type, pointee
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.dependences import (
     LOOPS,
@@ -132,6 +133,8 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     for read in [op for op in ops if op in producer and isinstance(op, tt.Load | tt.DescriptorLoad)]:
         if any(may_overwrite(writer, read.operands[0]) and may_precede(writer, read) for writer in writers):
             raise Declined("a barrier, a store or a wait comes before a load that the producer would start early")
+        if any(may_guard_loads(op) and may_precede(op, read) for op in writers):
+            raise Declined("an assertion comes before a load that the producer would start early")
     if _may_disagree_on_path(producer, ops):
         raise Declined("it may overwrite a value that decides which loads it makes")
     transfers = _transfers(loads)
@@ -159,17 +162,23 @@ def _may_disagree_on_path(producer: set[Op | Value], ops: list[Op]) -> bool:
 
 
 def may_be_written(values: list[Value], kernel: Op) -> bool:
-    """Whether the kernel may store to what these are loaded from: through that parameter, or numbers of that type."""
-    read = [op.ptr for op in ancestors(values) if isinstance(op, tt.Load)]
+    """Whether the kernel may store to what these are loaded from: through that parameter, or numbers of that type.
+
+    A view of another type may reach it too. But each warp loads these for itself, so without a barrier between the
+    load and the store, that is a race in the kernel as it is written.
+    """
+    reads = [op for op in ancestors(values) if isinstance(op, tt.Load)]
     ops = kernel.walk()
-    pointers = [op.ptr for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
-    written = {pointer: pointee(pointer.type) for pointer in pointers}
-    written |= {op.desc: op.src.type.element for op in ops if isinstance(op, DESCRIPTOR_STORES)}
+    stores = [op for op in ops if isinstance(op, tt.Store | tt.Atomic) and markers.TICKETS not in op.attrs]
+    written: dict[Op, Type] = {op: pointee(op.ptr.type) for op in stores}
+    written |= {op: op.src.type.element for op in ops if isinstance(op, DESCRIPTOR_STORES)}
+    barriers = [op for op in ops if op.traits & CTA_BARRIER]
     return any(
-        pointee(ours.type) is element
-        or not set(parameters_behind(ours) or ()).isdisjoint(parameters_behind(theirs) or ())
-        for ours in read
-        for theirs, element in written.items()
+        pointee(read.ptr.type) is element
+        or not set(parameters_behind(read.ptr) or ()).isdisjoint(parameters_behind(store.operands[0]) or ())
+        or any(may_precede(read, barrier) and may_precede(barrier, store) for barrier in barriers)
+        for read in reads
+        for store, element in written.items()
     )
 
 
