@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tt_opt.compiler.surroundings import surroundings
@@ -37,6 +38,26 @@ def test_switches_in_a_translation(tt, monkeypatch, optional, flags, runs):
     write_pass(f"after='make-ttir', optional={optional}")
     monkeypatch.setenv("TT_PASSES", "mine.py")
     assert tt(f"translate llvm {ADD} {flags}").stderr.count("warning: joined") == runs
+
+
+@pytest.mark.parametrize("flags", ["--device cpu", "--device sim --arch sm_80"])
+def test_it_changes_what_tt_run_computes(tt, flags):
+    Path("mine.py").write_text(Path("examples/wrong_pass.py").read_text().replace('t")', 't", after="make-ttir")'))
+    for name, number in {"x": 5, "y": 3, "out": 0}.items():
+        np.save(name, np.full(16, number, np.float32))
+    line = f"run {ADD} {flags} --grid 1 --arg=x.npy --arg=y.npy --arg=out.npy --arg=16"
+    assert "[8. 8." in tt(line).stdout
+    assert "[2. 2." in tt(f"{line} --load-pass mine.py").stdout  # Not what the cache has.
+
+
+def test_a_loaded_pass_that_could_not_run_is_refused(tt):
+    assert "give the pass a place" in tt(f"translate ptx {ADD} --load-pass examples/wrong_pass.py", status=2).stderr
+
+
+def test_its_exception_is_not_called_our_bug(tt, monkeypatch):
+    write_pass("after='make-ttir'", "' + 1 + '")
+    monkeypatch.setenv("TT_PASSES", "mine.py")
+    assert "mine.py:4:17: error: TypeError" in tt(f"translate ptx {ADD}", status=1).stderr
 
 
 def test_a_missing_place_is_an_error(tt):

@@ -118,6 +118,18 @@ def test_strip_debuginfo(tt):
     }
 
 
+def test_tt_translate_prints_as_tt_opt_does(tt):
+    text = tt(f"translate ttgir {ADD} --mlir-print-local-scope").stdout
+    assert "#ttg.blocked" in text and "kernels.py" in text and not re.search("#blocked|#loc", text)
+    assert "kernels.py" in tt(f"translate ptx {ADD}").stdout
+    assert "kernels.py" not in tt(f"translate ptx {ADD} --strip-debuginfo").stdout
+
+
+def test_dumps_only_after_a_change(tt):
+    errors = tt("opt - --licm --cse --cse --mlir-print-ir-after-change", input=TWICE).stderr
+    assert re.findall(r"IR Dump After (\S+)", errors) == ["--cse"]
+
+
 def test_a_part_with_only_comments_is_an_empty_module(tt):
     output = tt("opt - --split-input-file --cse", input=f"// RUN: nothing\n// -----\n{TWICE}// -----\n").stdout
     assert re.findall(r"module|@f|// -----", output) == ["module", "// -----", "module", "@f", "// -----", "module"]

@@ -12,9 +12,12 @@ from tt_opt.cli.failures import INTERNAL_FAILURE, reproducing_with_llvm
 from tt_opt.cli.watching import Watch
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler.compilation import Request, compile_program
+from tt_opt.compiler.inputs import load_module
+from tt_opt.compiler.translation import IR_STAGES
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Source
+from tt_opt.tools.debug_info import strip_locations
 
 
 class Job(NamedTuple):
@@ -28,10 +31,20 @@ class Job(NamedTuple):
         watch = Watch(self.watch_flags)
         with reproducing_with_llvm(self.source), diagnostics_shown(self.explain):
             with watch.compilation(), watch.timer.timing("parsing, trial builds and code generation"):
-                program = self.module or self.source
+                program = self._program()
                 artifacts = compile_program(program, self.request, cached=not self.explain, observers=watch.observers)
             watch.conclude()
+            if (until := self.request.until) and any(until in stages for stages in IR_STAGES.values()):
+                artifacts.asm[until] = watch.restyled(artifacts.asm[until])
             return artifacts
+
+    def _program(self) -> Source | Module:
+        if not self.watch_flags.get("strip_debuginfo"):
+            return self.module or self.source
+        request = self.request
+        module = self.module or load_module(self.source, request.options, request.signature, request.default_target)
+        strip_locations(module)
+        return module
 
 
 class Failure(NamedTuple):

@@ -14,7 +14,8 @@ from tt_opt.cli.repeats import record_repeats, report_repeats
 from tt_opt.compiler.files import write_files
 from tt_opt.compiler.settings import checked
 from tt_opt.ir.diagnostics import CompileError, handle_diagnostics, suggestion
-from tt_opt.passes.registry import PipelineError
+from tt_opt.passes.loading import load_installed_passes, load_passes
+from tt_opt.passes.registry import PipelineError, user_places
 from tt_opt.targets.gpu import GPU_TARGETS
 from tt_opt.targets.options import Options
 from tt_opt.tools.explanation import explaining
@@ -28,6 +29,8 @@ _MAY_BE_EMPTY = ("command", "prefix", "signature", "enable", "disable", "pattern
 
 class Command(click.Command):
     """Turns what goes wrong into a message and an exit status."""
+
+    names_passes = False  # Whether a pass can be run by its flag.
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         settings["context_settings"] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
@@ -50,6 +53,7 @@ class Command(click.Command):
                 raise click.BadParameter("it is empty", ctx, param)
         try:
             with handle_diagnostics(terminal.show_unless_remark):
+                self._load_passes(ctx)
                 return super().invoke(ctx)
         except PipelineError as error:
             raise click.UsageError(str(error), ctx) from None
@@ -61,6 +65,17 @@ class Command(click.Command):
             terminal.show(f"{error.filename or ctx.command_path}: error: {error.strerror or error}")
             terminal.drop_unwritable_output()
         raise click.exceptions.Exit(INPUT_AT_FAULT)
+
+    def _load_passes(self, ctx: click.Context) -> None:
+        if not (paths := ctx.params.get("load_pass")):
+            return
+        spare_inputs(paths, [ctx.params.get(name) for name in ("output", "report", "metadata")])
+        load_installed_passes()
+        load_passes(paths)
+        if not (self.names_passes or user_places()):
+            raise PipelineError(
+                "--load-pass would do nothing: give the pass a place, with register_pass(..., after=PASS)"
+            )
 
 
 class Word(click.Choice):
@@ -115,6 +130,7 @@ compile_options = with_options(
     click.option("--maxnreg", type=int, metavar="N", help="The most registers for a thread."),
     click.option("--kernel", metavar="NAME", help="The kernel, in a .py file or in a module with several."),
     click.option("--signature", metavar="TYPES", help="For a .py file: '*fp32:16,*fp32:16,i32,1024'."),
+    click.option("--load-pass", multiple=True, type=FILE, metavar="FILE.py", help="Add the passes of a Python file."),
     click.option("--enable", multiple=True, metavar="PASS", help="Add an optional pass to its stage."),
     click.option("--disable", multiple=True, metavar="PASS", help="Leave a pass out of its stage."),
     click.option(

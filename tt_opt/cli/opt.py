@@ -31,17 +31,17 @@ from tt_opt.compiler.runner import execute
 from tt_opt.compiler.stages import Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
-from tt_opt.ir.core import Op, Value
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics, report
-from tt_opt.ir.locations import UNKNOWN, Position, Source
+from tt_opt.ir.locations import Position, Source
 from tt_opt.passes import registry
 from tt_opt.passes.invocations import Invocation, pipeline_flags
-from tt_opt.passes.loading import load_installed_passes, load_passes, user_code_error
+from tt_opt.passes.loading import load_installed_passes
 from tt_opt.syntax import read_source
 from tt_opt.syntax.files import pick_dump
 from tt_opt.syntax.releases import RELEASES, release_named
 from tt_opt.targets.options import Options
 from tt_opt.tools import observers
+from tt_opt.tools.debug_info import name_after_locations, strip_locations
 
 if TYPE_CHECKING:
     from tt_opt.tools.execution_check import ExecutionCheck
@@ -58,7 +58,6 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @click.option("--dump-pass-pipeline", is_flag=True, help="Show the passes on standard error, and run them.")
 @click.option("--pass-pipeline", metavar="TEXT", help="Passes in MLIR's form: 'builtin.module(inline,cse)'.")
 @click.option("--run-reproducer", is_flag=True, help="Run the pipeline stored in one of MLIR's reproducers.")
-@click.option("--load-pass", multiple=True, type=FILE, metavar="FILE.py", help="Add the passes of a Python file.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat the parts between '{SPLIT_MARKER}' lines apart.")
 @click.option("--ir-dump", type=int, metavar="N", help="Read section N of a log of 'IR Dump' sections; -1 is the last.")
 @click.option("--verify-diagnostics", is_flag=True, help="Check messages against 'expected-error {{…}}' comments.")
@@ -70,11 +69,7 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @click.option("--grid", type=Grid(), help="For that check: the programs to run.")
 @report_option
 @watch_options
-@click.option("--mlir-print-op-generic", is_flag=True, help="Print ops in generic form.")
-@click.option("--mlir-print-debuginfo", is_flag=True, help="Print source locations.")
-@click.option("--mlir-print-local-scope", is_flag=True, help="Print layouts and locations in place, without aliases.")
 @click.option("--mlir-use-nameloc-as-prefix", is_flag=True, help="Name values after the variables in their locations.")
-@click.option("--strip-debuginfo", is_flag=True, help="Drop the input's source locations.")
 @click.option("--mlir-disable-threading", is_flag=True, hidden=True)
 @click.option(
     "--syntax",
@@ -95,7 +90,6 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     """
     assert isinstance(ctx.command, PassCommand)
     load_installed_passes()
-    load_passes(flags["load_pass"])
     options = options_from(flags | {"for_triton": flags["syntax"] and release_named(flags["syntax"])})
     named = ctx.command.pass_flags(ctx)
     if (flags["arg"] or flags["grid"]) and not flags["check_by_execution"]:
@@ -105,7 +99,7 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     wanted = read_flags(named, options)
     replaces_ir = file and not names_python(file) and not wanted.lowers_for
     spare_inputs([file], [flags["report"], None if replaces_ir else output])
-    spare_inputs([*flags["load_pass"], *flags["arg"]], [flags["report"], output])
+    spare_inputs(flags["arg"], [flags["report"], output])
     if flags["list_passes"]:
         from tt_opt.tools.reference import pass_listing
 
@@ -145,27 +139,10 @@ def _load(source: Source, wanted: Wanted, flags: dict[str, Any]) -> Module:
     unregistered = flags["allow_unregistered_dialect"]
     module = load_module(source, wanted.options, flags["signature"], target, allow_unregistered=unregistered)
     if flags["mlir_use_nameloc_as_prefix"]:
-        _name_after_locations(module)
+        name_after_locations(module)
     if flags["strip_debuginfo"]:
-        _strip_locations(module)
+        strip_locations(module)
     return module
-
-
-def _name_after_locations(module: Module) -> None:
-    for op in module.walk():
-        for value in [*op.results, *_arguments_of(op)]:
-            value.name = value.loc.variable or value.name
-
-
-def _arguments_of(op: Op) -> list[Value]:
-    return [value for region in op.regions for block in region.blocks for value in block.args]
-
-
-def _strip_locations(module: Module) -> None:
-    for op in [module, *module.walk()]:
-        op.loc = UNKNOWN
-        for argument in _arguments_of(op):
-            argument.argument_loc = UNKNOWN
 
 
 def _stored_flags(source: Source) -> list[str]:
@@ -285,7 +262,7 @@ class _Job:
         except CompileError:
             raise
         except Exception as failure:
-            raise user_code_error(failure, self.flags["load_pass"]) or self._unfit(part, runs) or failure from None
+            raise self._unfit(part, runs) or failure from None
         if runs:
             with self.timer.timing("verify"):
                 observers.verify_result(module, runs)

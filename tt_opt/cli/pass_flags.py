@@ -20,6 +20,8 @@ _PIPELINE = "--pass-pipeline"
 class PassCommand(Command):
     """As in `mlir-opt`, a long option may be written with one dash."""
 
+    names_passes = True
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = self._options(ctx)
         rest, flags = [], []

@@ -8,8 +8,8 @@ from tt_opt.compiler.settings import checked
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import CompileError
-from tt_opt.passes.loading import load_installed_passes
-from tt_opt.passes.registry import PipelineError
+from tt_opt.passes.loading import load_installed_passes, user_code_error
+from tt_opt.passes.registry import PipelineError, user_passes
 from tt_opt.targets.options import Options
 
 
@@ -54,6 +54,7 @@ def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] =
             except CompileError:
                 raise
             except Exception as failure:
+                _blame_user(run, failure)
                 _blame_layout(module, failure)
                 failure.add_note(f"while running {run.label}")
                 raise
@@ -61,6 +62,13 @@ def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] =
                 observer.after(run, module)
         for observer in observers:
             observer.finish(module)
+
+
+def _blame_user(run: Run, failure: Exception) -> None:
+    """An exception in a user's pass is an error at the last line of that pass's file that it went through."""
+    in_pass = failure.__traceback__ and failure.__traceback__.tb_next
+    if in_pass and run.info in user_passes():
+        raise user_code_error(failure, [in_pass.tb_frame.f_code.co_filename]) or failure from failure
 
 
 def _blame_layout(module: Module, failure: Exception) -> None:

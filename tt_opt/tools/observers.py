@@ -45,8 +45,9 @@ class Timer(Observer):
 class Dumper(Observer):
     """`before` and `after` hold the flags of passes, or `EVERY_PASS`."""
 
-    def __init__(self, printer: Printer, sink: Sink, *, before: set[str], after: set[str]) -> None:
+    def __init__(self, printer: Printer, sink: Sink, *, before: set[str], after: set[str], only_changes: bool) -> None:
         self._printer, self._sink, self.before_these, self.after_these = printer, sink, before, after
+        self._only_changes, self._text_before = only_changes, ""
         self._seen = {EVERY_PASS}
         self._latest: tuple[Run, Module] | None = None
         self._is_running = False
@@ -56,10 +57,13 @@ class Dumper(Observer):
         self._latest, self._is_running = (run, module), True
         if self.before_these & {run.info.flag, EVERY_PASS}:
             self._dump("Before", run, module)
+        if self._only_changes:
+            self._text_before = self._printer(module)
 
     def after(self, run: Run, module: Module) -> None:
         self._is_running = False
-        if self.after_these & {run.info.flag, EVERY_PASS}:
+        is_wanted = self.after_these & {run.info.flag, EVERY_PASS}
+        if is_wanted and not (self._only_changes and self._printer(module) == self._text_before):
             self._dump("After", run, module)
 
     def forget_module(self) -> None:
