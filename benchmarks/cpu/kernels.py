@@ -107,3 +107,91 @@ def causal_attention(q, k, v, out, T, scale, D: tl.constexpr, BM: tl.constexpr, 
         result = tl.dot(weight.to(values.dtype), values, result * fade[:, None], input_precision="ieee")
         peak, total = higher, total * fade + tl.sum(weight, 1)
     tl.store(out + rows, result / total[:, None], m[:, None] < T)
+
+
+@triton.jit
+def histogram(x, bins, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(bins + tl.load(x + i, i < n), 1, i < n)
+
+
+@triton.jit
+def scatter_add(x, index, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(out + tl.load(index + i, i < n), tl.load(x + i, i < n), i < n)
+
+
+@triton.jit
+def add_rows(x, index, out, rows, columns, BLOCK: tl.constexpr):
+    row, i = tl.program_id(0), tl.arange(0, BLOCK)
+    tl.atomic_add(out + tl.load(index + row) * columns + i, tl.load(x + row * columns + i, i < columns), i < columns)
+
+
+@triton.jit
+def add_rows_flat(x, index, out, rows, columns, COLUMNS: tl.constexpr, BLOCK: tl.constexpr):
+    """As torch.compile writes it."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = i < rows * COLUMNS
+    tl.atomic_add(out + tl.load(index + i // COLUMNS, inside) * COLUMNS + i % COLUMNS, tl.load(x + i, inside), inside)
+
+
+@triton.jit
+def column_sums(x, out, columns, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    for row in range(tl.program_id(0) * ROWS, tl.program_id(0) * ROWS + ROWS):
+        tl.atomic_add(out + i, tl.load(x + row * columns + i, i < columns), i < columns)
+
+
+@triton.jit
+def split_k(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    rows = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
+    cols = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for k in range(tl.program_id(2) * BK, K, tl.num_programs(2) * BK):
+        ks = k + tl.arange(0, BK)
+        x = tl.load(a + rows * K + ks[None, :], (rows < M) & (ks[None, :] < K), 0.0)
+        acc = tl.dot(x, tl.load(b + ks[:, None] * N + cols, (ks[:, None] < K) & (cols < N), 0.0), acc)
+    tl.atomic_add(c + rows * N + cols, acc, (rows < M) & (cols < N))
+
+
+@triton.jit
+def deinterleave(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    even, odd = tl.split(tl.load(x + 2 * i[:, None] + tl.arange(0, 2)[None, :], i[:, None] < n))
+    tl.store(out + i, even, i < n)
+    tl.store(out + n + i, odd, i < n)
+
+
+@triton.jit
+def interleave(x, y, out, n, BLOCK: tl.constexpr):
+    i, j = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.program_id(0) * 2 * BLOCK + tl.arange(0, 2 * BLOCK)
+    tl.store(out + j, tl.interleave(tl.load(x + i, i < n), tl.load(y + i, i < n)), j < 2 * n)
+
+
+@triton.jit
+def rotate_pairs(x, cos, sin, out, HEADS: tl.constexpr, D: tl.constexpr):
+    """Rotary embeddings, for the heads of one token."""
+    token, half = tl.program_id(0), tl.arange(0, D // 2)[None, :]
+    i = token * HEADS * D + tl.arange(0, HEADS)[:, None] * D + tl.arange(0, D)[None, :]
+    c, s = tl.load(cos + token * (D // 2) + half), tl.load(sin + token * (D // 2) + half)
+    real, imaginary = tl.split(tl.reshape(tl.load(x + i), (HEADS, D // 2, 2)))
+    tl.store(out + i, tl.reshape(tl.join(real * c - imaginary * s, real * s + imaginary * c), (HEADS, D)))
+
+
+@triton.jit
+def unpack_nibbles(x, out, n, scale, BLOCK: tl.constexpr):
+    i, j = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.program_id(0) * 2 * BLOCK + tl.arange(0, 2 * BLOCK)
+    packed = tl.load(x + i, i < n)
+    tl.store(out + j, tl.interleave(packed & 15, (packed >> 4) & 15).to(tl.float32) * scale, j < 2 * n)
+
+
+@triton.jit
+def sort_rows(x, out, ROWS: tl.constexpr, N: tl.constexpr):
+    i = (tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]) * N + tl.arange(0, N)[None, :]
+    tl.store(out + i, tl.sort(tl.load(x + i)))
+
+
+@triton.jit
+def top_of_rows(x, out, ROWS: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    tl.store(out + rows * K + tl.arange(0, K)[None, :], tl.topk(tl.load(x + rows * N + tl.arange(0, N)[None, :]), K))

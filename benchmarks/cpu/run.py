@@ -1,6 +1,6 @@
 """Times tt-opt's CPU code beside the fastest of PyTorch, NumPy and oneDNN, with the same threads, in one run.
 
-python benchmarks/cpu/run.py [WORD …] [--threads N] [--arch CPU] [--seconds S] [--output DIR]
+python benchmarks/cpu/run.py [WORD …] [--suite irregular] [--threads N] [--arch CPU] [--seconds S] [--output DIR]
 """
 
 import argparse
@@ -11,6 +11,7 @@ import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -71,13 +72,15 @@ def seconds_of(contestants: dict[str, Callable[[], Any]], budget: float) -> dict
 
 
 def measure(workload: Any, budget: float, arch: str, compilers: ProcessPoolExecutor) -> dict[str, Any]:
+    from workloads import FILLING
+
     spellings = [signature(workload.args, variant.constants) for variant in workload.variants]
     list(compilers.map(partial(fill_cache, arch), [variant.kernel for variant in workload.variants], spellings))
     args = [arg for arg in workload.args if not (isinstance(arg, int) and arg == 1)]
     ours = {}
     for variant, spelling in zip(workload.variants, spellings):
         launch = build(variant.kernel, spelling, arch)[variant.grid]
-        workload.out.fill_(77)
+        workload.out.fill_(FILLING)
         launch(*args)
         if not is_right(workload.out, workload.expected):
             raise SystemExit(f"{variant} gives a wrong result")
@@ -119,6 +122,9 @@ def write_plot(results: dict[str, Any], title: str, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the workloads whose names hold one of these")
+    parser.add_argument(
+        "--suite", choices=("workloads", "irregular"), default="workloads", help="the file of workloads"
+    )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=0.3, help="for each contestant on each workload")
     parser.add_argument("--arch", default="native", help="for tt-opt; ONEDNN_MAX_CPU_ISA limits the libraries")
@@ -130,13 +136,12 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")  # By default its idle threads spin for a tenth of a second.
     import peak
     import torch
-    from workloads import WORKLOADS
 
     from tt_opt.targets.cpu import cpu_named
 
     lines, results = ["| workload | unit | tt-opt | fastest library | ratio |", "| --- " * 5 + "|"], {}
     with ProcessPoolExecutor(min(flags.threads, 4), get_context("spawn")) as compilers:
-        for name, make in WORKLOADS.items():
+        for name, make in import_module(flags.suite).WORKLOADS.items():
             if not flags.words or any(word in name for word in flags.words):
                 results[name] = result = measure(make(), flags.seconds, flags.arch, compilers)
                 lines.append(row(name, result))

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 
 from tt_opt.targets import cpu_libraries
 
+FILLING = 77  # What an output holds before the launch whose result is checked.
+
 
 class Variant(NamedTuple):
     kernel: str
@@ -32,7 +34,7 @@ def cdiv(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _flat(kernel: str, n: int) -> list[Variant]:
+def flat_variants(kernel: str, n: int) -> list[Variant]:
     return [Variant(kernel, (cdiv(n, block),), (block,)) for block in (1024, 4096)]
 
 
@@ -43,13 +45,13 @@ def _by_rows(kernel: str, rows: int, columns: int) -> list[Variant]:
 def add(n: int) -> Workload:
     x, y, out = torch.randn(n), torch.randn(n), torch.empty(n)
     peers = {"torch": partial(torch.add, x, y, out=out), "numpy": partial(np.add, x.numpy(), y.numpy(), out.numpy())}
-    return Workload([x, y, out, n], out, x + y, _flat("add", n), peers, 12 * n)
+    return Workload([x, y, out, n], out, x + y, flat_variants("add", n), peers, 12 * n)
 
 
 def gelu(n: int) -> Workload:
     x, out = torch.randn(n), torch.empty(n)
     peers = {"torch": partial(torch.ops.aten.gelu.out, x, out=out)}
-    return Workload([x, out, n], out, F.gelu(x), _flat("gelu", n), peers, 8 * n)
+    return Workload([x, out, n], out, F.gelu(x), flat_variants("gelu", n), peers, 8 * n)
 
 
 def softmax(rows: int, columns: int) -> Workload:

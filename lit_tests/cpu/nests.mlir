@@ -1,4 +1,4 @@
-// RUN: tt-opt %s --arch x86-64-v3 --merge-atomics --check-by-execution | FileCheck %s --check-prefix=ATOMICS
+// RUN: tt-opt %s --arch x86-64-v3 --disable batch-atomics --merge-atomics --check-by-execution | FileCheck %s --check-prefix=ATOMICS
 // RUN: tt-opt %s --arch x86-64-v3 --arrange-loops --check-by-execution | FileCheck %s --check-prefix=ARRANGE
 // RUN: tt-opt %s --arch x86-64-v3 --guard-overlaps --check-by-execution | FileCheck %s --check-prefix=OVERLAPS
 // RUN: tt-opt %s --arch x86-64-v3 --stream-memory --check-by-execution | FileCheck %s --check-prefix=STREAM

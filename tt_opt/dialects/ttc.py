@@ -16,7 +16,7 @@ from tt_opt.ir.fields import (
     keywords,
 )
 from tt_opt.ir.traits import GLOBAL, ORDER, OUTSIDE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, TERMINATOR, Effect
-from tt_opt.ir.types import TensorType, Type, f32, f64, i1, i32, i64, pointee
+from tt_opt.ir.types import TensorType, Type, bf16, f16, f32, f64, i1, i32, i64, pointee
 
 TILE = TensorType((16, 16), i32)  # An AMX register: 16 rows of 64 bytes, whatever they hold.
 
@@ -461,6 +461,55 @@ class WideExchange(Op):
         is_wide = type.element.is_int and type.size * type.element.bits == 8 * WIDE_ATOMIC_BYTES
         _require(self, is_wide and self.expected.type is type, f"two vectors of {WIDE_ATOMIC_BYTES} bytes of integers")
         _require(self, [result.type for result in self.results] == [type, i1], "such a vector and an i1 as its results")
+
+
+UPDATES = keywords("and or xor add fadd max min umax umin")
+
+
+def neutral_bits(kind: str, element: Type) -> int:
+    """Of the value that changes nothing. For a sum of floats that is -0."""
+    ones, sign = (1 << element.bits) - 1, 1 << element.bits - 1
+    return {"and": ones, "umin": ones, "fadd": sign, "max": sign, "min": sign - 1}.get(kind, 0)
+
+
+class Update(Op):
+    """Combines `count` values with memory, each atomically against other `ttc.update`s only.
+
+    Both operands are buffers. Each address is that of a `run` of consecutive values. A neutral value touches no memory.
+    """
+
+    name = "ttc.update"
+    syntax = "$kind $count by $run $addresses, $values {attrs} : type(operands)"
+    addresses = Operand()
+    values = Operand()
+    kind = EnumAttr(UPDATES)
+    count = IntAttr()
+    run = IntAttr()
+
+    @property
+    def element(self) -> Type:
+        return pointee(self.values.type)
+
+    def verify(self) -> None:
+        _check_shape(self, [self.count, self.run])
+        _require(self, self.run <= self.count, "a run that is no longer than its count")
+        is_paired = all(map(_is_address, self.operands)) and pointee(self.addresses.type) is self.values.type
+        _require(self, is_paired, "a buffer of pointers, and a buffer of what they point to")
+        is_int = self.element.is_int and self.element.bits >= 8
+        _require(self, self.element in (f16, bf16, f32, f64) if self.kind == "fadd" else is_int, "elements of its kind")
+
+
+class Settle(Op):
+    """Applies the updates that the thread holds back for the addresses from `low` up to `high`."""
+
+    name = "ttc.settle"
+    syntax = "$low, $high {attrs} : type(operands)"
+    orders = GLOBAL
+    low = Operand()
+    high = Operand()
+
+    def verify(self) -> None:
+        _require(self, self.low.type is self.high.type is i64, "i64 addresses")
 
 
 class Shuffle(Op):

@@ -11,6 +11,7 @@ import numpy as np
 from tt_opt.dialects import libdevice, tt, ttc
 from tt_opt.interp import combining, dots
 from tt_opt.interp import libdevice as functions
+from tt_opt.interp.blocks import ATOMIC_UPDATES
 from tt_opt.interp.machine import Frame, Running, evaluates, executes
 from tt_opt.interp.memory import Memory
 from tt_opt.interp.numbers import Array, dtype_of, unsigned
@@ -79,7 +80,7 @@ def check(op: ttc.Check, arguments: list[Array]) -> Array:
     return np.array(True)
 
 
-@evaluates(ttc.Split, ttc.Hint)
+@evaluates(ttc.Split, ttc.Hint, ttc.Settle)
 def nothing(op: Op, *operands: Array) -> None:
     return None
 
@@ -225,6 +226,17 @@ def load(frame: Frame, op: ttc.Load, pointer: Array, mask: Array | None, other: 
 @executes(ttc.Store)
 def store(frame: Frame, op: ttc.Store, pointer: Array, value: Array, mask: Array | None, streams: Array | None) -> None:
     frame.memory.store(_vector(pointer, value.size, op.value.type), value, mask)
+
+
+@executes(ttc.Update)
+def update(frame: Frame, op: ttc.Update, addresses: Array, values: Array) -> None:
+    """Nothing is held back, so `ttc.settle` has nothing to do."""
+    runs = op.count // op.run
+    starts = frame.memory.load(_vector(addresses, runs, op.values.type), dtype_of(op.values.type))
+    cells = _vector(frame.memory.from_integers(starts)[:, None], op.run, op.element)
+    numbers = frame.memory.load(_matrix(values, runs, op.run, op.run, op.element), dtype_of(op.element))
+    matters = unsigned(numbers) != ttc.neutral_bits(op.kind, op.element)
+    frame.memory.update(cells, matters, ATOMIC_UPDATES[op.kind], numbers)
 
 
 @executes(ttc.WideExchange)

@@ -252,6 +252,12 @@ RARE = _declare(
     "ttc.rare", Kind.FLAG, _ANY, "This gather or scatter serves only where offsets wrap, so it is kept small."
 )
 IN_RANGE = _declare("ttc.in_range", Kind.FLAG, _ANY, "The operands are known to be ones that the instruction handles.")
+DEFERS_UPDATES = _declare(
+    "ttc.defers_updates",
+    Kind.FLAG,
+    _KERNEL,
+    "A thread may hold back its `ttc.update`s until a `ttc.settle` or its end.",
+)
 MAY_FLUSH = _declare(
     "ttc.may_flush", Kind.FLAG, _ANY, "This cast may flush subnormal numbers. No pass makes use of that."
 )

@@ -11,6 +11,8 @@ def uses_amx(settings: Settings) -> bool:
 # Each `convert` pass rewrites one kind of op on tiles as a function of the index, or as loops over buffers.
 CONVERSIONS = [
     Step("normalize-steps"),  # All later passes, and the back end, take steps to be positive.
+    # While addresses can still be analysed. It must see all of a kernel's atomics, those of descriptors too.
+    Step("batch-atomics", always_needs=("rewrite-tensor-pointer", "rewrite-tensor-descriptor")),
     # Before control flow, or a tensor of pointers that a loop carries gets a buffer.
     Step("convert-pointer-ops", always_needs=("rewrite-tensor-pointer", "rewrite-tensor-descriptor")),
     Step("convert-dot-op"),  # Gives each dot the buffer that it adds to.
@@ -47,6 +49,8 @@ MAKE_TARGET_TTCIR = [
     Step("merge-atomics"),  # Makes nests of its own, so it comes before the passes on those.
     # Nests, those that pack the operands of dots among them.
     Step("arrange-loops", foundation=True),  # Chooses the dimension of the lanes. The rest work on rows along it.
+    Step("share-pairs"),  # Once it is known which lanes are neighbours.
+    Step("defer-updates"),  # After the last pass that moves a load, and while addresses are plain formulas.
     Step("guard-overlaps", foundation=True),  # Makes iterations independent, so that the rest may split and reorder.
     Step("stream-vector-products"),  # Cuts nests in pieces, which is legal now that they are independent.
     Step("stream-memory"),  # While each access is still in one piece.

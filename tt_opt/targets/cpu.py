@@ -81,6 +81,10 @@ class CpuTarget(NamedTuple):
         return not self.features.isdisjoint(("fma", "neon"))
 
     @property
+    def converts_f16(self) -> bool:
+        return not self.features.isdisjoint(("f16c", "neon"))
+
+    @property
     def has_wide_atomics(self) -> bool:
         return not self.features.isdisjoint(("cx16", "neon"))
 

@@ -11,11 +11,13 @@ from tt_opt.ir.types import pointee
 
 LINE = 64
 _MAX_BYTES_ON_STACK, _STACK_BYTES = 128, 8192
+_UPDATES_BYTES = (32 << 10) + (4 << 20)  # What is known of 1024 private pages, and those.
 
 
 class Frame(NamedTuple):
     offsets: dict[Op, int]  # A buffer that has none is on the stack, where LLVM can turn it into registers.
     own_bytes: int  # The frames of called functions follow.
+    updates: int | None = None  # Where the table of updates.ll lies, if the function needs one.
 
 
 class Cache(NamedTuple):
@@ -52,7 +54,8 @@ def plan_frame(function: tt.Func) -> Frame:
             if offsets[other] < offset + bytes_of(alloc) + LINE:
                 offset = max(offset, offsets[other] + bytes_of(other) + LINE)  # The gap staggers the cache sets.
         offsets[alloc] = offset
-    return Frame(offsets, max((offsets[alloc] + bytes_of(alloc) for alloc in lives), default=0))
+    end = max((offsets[alloc] + bytes_of(alloc) for alloc in lives), default=0)
+    return Frame(offsets, end + _UPDATES_BYTES, end) if function.find(ttc.Update) else Frame(offsets, end)
 
 
 def _users(buffer: Value) -> list[Op]:

@@ -4,8 +4,9 @@ from tt_opt.codegen.cpu.emitter import Emitter, emits, number, spell, vector_of
 from tt_opt.codegen.llvm.arith import instruction
 from tt_opt.codegen.llvm.spelling import overload, scalar_type
 from tt_opt.dialects import arith, tt, ttc, ub
+from tt_opt.ir import markers
 from tt_opt.ir.core import Op
-from tt_opt.ir.types import Type, pointee
+from tt_opt.ir.types import Type, f32, f64, pointee
 
 _WIDTH_SUFFIXES = {4: "128", 8: "256", 16: "512"}
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
@@ -17,6 +18,15 @@ def _one_instruction(e: Emitter, op: Op) -> str:
     if text is None:
         raise op.error(f"'{op.name}' cannot be compiled for a CPU")
     return e.code.pure(text.format(*[e.names[operand] for operand in op.operands]))
+
+
+@emits(arith.Select)
+def _select(e: Emitter, op: arith.Select) -> str:
+    """LLVM looks through no fence, and makes no instruction of one."""
+    type, chosen = spell(op.result.type), _one_instruction(e, op)
+    if markers.EXACT not in op.attrs or op.result.type.element not in (f32, f64):
+        return chosen
+    return e.code.call(type, f"@llvm.arithmetic.fence.{overload(type)}", (type, chosen), pure=True)
 
 
 @emits(arith.Constant)

@@ -5,7 +5,7 @@ import json
 from tt_opt.analysis.cpu_target import target_of
 from tt_opt.codegen import c_interface
 from tt_opt.codegen.artifacts import Artifacts, describe_kernel
-from tt_opt.codegen.cpu import arena, functions, library, panels, runtime
+from tt_opt.codegen.cpu import arena, functions, library, panels, runtime, updates
 from tt_opt.codegen.cpu.emitter import Unit
 from tt_opt.codegen.cpu.statuses import INTERRUPT_HOOK, OPENMP_HOOK, POOL_POINTER
 from tt_opt.codegen.llvm import linking, machine
@@ -104,6 +104,7 @@ def _emit(unit: Unit, module: Module, kernels: list[tt.Func]) -> list[str]:
         parts.append(functions.launch_function(unit, kernel, end, list(caches.values()), ops))
     parts += [functions.called_function(unit, function, frames[function.sym_name]) for function in called]
     tables = [runtime.source("panels.ll").substitute(attributes="#0")] if module.find(ttc.Panel) else []
+    tables += updates.definitions(unit, {kernel: frames[kernel.sym_name] for kernel in kernels}, called)
     return [*tables, *parts, *unit.pieces, runtime.cpu_check(unit, unit.target)]
 
 

@@ -1,7 +1,7 @@
 """The LLVM functions for a kernel: its loop over a range of programs, what it calls, and its two entry points."""
 
 from tt_opt.codegen import c_interface
-from tt_opt.codegen.cpu import amx, arithmetic, checks, job, linked_calls, memory, panels, statuses  # noqa: F401  (for their ops)
+from tt_opt.codegen.cpu import amx, arithmetic, checks, job, linked_calls, memory, panels, statuses, updates  # noqa: F401  (for their ops)
 from tt_opt.codegen.cpu.arena import Cache, Frame
 from tt_opt.codegen.cpu.control import emit_region, function_symbol, result_type, stop_if_told
 from tt_opt.codegen.cpu.emitter import Emitter, Unit, in_memory, spell
@@ -68,6 +68,8 @@ def programs_function(unit: Unit, kernel: tt.Func, frame: Frame, caches: dict[Op
     with code.only_if(code.pure("icmp ne i32 %is_first, 0")):
         for cache in caches.values():
             panels.reset(e, cache)
+        if frame.updates is not None:
+            updates.start(e, kernel)
     start, following = code.label(["i64", "i32", "i32", "i32"]), code.label()
     band = _band_width(code) if markers.BANDED in kernel.attrs else None
     code.jump(start, ["%begin", *_ids_in_order(code, "%begin", list(e.grid))])
@@ -162,7 +164,8 @@ def launch_function(unit: Unit, kernel: tt.Func, arena_bytes: int, caches: list[
     threads, is_brief = code.pure(f"trunc i64 {threads} to i32"), code.pure(f"zext i1 {ends_soon} to i32")
     fields = [f"ptr {_programs_symbol(kernel)}", f"i64 {programs}", f"i64 {arena_bytes}"]
     fields += [f"i32 {threads}", f"i32 {int(waits)}", "i32 0", f"i32 {is_brief}"]
-    fields += ["ptr null", "ptr null", "ptr null", "ptr %arguments"]  # The pool fills in what is zero here.
+    fields += ["ptr null", "ptr null", "ptr null"]  # The pool fills in what is zero here.
+    fields += [f"ptr {updates.finish_symbol(kernel)}", "ptr %arguments"]
     for index, value in enumerate(fields):
         code.do(f"store {value}, ptr {job.address(code, JOB, '%job', index)}")
     status = code.call("i32", code.value(f"load ptr, ptr @{statuses.POOL_POINTER}"), ("ptr", "%job"))

@@ -10,8 +10,9 @@
 
 ; run(job, arena, first program, end, whether it is this thread's first call in the launch) returns a status. Before each
 ; program, and in long loops, it calls attend(job) if the launch's status is not 0, and stops if that returns one.
-%Job = type { ptr, i64, i64, i32, i32, i32, i32, ptr, ptr, ptr }
-; run, programs, arena bytes, most threads, in order, threads, whether it ends soon, rescue, address of the status, attend
+%Job = type { ptr, i64, i64, i32, i32, i32, i32, ptr, ptr, ptr, ptr }
+; run, programs, arena bytes, most threads, in order, threads, whether it ends soon, rescue, address of the status, attend,
+; and null or finish(arena), for a thread that has run its last program
 %Thread = type { i32, i32, i64, i64, i64, ptr, i64, i64, i1, [71 x i8] }
 ; state (0 idle, 1 offered, 2 working, 3 told to exit), asleep, next program, end, chunk, arena, its bytes, pthread,
 ; whether it keeps to its own range
@@ -480,7 +481,17 @@ move:
   %keeps.p = getelementptr %Thread, ptr %self, i64 0, i32 8
   %keeps = load i1, ptr %keeps.p
   %is_over = or i1 %is_round, %keeps
-  br i1 %is_over, label %done, label %look
+  br i1 %is_over, label %over, label %look
+over:
+  %finish.p = getelementptr %Job, ptr %job, i64 0, i32 10
+  %finish = load ptr, ptr %finish.p
+  %has_finish = icmp ne ptr %finish, null
+  %has_run = icmp eq i32 %is_first, 0
+  %must_finish = and i1 %has_finish, %has_run
+  br i1 %must_finish, label %last, label %done
+last:
+  call void %finish(ptr %arena)
+  br label %done
 failed:
   %failure = phi i32 [$out_of_memory, %entry], [%outcome, %start]
   call void @fail(ptr %job, i32 %failure)

@@ -4,8 +4,13 @@ As loops such a tensor would be a nest of many levels with two iterations each. 
 one row in which element i meets element i ^ bit, which is a shuffle or a plain load.
 """
 
+from collections.abc import Sequence
+
+from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE, PURE
@@ -18,6 +23,10 @@ _SAME_ORDER = (tt.Reshape, tt.ExpandDims)
 
 
 def flatten_cubes(module: Module) -> None:
+    if choices := [op for op in module.find(arith.Select) if _is_cube(op.result.type)]:
+        axis = AxisAnalysis(module)
+        for choice in choices:
+            _choose_last(choice, axis)
     flattener = _Flattener()
     for op in module.walk():
         if len(op.results) == 1 and _is_cube(op.result.type):
@@ -25,6 +34,32 @@ def flatten_cubes(module: Module) -> None:
     if flattener.converted:
         flattener.connect()
         erase_dead_ops(module)
+
+
+def _choose_last(op: arith.Select, axis: AxisAnalysis) -> None:
+    """A step takes the smaller or the larger of a pair, by a direction that depends on the index.
+
+    Each is one instruction, and so is the choice between them. Working the direction into the comparison's mask takes
+    many more. LLVM would go back to that, unless told to keep the ops apart.
+    """
+    b, arms, test = Scalars.ahead_of(op), op.operands[1:], op.condition.op
+
+    def compares_arms(value: Value) -> bool:
+        return isinstance(value.op, arith.CmpF | arith.CmpI) and set(value.op.operands) == set(arms)
+
+    def pick(comparison: Value, choices: Sequence[Value]) -> Value:
+        picked = b.create(arith.Select, comparison, *choices)
+        picked.attrs[markers.EXACT] = UNIT
+        return picked.result
+
+    if isinstance(test, arith.Select) and all(map(compares_arms, test.operands[1:])):
+        op.replace_with(b(arith.Select, test.condition, *(pick(each, arms) for each in test.operands[1:])))
+    elif isinstance(test, arith.CmpI) and test.predicate == "ne" and isinstance(test.lhs.op, arith.ExtUI):
+        comparison, direction = test.lhs.op.src, test.rhs  # Triton writes `(x > y) != direction`.
+        low, high = axis[direction].bounds
+        if compares_arms(comparison) and low >= 0 and high <= 1:
+            is_turned = b(arith.CmpI, direction, b.value(0, direction.type), predicate="ne")
+            op.replace_with(b(arith.Select, is_turned, pick(comparison, arms[::-1]), pick(comparison, arms)))
 
 
 def _is_cube(type: Type) -> bool:

@@ -42,7 +42,7 @@ def _scale(b: Builder, x: Value, exponent: Value) -> Value | None:
 def _abilities(target: CpuTarget) -> Abilities:
     return Abilities(
         has_fma=target.has_fma,
-        has_f16_casts=target.has("f16c") or not target.is_x86,
+        has_f16_casts=target.converts_f16,
         scale=_scale if target.has("avx512f") else None,
         any_lane=lambda b, mask: b(ttc.AnyLane, mask),
     )

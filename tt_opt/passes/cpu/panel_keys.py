@@ -47,7 +47,7 @@ def keys(b: Scalars, dot: ttc.Dot, region: Region, extents: Mapping[Value, Int],
     linear = Linearizer(b, region.block, extents, {region.block.args[0]: first})
     for load in loads:
         state = _watch(function, writers)
-        for field, choose, bound in zip((_LOW, _HIGH), (b.min, b.max), _bytes(linear, load.ptr)):
+        for field, choose, bound in zip((_LOW, _HIGH), (b.min, b.max), touched_bytes(linear, load.ptr)):
             b.store(b.offset(state, field), b.value(choose(b.load(b.offset(state, field)), bound), i64))
         found.append(b.load(b.offset(state, _GENERATION)))
     return found
@@ -64,7 +64,7 @@ def _earlier_writers(dot: ttc.Dot, function: tt.Func) -> list[Op]:
     return [op for op in inner if None in buffers.writes(op) or buffers.may_synchronise(op)]
 
 
-def _bytes(linear: Linearizer, pointer: Value) -> tuple[Int, Int]:
+def touched_bytes(linear: Linearizer, pointer: Value) -> tuple[Int, Int]:
     """The addresses that an access may touch."""
     form, b = linear.form(pointer), linear.b
     if form is None:
@@ -84,7 +84,7 @@ def _watch(function: tt.Func, stores: list[Op]) -> Value:
         nest = store.parent_op if isinstance(store.parent_op, ttc.Nest) else None
         b = Scalars.ahead_of(nest or store)
         linear = Linearizer(b, nest.body if nest else Block(), dict(zip(nest.indices, nest.shape)) if nest else {})
-        low, high = _bytes(linear, store.operands[0])
+        low, high = touched_bytes(linear, store.operands[0])
         packed_low, packed_high = (b.load(b.offset(state, field)) for field in (_LOW, _HIGH))
         stale = b.when(b.all([b.compare("slt", low, packed_high), b.compare("slt", packed_low, high)]))
         cell = stale.offset(state, _GENERATION)

@@ -251,6 +251,12 @@ class _Inliner:
                 element = self.element(op.src.op, tuple(op.indices))
                 op.replace_with(element)
 
+    def _is_paired(self, shape: Sequence[int], index: Index) -> bool:
+        """Whether two neighbouring lanes want each element, as in a join. `--share-pairs` decides about those."""
+        halved = index[-1].defined_by(arith.ShRUI)
+        is_halved = halved is not None and isinstance(self.root, ttc.Nest) and halved.lhs is self.root.indices[-1]
+        return is_halved and 2 * prod(shape) == self.size
+
     def element(self, tile: ttc.Generate, index: Index) -> Value:
         shape = tile.result.type.shape
         index = tuple([self.b.value(folded(i) if extent > 1 else 0) for i, extent in zip(index, shape)])
@@ -261,7 +267,7 @@ class _Inliner:
         is_all = prod(shape) == self.size  # A smaller nest takes only the first elements.
         is_whole = self.may_keep and is_all and len(own) == len(self.indices) and set(own) == self.indices
         if tile.parent is self.root.parent and self.fusion.facts(tile).is_costly:
-            is_repeated = bool(known) or prod(shape) < self.size
+            is_repeated = bool(known) or (prod(shape) < self.size and not self._is_paired(shape, index))
             if is_repeated or (not is_whole and len(tile.result.users) > 1):
                 self.fusion.save(tile, self.root)
                 self.whole.pop(tile, None)

@@ -80,7 +80,8 @@ class _Row:
         self.slopes: dict[Value, int | None] = {nest.indices[-1]: 1}
         self.cuts: dict[Op, int] = {}  # The ops that end a segment, with the slope of their first operand.
         self.periodic: set[Value] = set()
-        in_addresses = set(needed_ops(nest.body, [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store)]))
+        accesses = [op for op in nest.body if isinstance(op, tt.Load | tt.Store)]
+        in_addresses = set(needed_ops(nest.body, [x for op in accesses for x in op.operands if x.type.is_pointer]))
         for op in nest.body:
             if op.results and any(value in self.slopes for value in op.operands):
                 if isinstance(op, DIVISIONS) or not self.periodic.isdisjoint(op.operands):

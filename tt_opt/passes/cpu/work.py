@@ -56,6 +56,8 @@ def _work(block: Block, lanes: int) -> int:
             sources, lane = dependences(op.body), set(op.indices[-1:])
             varying = [x for x in op.body if any(sources.get(value, set()) & lane for value in x.operands)]
             total += 0 if op.cold else prod(op.shape) * sum(map(weight, varying)) // lanes
+        elif isinstance(op, ttc.Update):
+            total += op.count
         elif isinstance(op, scf.For):
             total += inside * (_UNBOUNDED if (count := trip_count(op)) is None else count)
         else:
