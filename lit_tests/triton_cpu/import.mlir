@@ -50,9 +50,14 @@ tt.func @only_what_may_be_out_of_bounds_is_masked(%x: !tt.ptr<f32>) {
   %c0 = arith.constant 0 : index
   %c2 = arith.constant 2 : index
   %zero = arith.constant 0.0 : f32
-  %m = triton_cpu.ptr_to_memref %x : <f32> -> memref<4x5xf32>
-  %a = vector.transfer_read %m[%c0, %c0], %zero {in_bounds = [true, true]} : memref<4x5xf32>, vector<4x4xf32>
+  %four = arith.constant 4 : i32
+  %five = arith.constant 5 : i32
+  %one = arith.constant 1 : i64
+  %eight = arith.constant 8 : i64
+  %array = tt.make_tensor_descriptor %x, [%four, %five], [%eight, %one] : <f32>, <tensor<4x4xf32>>
+  %m = triton_cpu.extract_memref %array : <tensor<4x4xf32>> -> memref<4x5xf32, strided<[8, 1]>>
+  %a = vector.transfer_read %m[%c0, %c0], %zero {in_bounds = [true, true]} : memref<4x5xf32, strided<[8, 1]>>, vector<4x4xf32>
   %d = triton_cpu.dot %a, %a, %a : vector<4x4xf32> * vector<4x4xf32> -> vector<4x4xf32>
-  vector.transfer_write %d, %m[%c0, %c2] : vector<4x4xf32>, memref<4x5xf32>
+  vector.transfer_write %d, %m[%c0, %c2] : vector<4x4xf32>, memref<4x5xf32, strided<[8, 1]>>
   tt.return
 }

@@ -35,7 +35,7 @@ def kernel(body, **arguments):
     return f"tt.func public @k({', '.join(parameters)}) {{\n{CONSTANTS}{memrefs}{body}\ntt.return\n}}"
 
 
-@pytest.fixture(params=["interp", "cpu", "check"])
+@pytest.fixture(params=["interp", "cpu", pytest.param("check", marks=pytest.mark.sweep)])
 def launch(request):
     def launch(body, **arguments):
         text, values = kernel(body, **arguments), list(arguments.values())

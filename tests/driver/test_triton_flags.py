@@ -79,7 +79,8 @@ def test_no_flag_of_tritons_tests_is_unknown_and_what_we_point_to_exists():
 
 @pytest.mark.parametrize("flag", flags_that(Outcome.RUNS))
 def test_the_nearest_passes_run(tt, flag):
-    done = tt(f"opt {ADD} --arch {'gfx942' if 'amd' in flag else 'sm_90'} --{flag} --dump-pass-pipeline")
+    arch = next((arch for word, arch in [("amd", "gfx942"), ("cpu", "x86-64-v3")] if word in flag), "sm_90")
+    done = tt(f"opt {ADD} --arch {arch} --{flag} --dump-pass-pipeline")
     ours = [f"--{name}" for name in COUNTERPARTS[flag].passes]
     assert f"--{flag} runs {' '.join(ours)}: " in done.stderr and done.stderr.split()[-len(ours) :] == ours
 

@@ -7,7 +7,14 @@ from tt_opt.compiler.planning import aimed_at
 from tt_opt.ir.diagnostics import Diagnostic, report
 from tt_opt.passes.invocations import TRUTH, Invocation, invocation_of, options_of, split_flag
 from tt_opt.passes.registry import PipelineError, spellings
-from tt_opt.passes.triton_flags import COUNTERPARTS, IGNORED_OPTIONS, TARGET_OPTIONS, Counterpart, Outcome
+from tt_opt.passes.triton_flags import (
+    COUNTERPARTS,
+    IGNORED_OPTIONS,
+    RESPELLED_OPTIONS,
+    TARGET_OPTIONS,
+    Counterpart,
+    Outcome,
+)
 from tt_opt.targets.options import Options
 
 
@@ -67,6 +74,7 @@ class _Reader:
     def _add(self, spelling: str, passes: Sequence[str], words: Sequence[str]) -> None:
         """The options are for the first of the passes."""
         declared = options_of(passes[0])
+        words = [word if _name_of(word) in declared else RESPELLED_OPTIONS.get(word, word) for word in words]
         own = [word for word in words if _name_of(word) in declared]
         own += self._without_tritons(spelling, [word for word in words if word not in own])
         steps = [invocation_of(passes[0], own), *map(Invocation, passes[1:])]

@@ -58,6 +58,7 @@ def translate(
     partial: see `deferral`.
     """
     level = level_of(module)
+    default_target = "cpu" if level is Level.TRITON_CPU else default_target
     settings = settle(module, level, with_checks(options) if device == "check" else options, [default_target])
     family = settings.family
     if device and family not in _RUNS_ON[device]:

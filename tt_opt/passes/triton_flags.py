@@ -90,6 +90,21 @@ GROUPS = {
     "tritoninstrument-concurrency-sanitizer": _refused("`tt-run --device sim` finds races and missing waits"),
     "tritoninstrument-global-sanitizer": _refused("`tt-run --device check` finds stray accesses and races"),
     "tritongpu-plugin": _refused("a pass of your own is a Python file, for --load-pass"),
+    # Those of triton-cpu.
+    "triton-cpu-convert-elem-manip-ops triton-cpu-convert-debug-ops": _runs(
+        "convert-elementwise-ops", "rearrangements, prints and assertions are converted with the arithmetic"
+    ),
+    "triton-cpu-convert-scan triton-cpu-convert-histogram-op triton-cpu-lower-multi-reduction": _runs(
+        "convert-reduction-op", "one pass makes loops of all ops that combine elements"
+    ),
+    "triton-cpu-convert-dot-to-nanokernel triton-cpu-convert-dot-product": _runs(
+        "dot-to-fma", "its register blocks use the dot instructions of --arch; for AMX, put --dot-to-amx before it"
+    ),
+    "triton-cpu-ukernels-to-onednn-llvm triton-cpu-ukernels-to-xsmm-llvm": _runs(
+        "ukernels-to-calls", "it calls the library that --dot-to-ukernel has chosen"
+    ),
+    """triton-cpu-func-op-to-llvm triton-cpu-memory-op-to-llvm triton-cpu-get-program-id-op-to-llvm
+    triton-cpu-atomic-ops-to-llvm triton-cpu-debug-ops-to-llvm""": _skipped(f"{_NO_DIALECT}: `tt-translate llvm`"),
 }
 COUNTERPARTS = {flag: counterpart for flags, counterpart in GROUPS.items() for flag in flags.split()}
 
@@ -102,6 +117,14 @@ TARGET_OPTIONS = {
     "arch-generation-name": "",
 }
 
+# triton-cpu's options that ours spell otherwise.
+RESPELLED_OPTIONS = {
+    "ukernels=oneDNN": "library=onednn",
+    "ukernels=XSMM": "library=xsmm",
+    "lib=sleef": "library=sleef",
+    "lib=mvec": "library=libmvec",
+}
+
 
 class Ignored(NamedTuple):
     """An option that tunes one of Triton's own algorithms."""
@@ -112,6 +135,10 @@ class Ignored(NamedTuple):
 
 _OFF, _ON = ("false", "0"), ("true", "1")
 _TO_THE_END = "our patterns all run, until none applies"
+_BY_ADDRESSES = "--lower-vectors gathers and scatters where the addresses are not contiguous"
+_AS_LOOPS = "each reduction becomes a loop nest"
+_ON_AMX = "AMX takes all dots of bf16, fp8 and i8, and none of f16"
+_BY_TARGET = "the pass spells out whatever the CPU of --arch lacks"
 
 IGNORED_OPTIONS = {
     "max-iterations": Ignored(_TO_THE_END, ("10", "4")),
@@ -137,4 +164,20 @@ IGNORED_OPTIONS = {
     "enable-large-tensor-ptr-canon": Ignored("the size of a tensor makes no difference", _OFF),
     "get-scratch-size-function": Ignored("scratch has the size that the back end uses"),
     "ptx-version": Ignored("it changes only the PTX, which `tt-translate ptx --ptx-version` writes"),
+    # Those of triton-cpu.
+    "cpu-features": Ignored("--arch names the CPU, and with it the features"),
+    "use-gather-scatter": Ignored(_BY_ADDRESSES, _ON),
+    "skip-gather-scatter": Ignored(_BY_ADDRESSES, _ON),
+    "assume-in-bounds": Ignored("masks stay, and --optimize-masks leaves only the edge of a row to test them", _OFF),
+    "use-reduction-op": Ignored(_AS_LOOPS, _OFF),
+    "use-multidim-reduction-op": Ignored(_AS_LOOPS, _OFF),
+    "use-horizontal-sum": Ignored(_AS_LOOPS, _ON),
+    "convert-bf16": Ignored(_ON_AMX, _ON),
+    "convert-i8": Ignored(_ON_AMX, _ON),
+    "convert-fp16": Ignored(_ON_AMX, _OFF),
+    "promote-bf16-to-fp32": Ignored(_BY_TARGET, _ON),
+    "promote-lib-math-to-fp32": Ignored(_BY_TARGET, _ON),
+    "convert-mixed-precision-matmul": Ignored(_BY_TARGET, _ON),
+    "decompose-bf16-conversions": Ignored(_BY_TARGET, _ON),
+    "decompose-fp8-conversions": Ignored(_BY_TARGET, _ON),
 }

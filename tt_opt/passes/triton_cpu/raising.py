@@ -24,7 +24,7 @@ from tt_opt.targets.options import Options
 _RULES = views.RULES | accesses.RULES | shapes.RULES | arithmetic.RULES | products.RULES
 
 
-@register_pass("import-triton-cpu", target="cpu")
+@register_pass("import-triton-cpu")
 def run(module: Module, options: Options) -> None:
     """Raise triton-cpu's vectors and memrefs to tensors and pointers."""
     for op in module.walk():
