@@ -7,13 +7,15 @@ from lsprotocol import types
 from markdown_it import MarkdownIt
 from support.lsp_client import Editor
 
+from tt_opt.ir.limits import MAX_FILE_BYTES
 from tt_opt.lsp.names import Names
 from tt_opt.syntax import parse
 
 ROOT = Path(__file__).parents[2]
 KERNEL = """\
 #row = #ttg.blocked<{sizePerThread = [4], threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>
-#spread = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>
+#spread = #ttg.blocked<{sizePerThread = [1],
+  threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>
 module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "cuda:90"} {
   tt.func private @helper(%n: i32) -> i32 {
     tt.return %n : i32
@@ -174,6 +176,12 @@ def test_a_lit_test_shows_only_the_errors_that_it_does_not_expect(editor, tmp_pa
     ]
     file = editor.open(tmp_path / "test.mlir", "\n// -----\n".join(parts))
     assert [error.range.start for error in file.diagnostics()] == [file.place("|x.z")]
+
+
+def test_a_file_past_the_limit_is_refused(editor, tmp_path):
+    file = editor.open(tmp_path / "huge.mlir", "x" * (MAX_FILE_BYTES + 1))
+    assert "larger than the limit" in file.diagnostics()[0].message and not file.outline()
+    file.close()
 
 
 def test_the_users_text_stays_text(editor, tmp_path):

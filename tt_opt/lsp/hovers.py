@@ -83,12 +83,10 @@ def _of_type(section: Section, span: Span) -> list[str]:
 
 def _of_first_type(section: Section, alias: Name) -> list[str]:
     """An encoding has a picture only for a shape. A type that has it directly is better than one made from it."""
-    spans: list[Span] = []
-    for use in section.names.spelt_like(alias) if alias.text[0] == "#" and not alias.text.startswith("#loc") else ():
-        if section.text.endswith(", ", 0, use.start) and (span := section.shaped_type_at(use.start)):
-            return _of_type(section, span)
-        spans = spans or list(filter(None, [section.shaped_type_at(use.start)]))
-    return _of_type(section, spans[0]) if spans else []
+    uses = section.names.spelt_like(alias)
+    direct_first = sorted(uses, key=lambda use: not section.text.endswith(", ", 0, use.start))
+    span = next(filter(None, (section.shaped_type_at(use.start) for use in direct_first)), None)
+    return _of_type(section, span) if span else []
 
 
 def _picture(type: Type) -> list[str]:

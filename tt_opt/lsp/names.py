@@ -14,7 +14,8 @@ _VALUE = r"%[\w$.-]++"
 _RESULTS = rf"{_VALUE}(?::\d++)?(?>[ \t]*+,[ \t]*+{_VALUE}(?::\d++)?)*+"
 _KEY = rf"(?:[\w$.-]++|{STRING.pattern})"
 _TOKEN = re.compile(
-    rf"""(?P<results>(?:^|(?<=\{{))[ \t]*+{_RESULTS})(?=[ \t]*+=(?![ \t]*+%))
+    rf"""(?:^|(?<=\{{)|(?=[%^#!@{{}}"/(,fe]))  # One quick test rules out most places.
+    (?:(?P<results>(?:^|(?<=\{{))[ \t]*+{_RESULTS})(?=[ \t]*+=(?![ \t]*+%))
     | (?P<statement>^[ \t]*+(?="?[a-z]\w*+\.|[a-z]++[ ]%))
     | (?P<label>^[ \t]*+\^[\w$.-]++(?=[ \t]*+(?:\((?>{STRING.pattern}|[^"^\n])*?\))?[ \t]*+:))
     | (?P<result>{_VALUE})(?=[ \t]*+=(?![ \t]*+%))
@@ -24,7 +25,7 @@ _TOKEN = re.compile(
     | (?P<function>\b(?:func|entry)(?:[ ]++[a-z_]++)?[ ]++@{_KEY})
     | (?P<use>[%^#!@][\w$.-]++|@{STRING.pattern})(?P<number>(?<=[\w$.-])\#\d++)?
     | (?P<dictionary>\{{(?=\s*+{_KEY}\s*+[=,]|[ ]*+{_KEY}?[ ]*+\}}))
-    | (?P<open>\{{) | (?P<close>\}}) | {STRING.pattern} | (?:"|//).*""",
+    | (?P<open>\{{) | (?P<close>\}}) | {STRING.pattern} | (?:"|//).*)""",
     re.MULTILINE | re.VERBOSE,
 )
 _NAME = re.compile(rf"[%^#!@][\w$.-]++|@{STRING.pattern}")

@@ -1,6 +1,7 @@
 """One module's text: a whole file, a section of a log, or a part between `// -----` lines. Offsets count within it."""
 
 import re
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -107,6 +108,14 @@ class Section:
             spans.append(Span(found.start(), cursor.offset))
         return spans
 
+    def _end_of_alias(self, definition: Name) -> int:
+        """An encoding that was written by hand may take several lines."""
+        end = line_end(self.text, definition.start)
+        if (bracket := self.text.find("<", definition.end, end)) >= 0:
+            with suppress(CompileError):
+                return max(end, Cursor(self.source).group_end(bracket))
+        return end
+
     def _read_alone(self, statement: str, part: Span) -> Op | None:
         """With no more than the aliases that `part` needs, so that an error elsewhere does not matter."""
         lines: dict[str, str] = {}
@@ -114,7 +123,7 @@ class Section:
         while waiting and len(lines) < _MAX_ALIASES:
             name = waiting.pop()
             if name.text not in lines and name.text[0] in "#!" and (definition := self.names.definition(name)):
-                end = line_end(self.text, definition.start)
+                end = self._end_of_alias(definition)
                 lines[name.text] = self.text[definition.start : end]
                 waiting += self.names.between(definition.end, end)
         module = Reading(Source(self.source.name, "\n".join([*lines.values(), statement])), False).module

@@ -12,7 +12,8 @@ from pygls.uris import to_fs_path
 
 from tt_opt import __version__
 from tt_opt.compiler.inputs import names_python
-from tt_opt.lsp.documents import Document
+from tt_opt.ir.limits import MAX_FILE_BYTES
+from tt_opt.lsp.documents import SOURCE, Document
 from tt_opt.lsp.ir_files import IrFile
 from tt_opt.lsp.python_files import EXPLAIN, PythonFile
 
@@ -31,6 +32,11 @@ class Server(LanguageServer):
 
     def read(self, uri: str, pause: float) -> None:
         opened = self.workspace.get_text_document(uri)
+        if len(opened.source) > MAX_FILE_BYTES:
+            self.forget(uri)
+            start, message = types.Position(0, 0), f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
+            self.publish(uri, [types.Diagnostic(types.Range(start, start), message, source=SOURCE)])
+            return
         document = Document(uri, opened.path, opened.source, opened.position_codec)
         if opened.language_id == "python" or names_python(opened.path):
             self.python_files[uri] = PythonFile(document)
@@ -42,6 +48,11 @@ class Server(LanguageServer):
         folders = [*filter(None, roots), os.getcwd()]
         file = self.ir_files[uri] = IrFile(document, folders, self.ir_files.get(uri))
         self.start_work(uri, self._check(file, pause))
+
+    def forget(self, uri: str) -> None:
+        self.stop_work(uri)
+        for files in (self.ir_files, self.python_files, self.explained):
+            files.pop(uri, None)
 
     def start_work(self, uri: str, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         """What was being done for the file is out of date."""
@@ -102,11 +113,8 @@ def saved(params: types.DidSaveTextDocumentParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
 def closed(params: types.DidCloseTextDocumentParams) -> None:
-    uri = params.text_document.uri
-    server.stop_work(uri)
-    for files in (server.ir_files, server.python_files, server.explained):
-        files.pop(uri, None)
-    server.publish(uri, [])
+    server.forget(params.text_document.uri)
+    server.publish(params.text_document.uri, [])
 
 
 @server.command(EXPLAIN)
