@@ -59,6 +59,12 @@ def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatc
         assert args[0].tobytes() == want.tobytes()
 
 
+def test_a_flat_index_makes_runs_only_above_zero():
+    kernel = compiled("add_rows_flat", "*i32,*i64,i32,48")
+    assert "ttc.update add 64 by 16" in kernel.asm["tttcir"]
+    agree(kernel, 8, np.zeros(2000, np.int32), np.arange(16) * 7 % 10, -4)
+
+
 def test_on_aarch64(tmp_path):
     args, want = scattering(np.float16, 1, 5000, 100_003)
     kernel = compiled("scatter", "*fp16,*i64,*fp16,i32,1,256", arch="aarch64")

@@ -14,6 +14,12 @@ def scatter(out, index, x, n, RUN: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def add_rows_flat(out, index, start, COLUMNS: tl.constexpr):
+    i = (start + tl.program_id(0)) * 64 + tl.arange(0, 64)
+    tl.atomic_add(out + 1000 + tl.load(index + 8 + i // COLUMNS) * COLUMNS + i % COLUMNS, i)
+
+
+@triton.jit
 def every_kind(out, unsigned, real, index, x, CELLS: tl.constexpr):
     i = tl.program_id(0) * 64 + tl.arange(0, 64)
     at, value = tl.load(index + i), tl.load(x + i)

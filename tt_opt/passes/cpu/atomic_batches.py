@@ -11,7 +11,10 @@ No program of such a kernel can wait for another, or tell in which order two thi
 release as good as a relaxed atomic.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import NamedTuple
 
 from tt_opt.analysis.calls import callees_first, callees_in
 from tt_opt.analysis.cpu_target import has_tiles, target_of
@@ -19,8 +22,10 @@ from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import FloatType, IntType, Type, bf16, f16, f32, f64
+from tt_opt.ir.graphs import reachable
+from tt_opt.ir.types import FloatType, IntType, Type, bf16, f16, f32, f64, i1
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CpuTarget
@@ -29,6 +34,13 @@ from tt_opt.targets.options import Options
 Formula = Callable[[Scalars, Sequence[Int]], Value]
 
 _MIN_RUN = 8  # Shorter ones are better done element by element, which also finds the runs that there happen to be.
+
+
+class _Runs(NamedTuple):
+    """So many addresses in a row are consecutive, if no dividend is negative. Each has one sign for so many, too."""
+
+    length: int
+    dividends: dict[Value, int]
 
 
 @register_pass("batch-atomics", target="cpu")
@@ -40,10 +52,8 @@ def run(module: Module, options: Options) -> None:
     for kernel in module.functions:
         atomics = kernel.find(tt.AtomicRMW)
         if atomics and kernel.is_public and _may_batch(module, kernel, target):
-            axis = AxisAnalysis(kernel)
-            for atomic in atomics:
-                length = _run_length(axis, atomic.ptr)
-                _batch(atomic, length if length >= _MIN_RUN else 1)
+            for atomic, runs in _runs_of(kernel, atomics).items():
+                _batch(atomic, runs)
 
 
 def _may_batch(module: Module, kernel: tt.Func, target: CpuTarget) -> bool:
@@ -88,6 +98,31 @@ def _neutral(b: Scalars, kind: str, type: Type) -> Value:
     return b(arith.Constant, value=type.from_bits(bits) if isinstance(type, FloatType) else type.wrap(bits), type=type)
 
 
+def _runs_of(kernel: tt.Func, atomics: list[tt.AtomicRMW]) -> dict[tt.AtomicRMW, _Runs]:
+    """`i // n` and `i % n` make runs only above zero, and a flat index such as `pid * 1024 + j` may overflow."""
+    axis, found = AxisAnalysis(kernel), {}
+    for atomic in atomics:
+        length, dividends = _run_length(axis, atomic.ptr), {}
+        divisions = _signed_divisions(axis, atomic.ptr) if length < _MIN_RUN else []
+        if divisions:
+            for division in divisions:
+                division.attrs[markers.NOT_NEGATIVE] = UNIT
+            length = _run_length(AxisAnalysis(kernel), atomic.ptr)
+            for division in divisions:
+                del division.attrs[markers.NOT_NEGATIVE]
+                dividends[division.lhs] = axis[division.lhs].aligned_run(-1)
+        found[atomic] = _Runs(length, dividends) if length >= _MIN_RUN else _Runs(1, {})
+    return found
+
+
+def _signed_divisions(axis: AxisAnalysis, pointers: Value) -> list[arith.DivSI | arith.RemSI]:
+    """Those that the addresses are made from, of dividends that count up and may be negative."""
+    parts = reachable([pointers], lambda value: value.op.operands if value.op and not value.op.regions else ())
+    divisions = [value.op for value in parts if isinstance(value.op, arith.DivSI | arith.RemSI)]
+    divisions = [op for op in divisions if markers.NOT_NEGATIVE not in op.attrs and axis[op.lhs].bounds.low < 0]
+    return [op for op in divisions if axis[op.lhs].aligned_run(-1) >= _MIN_RUN]
+
+
 def _run_length(axis: AxisAnalysis, pointers: Value) -> int:
     """The length of the runs of consecutive addresses. They need not be aligned, but their offsets must not wrap."""
     if not pointers.type.is_tensor:
@@ -99,29 +134,50 @@ def _run_length(axis: AxisAnalysis, pointers: Value) -> int:
     return _run_length(axis, spread.src) if spread else axis[pointers].aligned_run(-1)
 
 
-def _batch(atomic: tt.AtomicRMW, run: int) -> None:
+def _batch(atomic: tt.AtomicRMW, runs: _Runs) -> None:
+    """All loads come before the update, and outside any branch that holds it, so that none needs a buffer."""
     b, type = Scalars.ahead_of(atomic), atomic.value.type
-    addresses, values = b.alloc(atomic.ptr.type.element, type.size // run), b.alloc(type.element, type.size)
+    holds = b.all([_is_not_negative(b, *dividend) for dividend in runs.dividends.items()])
+    addresses = b.alloc(atomic.ptr.type.element, type.size // (1 if runs.dividends else runs.length))
+    values = b.alloc(type.element, type.size)
+
+    def cases() -> Iterable[tuple[Scalars, int]]:
+        return zip(b.branch(holds), (runs.length, 1)) if runs.dividends else [(b, runs.length)]
 
     def value(inner: Scalars, index: Sequence[Int]) -> Value:
-        if run > 1:  # The memory is on its way while the values are computed.
+        if runs.length > 1:  # The memory is on its way while the values are computed.
             inner.create(ttc.Prefetch, inner.extract(atomic.ptr, index), level=1)
         given = inner.extract(atomic.value, index)
         if atomic.mask is None:
             return given
         return inner(arith.Select, inner.extract(atomic.mask, index), given, _neutral(inner, atomic.kind, type.element))
 
-    def start(inner: Scalars, index: Sequence[Int]) -> Value:
-        return inner.extract(atomic.ptr, [*index[:-1], *(inner.mul(column, run) for column in index[-1:])])
-
-    if run > 1:
-        _fill(b, (*type.shape[:-1], type.shape[-1] // run), {addresses: start})
-        _fill(b, type.shape, {values: value})
+    if runs.length == 1:
+        _fill(b, type.shape, {addresses: partial(_start_of_run, atomic.ptr, 1), values: value})
     else:
-        _fill(b, type.shape, {addresses: start, values: value})
-    b.create(ttc.Update, addresses, values, kind=atomic.kind, count=type.size, run=run)
+        for case, length in cases():
+            _fill(case, _shape_of_runs(type, length), {addresses: partial(_start_of_run, atomic.ptr, length)})
+        _fill(b, type.shape, {values: value})
+    for case, length in cases():
+        case.create(ttc.Update, addresses, values, kind=atomic.kind, count=type.size, run=length)
     atomic.remark("no atomic's result is used, so this one is plain arithmetic, under locks if there are other threads")
     atomic.erase()
+
+
+def _shape_of_runs(type: Type, length: int) -> tuple[int, ...]:
+    return (*type.shape[:-1], type.shape[-1] // length)
+
+
+def _start_of_run(tensor: Value, length: int, b: Scalars, index: Sequence[Int]) -> Value:
+    return b.extract(tensor, [*index[:-1], *(b.mul(column, length) for column in index[-1:])])
+
+
+def _is_not_negative(b: Scalars, tensor: Value, step: int) -> Value:
+    shape = _shape_of_runs(tensor.type, step)
+    body = b.loop(0, prod(shape), 1, [b.value(True, i1)])
+    number, so_far = body.args
+    first = _start_of_run(tensor, step, body, body.unflatten(number, shape))
+    return body.finish([body.value(body.all([so_far, body.compare("sge", first, 0)]))])[0]
 
 
 def _fill(b: Scalars, shape: Sequence[int], formulas: Mapping[Value, Formula]) -> None:
