@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from tt_opt.analysis.layouts import layout_of
-from tt_opt.dialects import scf, tt, ttng
+from tt_opt.analysis.scratch import SIZE
+from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.ir import markers
 from tt_opt.ir.core import Value
 from tt_opt.ir.types import Type
@@ -15,6 +16,7 @@ MAX_REGISTERS = 248  # For a warp group that takes some from another.
 
 OVERHEAD_REGISTERS = 48  # Addresses, cursors and temporaries.
 STREAMING_OVERHEAD_REGISTERS = 24
+_ADDRESS_REGISTERS = 16
 _MANY_MASKS = 16
 _FEW_LOADED_REGISTERS, _MANY_LOADED_REGISTERS = 16, 64
 
@@ -36,6 +38,13 @@ def registers_to_stream(loop: scf.For) -> int:
         return 0
     sums = [value.type for value in loop.carried if value.type.is_tensor and value.type.element.is_float]
     return STREAMING_OVERHEAD_REGISTERS + loaded + sum(map(registers_of, sums))
+
+
+def registers_to_transpose(kernel: tt.Func) -> int:
+    """With all loads in flight whose tiles go straight to shared memory, where the CTA waits for the last."""
+    exchanged = [op.src for op in kernel.body if isinstance(op, ttg.ConvertLayout) and SIZE in op.attrs]
+    loaded = registers_to_hold({tile for tile in exchanged if tile.defined_by(tt.Load)})
+    return _ADDRESS_REGISTERS + loaded if _FEW_LOADED_REGISTERS < loaded <= _MANY_LOADED_REGISTERS else 0
 
 
 def gathers_under_many_masks(loop: scf.For) -> bool:

@@ -15,6 +15,7 @@ from tt_opt.analysis.registers import (
     gathers_under_many_masks,
     peak_registers,
     registers_to_stream,
+    registers_to_transpose,
 )
 from tt_opt.codegen.nvidia.toolkit import Assembled
 from tt_opt.dialects import scf, tt
@@ -52,7 +53,7 @@ def with_more_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Fu
         symbol, threads = heading[1], int(heading[2])
         had, spilled = assembled.registers[symbol], assembled.spilled_bytes[symbol]
         loops = kernels[symbol].find(scf.For)
-        wanted = max([had, *map(registers_to_stream, loops)])
+        wanted = max([had, registers_to_transpose(kernels[symbol]), *map(registers_to_stream, loops)])
         wanted = max(wanted, had + _STEP + spilled // 4) if spilled else wanted
         ctas, ctas_before = (ctas_that_fit(threads, registers) for registers in (wanted, had))
         is_squeezed = ctas < ctas_before or any(map(gathers_under_many_masks, loops))
