@@ -1,4 +1,4 @@
-// RUN: tt-opt %s --pair-programs | FileCheck %s
+// RUN: tt-opt %s --pair-programs=boxes | FileCheck %s
 
 // A pair loads the right operand once, and stores two tiles. A program without a partner runs as before.
 // CHECK-LABEL: @small_tiles
@@ -38,7 +38,7 @@ tt.func public @small_tiles(
   tt.return
 }
 
-// Two of these accumulators would take the second team's registers.
+// Two of these accumulators do not fit in the registers.
 // CHECK-LABEL: @large_tiles
 // CHECK: ttng.warp_group_dot
 // CHECK-NOT: ttng.warp_group_dot

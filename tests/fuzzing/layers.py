@@ -3,7 +3,7 @@
 from math import prod
 
 from fuzzing import control, operands
-from fuzzing.building import FP8, Counter
+from fuzzing.building import FP8, Counter, all_of
 from fuzzing.collectives import dot_of
 from fuzzing.elementwise import bounded, convert
 from fuzzing.kernels import Generator
@@ -13,7 +13,7 @@ from fuzzing.sweeps import Sweep
 from tt_opt.dialects import arith, tt
 from tt_opt.ir.types import bf16, f8e4m3, f16, f32, i8, i32
 
-GRIDS = [(2, 1, 1), (3, 1, 1), (3, 1, 1), (4, 1, 1), (5, 1, 1), (2, 2, 1), (3, 2, 1)]
+GRIDS = [(2, 1, 1), (3, 1, 1), (3, 1, 1), (4, 1, 1), (5, 1, 1), (2, 2, 1), (3, 2, 1), (8, 1, 1)]
 # A GPU holds up to three CTAs on each of some 130 multiprocessors.
 LARGE_GRIDS = [(283, 1, 1), (450, 1, 1), (37, 9, 1), (64, 7, 1), (30, 5, 3)]
 MOST_ELEMENTS_PER_THREAD = 64
@@ -47,7 +47,7 @@ class Layers(Products):
             is_idle = x.value >= end if self.chance(0.6) else Sweep(self.g, x, 1, 1).entry("index2") < 1
             control.return_early(self.g, is_idle)
         styles = self.rng.choices(list(STYLES), [weights[self.is_regular] for weights in STYLES.values()], k=2)
-        if self.chance(0.07) and prod(self.g.grid) < 100:  # Two kernels in one.
+        if self.chance(0.07) and prod(self.g.grid) < 100 and Layers.experts not in styles:  # Two kernels in one.
             k.branch(x.value < k.number(x.count // 2), *(lambda style=style: self.alone(style) for style in styles))
         else:
             styles[0](self)
@@ -178,6 +178,40 @@ class Layers(Products):
         total = first - others[0] if others else first
         self.put(self.turned(total) if is_swapped else total, [self.x, self.y], rows if self.chance(0.7) else None)
 
+    def experts(self):
+        """Tiles of which two make the largest, in programs that share their routed rows. Some are mostly padding."""
+        g, k, rng = self.g, self.k, self.rng
+        self.shape = self.rows, self.columns = 128, 128
+        self.depth, g.warps, g.stages, g.fuel = rng.choice([32, 64, 64]), 8, rng.choice([2, 3]), 0
+        block, part = self.split(self.x[0])
+        ids, is_token, _ = operands.routed(k, self.rows, block)
+        is_filled = k.arange(self.rows) < Sweep(g, block, 1, 1).entry(f"index{self.rows}")
+        rows = operands.Rows(ids, all_of(is_token, is_filled), is_fixed=True)
+        expert, is_turned = Counter(Sweep(g, block, 1, 1).entry("index2"), 3), self.chance(0.6)
+
+        def step(along, total):
+            a, moves = self.gathered((self.rows, self.depth), [[block], along], rows), [part, *self.y]
+            if is_turned:
+                return [
+                    self.dot(a, self.turned(self.tile((self.columns, self.depth), [[*moves, expert], along])), total)
+                ]
+            return [self.dot(a, self.tile((self.depth, self.columns), [[*along, expert], moves]), total)]
+
+        (total,) = self.carried([self.zeros(self.shape)], step, self.depth, in_order=self.chance(0.8))
+        self.put(total, [[block], [part, *self.y]], rows)
+
+    def split(self, x):
+        """A program's number as that of a block of rows and that of a part of the columns, in bands of blocks."""
+
+        def divisor_of(count):
+            return self.rng.choice([n for n in range(2, 9) if count % n == 0] or [1])
+
+        parts = divisor_of(x.count)
+        band = divisor_of(x.count // parts) if self.chance(0.6) else 1
+        size = self.k.number(parts * band)
+        block, part = x.value // size * band + x.value % size % band, x.value % size // band
+        return Counter(block, x.count // parts), Counter(part, parts)
+
     def microscaled(self):
         """Weights in fp4 with a scale for each 32 of them."""
         depth, (name, element) = self.rng.choice([64, 128]), self.rng.choice([("bf16", bf16), ("e4m3", f8e4m3)])
@@ -272,6 +306,7 @@ class Layers(Products):
 
 STYLES = {  # Their weights among irregular kernels, and among regular ones.
     Layers.product: (30, 50),
+    Layers.experts: (2, 9),
     Layers.microscaled: (6, 4),
     Layers.forward: (18, 30),
     Layers.backward: (8, 12),

@@ -1,5 +1,6 @@
 """Producer warps that gather the tiles which are no boxes."""
 
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -12,18 +13,60 @@ from support.loop_kernels import experts, routed, ttir
 SIZE = 64
 
 
-def build_experts(rows, is_scaled=False, enable=("gather-tiles",)):
+def build_experts(rows, is_scaled=False, enable=("gather-tiles",), **options):
     signature = f"{HALVES} *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
-    return Build(ttir(experts, signature, BM=rows, BN=128, SCALED=is_scaled), warps=rows // 16, enable=enable)
+    text = ttir(experts, signature, BM=rows, BN=128, SCALED=is_scaled)
+    return Build(text, warps=rows // 16, enable=enable, **options)
 
 
 def test_two_teams_take_gathered_tiles_past_early_returns():
-    build = build_experts(128)
+    build = build_experts(128, disable=("pair-programs",))
     assert "async_copy_mbarrier_arrive" in build.fast_text and "async_tma_copy" in build.fast_text
     assert "partition1" in build.fast_text
     owners = [0, -1, 2, 2, 1]
     args, want = routed(128, owners, used=4, depth=144)
     build.check((len(owners) * 2,), args, 2, want)
+    assert not build.ran_plain
+
+
+@cache
+def paired_experts():
+    return build_experts(128)
+
+
+@pytest.mark.parametrize("padding", [(0, 64), (0, 63), (100, 1), (63, 64)])
+def test_a_warp_group_skips_its_rows_only_if_all_are_padding(padding):
+    build = paired_experts()
+    assert "instrShape = [16, 256, 16]" in build.text and "tt_opt.tickets" in build.fast_text
+    assert "vote.sync.any" in build.translate("ptx").asm["ptx"]
+    owners = [0, -1, 2, 1]
+    args, want = routed(128, owners, used=3, depth=80, columns=272, padding=padding)  # Every third pair shares nothing.
+    build.check((len(owners) * 3,), args, 2, want)
+    assert not build.ran_plain
+
+
+@triton.jit
+def experts_in_bands(x, w, out, tokens, count, blocks, N, K, STORES_ALL: tl.constexpr):
+    i, k, in_band = tl.arange(0, 128), tl.arange(0, 64), tl.program_id(0) % (4 * tl.cdiv(N, 128))
+    first = tl.program_id(0) // (4 * tl.cdiv(N, 128)) * 4
+    height = min(blocks - first, 4)
+    block, columns = first + in_band % height, in_band // height * 128 + i[None, :]
+    rows, total = tl.load(tokens + block * 128 + i)[:, None], tl.zeros((128, 128), tl.float32)
+    for start in range(0, K, 64):
+        weights = tl.load(w + (start + k[:, None]) * N + columns)
+        total = tl.dot(tl.load(x + rows % count * K + start + k[None, :]), weights, total)
+    tl.store(out + (block * 128 + i[:, None]) * N + columns, total.to(tl.float16), (rows < count) | STORES_ALL)
+
+
+@pytest.mark.parametrize("stores_all", [False, True])
+def test_programs_that_are_a_band_apart_run_as_one(stores_all):
+    text = ttir(experts_in_bands, f"{HALVES} *i32:16 i32 i32 i32:16 i32:16", STORES_ALL=stores_all)
+    build = Build(text, warps=8, enable=("gather-tiles",))
+    assert "instrShape = [16, 256, 16]" in build.text
+    assert ("vote.sync.any" in build.translate("ptx").asm["ptx"]) != stores_all
+    x, w, tokens = integers(600, 64), integers(64, 256), np.arange(6 * 128, dtype=np.int32)
+    want = np.where((tokens[:, None] < len(x)) | stores_all, product(x[tokens % len(x)], w), np.nan)
+    build.check((12,), [x, w, poisoned(*want.shape), tokens, len(x), 6, 256, 64], 2, want)
     assert not build.ran_plain
 
 
@@ -61,7 +104,7 @@ def test_pages_smaller_than_a_tile_are_gathered(length):
 
 def test_neighbours_that_share_their_rows_run_as_one():
     build = build_experts(64, enable=("gather-tiles", "pair-programs"))
-    assert build.fast_text.count("ttng.warp_group_dot ") == 2 * 3  # Each team has a pair's two, and a single one's.
+    assert build.fast_text.count("ttng.warp_group_dot ") == 3  # A pair's two, and a single one's.
     owners = [0, -1, 2, 1, 0]
     args, want = routed(64, owners, used=4, depth=80, columns=272)
     build.check((len(owners) * 3,), args, 2, want)

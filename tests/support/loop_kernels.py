@@ -271,15 +271,15 @@ def experts(
     tl.store(results, total.to(tl.float16), is_stored)
 
 
-def routed(rows, owners, used, depth, columns=144):
-    """The arguments of `experts`, in which every block ends in padding, and its result without the scales."""
-    count = len(owners) * (rows - 8)
+def routed(rows, owners, used, depth, columns=144, padding=(0, 8)):
+    """The arguments of `experts`, with that padding before and after each block's rows, and its unscaled result."""
+    count = len(owners) * (rows - sum(padding))
     x, w = integers(count, depth), integers(3, columns, depth)
     tokens = np.random.default_rng(0).permutation(count).astype(np.int32).reshape(len(owners), -1)
     want = poisoned(count, columns)
     for own, owner in list(zip(tokens, owners))[:used]:
         want[own] = product(x[own], w[owner].T) * (owner >= 0)
-    padded = np.pad(tokens, ((0, 0), (0, 8)), constant_values=count)
+    padded = np.pad(tokens, ((0, 0), padding), constant_values=count)
     scales = np.tile(integers(count, dtype=np.float32), (cdiv(depth, 64), 1))
     tables = [padded, np.array(owners, np.int32), np.array([used], np.int32)]
     return [x, w, poisoned(count, columns), scales, *tables, count, columns, depth], want

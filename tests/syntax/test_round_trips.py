@@ -45,7 +45,7 @@ def test_samples_are_stable_and_name_their_release(path):
 
 def test_samples_hold_every_op():
     seen = {op.name for path in SAMPLES for op in parse(path.read_text()).walk()}
-    ours = ("ttc.", "cuda_tile.", "ttng.bounded_descriptor", "ttng.prefetch")
+    ours = ("ttc.", "cuda_tile.", "ttng.bounded_descriptor", "ttng.prefetch", "ttng.any_in_warp")
     tritons = [name for name in op_names() if not find_op(name).traits & IMPORTED]
     assert [name for name in tritons if name not in seen and not name.startswith(ours)] == ["amdg.upcast_mxfp"]
 

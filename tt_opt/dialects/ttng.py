@@ -605,6 +605,19 @@ class Prefetch(Op):
     mask = Operand(BOOLS)
 
 
+class AnyInWarp(Op):
+    """Whether the warp holds an element that is true, so warps may get different answers. Triton has no such op."""
+
+    name = "ttng.any_in_warp"
+    syntax = "$src {attrs} : type($src)"
+    traits = PURE
+    src = Operand(BOOLS)
+    gives = (I1,)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.src.type.element]
+
+
 def _require_token(op: Op, place: int) -> None:
     """That nothing but one token follows the first `place` results."""
     if op.results[place:]:

@@ -180,3 +180,9 @@ def scaled_mma(frame: Frame, op: ttng.TcGen5MmaScaled, a: View, b: View, d: View
 @evaluates(ttng.Prefetch)
 def prefetch(op: ttng.Prefetch, pointers: Array, mask: Array) -> None:
     """There is no cache."""
+
+
+@evaluates(ttng.AnyInWarp)
+def any_in_warp(op: ttng.AnyInWarp, mask: Array) -> Array:
+    """There are no warps, so all count as one."""
+    return np.asarray(mask.any())

@@ -165,7 +165,7 @@ TICKETS = _declare(
     "tt_opt.tickets",
     Kind.FLAG,
     "ttg.global_scratch_alloc, tt.atomic_rmw, ttng.arrive_barrier",
-    "The counter of programs, which all CTAs share and which starts at 0; a draw; each thread's arrival to pass it on.",
+    "The counter of programs, which all CTAs share and which starts at 0; a draw; an arrival that passes it on.",
 )
 GROUPED_DOTS = _declare(
     "tt_opt.grouped_dots", Kind.FLAG, "scf.for", "It has dots of loaded tiles, then arithmetic, then sums."
@@ -185,6 +185,7 @@ OWN_FENCE = _declare(
     "ttng.fence_async_shared",
     "It is only for what this thread has just waited for, or read from a slot, so no barrier need follow.",
 )
+EACH_THREAD = _declare("tt_opt.each_thread", Kind.FLAG, "ttng.arrive_barrier", "Every thread arrives for itself.")
 SIGNAL = _declare("tt_opt.signal", Kind.FLAG, "ttng.arrive_barrier", "It hands over no memory.")
 TEAMS = _declare(
     "tt_opt.teams",

@@ -76,6 +76,10 @@ def pairs_programs(settings: Settings) -> bool:
     return specializes_wgmma(settings) and not multicasts(settings)
 
 
+def skips_padding(settings: Settings) -> bool:
+    return pairs_programs(settings) and "skip-padded-rows" not in settings.disable
+
+
 def chooses_bands(settings: Settings) -> bool:
     """Not if `--group-tiles` has grouped the tiles already, or if they must not be."""
     return "group-tiles" not in settings.enable | settings.disable
@@ -191,6 +195,7 @@ MAKE_TTGIR = [
     # Once the buffers of the dots exist, since TMA should write the layout that they read.
     Step("optimize-descriptor-encoding", when=has_tma, required_for=DESCRIPTOR_OPS),
     Step("group-dots", when=specializes_wgmma, bet=True, needs=PROMOTED),  # Decides which tiles arrive together.
+    Step("store-by-warps", when=specializes_wgmma, needs=PROMOTED),  # The stores that TMA has left. Frees memory.
     # Warp specialisation. The plan comes first, because the next two passes pay only with a producer warp.
     PLAN,
     # These two reshape the loops while there is still one copy of them.
@@ -202,10 +207,19 @@ MAKE_TTGIR = [
         bands=chooses_bands,
         keep_plain=multicasts,
     ),
-    Step("pair-programs", when=pairs_programs, optional=True, needs=("make-persistent",), always_needs=PLANNED),
+    Step(
+        "pair-programs",
+        when=pairs_programs,
+        bet=True,
+        needs=("make-persistent",),
+        always_needs=PLANNED,
+        boxes=enabled("pair-programs"),
+    ),
+    Step("draw-padded-programs", when=skips_padding, needs=("make-persistent",), always_needs=PLANNED),
     Step("overlap-dots", when=specializes_wgmma, bet=True, needs=PROMOTED, always_needs=PLANNED),
     PLAN,  # Revised for what they have made.
     Step("hopper-warpspec", when=specializes, bet=MAJOR, needs=PROMOTED, always_needs=PLANNED),
+    Step("merge-dots", when=specializes_wgmma, bet=True, needs=SPECIALIZED),  # Has to see the slots.
     Step("keep-operands", when=specializes_wgmma, bet=True, needs=SPECIALIZED),
     Step("alternate-consumers", when=specializes, needs=SPECIALIZED),  # Has to see the consumers' waits.
     # Uses the shared memory that the slots have left.
@@ -275,7 +289,8 @@ MAKE_LOWERABLE = [
     # How many CTAs fit beside the kernel before depends on the shared memory.
     Step("overlap-launches", own=True, release=enabled("overlap-launches"), when=may_overlap_launches),
     Step("insert-barriers", foundation=True),  # Once every access and fence has its place and its bytes.
-    Step("order-aliases"),  # Last, since any other barrier serves it too.
+    Step("order-aliases"),  # The last to add barriers, since any other serves it too.
+    Step("skip-padded-rows", when=has_wgmma, bet=True),  # Lets warp groups part, so it has to see all barriers.
 ]
 
 PIPELINE = {"assign-layouts": ASSIGN_LAYOUTS, "make-ttgir": MAKE_TTGIR, "make-lowerable": MAKE_LOWERABLE}

@@ -25,7 +25,7 @@ USUALLY_ON = (
     *dict.fromkeys(step.flag for steps in nvidia.PIPELINE.values() for step in steps if step.bet and not step.optional),
     *("make-persistent", "alternate-consumers", "store-in-pieces", "optimize-thread-locality"),
 )
-USUALLY_OFF = ("pair-programs", "multicast-loads")
+USUALLY_OFF = ("multicast-loads",)
 _NOISE = 0.99  # A candidate must be this much faster to count.
 _HOPELESS_SPILL_BYTES = 1024
 _HOPELESS_FACTOR = 1.15

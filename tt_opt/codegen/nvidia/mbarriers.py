@@ -72,7 +72,7 @@ def _arrive(e: NvidiaEmitter, op: ttng.ArriveBarrier) -> None:
     share, rest = divmod(op.count, e.group.size)
     e.warp_barrier()
     acts, count = (e.leader(e.scalar(op.pred)), op.count) if rest else (e.both(e.scalar(op.pred), e.one_lane()), share)
-    if markers.TICKETS in op.attrs:
+    if markers.EACH_THREAD in op.attrs:
         acts, count = e.scalar(op.pred), 1
     if count > 1:
         require_hopper(e, op)

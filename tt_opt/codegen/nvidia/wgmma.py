@@ -3,6 +3,8 @@
 A dot's fence, instructions and commit are one asm statement, so that LLVM cannot move arithmetic in between.
 """
 
+from functools import reduce
+
 from tt_opt.analysis.operand_layouts import needed_layouts
 from tt_opt.codegen.gpu.control import carrier_types, from_carriers, to_carriers
 from tt_opt.codegen.gpu.emitter import Values
@@ -132,6 +134,13 @@ def _wait(e: NvidiaEmitter, pending: int, kinds: list[types.Type], tensors: list
             asm.result(type, value)
     waited = iter(asm.emit(f"wgmma.wait_group.sync.aligned {pending};"))
     return [from_carriers(e, kind, [next(waited) for _ in carrier_types(e, kind)]) for kind in kinds]
+
+
+@nvidia_lowers(ttng.AnyInWarp)
+def _any_in_warp(e: NvidiaEmitter, op: ttng.AnyInWarp) -> Values:
+    asm = Statement(e)
+    outcome, own = asm.result("i1"), reduce(lambda one, other: e.pure(f"or i1 {one}, {other}"), e[op.src])
+    return asm.emit(f"vote.sync.any.pred {outcome}, {asm.use('i1', own)}, 0xffffffff;")
 
 
 @nvidia_lowers(ttng.WarpGroupDotWait)

@@ -12,17 +12,14 @@ from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.integers.conditions import NotNegative
 from tt_opt.analysis.integers.polynomial import Poly
 from tt_opt.analysis.launch_values import is_launch_invariant
-from tt_opt.dialects import scf, tt, ttg
+from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Op, Value
-from tt_opt.ir.traits import PURE
-from tt_opt.ir.types import Encoding, MemDescType
+from tt_opt.ir.core import Op
+from tt_opt.ir.types import MemDescType
 from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.blocked import Threads, order_of, vector_layout
-from tt_opt.passes.layouts.conversions import unconverted
-from tt_opt.passes.layouts.propagation import SAME, rule_of
+from tt_opt.passes.layouts.recomputation import Recomputer
 from tt_opt.passes.pipelining.dependences import may_precede, producers
 from tt_opt.passes.pipelining.fed_dots import fed_dots, fed_loops, operand_tiles
 from tt_opt.passes.pipelining.transport import (
@@ -153,51 +150,10 @@ def gathers_only_vectors(loop: scf.For) -> bool:
     return all(op.result.type.size <= GATHERING.total for op in loop.body if is_gathered(op))
 
 
-def can_recompute(op: Op) -> bool:
-    """Whether other warps can make an op's tensor for themselves, in any layout, without meeting."""
-    if isinstance(op, ttg.ConvertLayout | tt.ExpandDims | tt.Trans | tt.Reshape | scf.For | scf.If):
-        return True
-    is_repeatable = not op.is_volatile if isinstance(op, tt.Load) else bool(op.traits & PURE)
-    return is_repeatable and rule_of(op) is SAME
-
-
 def lay_out_for_producer(loads: list[Op]) -> None:
     """Compute the addresses and masks of the producer's copies of gathered loads anew, for its own number of warps."""
-    versions = _Versions()
+    recomputer = Recomputer()
     for load in loads:
         type = load.result.type
         encoding = vector_layout(type.shape, load.attrs[markers.GATHERED], order_of(type), GATHERING)
-        load.set_operands([versions.of(value, encoding) for value in load.operands])
-
-
-class _Versions:
-    def __init__(self) -> None:
-        self._made: dict[tuple[Value, Encoding], Value] = {}
-
-    def of(self, value: Value, encoding: Encoding) -> Value:
-        value = unconverted(value)
-        if not value.type.is_tensor:
-            return value
-        if (value, encoding) not in self._made:
-            self._make(value, encoding)
-        return self._made[value, encoding]
-
-    def _make(self, value: Value, encoding: Encoding) -> None:
-        op, type = value.op or value.block.parent_op, value.type.with_encoding(encoding)
-        assert op is not None
-        if isinstance(op, scf.For):
-            index = value.index - (value.op is None)
-            argument = op.add_carried(self.of(op.inits[index], encoding))
-            self._made |= {(op.carried[index], encoding): argument, (op.results[index], encoding): op.results[-1]}
-            op.set_yielded(argument.index - 1, self.of(op.yielded[index], encoding))
-        elif isinstance(op, scf.If):
-            ends = [region.block.terminator for region in op.regions]
-            for end, passed in [(end, self.of(end.operands[value.index], encoding)) for end in ends]:
-                scf.Yield.operand_fields[0].assign(end, [*end.operands, passed])
-            self._made[value, encoding] = op.add_result(type)
-        else:
-            rule = rule_of(op)
-            label = rule and rule.from_results(op, encoding)
-            assert label is not None
-            operands = [self.of(operand, label.operands) for operand in op.operands]
-            self._made[value, encoding] = Builder.before(op).rebuild(op, operands, [type]).result
+        load.set_operands([recomputer.of(value, encoding) for value in load.operands])

@@ -16,6 +16,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import CTA_BARRIER, PURE
 from tt_opt.ir.types import MemDescType, Type, pointee
+from tt_opt.passes.layouts.recomputation import can_recompute
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.dependences import (
     LOOPS,
@@ -38,10 +39,12 @@ from tt_opt.passes.pipelining.transport import (
 )
 from tt_opt.passes.tensor_cores.tmem_buffers import mmas_in
 from tt_opt.passes.tma.descriptor_encoding import DESCRIPTOR_STORES
-from tt_opt.passes.tma.gathers import can_recompute, gather_slot, is_gathered
+from tt_opt.passes.tma.gathers import gather_slot, is_gathered
 from tt_opt.passes.tma.store_pieces import least_staging_bytes
 from tt_opt.passes.warp_specialization.tile_order import ancestors, is_search
 from tt_opt.targets.options import Options
+
+FULL_SUMS = 128  # Registers of accumulators in the largest tiles.
 
 _BARRIER_BYTES = 768
 _LEAST_SCRATCH_BYTES = 8192  # Conversions can work in rounds of this much.
@@ -279,9 +282,26 @@ def _joins(transfer: Transfer, load: Op) -> bool:
     """The producer starts a transfer at its last load, so no loop that waits for the producer may come before that."""
     leader = transfer.loads[-1]
     is_small = circular_buffers.tile_bytes(_slot_of(load)) <= _SMALL_TILE_BYTES
-    if leader.block is not load.block or not (is_small or first_dot_after(transfer.loads[0]) is first_dot_after(load)):
+    dots = first_dot_after(transfer.loads[0]), first_dot_after(load)
+    if leader.block is not load.block or not (is_small or dots[0] is dots[1] or lie_side_by_side(*dots)):
         return False
     return next((op for op in leader.following() if op is load or isinstance(op, (*LOOPS, scf.If))), None) is load
+
+
+def lie_side_by_side(first: Op | None, second: Op | None) -> bool:
+    """Whether they are like `wgmma`s of one left operand that only add to their loop's sums, as if they were one."""
+    if not (isinstance(first, ttng.WarpGroupDot) and isinstance(second, ttng.WarpGroupDot)) or first is second:
+        return False
+    loop = first.parent_op
+    if not isinstance(loop, scf.For) or second.block is not first.block:
+        return False
+    sums = list(zip(loop.carried, loop.yielded))
+    only_add = all(
+        (dot.c, dot.result) in sums and len(dot.c.uses()) == len(dot.result.uses()) == 1 and not dot.use_c
+        for dot in (first, second)
+    )
+    is_alike = first.attrs == second.attrs and first.b.type == second.b.type and first.c.type == second.c.type
+    return only_add and is_alike and first.a is second.a and 2 * registers_of(first.c.type) <= FULL_SUMS
 
 
 def _channels(transfers: list[Transfer], loops: list[scf.For], stages: int, ops: list[Op]) -> list[Channel]:

@@ -60,6 +60,8 @@ def _obstacle(kernel: tt.Func, programs: scf.For) -> str | None:
     control = [value for op in holders for value in op.operands[: 3 if isinstance(op, scf.For) else 1]]
     if program_axes(control):
         return "programs differ in how many tiles they load"
+    if any(markers.EACH_THREAD in op.attrs for op in kernel.find(ttng.ArriveBarrier)):
+        return "each thread releases the slots for itself"
     coords = [v for op in inner if isinstance(op, ttng.AsyncTmaCopyGlobalToLocal) for v in op.coords]
     sources = [op for op in ancestors(coords + control) if programs.contains(op)]
     if not all(op.traits & PURE or isinstance(op, scf.For | scf.If) for op in sources):

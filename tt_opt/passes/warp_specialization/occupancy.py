@@ -17,7 +17,7 @@ from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import fits_in_registers, target_of
 from tt_opt.passes.tensor_cores.accelerate_matmul import WGMMA_ROWS
 from tt_opt.passes.tma.gathers import gathers_only_vectors, registers_to_gather
-from tt_opt.passes.warp_specialization.channels import Declined, Plan
+from tt_opt.passes.warp_specialization.channels import FULL_SUMS, Declined, Plan
 from tt_opt.passes.warp_specialization.tickets import draws_in
 from tt_opt.passes.warp_specialization.tile_order import ancestors
 from tt_opt.targets.gpu import RESERVED_SHARED_BYTES, WARPS_PER_GROUP
@@ -163,6 +163,14 @@ def has_room_for_two(plan: Plan) -> bool:
     return 2 * plain_bytes <= target_of(plan.loops[0]).shared_bytes
 
 
+def fits_at_launch(special: ttg.WarpSpecialize, instruction_registers: int) -> bool:
+    """Whether one `wgmma` may take so many. All threads start with the mean of what they have later."""
+    if not (registers := special.attrs.get(markers.TEAMS) or special.actual_registers):
+        return False
+    groups = module_of(special).num_warps // WARPS_PER_GROUP * (2 if markers.TEAMS in special.attrs else 1)
+    return instruction_registers + _INSTRUCTION_MARGIN <= (groups * registers[0] + registers[1]) // (groups + 1)
+
+
 def _instruction_registers(dot: Op) -> int:
     columns = getattr(dot.result.type.encoding, "instr_shape", (0, 0))[1]
     return columns * dot.result.type.element_bytes // 8
@@ -173,11 +181,11 @@ def _only_sums(plan: Plan) -> bool:
     return all(isinstance(user, scf.Yield | tt.Dot | ttng.WarpGroupDot) for dot in dots for user in dot.result.users)
 
 
-def has_room_for_pairs(loop: scf.For, groups: int) -> bool:
-    """Whether two teams would still fit, in registers and the instruction cache, if each ran two programs at once."""
-    needed = registers_needed(loop) + registers_to_hold(loop.yielded)
-    most = max_registers(2 * groups, producer=max(registers_to_gather(loop), _FEWEST_REGISTERS))
-    return needed - _STEP <= most and 2 * _epilogue_size(loop) < _HUGE_EPILOGUE
+def has_room_for_pairs(loop: scf.For) -> bool:
+    """Whether two programs make a tile as large as two warp groups can hold, with epilogues that need no team."""
+    sums = sum(registers_of(dot.result.type) for dot in fed_dots(loop))
+    is_half = module_of(loop).num_warps == 2 * WARPS_PER_GROUP and 2 * sums == FULL_SUMS
+    return is_half and 2 * _epilogue_size(loop) < _HUGE_EPILOGUE
 
 
 def _epilogue_size(loop: scf.For) -> int:

@@ -45,6 +45,12 @@ def run(module: Module, options: Options, bands: bool = True, keep_plain: bool =
         _loop_over_programs(kernel, loops, bands)
 
 
+def dealt_programs(kernel: tt.Func) -> list[scf.For]:
+    """Its loop over programs, if it is to get a producer and its CTAs take every so manieth program."""
+    loops = [op for op in kernel.body if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs]
+    return [loop for loop in loops if markers.SPECIALIZATION in kernel.attrs and loop.lower.defined_by(tt.GetProgramId)]
+
+
 def _obstacle(kernel: tt.Func, loops: list[scf.For]) -> str | None:
     ops = kernel.walk()
     polls = any(op.observes_other_programs() and op.enclosing(scf.For) for op in ops)

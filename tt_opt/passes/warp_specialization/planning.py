@@ -21,6 +21,7 @@ from tt_opt.passes.layouts.shared_layouts import buffer_of
 from tt_opt.passes.pipelining.fed_dots import fed_dots
 from tt_opt.passes.pipelining.transport import target_of
 from tt_opt.passes.registry import PassOption, register_pass
+from tt_opt.passes.tma.gathers import is_gathered
 from tt_opt.passes.warp_specialization.channels import Channel, Declined, Plan, can_produce, least_plan, main_loops
 from tt_opt.passes.warp_specialization.occupancy import Share, alone_on_tensor_memory, plan_that_pays, share_out
 from tt_opt.targets.gpu import WARPS_PER_GROUP
@@ -29,6 +30,7 @@ from tt_opt.targets.options import Options
 WHOLE_TILES = -1  # In place of the bytes for staging: stores do not leave in pieces.
 
 _MAX_SLOTS = 12
+_MAX_LARGE_GATHERED_SLOTS, _LARGE_STAGE_BYTES = 5, 32 << 10  # Measured: with more of these, experts are 5% slower.
 _SMALL_PIECE_BYTES = 16384
 
 
@@ -118,5 +120,7 @@ def _deepened(plan: Plan, share: Share) -> list[Channel]:
     stage_bytes = sum(channel.bytes // channel.depth for channel in in_loops)
     if share.teams == 1 and plan.staging_bytes <= _SMALL_PIECE_BYTES:
         spare_bytes -= plan.staging_bytes
-    more = max(0, min(spare_bytes // stage_bytes, _MAX_SLOTS - in_loops[0].depth))
+    gathers = any(is_gathered(load) for channel in in_loops for load in channel.transfers[0].loads)
+    most = _MAX_LARGE_GATHERED_SLOTS if gathers and stage_bytes >= _LARGE_STAGE_BYTES else _MAX_SLOTS
+    more = max(0, min(spare_bytes // stage_bytes, most - in_loops[0].depth))
     return [new._replace(depth=new.depth + more) if old.depth > 1 else new for new, old in zip(channels, plan.channels)]

@@ -65,7 +65,8 @@ def receive(b: Builder, slot: Value, empty: Value, warps: int) -> Value:
 
 def _arrive(b: Builder, barrier: Value, warps: int) -> None:
     """Every thread for itself. compute-sanitizer does not see that one lane can arrive for its warp."""
-    b.create(ttng.ArriveBarrier, barrier, count=LANES * warps).attrs[markers.TICKETS] = UNIT
+    arrival = b.create(ttng.ArriveBarrier, barrier, count=LANES * warps)
+    arrival.attrs |= {markers.TICKETS: UNIT, markers.EACH_THREAD: UNIT}
 
 
 def _layout(warps: int) -> Blocked:

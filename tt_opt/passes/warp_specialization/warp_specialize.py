@@ -110,7 +110,7 @@ def split_off_loads(
         parts = [(transfer, circular.part(channel.places(transfer))) for transfer in channel.transfers]
         starts = {copies[t.loads[-1]]: _producing(t, part, copies, bool(gathered)) for t, part in parts}
         thread_cursor(producer, first_cursor(producer, phase=1), circular.depth, starts)
-        uses = {t.loads[0]: _consuming(t, part, warps) for t, part in parts}
+        uses = {t.loads[0]: _consuming(t, part, _releases(channel, warps), warps) for t, part in parts}
         thread_cursor(consumer, first_cursor(consumer, phase=0), circular.depth, uses)
     for draw, mailbox in zip(draws, mailboxes):
         sends = {copies[draw]: _sending(copies[draw], mailbox, producers)}
@@ -145,8 +145,20 @@ def _allocate(b: Builder, channel: Channel, warps: int, gathering_threads: int) 
     return CircularBuffer(
         buffers,
         circular_buffers.allocate_barriers(b, channel.depth, any(channel.transfers[0].descriptors) + gathering_threads),
-        circular_buffers.allocate_barriers(b, channel.depth, warps),
+        circular_buffers.allocate_barriers(b, channel.depth, _releases(channel, warps)),
     )
+
+
+def _releases(channel: Channel, warps: int) -> int:
+    """One lane arrives for its warp. But compute-sanitizer does not see that, where threads read what threads wrote."""
+    for transfer in channel.transfers:
+        for load, slot in zip(transfer.loads, transfer.slots):
+            buffers = in_place_buffers(load, slot)
+            is_read = len(buffers) < len(load.result.users)
+            is_read |= any(isinstance(op, ttg.LocalLoad) for buffer in buffers for op in readers_of(buffer))
+            if is_gathered(load) and is_read and target_of(load).has_wgmma:
+                return tickets.LANES * warps
+    return warps
 
 
 def _allocate_mailbox(b: Builder, senders: int, receivers: int) -> CircularBuffer:
@@ -279,8 +291,7 @@ def _receiving(draw: Op, mailbox: CircularBuffer, warps: int) -> Site:
     return emit
 
 
-def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site:
-
+def _consuming(transfer: Transfer, circular: CircularBuffer, releases: int, warps: int) -> Site:
     def emit(cursor: Cursor) -> None:
         start = Builder.before(transfer.first_use)
         start.create(ttng.WaitBarrier, circular_buffers.slot_at(start, circular.full, cursor.slot), cursor.phase)
@@ -299,8 +310,10 @@ def _consuming(transfer: Transfer, circular: CircularBuffer, warps: int) -> Site
             circular_buffers.deliver(reader.located_at(load), load, in_place, slot)
         fence = end.create(ttng.FenceAsyncShared, cluster=False)
         release = end.create(
-            ttng.ArriveBarrier, circular_buffers.slot_at(end, circular.empty, cursor.slot), count=warps
+            ttng.ArriveBarrier, circular_buffers.slot_at(end, circular.empty, cursor.slot), count=releases
         )
+        if releases > warps:
+            release.attrs[markers.EACH_THREAD] = UNIT
         release.attrs[markers.RELEASE] = circular.depth - 1
         # TMA must not overtake a read. One that a dot has since consumed is certainly over, but an `mma.sync` is
         # mere arithmetic, which ptxas moves past the release.
