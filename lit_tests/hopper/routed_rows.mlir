@@ -3,7 +3,7 @@
 // RUN: tt-opt %s --num-warps 8 --pair-programs --draw-padded-programs | FileCheck %s --check-prefix=DRAW
 // RUN: tt-opt %s --num-warps 8 --draw-padded-programs | FileCheck %s --check-prefix=DEAL
 // RUN: tt-opt %s --num-warps 8 --pair-programs --merge-dots | FileCheck %s --check-prefix=MERGE
-// RUN: tt-opt %s --num-warps 8 --make-lowerable --explain 2>&1 | FileCheck %s --check-prefix=SKIP
+// RUN: tt-opt %s --num-warps 8 --make-ttgir --skip-padded-rows --explain 2>&1 | FileCheck %s --check-prefix=SKIP
 
 // The warps keep their rows, and a thread gets eight neighbouring columns.
 // STORE: #[[OWN:.+]] = #ttg.linear<{register = {{\[}}[0, 1], [0, 2], [0, 4], {{.*}} warp = {{\[}}[16, 0], [32, 0], [64, 0]]
