@@ -99,6 +99,9 @@ def templates() -> Steps:
         "conv": lambda: tuned(
             lambda x, w: F.conv2d(x, w, padding=1).relu(), rand(32, 128, 56, 56), rand(128, 128, 3, 3, scale=0.03)
         ),
+        "strided-conv": lambda: tuned(
+            lambda x, w: F.conv2d(x, w, stride=2, padding=1), rand(32, 256, 28, 28), rand(512, 256, 3, 3, scale=0.03)
+        ),
     }
 
 
@@ -119,7 +122,7 @@ def other_templates() -> Steps:
         "int8-weights": lambda: tuned(
             lambda x, w, s: (x @ w.to(BF16)) * s, rand(32, 4096), (ids(99, 4096, 8192) - 49).char(), rand(8192)
         ),
-        "strided-conv": lambda: tuned(
-            lambda x, w: F.conv2d(x, w, stride=2, padding=1), rand(32, 256, 28, 28), rand(512, 256, 3, 3, scale=0.03)
+        "wide-conv": lambda: tuned(
+            lambda x, w: F.conv2d(x, w, padding=2), rand(64, 96, 40, 40), rand(192, 96, 5, 5, scale=0.02)
         ),
     }

@@ -19,7 +19,8 @@ def liger() -> Steps:
         "liger-rope": lambda: both_ways(
             L.liger_rope, leaf(4, 32, 2048, 128), leaf(4, 8, 2048, 128), *rand(2, 1, 2048, 128)
         ),
-        "liger-ce": lambda: both_ways(L.liger_cross_entropy, leaf(1024, V), ids(V, 1024)),
+        # It overwrites its logits, so each step gets a copy.
+        "liger-ce": lambda: both_ways(lambda x, y: L.liger_cross_entropy(x.clone(), y), leaf(1024, V), ids(V, 1024)),
         "liger-kl": lambda: both_ways(
             L.liger_kl_div,
             rand(1024, 32000, dtype=FP32).log_softmax(-1).requires_grad_(),
