@@ -28,6 +28,7 @@ SLOW_FILES = (
     "test_calibration.py",
     "test_interchange.py",
     "test_export.py",
+    "test_logs.py",
     "test_assumptions.py",
     "test_report.py",
 )

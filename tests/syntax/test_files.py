@@ -84,17 +84,10 @@ def test_the_dumps_inside_the_pipeliner_are_sections():
         assert re.findall(r"@m(\d)", print_module(parse(files.pick_dump(log, number).text))) == [str(number)]
 
 
-@pytest.mark.parametrize("allow_unregistered", [False, True])
-@pytest.mark.parametrize("line", ["llvm.func @f()", "llvm.mlir.global external @g() : i32"])
-def test_the_llvm_dialect_is_named(line, allow_unregistered):
-    with pytest.raises(CompileError, match="2:1: error: this is MLIR's LLVM dialect"):
-        parse(f"module {{\n  {line}\n}}\n", allow_unregistered=allow_unregistered)
-
-
-@pytest.mark.parametrize("line", ["nvws.warp_group", "%0 = nvws.create_token : tensor<3x!nvws.token>"])
-def test_the_nvws_dialect_is_named(line):
-    with pytest.raises(CompileError, match="2:1: error: the nvws dialect"):
-        parse(f"module {{\n  {line}\n}}\n")
+def test_what_the_program_wrote_between_sections_is_left_out():
+    section = "// -----// IR Dump Before A\nmodule {\n  tt.func private @f()\n} loc(#loc)\n#loc = loc(unknown)\n"
+    log = Source("log", f"{section}\nkernel.py:3: UserWarning: {{ is open\n{section}")
+    assert parse(files.pick_dump(log, 1).text).function("f")
 
 
 def test_unknown_ops_and_attributes_survive():

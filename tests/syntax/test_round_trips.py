@@ -11,7 +11,7 @@ import pytest
 from support import triton_oracle, triton_reader
 from support.corpus_cases import CORPUS, cases
 
-from tt_opt.dialects import find_op, op_names
+from tt_opt.dialects import find_op, op_names, ttng
 from tt_opt.ir import CompileError
 from tt_opt.ir.traits import IMPORTED
 from tt_opt.syntax import parse, print_module
@@ -45,7 +45,7 @@ def test_samples_are_stable_and_name_their_release(path):
 
 def test_samples_hold_every_op():
     seen = {op.name for path in SAMPLES for op in parse(path.read_text()).walk()}
-    ours = ("ttc.", "cuda_tile.", "ttng.bounded_descriptor", "ttng.prefetch", "ttng.any_in_warp")
+    ours = ("ttc.", "cuda_tile.", *(kind.name for kind in ttng.OWN_OPS), "proton.")  # The last needs a plug-in.
     tritons = [name for name in op_names() if not find_op(name).traits & IMPORTED]
     assert [name for name in tritons if name not in seen and not name.startswith(ours)] == ["amdg.upcast_mxfp"]
 

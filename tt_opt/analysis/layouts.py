@@ -65,6 +65,14 @@ def encoding_rank(encoding: Encoding) -> int | None:
     return len(bases[0]) if bases else None
 
 
+def cuts_swizzle(buffer: Type, part: Shape) -> bool:
+    """Whether the parts of this shape differ in more than where they start."""
+    layout = layout_of(buffer)
+    sizes = part[-len(layout.shape) :]
+    steps = [step for dim, size in enumerate(sizes) for step in layout.steps_along(dim)[size.bit_length() - 1 :]]
+    return any(layout.offset_span.solve(step).bit_count() > 1 for step in steps)
+
+
 def copying_ctas(type: Type) -> int:
     """The bits of a CTA's rank that lead to another copy of the same elements."""
     return sum(1 << bit for bit, base in enumerate(layout_of(type).block) if not base)

@@ -92,8 +92,6 @@ def uses_matrix_unit(op: tt.Dot) -> bool:
     a, b, parent = op.a.type.encoding, op.b.type.encoding, op.result.type.encoding
     if not isinstance(a, enc.DotOperand) or isinstance(parent, enc.Blocked) or a.parent is not parent:
         return False
-    if isinstance(parent, enc.NvidiaMma) and op.a.type.element is types.f32 and op.input_precision == "ieee":
-        return False
     return b is a.replace(op_idx=1)
 
 

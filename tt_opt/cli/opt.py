@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tt_opt.cli import terminal
+from tt_opt.cli import logs, terminal
 from tt_opt.cli.command import (
     FILE,
     INPUT_AT_FAULT,
@@ -59,7 +59,7 @@ _LAST_STAGES = ("make-ttgir", "make-target-ttcir")
 @click.option("--pass-pipeline", metavar="TEXT", help="Passes in MLIR's form: 'builtin.module(inline,cse)'.")
 @click.option("--run-reproducer", is_flag=True, help="Run the pipeline stored in one of MLIR's reproducers.")
 @click.option("--split-input-file", is_flag=True, help=f"Treat the parts between '{SPLIT_MARKER}' lines apart.")
-@click.option("--ir-dump", type=int, metavar="N", help="Read section N of a log of 'IR Dump' sections; -1 is the last.")
+@click.option("--ir-dump", type=logs.Sections(), help="Of a log's 'IR Dump' sections: read one, compare two, or list.")
 @click.option("--verify-diagnostics", is_flag=True, help="Check messages against 'expected-error {{…}}' comments.")
 @click.option("--only-expected", is_flag=True, hidden=True)  # For --verify-diagnostics=only-expected.
 @click.option("--allow-unregistered-dialect", is_flag=True, help="Keep unknown ops that are in generic form.")
@@ -94,7 +94,8 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     named = ctx.command.pass_flags(ctx)
     if (flags["arg"] or flags["grid"]) and not flags["check_by_execution"]:
         raise click.UsageError("--arg and --grid are for --check-by-execution")
-    if flags["report"] and (same_file(flags["report"], output) or flags["split_input_file"]):
+    has_parts = flags["split_input_file"] or len(flags["ir_dump"] or ()) > 1
+    if flags["report"] and (same_file(flags["report"], output) or has_parts):
         raise click.UsageError("--report shows one module, and needs a file of its own")
     wanted = read_flags(named, options)
     replaces_ir = file and not names_python(file) and not wanted.lowers_for
@@ -107,16 +108,17 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
     elif flags["print_pipeline"]:
         module = _load(read_source(file), wanted, flags) if file else Module.empty()
         write_outputs({output: _listing(plan(module, wanted.steps, wanted.options))})
+    elif flags["ir_dump"] == ():
+        write_outputs({output: logs.listing(read_source(file or standard_input()))})
     else:
-        source = read_source(file or standard_input())
-        if flags["ir_dump"] is not None:
-            source = pick_dump(source, flags["ir_dump"])
+        whole = read_source(file or standard_input())
+        source, *compared = [pick_dump(whole, number) for number in flags["ir_dump"] or ()] or [whole]
         if flags["run_reproducer"]:
             wanted = read_flags([*_stored_flags(source), *named], options)
         job = _Job(wanted, flags)
         try:
             with collector_paused(), reproducing(source):
-                texts = job.process(source)
+                texts = job.compare(source, *compared) if compared else job.process(source)
         except click.exceptions.Exit:  # A bug of ours, which has been reported.
             write_outputs(job.pages)
             raise
@@ -200,6 +202,12 @@ class _Job:
             self.check.require_comparison()
         self.watch.conclude()
         return texts
+
+    def compare(self, *sections: Source) -> list[str | None]:
+        """The difference between the outputs for two sections of a log, or None if one failed."""
+        texts = [text for section in sections if (text := self._process_reporting(section)) is not None]
+        self.watch.conclude()
+        return [logs.difference(list(sections), texts) if len(texts) == len(sections) else None]
 
     def _process_reporting(self, part: Source) -> str | None:
         try:

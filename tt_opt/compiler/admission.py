@@ -20,6 +20,11 @@ def require_known_gpu(module: Module, level: Level, settings: Settings) -> None:
     """That TTGIR says what its layouts are for, and that this fits the GPU of the settings."""
     if level is not Level.TTGIR:
         return
+    if passing := next((op for op in module.walk() if op.name.startswith("nvws.")), None):
+        raise passing.error(
+            "the nvws dialect exists only inside Triton's warp specialisation, and can only be printed and compared; "
+            "give a section of the log from before or after those passes"
+        )
     gpu = gpu_named(settings.arch)
     if gpu is None:
         raise module.error(

@@ -9,6 +9,7 @@ from typing import Any
 
 from tt_opt.compiler.semantics import OptionsT, checked_semantics, record_semantics
 from tt_opt.compiler.stages import Level, recorded_arch
+from tt_opt.dialects import ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import suggestion
 from tt_opt.passes import registry
@@ -60,6 +61,7 @@ def checked_arch(arch: str) -> str:
 
 def settle(module: Module, level: Level, options: Options, wanted: Sequence[str]) -> Settings:
     """Decide the architecture: the option, else the module's, else the default for the `wanted` kinds of target."""
+    module.refuse_llvm_dialect()
     own, options = recorded_arch(module), record_semantics(module, options)
     if level <= Level.TTIR:  # The front end records the configuration of an autotuned kernel.
         tuned: dict[str, Any] = {name: module.attrs.get(f"tt_opt.{name.replace('_', '-')}") for name in _TUNED}
@@ -68,6 +70,8 @@ def settle(module: Module, level: Level, options: Options, wanted: Sequence[str]
         gpu = "amd" if module.threads_per_warp == 64 else "gpu"
         own = own or options.arch or DEFAULT_ARCH["cpu" if level is Level.TTCIR else gpu]
     if level is Level.TTGIR:
+        for op in module.find(ttg.WarpSpecialize):
+            op.refuse_branches()
         options = _agree_with_layouts(module, options, own or DEFAULT_GPU.arch)
     kinds = [kind for kind in wanted if kind != "any"] or ["gpu"]
     if kinds[0] == "gpu":  # A later pass may say whose GPU.

@@ -6,6 +6,7 @@ from functools import cache
 
 from tt_opt.dialects.tt import Call, Func
 from tt_opt.ir.core import Block, Op
+from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.fields import IntAttr, Operands, RegionField, StrAttr
 from tt_opt.ir.traits import ISOLATED, PURE
 
@@ -47,6 +48,7 @@ class Module(Op):
 
     def kernel(self, name: str | None = None) -> Func:
         """The function called `name`, or else the only public one."""
+        self.refuse_llvm_dialect()
         kernels = [function for function in self.functions if function.is_public]
         chosen = [function for function in self.functions if function.sym_name == name] if name else kernels
         if len(chosen) == 1:
@@ -55,6 +57,14 @@ class Module(Op):
         if name:
             raise self.error(f"no kernel is called '{name}'; the module has: {names}")
         raise self.error(f"choose a kernel with --kernel: {names}" if kernels else "the module has no public function")
+
+    def refuse_llvm_dialect(self) -> None:
+        if lowered := next((op for op in self.body if isinstance(op, Verbatim)), None):
+            raise CompileError(
+                "this is MLIR's LLVM dialect, which can only be printed and compared; "
+                "give the kernel's .ttgir, or a section of the log from before convert-scf-to-cf",
+                position=lowered.position,
+            )
 
     def verify(self) -> None:
         if len(self.region.blocks) != 1 or self.body.args:
@@ -76,6 +86,13 @@ class UnrealizedConversionCast(Op):
     syntax = "(? $inputs : type($inputs) ?) to type(results) {attrs}"
     traits = PURE
     inputs = Operands()
+
+
+class Verbatim(Op):
+    """A function or a global of the LLVM dialect. In `pieces`, text alternates with attributes and locations."""
+
+    is_registered = False
+    pieces: tuple[object, ...] = ()
 
 
 @cache

@@ -28,6 +28,7 @@ from tt_opt.ir.constraints import (
     require_axis,
     require_block,
     require_count,
+    require_endings,
     require_mutable,
     require_permutation,
     require_shape,
@@ -293,8 +294,8 @@ class WarpSpecialize(Op):
         return self.partitions[-1].add_block(value.type for value in self.captures)
 
     def verify(self) -> None:
-        last = require_block(self, self.default_region, [], WarpYield).terminator
-        require_types(last, "values", last.operands, [result.type for result in self.results])
+        for last in self._endings(self.default_region, [], WarpYield):
+            require_types(last, "values", last.operands, [result.type for result in self.results])
         require_block(self, self.holder, [], WarpSpecializePartitions)
         require_count(self, "partitions", self.partitions, len(self.partition_num_warps))
         if self.warp_group_start_ids:
@@ -302,9 +303,23 @@ class WarpSpecialize(Op):
         for region, warps in zip(self.partitions, self.partition_num_warps):
             if warps < 1 or warps & (warps - 1):
                 raise self.error(f"a partition's number of warps must be a power of two, not {warps}")
-            require_block(self, region, [value.type for value in self.captures], WarpReturn)
+            self._endings(region, [value.type for value in self.captures], WarpReturn)
         if self.enclosing(WarpSpecialize):
             raise self.error("ttg.warp_specialize cannot be nested")
+
+    def _endings(self, region: Region, arguments: list[Type], ending: type[Op]) -> list[Op]:
+        """A region has several blocks only after Triton's convert-scf-to-cf."""
+        if not region.blocks:
+            raise self.error(f"a region of {self.name} needs a block")
+        require_types(self, "block arguments", region.block.args, arguments)
+        return require_endings(self, region, ending)
+
+    def refuse_branches(self) -> None:
+        if any(len(region.blocks) > 1 for region in (self.default_region, *self.partitions)):
+            raise self.error(
+                "with branches in its regions, ttg.warp_specialize can only be printed and compared; "
+                "give the kernel's .ttgir, or a section of the log from before convert-scf-to-cf"
+            )
 
 
 class WarpSpecializePartitions(Op):
@@ -312,6 +327,7 @@ class WarpSpecializePartitions(Op):
 
     name = "ttg.warp_specialize.partitions"
     traits = RECURSIVE_EFFECTS | ISOLATED | TERMINATOR
+    has_any_regions = True
     captures = Operands()  # Always empty, but for the generic text of Triton 3.7 and later.
     gives = ()
 

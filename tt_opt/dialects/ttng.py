@@ -618,6 +618,9 @@ class AnyInWarp(Op):
         return [self.src.type.element]
 
 
+OWN_OPS = (BoundedDescriptor, Prefetch, AnyInWarp)  # No Triton has these.
+
+
 def _require_token(op: Op, place: int) -> None:
     """That nothing but one token follows the first `place` results."""
     if op.results[place:]:

@@ -145,6 +145,7 @@ def async_wait(frame: Frame, op: ttg.AsyncWait, tokens: list[None]) -> None:
 
 @executes(ttg.WarpSpecialize)
 def warp_specialize(frame: Frame, op: ttg.WarpSpecialize, captures: list[Contents]) -> Running[list[Contents]]:
+    op.refuse_branches()
     results: list[Contents] = []
 
     def default() -> Running[None]:

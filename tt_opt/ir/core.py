@@ -80,6 +80,7 @@ class Op:
     operand_fields: ClassVar[tuple[OperandField, ...]] = ()
     attr_fields: ClassVar[dict[str, Attr[Any]]] = {}  # By Python name.
     region_fields: ClassVar[tuple[RegionField, ...]] = ()
+    has_any_regions: ClassVar[bool] = False  # Their number varies, so they have no fields.
     has_segments: ClassVar[bool] = False
     is_registered: ClassVar[bool] = True
     # Its effects besides those that its operands declare. `ir/traits.py` explains the words.

@@ -279,6 +279,15 @@ class MemDescType(ShapedType):
         return f"!ttg.memdesc<{self.spell_body(nested)}>"
 
 
+class ArefType(Type):
+    """The buffers of an `nvws.aref.create`."""
+
+    buffers: tuple[Type, ...]
+
+    def spell(self, nested: Speller) -> str:
+        return f"!nvws.aref<[{', '.join(map(nested, self.buffers))}]>"
+
+
 class FunctionType(Type):
     inputs: tuple[Type, ...]
     results: tuple[Type, ...] = ()

@@ -279,7 +279,7 @@ MAKE_LOWERABLE = [
     Step("prefetch-programs", own=True, bet=True),  # Likewise.
     Step("prefetch-tiles", own=True),  # Likewise.
     Step("avoid-empty-maps"),  # These two make TMA keep to a tensor's bounds, so they come once all copies exist.
-    Step("bound-tma-stores"),
+    Step("bound-tma-stores", own=True),
     Step("complete-tma-stores"),  # Once the stores are final.
     Step("allocate-tensor-memory"),  # May add conversions.
     Step("expand-unsupported-ops"),  # Late, so that the choice of layouts saw one op and not its formula.
@@ -290,7 +290,7 @@ MAKE_LOWERABLE = [
     Step("overlap-launches", own=True, release=enabled("overlap-launches"), when=may_overlap_launches),
     Step("insert-barriers", foundation=True),  # Once every access and fence has its place and its bytes.
     Step("order-aliases"),  # The last to add barriers, since any other serves it too.
-    Step("skip-padded-rows", when=has_wgmma, bet=True),  # Lets warp groups part, so it has to see all barriers.
+    Step("skip-padded-rows", when=has_wgmma, own=True, bet=True),  # Warp groups part, so it must see all barriers.
 ]
 
 PIPELINE = {"assign-layouts": ASSIGN_LAYOUTS, "make-ttgir": MAKE_TTGIR, "make-lowerable": MAKE_LOWERABLE}

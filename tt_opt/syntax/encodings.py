@@ -93,6 +93,10 @@ def read_encoding(name: str, parameters: tuple[object, ...], evidence: Evidence)
     for key, field in fields.items():
         if key not in given and field not in kind.field_defaults:
             raise LiteralError(f"#{name} needs the parameter '{key}'")
+    if kind is encodings.SharedLinear and "alignment" in parts[0].entries and "offset" in parts[0].entries:
+        raise LiteralError(f"the alignment of #{name} stands after the braces")
+    if kind is encodings.PaddedShared and ("offset" in given) != ("block" in given):
+        raise LiteralError(f"#{name} needs both 'offset' and 'block', or neither")
     encoding = kind(**{fields[key]: value for key, value in given.items()})
     if fault := encoding_fault(encoding):
         raise LiteralError(fault)

@@ -26,6 +26,8 @@ _BINARY_FORMATS = {
 # Triton's pipeliner also dumps between its own steps, under "SoftwarePipeliner internal IR Dump After: LowerLoops".
 _DUMP_HEADING = re.compile(r"^// -+// (?:\w+ internal )?IR Dump (.*?)(?://-+ //)?$", re.MULTILINE)
 _SECTIONS_SHOWN = 5
+# As MLIR prints one: only its first and last line and the labels of blocks are not indented. Aliases follow it.
+_WHOLE_MODULE = re.compile(r"^module\b.*\{\n(?>[ ^].*\n)++\}.*\n(?>(?:#\w+ = .*)?\n)*+(?![#{/]|module\b)", re.MULTILINE)
 _GIVE_TTIR = "give the kernel's .ttir or .ttgir instead"
 _MISTAKES = {
     r"^(<{7} |={7}$|>{7} )": "this is a Git conflict marker; resolve the conflict first",
@@ -33,14 +35,6 @@ _MISTAKES = {
     r"^[ \t]*\.(amdgcn_target|amdhsa_kernel) ": f"this is AMDGCN assembly, not Triton IR; {_GIVE_TTIR}",
     r"^(; ModuleID|source_filename =|target (triple|datalayout) =|define .*@)": (
         f"this is LLVM IR, not Triton IR; {_GIVE_TTIR}"
-    ),
-    r"^[ \t]*llvm\.(func|mlir\.global) ": (
-        "this is MLIR's LLVM dialect, not Triton IR; "
-        "give the kernel's .ttgir, or a section of the log from before convert-triton-gpu-to-llvm"
-    ),
-    r"^[ \t]*(%[^=\n]*= )?nvws\.": (
-        "the nvws dialect, which exists only inside Triton's warp specialisation, is not read; "
-        "give a section of the log from before or after those passes"
     ),
     r"^(import \w|from [\w.]+ import |@triton\.jit)": "this is Python, not Triton IR; give it as a .py file",
 }
@@ -112,9 +106,9 @@ def refuse_log(source: Source) -> None:
             f"this is a log with {len(headings)} 'IR Dump' sections; pick one with tt-opt --ir-dump N (-1 for the last)"
         )
         error = CompileError(message, position=Position(source, headings[1].start()))
-        for number, heading in enumerate(headings[:_SECTIONS_SHOWN], 1):
-            error.note(f"section {number} is {heading[1].strip()}")
-        raise error
+        for number, heading in enumerate(list_dumps(source)[:_SECTIONS_SHOWN], 1):
+            error.note(f"section {number} is {heading}")
+        raise error.note("--ir-dump list shows all") if len(headings) > _SECTIONS_SHOWN else error
 
 
 def split_log(source: Source) -> list[Source]:
@@ -123,8 +117,20 @@ def split_log(source: Source) -> list[Source]:
     sections, line, counted = [], source.first_line, 0
     for start, end in zip(starts, [*starts[1:], len(source.text)]):
         line, counted = line + source.text.count("\n", counted, start), start
-        sections.append(Source(source.name, source.text[start:end], line))
+        sections.append(Source(source.name, _without_trailing_output(source.text[start:end]), line))
     return sections
+
+
+def _without_trailing_output(section: str) -> str:
+    """Whatever else the program has written to standard error stands between the sections."""
+    module = _WHOLE_MODULE.search(section)
+    return section[: module.end()] if module else section
+
+
+def list_dumps(source: Source) -> list[str]:
+    """What the heading of each section says, such as "Before CSE (cse)"."""
+    headings = _DUMP_HEADING.finditer(source.text)
+    return [heading[1].replace("('builtin.module' operation)", "").strip() for heading in headings]
 
 
 def pick_dump(source: Source, number: int) -> Source:

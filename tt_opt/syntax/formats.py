@@ -32,7 +32,13 @@ if TYPE_CHECKING:
     from tt_opt.syntax.printer import Printer
 
 _PIECE = re.compile(r"( *)(\(\?|\?\)|\{attrs\}|(?:\w*type|token|barriers|bits|mixed)\([$\w]+\)|\$?\w+|->|\S)")
-_IMPLIED_NAMES = {"type": "", "ptr_type": "!tt.ptr", "desc_type": "!tt.tensordesc", "memdesc_type": "!ttg.memdesc"}
+_IMPLIED_NAMES = {
+    "type": "",
+    "ptr_type": "!tt.ptr",
+    "desc_type": "!tt.tensordesc",
+    "memdesc_type": "!ttg.memdesc",
+    "aref_type": "!nvws.aref",
+}
 # Triton leaves out a type's name in places that differ between releases, so it may be left out wherever it is clear.
 _IMPLIED_BY = dict.fromkeys((POINTER, ANY_DESCRIPTOR), "!tt.ptr") | dict.fromkeys(
     (MEMORY, IN_SHARED, IN_TMEM, MBARRIER), "!ttg.memdesc"

@@ -14,7 +14,7 @@ from tt_opt.syntax.draft import Argument, Draft
 from tt_opt.syntax.formats import Element, compile_syntax
 from tt_opt.syntax.numbers import spell_name
 from tt_opt.syntax.properties import constant_attribute, constant_parts, declared
-from tt_opt.syntax.releases import ALWAYS, DEFAULT, OTHER_SYNTAX, Release, within
+from tt_opt.syntax.releases import ALWAYS, DEFAULT, OTHER_SYNTAX, Release, within, writes
 
 if TYPE_CHECKING:
     from tt_opt.syntax.parser import Parser
@@ -248,10 +248,7 @@ class WarpSpecializeForm(Element):
         warps: list[int] = []
         while parser.accept(f"partition{len(warps)}"):
             arguments = parser.enclosed(parser.argument)
-            parser.expect("num_warps")
-            parser.expect("(")
-            warps.append(parser.integer())
-            parser.expect(")")
+            warps.append(_read_num_warps(parser))
             holder.regions.append(parser.region(holder, arguments))
         partitions = draft.regions[1].add_block().insert(ttg.WarpSpecializePartitions.build())
         partitions.position = parser.op_position
@@ -269,23 +266,71 @@ class WarpSpecializeForm(Element):
         return f"\n{printer.indent}".join(lines) + f" : {printer.signature(op)}"
 
 
+class WarpGroupForm(Element):
+    """The results are those that the first partition yields."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("attributes"):
+            parser.attributes(draft)
+        warps: list[int] = []
+        while parser.accept(f"partition{len(warps)}"):
+            warps.append(_read_num_warps(parser))
+            draft.regions.append(parser.region(draft, []))
+        draft.attrs["numWarps"] = tuple(warps)
+        last = draft.regions[0].block.last if warps else None
+        draft.result_types = [value.type for value in last.operands] if last else []
+        if parser.accept("->"):
+            parser.evidence.saw("warp_group results")
+            draft.result_types = parser.result_types()
+
+    def write(self, printer: Printer, op: Op) -> str:
+        lines = [_spaced(printer.attributes(op, ("numWarps",)), " attributes ")]
+        for number, (region, warps) in enumerate(zip(op.regions, op.attrs["numWarps"])):
+            lines.append(f"partition{number} num_warps({warps}) {printer.region(region, arguments=False)}")
+        has_types = op.results and writes(printer.spell.release, "warp_group results")
+        return f"\n{printer.indent}".join(lines) + (f" -> ({printer.types(op.results)})" if has_types else "")
+
+
+class RecordForm(Element):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("start"):
+            draft.attrs["isStart"] = True
+        else:
+            parser.expect("end")
+        compile_syntax(draft.kind, "$scope {attrs}").read(parser, draft)
+
+    def write(self, printer: Printer, op: Op) -> str:
+        word, scope = "start" if "isStart" in op.attrs else "end", printer.spell.attribute(op.attrs["name"])
+        return f" {word} {scope}{_spaced(printer.attributes(op, ('isStart', 'name')))}"
+
+
+def _read_num_warps(parser: Parser) -> int:
+    parser.expect("num_warps")
+    parser.expect("(")
+    count = parser.integer()
+    parser.expect(")")
+    return count
+
+
 def adopt(op: Op, regions: list[Region]) -> None:
     op.regions = regions
     for region in regions:
         region.op = op
 
 
-FORMS: dict[type[Op], Element] = {
-    Module: ModuleForm(),
-    tt.Func: FuncForm(),
-    arith.Constant: ConstantForm(),
-    arith.Select: SelectForm(),
-    scf.For: ForForm(),
-    scf.If: IfForm(),
-    scf.While: WhileForm(),
-    cf.Branch: BranchForm(),
-    cf.CondBranch: BranchForm(),
-    ttg.WarpSpecialize: WarpSpecializeForm(),
+FORMS: dict[str, Element] = {
+    Module.name: ModuleForm(),
+    tt.Func.name: FuncForm(),
+    arith.Constant.name: ConstantForm(),
+    arith.Select.name: SelectForm(),
+    scf.For.name: ForForm(),
+    scf.If.name: IfForm(),
+    scf.While.name: WhileForm(),
+    cf.Branch.name: BranchForm(),
+    cf.CondBranch.name: BranchForm(),
+    ttg.WarpSpecialize.name: WarpSpecializeForm(),
+    "nvws.warp_group": WarpGroupForm(),  # These dialects are imported only when a file has them.
+    "proton.record": RecordForm(),
 }
 
 
@@ -293,4 +338,4 @@ def form_of(kind: type[Op], release: Release = DEFAULT) -> Element | None:
     """None for an op that has only the generic form."""
     span, other = OTHER_SYNTAX.get(kind.name, (ALWAYS, kind.syntax))
     syntax = other if within(release, span) else kind.syntax
-    return FORMS.get(kind) or (compile_syntax(kind, syntax) if syntax else None)
+    return FORMS.get(kind.name) or (compile_syntax(kind, syntax) if syntax else None)

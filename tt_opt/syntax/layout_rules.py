@@ -10,7 +10,10 @@ from tt_opt.dialects import encodings
 from tt_opt.dialects.encodings import Distributed, DotOperand, Linear, Slice
 from tt_opt.ir.types import TENSOR_MEMORY, Encoding, MemDescType, OpaqueEncoding, Type, parameter_name
 
-_POWERS_OF_TWO = ("size_per_thread", "threads_per_warp", "warps_per_cta", "vec", "per_phase", "max_phase", "intervals")
+_POWERS_OF_TWO = (
+    *("size_per_thread", "threads_per_warp", "warps_per_cta"),
+    *("vec", "per_phase", "max_phase", "intervals", "paddings"),
+)
 _PER_DIMENSION = ("size_per_thread", "threads_per_warp", "warps_per_cta", "order", "tiles_per_warp")
 _BASES = ("register", "lane", "warp", "block", "offset", "cga", "warp_bases")
 _CHOICES: dict[str, tuple[int, ...]] = {
@@ -20,6 +23,9 @@ _CHOICES: dict[str, tuple[int, ...]] = {
     "block_m": (64, 128),
     "version_major": (1, 2, 3),
 }
+_MFMA_TILES = ((32, 32), (16, 16), (64, 4), (4, 64), (4, 4))
+_WMMA_DEPTHS = {1: (16,), 2: (16, 32), 3: (4, 32, 64, 128)}  # By version.
+_WMMA_K_WIDTHS = {1: (8, 16), 2: (4, 8, 16)}
 
 
 class Launch(NamedTuple):
@@ -49,16 +55,74 @@ def encoding_fault(encoding: Encoding) -> str | None:
     for field, value in encoding.fields().items():
         if fault := _parameter_fault(field, value):
             return f"'{parameter_name(field)}' of #{encoding.name} must {fault}"
-    if isinstance(encoding, encodings.AmdWmma) and encoding.version < 1:
-        return "the versions of #ttg.amd_wmma start at 1"
+    if fault := _own_fault(encoding):
+        return fault
     ranks = _ranks(encoding)
     if len(ranks) > 1 or (isinstance(encoding, encodings.Blocked) and () in list(encoding.fields().values())[:4]):
         return f"the parameters of #{encoding.name} must all have one entry for each dimension"
     if isinstance(encoding, Slice) and any(rank < 1 or encoding.dim > rank for rank in ranks):
         return f"#ttg.slice cannot take dimension {encoding.dim} out of a parent of rank {min(ranks) + 1}"
-    if isinstance(encoding, DotOperand) and isinstance(encoding.parent, encodings.Blocked) and encoding.k_width:
-        return "a #ttg.dot_op with a blocked parent has no kWidth"
     return encoding_fault(encoding.parent) if isinstance(encoding, Slice | DotOperand) else None
+
+
+def _own_fault(encoding: Encoding) -> str | None:
+    match encoding:
+        case encodings.AmdWmma() if encoding.version < 1:
+            return "the versions of #ttg.amd_wmma start at 1"
+        case encodings.AmdWmma(version=1 | 2 | 3, instr_shape=(_, _, k)) if k not in _WMMA_DEPTHS[encoding.version]:
+            return f"version {encoding.version} of #ttg.amd_wmma has no instruction {list(encoding.instr_shape)}"
+        case encodings.AmdMfma() if encoding.version > 4:
+            return "the versions of #ttg.amd_mfma end at 4"
+        case encodings.AmdMfma() if encoding.instr_shape[:2] not in _MFMA_TILES:
+            return f"#ttg.amd_mfma has no instruction {list(encoding.instr_shape)}"
+        case encodings.AmdMfma() if encoding.element_bit_width < 32:
+            return "the sums of #ttg.amd_mfma have an elementBitWidth of 32 or 64"
+        case DotOperand():
+            return _operand_fault(encoding.op_idx, encoding.parent, encoding.k_width)
+        case encodings.PaddedShared():
+            return _padding_fault(encoding)
+    return None
+
+
+def _operand_fault(index: int, parent: Encoding, k_width: int) -> str | None:
+    match parent:
+        case encodings.Blocked() if k_width:
+            return "a #ttg.dot_op with a blocked parent has no kWidth"
+        case encodings.NvidiaMma(version_major=1):
+            return "a #ttg.dot_op for version 1 of #ttg.nvidia_mma has no kWidth" if k_width else None
+        case encodings.NvidiaMma(version_major=3) if index == 1:
+            return "wgmma takes only its first operand from registers, so the opIdx of its #ttg.dot_op is 0"
+        case encodings.NvidiaMma() | encodings.AmdMfma() | encodings.AmdWmma() if not k_width:
+            return f"a #ttg.dot_op with the parent #{parent.name} needs a kWidth"
+        case encodings.AmdWmma() if k_width not in _WMMA_K_WIDTHS.get(parent.version, (k_width,)):
+            widths = ", ".join(map(str, _WMMA_K_WIDTHS[parent.version]))
+            return f"the kWidth for version {parent.version} of #ttg.amd_wmma is one of {widths}"
+    return None
+
+
+def _padding_fault(encoding: encodings.PaddedShared) -> str | None:
+    if len(set(encoding.intervals)) < len(encoding.intervals):
+        return "#ttg.padded_shared names an interval twice"
+    if encoding.offset and (encoding.order or encoding.shape):
+        return "#ttg.padded_shared has either 'offset' and 'block', or 'order' and 'shape'"
+    if encoding.shape and len(encoding.shape) != len(encoding.order):
+        return "the 'order' and the 'shape' of #ttg.padded_shared must have the same rank"
+    if any(sum(step.bit_count() for step in basis) > 1 for basis in encoding.offset):
+        return "#ttg.padded_shared does not swizzle, so each of its bases is a power of two along one dimension"
+    return None
+
+
+def buffer_fault(type: MemDescType) -> str | None:
+    """The bases of a padded layout cover one slot exactly."""
+    encoding, whole = type.encoding, type.alloc_shape or type.shape
+    if not (isinstance(encoding, encodings.PaddedShared) and encoding.offset):
+        return None
+    covered = tuple(1 << max(steps).bit_length() for steps in zip(*encoding.offset))
+    if type.rank - len(covered) not in (0, 1):
+        return f"a buffer in a padded layout of rank {len(covered)} has that rank, or one more for its slots"
+    if not encoding.block and whole[-len(covered) :] != covered:
+        return f"the bases of this padded layout cover {list(covered)}, but the buffer's shape is {list(whole)}"
+    return None
 
 
 def _parameter_fault(field: str, value: Any) -> str | None:

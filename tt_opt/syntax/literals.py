@@ -14,6 +14,7 @@ from tt_opt.ir.locations import UNKNOWN, CallSiteLocation, FileLocation, FusedLo
 from tt_opt.ir.types import Encoding, MemorySpace, Shape, Type
 from tt_opt.syntax.encodings import read_encoding
 from tt_opt.syntax.grammar import Tree
+from tt_opt.syntax.layout_rules import buffer_fault
 from tt_opt.syntax.numbers import LiteralError, read_integer, read_pattern, read_string, read_symbol
 from tt_opt.syntax.old_encodings import UNPACKED
 from tt_opt.syntax.releases import Evidence, current_name
@@ -89,8 +90,12 @@ class Literals:
             return self._pointer(*parameters)
         if name in _DESCRIPTORS and 1 <= len(parameters) <= 2:
             return self._descriptor(_DESCRIPTORS[name], shape, *parameters)
-        if name == "ttg.memdesc" and shape and parameters:
+        if name == "ttg.memdesc" and parameters:
+            if not shape:
+                raise LiteralError("a !ttg.memdesc needs at least one dimension")
             return _memory(shape, *parameters)
+        if name == "nvws.aref" and len(parameters) == 1 and isinstance(parameters[0], tuple):
+            return types.ArefType(tuple(map(as_type, parameters[0])))
         if name.startswith(("tt.", "ttg.")) or parts:
             known = "!tt.ptr<f32>, !tt.tensordesc<…>, !ttg.memdesc<…> and !ttg.async.token"
             raise LiteralError(f"unknown or malformed type '{spelled}'; Triton's types are {known}")
@@ -269,7 +274,10 @@ def _memory(shape: Shape, element: object, *parameters: object) -> Type:
     whole = (whole.pattern,) if isinstance(whole, Number) else whole
     if rest or not isinstance(whole, tuple) or not all(type(size) is int for size in whole):
         raise LiteralError("expected !ttg.memdesc<shape x type, encoding, memory space[, mutable][, allocated shape]>")
-    return types.MemDescType(shape, _as_element(element), encoding, space, mutable, () if whole == shape else whole)
+    buffer = types.MemDescType(shape, _as_element(element), encoding, space, mutable, () if whole == shape else whole)
+    if fault := buffer_fault(buffer):
+        raise LiteralError(fault)
+    return buffer
 
 
 def flatten_elements(elements: object, shape: Shape) -> list[str]:

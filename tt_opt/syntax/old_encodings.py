@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tt_opt.dialects.encodings import Bases, Ints
+from tt_opt.dialects.encodings import Bases, Ints, NvidiaMma
 from tt_opt.syntax.numbers import LiteralError
 from tt_opt.syntax.releases import Evidence, Release, writes
 
@@ -41,6 +41,10 @@ def _upgrade(name: str, given: Parameters, evidence: Evidence) -> str:
         given |= {"swizzlingByteWidth": phases * _CHUNK_BYTES, "transposed": order[0] == 0}
         given["elementBitWidth"] = 8 * _CHUNK_BYTES // vec
         return "ttg.nvmma_shared"
+    if name == "ttg.nvidia_mma":
+        given.setdefault("versionMinor", 0)
+    if name == "ttg.dot_op" and (width := _wgmma_k_width(given.get("parent"))):
+        given.setdefault("kWidth", width)
     if name == "ttg.amd_mfma":
         _upgrade_mfma(given, evidence)
     if name == "ttg.amd_wmma" and "ctaLayout" in given:
@@ -62,6 +66,13 @@ def _upgrade(name: str, given: Parameters, evidence: Evidence) -> str:
     return name
 
 
+def _wgmma_k_width(parent: object) -> int:
+    """Triton 3.2 leaves it to the instruction, whose K is eight runs. Zero for any other parent."""
+    if isinstance(parent, NvidiaMma) and parent.version_major == 3 and len(parent.instr_shape) == 3:
+        return parent.instr_shape[2] // 8
+    return 0
+
+
 def _upgrade_mfma(given: Parameters, evidence: Evidence) -> None:
     if "versionMajor" in given:
         evidence.saw("mfma minor version")
@@ -77,6 +88,8 @@ def _upgrade_mfma(given: Parameters, evidence: Evidence) -> None:
 def downgrade_parameters(name: str, given: Parameters, release: Release) -> tuple[str, Parameters]:
     if name in _TENSOR_MEMORY:
         return name, _downgrade_tensor_memory(given, release)
+    if name == "ttg.dot_op" and writes(release, "wgmma without kWidth") and _wgmma_k_width(given["parent"]):
+        given.pop("kWidth", None)
     if "CGALayout" in given:
         given.pop("rank", None)
     if writes(release, "CTAsPerCGA") and given.keys() & {"CGALayout", "rank"}:

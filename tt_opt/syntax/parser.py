@@ -15,6 +15,7 @@ from tt_opt.ir.limits import MAX_NESTING
 from tt_opt.ir.locations import UNKNOWN, Location, Position, Source
 from tt_opt.ir.traits import ISOLATED, TERMINATOR
 from tt_opt.ir.types import TOKEN, Type
+from tt_opt.syntax import verbatim
 from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Named, Use
 from tt_opt.syntax.draft import Argument, Draft
 from tt_opt.syntax.files import find_mistake, normalise, refuse_log
@@ -89,9 +90,9 @@ class Parser(Cursor):
 
     def module(self) -> Module:
         outline = self._outline()
+        self.define_aliases(outline)
         if not outline.statements:
             raise self.error("the file is empty: it holds no IR", 0)
-        self.define_aliases(outline)
         module = Module.empty()
         module.position = Position(self.source, outline.statements[0].start)
         self._statements(module.body, outline.statements)
@@ -131,6 +132,9 @@ class Parser(Cursor):
                 precedent = self._precedents.get(key)
                 if precedent and self._follow(precedent, head, pieces, location, end, block):
                     continue
+            if self._depth <= 1 and verbatim.START.match(self.text, start):
+                block.insert(verbatim.read_verbatim(self, start, end))
+                continue
             self.end, self._regions = end, regions or {}
             self.move(start)
             op, uses = self._operation(block)

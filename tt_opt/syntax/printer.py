@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from tt_opt.dialects.builtin import Module
+from tt_opt.dialects.builtin import Module, Verbatim
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.dominance import predecessors_in
 from tt_opt.syntax.formats import Element
@@ -16,6 +16,7 @@ from tt_opt.syntax.numbers import spell_string
 from tt_opt.syntax.properties import has_attributes_to_add, to_typed
 from tt_opt.syntax.releases import DEFAULT, OP_SPANS, Release, name_in, nearest_first, release_named, within
 from tt_opt.syntax.spelling import Speller
+from tt_opt.syntax.verbatim import write_verbatim
 
 
 def print_module(
@@ -61,7 +62,7 @@ class Printer:
 
     def operation(self, op: Op) -> str:
         name, form = self._forms.get(type(op)) or self._choose_form(type(op))
-        text = name + form.write(self, op)
+        text = write_verbatim(self, op, self._debuginfo) if type(op) is Verbatim else name + form.write(self, op)
         if op.results:
             text = f"{self.names.definitions[op]} = {text}"
         return f"{text} loc({self.spell[op.loc]})" if self._debuginfo else text

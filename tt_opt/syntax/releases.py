@@ -18,6 +18,7 @@ ALWAYS = (2, 9)
 SPELLINGS: dict[str, Span] = {
     "long dialect names": (2, 2),
     "one shared encoding": (2, 2),
+    "wgmma without kWidth": (2, 2),
     "mfma minor version": (2, 4),
     "implicitly asynchronous mma": (2, 4),
     "CTAsPerCGA": (2, 5),
@@ -31,6 +32,7 @@ SPELLINGS: dict[str, Span] = {
     "cache policy": (9, 9),
     "named scheduling mask": (9, 9),
     "named address space": (9, 9),
+    "warp_group results": (9, 9),
     "tmem_subslice offset": (9, 9),
 }
 

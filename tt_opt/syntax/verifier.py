@@ -17,7 +17,7 @@ from tt_opt.syntax.layout_rules import Launch, type_fault
 
 Visible = dict[Value, None]
 
-
+_MOVING_ELEMENTS = frozenset({tt.Trans, tt.Join, tt.Split, ttg.MemDescSubslice})
 _MARKER_VALUES: dict[markers.Kind, type | tuple[type, ...]] = {
     markers.Kind.FLAG: Unit,
     markers.Kind.BOOL: bool,
@@ -84,6 +84,10 @@ class _Verifier:
         for number, region in enumerate(op.regions):
             self._region(region, {} if op.traits & ISOLATED else visible, _launch_inside(op, number, launch))
         op.verify()
+        if type(op) in _MOVING_ELEMENTS and op.operands[0].type.encoding:
+            from tt_opt.syntax.element_rules import verify_elements
+
+            verify_elements(op)
 
     def _region(self, region: Region, visible: Visible, launch: Launch) -> None:
         count = len(visible)
@@ -151,7 +155,7 @@ def _verify_signature(op: Op, launch: Launch) -> None:
     """The rules that depend on nothing but the op's kind and types."""
     if not op.is_registered:
         return
-    if len(op.regions) != len(op.region_fields) and not isinstance(op, ttg.WarpSpecializePartitions):
+    if len(op.regions) != len(op.region_fields) and not op.has_any_regions:
         raise op.error(f"{op.name} has {len(op.region_fields)} regions, not {len(op.regions)}")
     if len(op.successors) != op.successor_count:
         raise op.error(f"{op.name} has {op.successor_count} successors, not {len(op.successors)}")

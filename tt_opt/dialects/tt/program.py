@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tt_opt.dialects.encodings import Open
 from tt_opt.dialects.gpu import Fence
 from tt_opt.dialects.tt.enums import AXES
 from tt_opt.ir import markers
@@ -57,6 +58,8 @@ class Func(Op):
             if self.is_public:
                 raise self.error(f"the function @{self.sym_name} has no body, so it must be private")
             return
+        if self.is_public and any(isinstance(type.encoding, Open) for type in (*signature.inputs, *signature.results)):
+            raise self.error(f"@{self.sym_name} is public, so no caller can choose the layouts in its signature")
         require_types(self, "block arguments", self.params, signature.inputs)
         for last in require_endings(self, self.region, Return):
             require_types(last, "values", last.operands, signature.results)

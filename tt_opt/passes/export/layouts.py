@@ -11,8 +11,14 @@ only rename registers.
 
 from contextlib import suppress
 
-from tt_opt.analysis.layouts import UnsupportedEncoding, layout_of, linear_encoding, with_repeated_registers
-from tt_opt.dialects import tt
+from tt_opt.analysis.layouts import (
+    UnsupportedEncoding,
+    cuts_swizzle,
+    layout_of,
+    linear_encoding,
+    with_repeated_registers,
+)
+from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Linear, NvidiaMma
 from tt_opt.ir.core import Op
@@ -30,7 +36,7 @@ def run(module: Module, options: Settings) -> None:
     """Convert the operands of the ops that Triton would refuse or miscompile in their layouts."""
     triton = triton_of(options)
     for op in module.walk():
-        if all(value.type.is_tensor and value.type.encoding for value in (*op.operands, *op.results)):
+        if all(value.type.encoding for value in (*op.operands, *op.results)):
             with suppress(UnsupportedEncoding):  # A layout that we only read is not one that we have chosen.
                 _fit(op, triton)
 
@@ -40,6 +46,8 @@ def _fit(op: Op, triton: Triton) -> None:
         convert_operands(op, op.result.type.encoding)
     elif isinstance(op, tt.Reshape | tt.Trans | tt.Join | tt.Split) and not _is_as_inferred(op, triton):
         _use_plain_layouts(op)
+    elif isinstance(op, ttg.MemDescSubslice) and cuts_swizzle(op.src.type, op.result.type.shape):
+        raise op.error("Triton takes no slice that cuts through a swizzle")
     elif isinstance(op, tt.Dot) and not _has_instruction(op, triton):
         op.warn("this dot leaves the tensor cores: its layouts are for another instruction than that Triton uses")
         use_fma(op)

@@ -73,11 +73,8 @@ def _replace_widened(op: Op, compute: Callable[[Builder, list[Value], Type], Val
 @singledispatch
 def _replace(op: Op, options: Settings) -> None:
     """Most ops stay."""
-
-
-@_replace.register
-def _(op: math.Ctlz | math.Cttz | math.CtPop | ttng.BoundedDescriptor, options: Settings) -> None:
-    raise op.error(f"Triton cannot compile {op.name}")
+    if isinstance(op, (math.Ctlz, math.Cttz, math.CtPop, *ttng.OWN_OPS)):
+        raise op.error(f"Triton cannot compile {op.name}")
 
 
 @_replace.register
