@@ -1,6 +1,5 @@
 """`tt-run`: launch a kernel on arrays from files."""
 
-import json
 import os
 from collections.abc import Sequence
 from importlib import import_module
@@ -22,10 +21,10 @@ from tt_opt.cli.command import (
     write_outputs,
 )
 from tt_opt.cli.failures import on_fatal_signal, reproducing
-from tt_opt.codegen.artifacts import Artifacts, Metadata, describe_kernel
+from tt_opt.codegen.artifacts import Artifacts, describe_kernel
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request
-from tt_opt.compiler.inputs import load_module
+from tt_opt.compiler.inputs import load_module, read_metadata
 from tt_opt.compiler.stages import IMPORTS, level_of
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
@@ -109,7 +108,7 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         if device != "sim":
             raise click.UsageError("a PTX file with --metadata runs only with --device sim")
         key = "amdgcn" if ".amdgcn_target" in source.text else "ptx"
-        artifacts = Artifacts({key: source.text}, _read_metadata(flags["metadata"]))
+        artifacts = Artifacts({key: source.text}, read_metadata(flags["metadata"]))
     elif device == "interp":
         module = load_module(source, options, flags["signature"], "cpu")
         if step := IMPORTS.get(level_of(module)):
@@ -178,14 +177,3 @@ def _overrun(values: Sequence[Any]) -> str | None:
 def _stray_access(source: Source, what: str) -> CompileError:
     error = CompileError(f"the kernel {what}", position=Position(Source(source.name, ""), 0))
     return error.note("--device interp checks each access, and names the one at fault")
-
-
-def _read_metadata(path: str) -> Metadata:
-    source = read_source(path)
-    try:
-        metadata = json.loads(source.text)
-    except json.JSONDecodeError as error:
-        raise CompileError(f"the metadata is not JSON: {error.msg}", position=Position(source, error.pos)) from None
-    if not isinstance(metadata, dict) or "name" not in metadata:
-        raise CompileError("this is not a kernel's metadata: it has no name", position=Position(source, 0))
-    return metadata

@@ -1,13 +1,16 @@
 """Reading a program: IR of any stage, or Python source."""
 
+import json
 import os
 import re
 
+from tt_opt.codegen.artifacts import Metadata
 from tt_opt.compiler.settings import DEFAULT_ARCH
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.locations import Source
+from tt_opt.ir.diagnostics import CompileError
+from tt_opt.ir.locations import Position, Source
 from tt_opt.passes.registry import PipelineError
-from tt_opt.syntax import parse
+from tt_opt.syntax import parse, read_source
 from tt_opt.targets.options import Options
 
 SPLIT_MARKER = "// -----"
@@ -47,6 +50,17 @@ def load_module(
 
 def holds_only_comments(source: Source) -> bool:
     return all(line.lstrip().startswith("//") for line in source.text.split("\n") if line.strip())
+
+
+def read_metadata(path: str) -> Metadata:
+    source = read_source(path)
+    try:
+        metadata = json.loads(source.text)
+    except json.JSONDecodeError as error:
+        raise CompileError(f"the metadata is not JSON: {error.msg}", position=Position(source, error.pos)) from None
+    if not isinstance(metadata, dict) or "name" not in metadata:
+        raise CompileError("this is not a kernel's metadata: it has no name", position=Position(source, 0))
+    return metadata
 
 
 def split_source(source: Source) -> list[Source]:

@@ -29,7 +29,7 @@ from tt_opt.interp.machine import (
     Warps,
     interleave,
 )
-from tt_opt.interp.memory import Memory
+from tt_opt.interp.memory import Footprint, Memory
 from tt_opt.interp.numbers import NotRepresentable, dtype_of, narrow
 from tt_opt.interp.on_chip import View
 from tt_opt.interp.races import Races
@@ -56,6 +56,7 @@ def run(
     check_fences: bool = False,
     check_claims: bool = False,
     check_races: bool = False,
+    footprint: Footprint | None = None,
 ) -> list[Contents]:
     """Run a kernel, changing the arrays among `args` in place. Returns what the function of program 0 returns.
 
@@ -63,14 +64,14 @@ def run(
     addresses the kernel reads from a table. `max_iterations` limits the loop iterations of all programs together.
     `check_fences` demands proxy fences, which TTGIR has only at the end of its stage. `check_claims` raises
     `FalseClaim` where a value is not as the integer analysis says. `check_races` reports races between programs,
-    and makes this a checked launch, of which the pytest plug-in and `TT_CHECK_JSON` are told.
+    and makes this a checked launch, of which the pytest plug-in and `TT_CHECK_JSON` are told. `footprint` is filled in.
     """
     function, reachable = module.kernel(kernel), list(reachable)
     name = function.sym_name
 
     def attempt(function: Func) -> list[Contents]:
         claims = Claims(module).check if check_claims else None
-        launch = Launch(module, (1, 1, 1), Memory(), observe, max_iterations, check_fences, claims)
+        launch = Launch(module, (1, 1, 1), Memory(footprint), observe, max_iterations, check_fences, claims)
         with _announced(name) if check_races else nullcontext():
             return _run(launch, function, grid, args, reachable, check_races)
 

@@ -48,8 +48,26 @@ class Buffer:
         return self._views[dtype]
 
 
-class Memory:
+class Footprint:
+    """What a launch has touched of its arrays."""
+
     def __init__(self) -> None:
+        self.loaded_bytes = self.stored_bytes = 0
+        self._ends: dict[int, int] = {}  # By the array's identity.
+
+    def note(self, buffer: Buffer, end: int, size_bytes: int, verb: str) -> None:
+        self._ends[id(buffer.array)] = max(end - buffer.origin, self.reach_bytes(buffer.array))
+        self.loaded_bytes += 0 if verb == "writes" else size_bytes
+        self.stored_bytes += 0 if verb == "reads" else size_bytes
+
+    def reach_bytes(self, array: np.ndarray) -> int:
+        """From its first element to the end of the last that was touched."""
+        return self._ends.get(id(array), 0)
+
+
+class Memory:
+    def __init__(self, footprint: Footprint | None = None) -> None:
+        self._footprint = footprint
         self._buffers: dict[int, Buffer] = {}
         self._next_window = _FIRST_WINDOW
         self.changes = 0
@@ -161,6 +179,8 @@ class Memory:
             raise AccessError(f"{verb} {size} bytes{index} at the unaligned byte {byte} of {buffer.name}", "misaligned")
         if verb != "reads" and not buffer.array.flags.writeable:
             raise AccessError(f"{verb} {buffer.name}, which is read-only")
+        if self._footprint:
+            self._footprint.note(buffer, high + size, active.size * size, verb)
         return [(buffer, lanes, (active - buffer.start) >> (size.bit_length() - 1))]
 
 

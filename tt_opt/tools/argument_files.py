@@ -37,6 +37,12 @@ def read_values(words: Sequence[str]) -> list[Any]:
     return values
 
 
+def read_some_values(words: Sequence[str]) -> list[Any]:
+    """None for each `_`, which stands for a value to make up."""
+    values = iter(read_values([word for word in words if word != "_"]))
+    return [None if word == "_" else next(values) for word in words]
+
+
 def _number(word: str) -> int | float | None:
     for read in (int, lambda text: int(text, 0), float):
         try:

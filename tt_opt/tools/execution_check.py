@@ -16,18 +16,12 @@ from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import CompileError, Op
 from tt_opt.ir.diagnostics import Diagnostic, dropped_diagnostics, report
-from tt_opt.ir.types import FloatType
 from tt_opt.passes.registry import PipelineError
 from tt_opt.syntax import print_module
 from tt_opt.tools import made_up_inputs as made_up
+from tt_opt.tools.tolerances import far_apart, tolerance_of
 
-_MAX_ITERATIONS = 5000  # Made-up inputs may make a loop endless.
 _GROWTH = 1000  # How many times more loop iterations a function may make once it is lowered.
-_ROUNDINGS = 16  # How many roundings of the coarsest kind in the function a result may be off by.
-_FINEST_TOLERANCE = {32: 1e-4, 64: 1e-11}  # A long sum in another order.
-_COARSEST_TOLERANCE = 0.25
-_TF32_MANTISSA_BITS = 10
-_EXACT_OPS = ("arith.constant", "arith.select", "arith.extf", "arith.bitcast", "arith.negf", "math.absf")
 
 
 class Outcome(NamedTuple):
@@ -75,7 +69,7 @@ class ExecutionCheck(Observer):
         self._is_waiting = level_of(module) in IMPORTS
         if self._is_waiting:
             return
-        self._tolerance = _tolerance(module)
+        self._tolerance = tolerance_of(module)
         is_chosen = self._kernel or self._args
         for function in [module.kernel(self._kernel)] if is_chosen else module.functions:
             if (is_chosen or function.is_public) and function.region.blocks:
@@ -92,7 +86,7 @@ class ExecutionCheck(Observer):
         old, self._text = self._text, print_module(module)
         if self._text == old:
             return
-        self._tolerance = max(self._tolerance, _tolerance(module))
+        self._tolerance = max(self._tolerance, tolerance_of(module))
         for index, (launch, before) in enumerate(self._trials):
             try:
                 # The claims cost more than the run, so each function has them checked on one set of inputs.
@@ -125,7 +119,9 @@ class ExecutionCheck(Observer):
         trials, fault = [], None
         for recipe in made_up.RECIPES[: 1 if is_given else None]:
             for size in made_up.BUFFER_SIZES[: 1 if is_given else None]:
-                launch = self._launch(function, recipe, size, math.inf if is_given and self._args else _MAX_ITERATIONS)
+                launch = self._launch(
+                    function, recipe, size, math.inf if is_given and self._args else made_up.MAX_ITERATIONS
+                )
                 try:
                     trials.append((launch, launch.run(module)))
                 except CompileError as error:
@@ -143,9 +139,8 @@ class ExecutionCheck(Observer):
         buffers = {}
         for param, arg in zip(function.params, args):
             if isinstance(arg, np.ndarray) and not param.type.is_tensor:
-                dtype = made_up.dtype_of(made_up.stored_type(param.type))
                 label = f"argument {param.index} (%{param.name})" if param.name else f"argument {param.index}"
-                buffers[param.index] = label, dtype if dtype and dtype.itemsize == arg.itemsize else arg.dtype
+                buffers[param.index] = label, made_up.true_dtype(param, arg)
         grid = self._grid or made_up.made_up_grid(function, recipe)
         return Launch(function.sym_name, grid, args, buffers, max_iterations)
 
@@ -154,19 +149,6 @@ def _has_effect(launch: Launch, outcome: Outcome) -> bool:
     inputs = launch.inputs()
     changed = (label not in inputs or a.tobytes() != inputs[label].tobytes() for label, a in outcome.arrays.items())
     return bool(outcome.printed) or any(changed)
-
-
-def _tolerance(module: Module) -> float:
-    """A pass may reorder or fuse float arithmetic, which moves a result by a few of the module's coarsest roundings."""
-    tolerance = 0.0
-    for op in module.walk():
-        rounds = op.name.startswith(("arith.", "math.")) or any(word in op.name for word in ("dot", "mma", "fp_to_fp"))
-        for result in op.results if rounds and op.name not in _EXACT_OPS else ():
-            if isinstance(element := result.type.element, FloatType):
-                is_tf32 = str(op.attrs.get("inputPrecision")) == "tf32" and op.operands[0].type.element.bits == 32
-                bits = min(element.mantissa_bits, _TF32_MANTISSA_BITS) if is_tf32 else element.mantissa_bits
-                tolerance = max(tolerance, _ROUNDINGS / 2 ** (bits + 1), _FINEST_TOLERANCE.get(element.bits, 0))
-    return min(tolerance, _COARSEST_TOLERANCE)
 
 
 def _difference(before: Outcome, after: Outcome, inputs: dict[str, np.ndarray], tolerance: float) -> str | None:
@@ -178,19 +160,10 @@ def _difference(before: Outcome, after: Outcome, inputs: dict[str, np.ndarray], 
             return f"{label} was {old.dtype}{list(old.shape)} and is now {new.dtype}{list(new.shape)}"
         if old.tobytes() == new.tobytes():
             continue
-        wrong = old != new if old.dtype.kind in "biu" else _far_apart(old, new, inputs.get(label), tolerance)
+        wrong = far_apart(old, new, inputs.get(label), tolerance)
         if wrong.any():
             place = tuple(int(index) for index in np.argwhere(wrong)[0])
             element = f"element {list(place)} of {label}" if place else label
             count = f" ({wrong.sum()} elements differ)" if wrong.sum() > 1 else ""
             return f"{element} was {old[place]!s} and is now {new[place]!s}{count}"
     return None if before.printed == after.printed else "it prints something else"
-
-
-def _far_apart(old: np.ndarray, new: np.ndarray, initial: np.ndarray | None, tolerance: float) -> np.ndarray:
-    """A sum may cancel, so the error allowed also grows with the size of a typical result."""
-    with np.errstate(all="ignore"):
-        want, got = old.astype(np.float64), new.astype(np.float64)
-        written = np.isfinite(want) if initial is None else np.isfinite(want) & (old != initial)
-        typical = float(np.median(np.abs(want[written]))) if written.any() else 0.0
-        return np.asarray(~np.isclose(got, want, rtol=tolerance, atol=tolerance * typical, equal_nan=True))

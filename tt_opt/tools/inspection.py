@@ -29,14 +29,17 @@ _FIRST_ABI_WITH_SHIFTED_FLAGS = 8
 
 def describe_binary(name: str, data: bytes) -> str:
     name = "<stdin>" if name == "-" else name
+    return "".join(f"{line}\n" for line in _lines({"file": name, **read_binary(name, data)}))
+
+
+def read_binary(name: str, data: bytes) -> Facts:
     start = Position(Source(name, ""), 0)
     if not data.startswith(MAGIC):
         raise CompileError("this is not an ELF file; inspect reads a cubin, an hsaco or a .so", position=start)
     try:
-        facts = _facts_of(ELFFile(io.BytesIO(data)))
+        return _facts_of(ELFFile(io.BytesIO(data)))
     except DAMAGE as error:
         raise CompileError(f"the file is cut short or damaged: {error}", position=start) from None
-    return "".join(f"{line}\n" for line in _lines({"file": name, **facts}))
 
 
 def _lines(facts: Facts, indent: str = "") -> Iterator[str]:

@@ -16,6 +16,7 @@ Grid = tuple[int, int, int]
 
 
 class Recipe(NamedTuple):
+    seed: int
     size: int  # The first integer parameter.
     spread: int  # What each further one adds.
     iterations: int  # Of a loop whose upper bound is a parameter.
@@ -27,11 +28,12 @@ class Recipe(NamedTuple):
 # Equal sizes and strides make a consistent problem of several tiles; distinct ones tell parameters apart; small ones
 # reach the loops that end before their pipeline is full.
 RECIPES = (
-    Recipe(208, 0, 7, False, 3),
-    Recipe(67, 6, 3, True, 2),
-    Recipe(1, 1, 1, True, 1, unlocked=True),
-    Recipe(0, 0, 0, False, 1),
+    Recipe(0, 208, 0, 7, False, 3),
+    Recipe(1, 67, 6, 3, True, 2),
+    Recipe(2, 1, 1, 1, True, 1, unlocked=True),
+    Recipe(3, 0, 0, 0, False, 1),
 )
+MAX_ITERATIONS = 5000  # Made-up inputs may make a loop endless.
 _SCALE_EXPONENT = 120  # A byte near 127 is a scale near 1; others overflow.
 BUFFER_SIZES = (1 << 16, 1 << 19, 1 << 22)  # Elements; the next is tried if the function reaches past the end.
 
@@ -48,6 +50,12 @@ def stored_type(type: Type) -> Type:
     return type.pointee.element if isinstance(type, PointerType) else type.element
 
 
+def true_dtype(param: Value, given: np.ndarray) -> np.dtype:
+    """A file holds bf16 and fp8 as integers."""
+    dtype = dtype_of(stored_type(param.type))
+    return dtype if dtype and dtype.itemsize == given.itemsize else given.dtype
+
+
 def made_up_grid(function: tt.Func, recipe: Recipe) -> Grid:
     scope = function.parent_op or function  # A callee may be the one that asks.
     calls = any(isinstance(op, tt.Call) for op in function.walk())
@@ -62,7 +70,7 @@ def launch_parameters(function: tt.Func) -> list[Value]:
 
 def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given: Sequence[Any] = ()) -> list[Any]:
     """One value for each parameter. Entries of `given` that are not None stay."""
-    random = np.random.default_rng(RECIPES.index(recipe))
+    random = np.random.default_rng(recipe.seed)
     params = launch_parameters(function)
     values = [*given, *[None] * (len(params) - len(given))]
     size, has_scales = recipe.size, bool(function.find(tt.DotScaled))
@@ -92,7 +100,7 @@ def made_up_arguments(function: tt.Func, recipe: Recipe, buffer_size: int, given
         elif type.is_float:
             values[index] = float(_data(random, dtype, (1,), recipe)[0])
         elif type.bits == 1:
-            values[index] = (RECIPES.index(recipe) >> index % 2) % 2
+            values[index] = (recipe.seed >> index % 2) % 2
         else:
             bound = _loop_bound(param, recipe)
             values[index] = -(-(size if bound is None else bound) // multiple) * multiple % (1 << (type.bits - 1))

@@ -1,0 +1,167 @@
+"""Running both kernels on a case, and looking for the smallest on which they differ."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tt_opt.ir.types import FloatType
+from tt_opt.tools.diff.cases import Case, Cases, Plan
+from tt_opt.tools.diff.sides import UNFIT, Run
+from tt_opt.tools.made_up_inputs import BUFFER_SIZES, stored_type
+from tt_opt.tools.tolerances import far_apart, tolerance_for, tolerance_of
+
+Elements = dict[int, np.ndarray]  # A mask, by the position of each array.
+
+
+class Trial(NamedTuple):
+    case: Case
+    runs: list[Run]
+    interpreted: list[Run | None]  # What each side's own IR gives.
+    is_fit: bool  # Whether the inputs suit the kernels.
+    wrong: Elements = {}  # Those that differ by more than rounding.
+
+    @property
+    def has_failed(self) -> bool:
+        return any(run.failure for run in self.runs)
+
+    @property
+    def has_effect(self) -> bool:
+        pairs = zip(self.case.args, self.runs[0].args)
+        return any(isinstance(old, np.ndarray) and old.tobytes() != new.tobytes() for old, new in pairs)
+
+    @property
+    def differs(self) -> bool:
+        return self.is_fit and (self.has_failed or bool(self.wrong))
+
+
+class Comparison:
+    def __init__(self, cases: Cases, tolerance: float | None) -> None:
+        self.cases, self.sides = cases, cases.sides
+        self.tolerance = self._usual_tolerance() if tolerance is None else tolerance
+
+    def _usual_tolerance(self) -> float:
+        """Of PTX alone it is known only what its arrays hold."""
+        if modules := [side.module for side in self.sides if side.module]:
+            return max(map(tolerance_of, modules))
+        types = [stored_type(param.type) for param in self.cases.function.params]
+        return max(
+            (tolerance_for(type, type.mantissa_bits) for type in types if isinstance(type, FloatType)), default=0
+        )
+
+    def trials(self) -> list[Trial]:
+        """A kernel may count on its grid having no program too many."""
+        found = []
+        for plan in self.cases.plans():
+            trial = self.trial(plan)
+            if not trial.is_fit and plan.programs != (1, 1, 1) and not all(side.grid for side in self.sides):
+                trial = max(trial, self.trial(plan._replace(programs=(1, 1, 1))), key=lambda each: each.is_fit)
+            found.append(trial)
+        return found
+
+    def trial(self, plan: Plan) -> Trial:
+        for buffer_size in BUFFER_SIZES if self.cases.arrays else BUFFER_SIZES[:1]:
+            case = self.cases.build(plan, buffer_size)
+            first = self._run(0, case)
+            if not (first[0].failure and first[0].failure.kind == "out-of-bounds"):
+                break
+        second = self._run(1, case)
+        runs, interpreted = [first[0], second[0]], [first[1], second[1]]
+        kinds = [run.failure.kind for run in runs if run.failure]
+        # The simulator divides by zero, and takes one thread's two stores to a place in order. Only IR shows those.
+        is_one_sided = None in interpreted and any(run and run.failure for run in interpreted)
+        excuses = (UNFIT, "race", "undefined") if is_one_sided else (UNFIT,)
+        if kinds:
+            return Trial(case, runs, interpreted, is_fit=len(kinds) == 1 and kinds[0] not in excuses)
+        wrong = self._far_apart(case, *runs)
+        if wrong and interpreted[0] and interpreted[1]:
+            # Where neither code gives what its own IR does, the inputs have led to something that is not defined.
+            in_a, in_b = self._far_apart(case, interpreted[0], runs[0]), self._far_apart(case, interpreted[1], runs[1])
+            wrong = _without(wrong, {index: in_a[index] & in_b[index] for index in in_a if index in in_b})
+        if wrong and self.tolerance:
+            wrong = _without(wrong, self._within_reach_of_rounding(case, *runs))
+        return Trial(case, runs, interpreted, True, wrong)
+
+    def _run(self, index: int, case: Case) -> tuple[Run, Run | None]:
+        side, grid = self.sides[index], case.grids[index]
+        interpreted = side.interpret(grid, case.args)
+        if interpreted and (interpreted.failure or not side.code):
+            return interpreted, interpreted
+        return side.execute(grid, case.args), interpreted
+
+    def _far_apart(self, case: Case, one: Run, other: Run) -> Elements:
+        initial, first, second = map(self.cases.typed, (case.args, one.args, other.args))
+        changed = [index for index in initial if first[index].tobytes() != second[index].tobytes()]
+        return _without({i: far_apart(first[i], second[i], initial[i], self.tolerance) for i in changed}, {})
+
+    def _within_reach_of_rounding(self, case: Case, first: Run, second: Run) -> Elements:
+        """Where a sum cancels or a comparison is close, one rounding moves a result far, even if it is an integer.
+
+        So a result is also right if it lies among those that the first kernel gives for inputs a little to each side.
+        """
+        nearby = [self._run(0, case._replace(args=self._nudged(case.args, sign)))[0] for sign in (1, -1)]
+        results, found = [self.cases.typed(run.args) for run in (first, *nearby) if not run.failure], {}
+        for index, array in self.cases.typed(second.args).items():
+            with np.errstate(all="ignore"):
+                values = np.array([result[index] for result in results]).astype(np.float64)
+                low, high, got = values.min(0), values.max(0), array.astype(np.float64)
+            found[index] = (low < high) & (low <= got) & (got <= high)
+        return found
+
+    def _nudged(self, args: Sequence[Any], sign: int) -> list[Any]:
+        random, nudged = np.random.default_rng(0), {}
+        for index, array in self.cases.typed(args).items():
+            if array.dtype.kind not in "biu":
+                factors = 1 + sign * self.tolerance / 4 * random.choice([-1, 1], array.shape)
+                with np.errstate(all="ignore"):
+                    nudged[id(args[index])] = (
+                        (array.astype(np.float64) * factors).astype(array.dtype).view(args[index].dtype)
+                    )
+        return [nudged.get(id(arg), arg) for arg in args]
+
+    def smallest(self, trial: Trial) -> Trial:
+        """Fewer programs, then each size, then plainer data, while they differ. No failure replaces a wrong result."""
+
+        def accepts(**changes: Any) -> bool:
+            nonlocal trial
+            candidate = self.trial(trial.case.plan._replace(**changes))
+            if is_kept := candidate.differs and (trial.has_failed or not candidate.has_failed):
+                trial = candidate
+            return is_kept
+
+        def with_programs(axis: int, count: int) -> bool:
+            programs = trial.case.plan.programs
+            return accepts(programs=(*programs[:axis], count, *programs[axis + 1 :]))
+
+        def with_size(index: int, count: int) -> bool:
+            return accepts(sizes={**trial.case.plan.sizes, index: count * self.cases.multiple_of(index)})
+
+        # The recipe gives a size by how many it has made up before, so all are fixed first.
+        fixed = {index: trial.case.args[index] for index in self.cases.sizes}
+        trial, before = trial._replace(case=trial.case._replace(plan=trial.case.plan._replace(sizes=fixed))), None
+        while trial.case.plan != before:  # One size may have held another up.
+            before = trial.case.plan
+            for axis in range(0 if all(side.grid for side in self.sides) else 3):
+                _lower(trial.case.plan.programs[axis], partial(with_programs, axis))
+            for index in self.cases.sizes:
+                _lower(trial.case.args[index] // self.cases.multiple_of(index), partial(with_size, index))
+        for index in self.cases.arrays:
+            accepts(ones=trial.case.plan.ones | {index})
+        return trial
+
+
+def _without(elements: Elements, excused: Elements) -> Elements:
+    left = {index: each & ~excused[index] if index in excused else each for index, each in elements.items()}
+    return {index: each for index, each in left.items() if each.any()}
+
+
+def _lower(count: int, accepts: Callable[[int], bool]) -> None:
+    """Offers counts from 1 up, as small cases are quick to run: doubling, and then halving the gap that is left."""
+    refused, step = 0, 1
+    while refused + 1 < count:
+        candidate = min(refused + step, (refused + count + 1) // 2, count - 1)
+        if accepts(candidate):
+            count = candidate
+        else:
+            refused, step = candidate, 2 * step

@@ -1,0 +1,76 @@
+"""The verdict, in words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tt_opt.tools.diff.cases import Case, Cases
+from tt_opt.tools.diff.comparison import Comparison, Trial
+from tt_opt.tools.tolerances import far_apart
+
+_MAX_SHOWN = 16  # Elements of an array.
+
+
+def launch_text(cases: Cases, case: Case) -> str:
+    arrays = cases.typed(case.args)
+    values = [
+        f"{arrays[index].dtype}{list(arrays[index].shape)}" if index in arrays else f"{arg:.9g}"
+        for index, arg in enumerate(case.args)
+    ]
+    listed = ", ".join(f"{parameter.name}={value}" for parameter, value in zip(cases.parameters, values))
+    first, second = (",".join(map(str, grid)) for grid in case.grids)
+    return f"({listed}) on the grid {first}" + ("" if first == second else f" for A and {second} for B")
+
+
+def sameness(comparison: Comparison, trials: Sequence[Trial]) -> str:
+    fit = [trial for trial in trials if trial.is_fit]
+    inputs = "the given inputs" if comparison.cases.is_given else f"{len(fit)} of {len(trials)} sets of inputs"
+    inputs += " (the others suit neither)" if len(fit) < len(trials) else ""
+    count, furthest = 0, (0.0, "")
+    for trial in fit:
+        first, second = (comparison.cases.typed(run.args) for run in trial.runs)
+        for index in first:
+            a, b = first[index].ravel(), second[index].ravel()
+            places = np.flatnonzero(a.view(f"u{a.itemsize}") != b.view(f"u{a.itemsize}"))
+            with np.errstate(all="ignore"):
+                gaps = np.nan_to_num(np.abs(a[places].astype(np.float64) - b[places].astype(np.float64)))
+            if places.size:
+                place, count = places[gaps.argmax()], count + places.size
+                furthest = max(furthest, (gaps.max(), f"{a[place]!s} and {b[place]!s}"))
+    if not count:
+        return f"the same, bit for bit, on {inputs}"
+    how_many = "1 element differs" if count == 1 else f"{count:,} elements differ"
+    allowed = f"a share of {comparison.tolerance:.2g} is allowed"
+    return f"the same but for rounding, on {inputs}: {how_many}, at most as {furthest[1]} do ({allowed})"
+
+
+def difference(comparison: Comparison, trial: Trial) -> Iterator[str]:
+    cases, failures = comparison.cases, [run.failure for run in trial.runs]
+    if trial.has_failed:
+        failing, other = ("A", "B") if failures[0] else ("B", "A")
+        yield f"different: {failing} fails where {other} does not"
+        yield from (failure.report for failure in failures if failure)
+    else:
+        yield from _wrong_element(comparison, trial)
+    yield f"{'the case' if cases.is_given else 'the smallest case found'}: {launch_text(cases, trial.case)}"
+    for index, array in cases.typed(trial.case.args).items():
+        if index in trial.case.plan.ones:
+            yield f"  {cases.parameters[index].name} = 1 in every element"
+        elif array.size <= _MAX_SHOWN:
+            yield f"  {cases.parameters[index].name} = [{', '.join(map(str, array.ravel()))}]"
+
+
+def _wrong_element(comparison: Comparison, trial: Trial) -> Iterator[str]:
+    cases, index = comparison.cases, min(trial.wrong)
+    place = tuple(np.argwhere(trial.wrong[index])[0].tolist())
+    initial, a, b = (cases.typed(args)[index] for args in (trial.case.args, *(run.args for run in trial.runs)))
+    count = sum(int(each.sum()) for each in trial.wrong.values())
+    first, second = (
+        f"{x[place]!s}" + (" (as before the launch)" if x[place] == initial[place] else "") for x in (a, b)
+    )
+    more = f"; {count:,} elements differ" if count > 1 else ""
+    yield f"different: {cases.parameters[index].name}{list(place)} is {first} in A and {second} in B{more}"
+    for side, result, run in zip(comparison.sides, (a, b), trial.interpreted):
+        meant = cases.typed(run.args)[index] if run else result
+        if far_apart(meant, result, initial, comparison.tolerance)[place]:
+            yield f"{side.label}'s code does not compute what its own IR does, which gives {meant[place]!s}"
