@@ -148,6 +148,7 @@ def test_tma_counts_as_traffic_and_a_missing_fence_is_a_warning():
         ([ADD, *["--arg=1"] * 4], "argument 0"),
         ([ADD, "--b=--nonsense"], "--b: No such option"),
         ([ADD, "--b='"], "--b: No closing quotation"),
+        ([ADD, "--b=--load-pass mine.py"], "joins both sides"),
         ([ADD, "--grid=cdiv(m, 4)"], "names m; the integer parameters are: n"),
         ([ADD, "--grid=n ** 2"], "may have only integers"),
         ([ADD, "--grid=4,,"], "is no formula"),

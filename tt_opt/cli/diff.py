@@ -112,6 +112,8 @@ def _with_own(shared: Flags, name: str, texts: Sequence[str]) -> Flags:
     except click.UsageError as error:
         raise click.UsageError(f"{name}: {error.format_message()}") from None
     given = [key for key in ctx.params if ctx.get_parameter_source(key) is click.core.ParameterSource.COMMANDLINE]
+    if "load_pass" in given:
+        raise click.UsageError(f"{name}: a loaded pass joins both sides; load it for both, and --disable it for one")
     own = {key: ctx.params[key] for key in given}
     return shared | {key: shared[key] + value if isinstance(value, tuple) else value for key, value in own.items()}
 

@@ -12,6 +12,7 @@ from tt_opt.syntax import read_source
 
 _STAGES = (".ptx", ".ttgir", ".ttir")  # The latest that a folder has is the one to run.
 _MAX_LISTED = 8
+_COPYING_SECONDS = 2  # A cubin that is older than its PTX by more is from before an edit.
 
 
 class Files(NamedTuple):
@@ -29,8 +30,7 @@ def find_files(name: str, kernel: str | None, metadata: str | None) -> Files:
         return Files(source)
     described = read_metadata(metadata or str(_metadata_for(path)))
     ttir, cubin = path.with_suffix(".ttir"), path.with_suffix(".cubin")
-    # A cubin that is older than its PTX is from before an edit.
-    has_cubin = cubin.is_file() and cubin.stat().st_mtime >= path.stat().st_mtime
+    has_cubin = cubin.is_file() and cubin.stat().st_mtime + _COPYING_SECONDS >= path.stat().st_mtime
     return Files(
         source, described, read_source(str(ttir)) if ttir.is_file() else None, cubin.read_bytes() if has_cubin else None
     )
