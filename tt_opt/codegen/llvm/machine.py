@@ -19,8 +19,7 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
     # LLVM 22's straight-line strength reduction makes `p[i] + c` of `p[i + c]` even where the i32 sum may wrap.
-    # Its only switch is a counter: of its rewrites, allow just one that is never reached.
-    llvm.set_option("tt-opt", f"-debug-counter=slsr-counter={2**62}")
+    llvm.set_option("tt-opt", "-opt-disable=slsr")
 
 
 def read(content: str | bytes, context: llvm.ContextRef | None = None) -> llvm.ModuleRef:

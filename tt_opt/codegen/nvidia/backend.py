@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -17,12 +18,11 @@ from tt_opt.codegen.llvm.lines import LineTable
 from tt_opt.codegen.nvidia import libdevice, toolkit
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter
 from tt_opt.codegen.nvidia.kernel import Entry
-from tt_opt.codegen.nvidia.launch_plan import LaunchPlan, Version
+from tt_opt.codegen.nvidia.launch_plan import LaunchPlan
 from tt_opt.codegen.nvidia.register_budget import assemble_with_room
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
-from tt_opt.ir.core import Op
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
@@ -30,39 +30,57 @@ from tt_opt.targets.options import Options
 _SIGNED_BIT_TO_BF16 = re.compile(r"sitofp ((?:i1|<\d+ x i1>) %\S+) to (bfloat|<\d+ x bfloat>)")
 
 
-def translate(module: Module, options: Options, until: str = "cubin") -> Artifacts:
+def translate(module: Module, options: Options, until: str = "cubin", *, keep_llir: bool = True) -> Artifacts:
     gpu = gpu_named(options.arch or module.target)
     assert gpu is not None
     kernel = module.kernel(options.kernel)
     if options.launch_cooperative_grid and markers.PERSISTENT in kernel.attrs:
         raise kernel.error("a persistent kernel cannot be launched cooperatively; start from its TTIR")
-    functions = versions_of(kernel)
-    text, versions = _emit(module, functions, gpu, options)
-    plan = LaunchPlan(kernel.sym_name, kernel_parameters(kernel), gpu.arch, module.num_warps, module.num_ctas, versions)
-    plan = replace(plan, cooperative=is_cooperative(kernel), launch_pdl=bool(options.launch_pdl))
-    plan = replace(plan, makes_pointers=any(map(_makes_pointers, module.walk())) or None)
-    if fallback_of(functions[-1]):
-        plan = replace(plan, is_partial=True)
+    functions, assembles = versions_of(kernel), until not in ("llir", "ptx")
+    with toolkit.Assembler(gpu.processor, _ptxas_flags(options)) if assembles else nullcontext() as assembler:
+        text, entries = _emit(module, functions, gpu, options)
+        code, optimised = _optimised(text, module, gpu, options)
+        asm: dict[str, Any] = {"llir": optimised or str(code)} if keep_llir else {}
+        if until != "llir":
+            asm["ptx"] = _ptx_of(code, gpu, options)
+        if assembler:
+            assembler.begin(asm["ptx"])  # What follows takes none of the user's time: ptxas is at work meanwhile.
+        plan = _launch_plan(module, entries, gpu, options)
+        if assembler:
+            asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
+    return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))
 
+
+def _optimised(text: str, module: Module, gpu: GpuTarget, options: Options) -> tuple[llvm.ModuleRef, str | None]:
+    """The module, and its text if that had to be printed."""
     target_machine = _target_machine(gpu)
     code = machine.parse(as_fusion_allows(text, options), target_machine)
-    if linking.linked_calls(module):  # Those functions may call libdevice's.
+    if is_linked := bool(linking.linked_calls(module)):  # Those functions may call libdevice's.
         code = linking.link(
             code, module, options._replace(extern_libs=(*options.extern_libs, _libdevice_path(options)))
         )
     machine.optimise(code, target_machine, unroll=True)
+    if not is_linked and "bfloat" not in text:
+        return code, None
     optimised, repairs = _SIGNED_BIT_TO_BF16.subn(_as_select, str(code))
-    if repairs:
-        code = machine.read(optimised)
-    asm: dict[str, Any] = {"llir": optimised}
-    if until != "llir":
-        asm["ptx"] = target_machine.emit_assembly(code)
-        if options.ptx_version:
-            version = f".version {options.ptx_version // 10}.{options.ptx_version % 10}"
-            asm["ptx"] = re.sub(r"(?m)^\.version .*", version, asm["ptx"], count=1)
-    if until not in ("llir", "ptx"):
-        asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], gpu, functions, plan, _ptxas_flags(options))
-    return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))
+    return machine.read(optimised) if repairs else code, optimised
+
+
+def _ptx_of(code: llvm.ModuleRef, gpu: GpuTarget, options: Options) -> str:
+    ptx = _target_machine(gpu).emit_assembly(code)
+    if not options.ptx_version:
+        return ptx
+    version = f".version {options.ptx_version // 10}.{options.ptx_version % 10}"
+    return re.sub(r"(?m)^\.version .*", version, ptx, count=1)
+
+
+def _launch_plan(module: Module, entries: list[Entry], gpu: GpuTarget, options: Options) -> LaunchPlan:
+    kernel, versions = entries[0].kernel, tuple(entry.version() for entry in entries)
+    plan = LaunchPlan(kernel.sym_name, kernel_parameters(kernel), gpu.arch, module.num_warps, module.num_ctas, versions)
+    plan = replace(plan, cooperative=is_cooperative(kernel), launch_pdl=bool(options.launch_pdl))
+    makes_pointers = any(op.result.type.element.is_pointer for op in module.find(tt.IntToPtr, tt.Load))
+    plan = replace(plan, makes_pointers=makes_pointers or None)
+    return replace(plan, is_partial=True) if fallback_of(entries[-1].kernel) else plan
 
 
 def _ptxas_flags(options: Options) -> list[str]:
@@ -80,27 +98,20 @@ def _as_select(cast: re.Match[str]) -> str:
     return f"select {bit}, {type} {'-1.0' if type == 'bfloat' else 'splat (bfloat -1.0)'}, {type} zeroinitializer"
 
 
-def _makes_pointers(op: Op) -> bool:
-    return isinstance(op, tt.IntToPtr) or (isinstance(op, tt.Load) and op.result.type.element.is_pointer)
-
-
 @cache
 def _target_machine(gpu: GpuTarget) -> llvm.TargetMachine:
     llvm.set_option("tt-opt", "-nvptx-short-ptr")
     return machine.target_machine("nvptx64-nvidia-cuda", gpu.processor, f"+ptx{gpu.ptx_version}")
 
 
-def _emit(
-    module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Options
-) -> tuple[str, tuple[Version, ...]]:
+def _emit(module: Module, functions: list[tt.Func], gpu: GpuTarget, options: Options) -> tuple[str, list[Entry]]:
     lines, symbols = LineTable("DebugDirectivesOnly"), dict[str, str]()
-    axis, bodies, versions = AxisAnalysis(module), [], []
+    axis, bodies, entries = AxisAnalysis(module), [], []
     for function in functions:
         e = NvidiaEmitter(module, gpu, lines, axis)
         e.globals = symbols = symbols | e.globals
-        entry = Entry(e, function, options.maxnreg)
-        bodies.append(entry.emit())
-        versions.append(entry.version())
+        entries.append(Entry(e, function, options.maxnreg))
+        bodies.append(entries[-1].emit())
     linked, library = linking.linked_calls(module), ""
     wanted = [name[1:] for name in symbols if name.startswith("@__nv_") and name[1:] not in linked]
     if wanted:
@@ -108,17 +119,16 @@ def _emit(
         library = libdevice.definitions(wanted, libdevice.Libdevice(_libdevice_path(options), gpu.capability, flushes))
     declarations = [text for name, text in symbols.items() if name[1:] not in wanted]
     flags = ['!{i32 4, !"nvvm-reflect-ftz", i32 1}'] if linked else []
-    return "\n".join([library, *declarations, *bodies, lines.text(*flags)]), tuple(versions)
+    return "\n".join([library, *declarations, *bodies, lines.text(*flags)]), entries
 
 
 def _assemble(
-    ptx: str, gpu: GpuTarget, functions: list[tt.Func], plan: LaunchPlan, flags: list[str]
+    ptx: str, functions: list[tt.Func], plan: LaunchPlan, assembler: toolkit.Assembler
 ) -> tuple[str, bytes, LaunchPlan]:
     """The PTX may change on the way, and the plan learns what ptxas reports."""
-    ptxas, target = toolkit.chosen_ptxas(), gpu.processor
     kernels = {version.symbol: function for version, function in zip(plan.versions, functions)}
     try:
-        ptx, result = assemble_with_room(ptx, kernels, lambda text: toolkit.assemble(text, target, flags, ptxas))
+        ptx, result = assemble_with_room(ptx, kernels, assembler.assemble)
     except toolkit.Rejected as failure:
         own_asm = functions[0].find(tt.ElementwiseInlineAsm)
         reason = re.sub(r"ptxas kernel\.ptx, ", "", str(failure))
@@ -139,4 +149,5 @@ def _assemble(
     for warning in result.warnings:
         if not any(f"'{fallback.symbol}'" in warning for fallback in versions[1:]):
             functions[0].warn(f"ptxas: {warning}")
-    return ptx, result.cubin, replace(plan, versions=versions, cuda_driver=ptxas.release[0], ptxas_flags=tuple(flags))
+    plan = replace(plan, versions=versions, cuda_driver=assembler.ptxas.release[0], ptxas_flags=assembler.flags)
+    return ptx, result.cubin, plan

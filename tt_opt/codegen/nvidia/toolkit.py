@@ -9,8 +9,8 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from tt_opt.codegen.nvidia.ptxas_faults import (
     safe_flags,
     safe_ptx,
 )
+from tt_opt.codegen.nvidia.ptxas_process import PtxasProcess
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.targets.cuda_driver import DRIVER_FILE, OLDEST_CUDA
 
@@ -126,12 +127,43 @@ def ptxas_path() -> str:
 
 
 def assemble(ptx: str, target: str, flags: Sequence[str] = (), ptxas: Ptxas | None = None) -> Assembled:
-    ptxas = ptxas or chosen_ptxas()
-    for candidate, more_flags in _attempts(ptxas):
-        result = _run_ptxas(ptx, target, [*flags, *more_flags], candidate)
-        if not has_dropped_wgmmas(ptx, result.cubin, candidate.release):
-            return result
-    raise Rejected(f"{ptxas.path} drops some of its wgmma instructions; install tt-opt's `cuda` extra")
+    with Assembler(target, flags, ptxas) as assembler:
+        return assembler.assemble(ptx)
+
+
+class Assembler(ExitStack):
+    """Starts ptxas at once, so that it is ready when the first PTX is. Leaving the `with` ends all its processes."""
+
+    def __init__(self, target: str, flags: Sequence[str] = (), ptxas: Ptxas | None = None) -> None:
+        super().__init__()
+        self.target, self.flags, self.ptxas = target, tuple(flags), ptxas or chosen_ptxas()
+        self._first = self._start(self.ptxas, [])
+        self._first_ptx: str | None = None
+
+    def begin(self, ptx: str) -> None:
+        """Set ptxas to work on what `assemble` will be asked for first."""
+        if self._first_ptx is None:
+            self._first_ptx = ptx
+            self._first.feed(safe_ptx(ptx, self.ptxas.release))
+
+    def assemble(self, ptx: str) -> Assembled:
+        self.begin(ptx)
+        for attempt, (ptxas, more_flags) in enumerate(_attempts(self.ptxas)):
+            process = self._first
+            if attempt or ptx != self._first_ptx:
+                process = self._start(ptxas, more_flags)
+                process.feed(safe_ptx(ptx, ptxas.release))
+            cubin, log = process.outcome()
+            if cubin is None:
+                raise Rejected(log.strip())
+            if not has_dropped_wgmmas(ptx, cubin, ptxas.release):
+                return _with_report(cubin, log, self.target, ptxas)
+        raise Rejected(f"{self.ptxas.path} drops some of its wgmma instructions; install tt-opt's `cuda` extra")
+
+    def _start(self, ptxas: Ptxas, more_flags: Sequence[str]) -> PtxasProcess:
+        flags = safe_flags([*self.flags, *more_flags], ptxas.release)
+        command = [ptxas.path, "-v", "-lineinfo", *flags, f"--gpu-name={self.target}"]
+        return self.enter_context(closing(PtxasProcess(command)))
 
 
 def _attempts(ptxas: Ptxas) -> Iterator[tuple[Ptxas, list[str]]]:
@@ -144,19 +176,7 @@ def _attempts(ptxas: Ptxas) -> Iterator[tuple[Ptxas, list[str]]]:
     yield ptxas, ["--opt-level=0"]
 
 
-def _run_ptxas(ptx: str, target: str, flags: Sequence[str], ptxas: Ptxas) -> Assembled:
-    ptx, flags = safe_ptx(ptx, ptxas.release), safe_flags(flags, ptxas.release)
-    with tempfile.TemporaryDirectory(prefix="tt-opt-") as folder:
-        source, output = os.path.join(folder, "kernel.ptx"), os.path.join(folder, "kernel.cubin")
-        with open(source, "w", encoding="utf-8") as file:
-            file.write(ptx)
-        command = [ptxas.path, "-v", "-lineinfo", *flags, f"--gpu-name={target}", "kernel.ptx", "-o", "kernel.cubin"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
-        log = done.stderr + done.stdout
-        if done.returncode or not os.path.exists(output):
-            raise Rejected(log.strip())
-        with open(output, "rb") as binary:
-            cubin = binary.read()
+def _with_report(cubin: bytes, log: str, target: str, ptxas: Ptxas) -> Assembled:
     sections = re.findall(r"Compiling entry function '([^']+)'(.*?)Used (\d+) registers", log, re.DOTALL)
     warnings = re.findall(r"Potential Performance Loss: (.*)", log)
     if ptxas.is_unsound_for_hopper and target.startswith("sm_90"):
