@@ -95,7 +95,7 @@ class _Frame:
         return [self._of(values) for values in zip(*returns)]
 
     def _of(self, values: Iterable[Value]) -> Origins:
-        return _union(map(self.origins.__getitem__, values))
+        return reduce(or_, map(self.origins.__getitem__, values), 0)
 
     def _add(self, values: Iterable[Value], origins: Origins) -> None:
         for value in values if origins else ():

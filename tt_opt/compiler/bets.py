@@ -4,6 +4,7 @@ A bet is a step that spends registers or shared memory for speed, on an estimate
 right. A build is judged by its report and never by a timing, so the same input always gives the same code.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from tt_opt.analysis.launch_values import versions_of
@@ -15,6 +16,7 @@ from tt_opt.compiler.runner import Observer
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.core import Op
 from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.pipelines import PIPELINES
 from tt_opt.targets.options import Settings
@@ -23,6 +25,7 @@ from tt_opt.targets.options import Settings
 _HARMLESS_SPILL_BYTES, _HARMLESS_SPILL_BYTES_WITH_DOTS = 128, 256
 _FEW_THREADS = 512  # On a multiprocessor, of 2,048. With fewer, a kernel without dots hides little of memory's latency.
 _COLLAPSE = 4  # A bet may trade threads for loads in flight, but not by this factor.
+_attrs_of = attrgetter("attrs")
 
 
 def bets_of(settings: Settings) -> dict[str, int]:
@@ -37,26 +40,25 @@ class Trace(Observer):
     def __init__(self, settings: Settings) -> None:
         self._ranks = bets_of(settings)
         self._applied: dict[str, None] = {}
-        self._before: object = None
+        self._ops: list[Op] = []
+        self._attrs: list[dict[str, object]] = []
 
     def before(self, run: Run, module: Module) -> None:
-        if run.info.flag in self._ranks:
-            self._before = _outline(module)
+        if run.info.flag in self._ranks and self._has_changed(ops := module.walk()):
+            self._ops, self._attrs = ops, list(map(dict.copy, map(_attrs_of, ops)))
 
     def after(self, run: Run, module: Module) -> None:
-        if run.info.flag in self._ranks and _outline(module) != self._before:
+        if run.info.flag in self._ranks and self._has_changed(module.walk()):
             self._applied[run.info.flag] = None
+
+    def _has_changed(self, ops: list[Op]) -> bool:
+        return ops != self._ops or list(map(_attrs_of, ops)) != self._attrs
 
     @property
     def bets(self) -> list[str]:
         """In the order in which to suspect them: by rank, and within a rank the last first."""
         last_first = reversed(self._applied)
         return sorted(last_first, key=self._ranks.__getitem__)
-
-
-def _outline(module: Module) -> object:
-    ops = module.walk()
-    return ops, [op.attrs.copy() if op.attrs else None for op in ops]
 
 
 def likely_versions(kernel: tt.Func) -> list[tt.Func]:

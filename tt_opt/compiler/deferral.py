@@ -20,9 +20,10 @@ from tt_opt.ir.attributes import UNIT
 
 class Deferrer(Observer):
     def after(self, run: Run, module: Module) -> None:
-        for kernel in module.functions:
-            if kernel.is_public and len(versions := versions_of(kernel)) > 1:
-                for version in versions[len(likely_versions(kernel)) :]:
+        for kernel in module.body:
+            if markers.FALLBACK in kernel.attrs and isinstance(kernel, tt.Func) and kernel.is_public:
+                versions = versions_of(kernel)
+                for version in versions[len(likely_versions(kernel)) :] if len(versions) > 1 else ():
                     _empty(version)
 
 

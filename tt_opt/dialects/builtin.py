@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Self
 
 from tt_opt.dialects.tt import Call, Func
-from tt_opt.ir.core import Block, Op
+from tt_opt.ir.core import Block, Op, ValueMap
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.fields import IntAttr, Operands, RegionField, StrAttr
 from tt_opt.ir.traits import ISOLATED, PURE
@@ -32,7 +33,12 @@ class Module(Op):
 
     @property
     def body(self) -> Block:
-        return self.region.block
+        return self.regions[0].blocks[0]
+
+    def clone(self, mapping: ValueMap | None = None) -> Self:
+        copy = super().clone(mapping)
+        copy.release = self.release
+        return copy
 
     @property
     def functions(self) -> list[Func]:

@@ -41,7 +41,7 @@ class For(Op):
 
     @property
     def body(self) -> Block:
-        return self.region.block
+        return self.regions[0].blocks[0]
 
     @property
     def induction(self) -> Value:

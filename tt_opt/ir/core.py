@@ -29,6 +29,7 @@ FieldT = TypeVar("FieldT", bound=Field)
 ValueMap = dict["Value", "Value"]
 
 OP_CLASSES: dict[str, type[Op]] = {}
+_SUBCLASSES: dict[type, set[type[Op]]] = {}  # With the class itself.
 
 
 class Value:
@@ -81,6 +82,7 @@ class Op:
     attr_fields: ClassVar[dict[str, Attr[Any]]] = {}  # By Python name.
     region_fields: ClassVar[tuple[RegionField, ...]] = ()
     has_any_regions: ClassVar[bool] = False  # Their number varies, so they have no fields.
+    effect_fields: ClassVar[tuple[OperandField, ...]] = ()  # The operands that declare effects.
     has_segments: ClassVar[bool] = False
     is_registered: ClassVar[bool] = True
     # Its effects besides those that its operands declare. `ir/traits.py` explains the words.
@@ -94,6 +96,9 @@ class Op:
         cls.region_fields = _declared(cls, RegionField, cls.region_fields)
         cls.attr_fields = {field.name: field for field in _declared(cls, Attr, tuple(cls.attr_fields.values()))}
         cls.has_segments = not all(field.fixed for field in cls.operand_fields)
+        cls.effect_fields = tuple(field for field in cls.operand_fields if field.declared)
+        for base in cls.__mro__:
+            _SUBCLASSES.setdefault(base, set()).add(cls)
         if "name" in vars(cls):
             OP_CLASSES[cls.name] = cls
 
@@ -152,16 +157,21 @@ class Op:
         """What the op does to memory. One that is not pure and declares nothing may do anything."""
         if self.traits & PURE:
             return ()
+        declared: list[Effect] = []
         if self.traits & RECURSIVE_EFFECTS:
-            return [
-                effect for region in self.regions for block in region.blocks for op in block for effect in op.effects()
-            ]
-        declared = [effect for field in self.operand_fields if field.declared for effect in field.effects(self)]
+            for op in self._impure_children():
+                declared += op.effects()
+            return declared
+        for field in self.effect_fields:
+            declared += field.effects(self)
         if self.allocates:
             declared.append(Effect(ALLOCATE, self.allocates, self.result))
         if self.orders:
             declared.append(Effect(ORDER, self.orders))
         return declared or ANYTHING
+
+    def _impure_children(self) -> list[Op]:
+        return [op for region in self.regions for block in region.blocks for op in block if not op.traits & PURE]
 
     def is_asynchronous(self) -> bool:
         """Whether its accesses go on after it, until a wait for its `completion`."""
@@ -190,20 +200,24 @@ class Op:
 
     @property
     def only_reads(self) -> bool:
+        if self.traits & RECURSIVE_EFFECTS and not all(op.only_reads for op in self._impure_children()):
+            return False  # This way a large loop is looked at only up to its first write.
         return not any(effect.changes for effect in self.effects())
 
     @property
     def is_opaque(self) -> bool:
         """Whether nothing is known of what it does, as for a call."""
-        return not self.regions and self.effects() is ANYTHING
+        return not (self.traits & PURE or self.regions) and self.effects() is ANYTHING
 
     def accessed(self, space: str, *kinds: str) -> list[Value]:
         """The pointers, descriptors or buffers through which it has one of these effects."""
+        if self.traits & PURE:
+            return []
         return [value for kind, where, value in self.effects() if value and where == space and kind in kinds]
 
     def may_change_global_memory(self) -> bool:
         """Whether some load may give another result after it than before."""
-        return any(effect.changes and effect.may_be_global for effect in self.effects())
+        return not self.traits & PURE and any(effect.changes and effect.may_be_global for effect in self.effects())
 
     # Looking around.
 
@@ -264,7 +278,8 @@ class Op:
     def walk(self) -> list[Op]:
         """This op and all inside it, in program order. A snapshot, so the IR may change meanwhile."""
         found: list[Op] = [self]
-        self._collect(found)
+        if self.regions:
+            self._collect(found)
         return found
 
     def _collect(self, found: list[Op]) -> None:
@@ -275,8 +290,23 @@ class Op:
                     if run[-1].regions:
                         run[-1]._collect(found)
 
-    def find(self, kind: type[OpT]) -> list[OpT]:
-        return [op for op in self.walk() if isinstance(op, kind)]
+    def find(self, *kinds: type[OpT]) -> list[OpT]:
+        """Those of `walk` that are of one of these classes. It is quick, since it skips the blocks that have none."""
+        found: list[Any] = [self] if isinstance(self, kinds) else []
+        if self.regions:
+            self._select(set().union(*[_SUBCLASSES[kind] for kind in kinds]), found)
+        return found
+
+    def _select(self, kinds: set[type[Op]], found: list[Op]) -> None:
+        for region in self.regions:
+            for block in region.blocks:
+                runs = block.runs or block.find_runs()
+                has_some = not kinds.isdisjoint(block.kinds)
+                for run in runs:
+                    if has_some:
+                        found += [op for op in run if type(op) in kinds]
+                    if run[-1].regions:
+                        run[-1]._select(kinds, found)
 
     def free_values(self) -> list[Value]:
         """The operands, and the values that ops inside take from outside."""
@@ -349,17 +379,15 @@ class Op:
         """A detached deep copy that reads `mapping`'s values, and adds its own to `mapping`."""
         mapping = {} if mapping is None else mapping
         operands = [mapping.get(value, value) for value in self.operands]
-        copy = type(self)(
-            operands, [r.type for r in self.results], dict(self.attrs), self.segments, self.loc, self.position
-        )
-        copy.__dict__ = self.__dict__ | copy.__dict__  # What a subclass keeps besides, such as a module's release.
+        copy = type(self)(operands, (), self.attrs.copy(), self.segments, self.loc, self.position)
         copy.successors = self.successors
-        copy.regions = [Region(copy) for _ in self.regions]
-        for region, target in zip(self.regions, copy.regions):
-            region.clone_into(target, mapping)
-        for old, new in zip(self.results, copy.results):
-            new.name = old.name
-            mapping[old] = new
+        if self.regions:
+            copy.regions = [Region(copy) for _ in self.regions]
+            for region, target in zip(self.regions, copy.regions):
+                region.clone_into(target, mapping)
+        for old in self.results:
+            mapping[old] = new = Value(old.type, copy, old.index, old.name)
+            copy.results.append(new)
         return copy
 
     # Talking to the user.
@@ -382,7 +410,7 @@ class Op:
 
 
 class Block:
-    __slots__ = ("args", "first", "last", "region", "runs")
+    __slots__ = ("args", "first", "kinds", "last", "region", "runs")
 
     def __init__(self, arg_types: Iterable[Type] = ()) -> None:
         self.args = [Value(type, self, index) for index, type in enumerate(arg_types)]
@@ -391,6 +419,7 @@ class Block:
         self.region: Region | None = None
         # Its ops, cut after each one with regions, and kept until they change: most walks meet a block as it was.
         self.runs: Sequence[list[Op]] = ()
+        self.kinds: set[type[Op]] = set()  # Of the ops in `runs`.
 
     def __iter__(self) -> Iterator[Op]:
         """The ops in order. A snapshot, so the block may change meanwhile."""
@@ -404,7 +433,7 @@ class Block:
                 runs.append(run)
                 run = []
             op = op.next
-        self.runs = runs
+        self.runs, self.kinds = runs, set(map(type, chain.from_iterable(runs)))
         return runs
 
     @property

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from tt_opt.ir.attributes import Opaque
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 REQUIRED: Any = object()  # In place of a default, of whatever type.
 _EFFECT_KINDS = {"reads": READ, "writes": WRITE, "frees": FREE, "orders": ORDER, "signals": SIGNAL, "resets": RESET}
+_effect = partial(tuple.__new__, Effect)  # Twice as fast as the constructor.
 
 
 class Field:
@@ -35,13 +37,15 @@ class OperandField(Field):
         self.accepts = accepts
         self.declared = [Effect(_EFFECT_KINDS[verb], space) for verb, space in effects.items()]
 
-    def effects(self, op: Op) -> Iterator[Effect]:
+    def effects(self, op: Op) -> list[Effect]:
+        found, values = [], self.values(op)
         for kind, space, _ in self.declared:
-            for value in self.values(op):
+            for value in values:
                 if space != ON_CHIP:
-                    yield Effect(kind, space, value)
+                    found.append(_effect((kind, space, value)))
                 elif isinstance(value.type, MemDescType):
-                    yield Effect(kind, TMEM if value.type.space is TENSOR_MEMORY else SHARED, value)
+                    found.append(_effect((kind, TMEM if value.type.space is TENSOR_MEMORY else SHARED, value)))
+        return found
 
     def span(self, op: Op) -> slice:
         """Where this field's values are in `op.operands`."""
@@ -51,7 +55,7 @@ class OperandField(Field):
         return slice(start, start + op.segments[self.index])
 
     def values(self, op: Op) -> list[Value]:
-        return op.operands[self.span(op)]
+        return [op.operands[self.index]] if op.segments is None else op.operands[self.span(op)]
 
     def assign(self, op: Op, values: Sequence[Value]) -> None:
         operands = list(op.operands)

@@ -1,7 +1,6 @@
 """Walks over graphs, such as values through their operands or functions through their calls, and over trees."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -20,8 +19,14 @@ def reachable(starts: Iterable[Node], successors: Callable[[Node], Iterable[Node
 
 def ends(start: Node, successors: Callable[[Node], Collection[Node]]) -> list[Node]:
     """What `start` leads to that leads nowhere."""
-    successors = cache(successors)
-    return [node for node in reachable([start], successors) if not successors(node)]
+    found, seen, pending = [], set(), [start]
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += (following := successors(node))
+            if not following:
+                found.append(node)
+    return found
 
 
 def reduce_in_pairs(combine: Callable[[Item, Item], Item], items: Sequence[Item]) -> Item:

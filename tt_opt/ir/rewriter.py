@@ -100,7 +100,11 @@ def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
         if kind not in by_kind:
             by_kind[kind] = [index for index, candidate in enumerate(patterns) if candidate.matches(kind)]
         for index in by_kind[kind]:
-            if _apply(patterns[index], op, rewriter):
+            rewriter.block, rewriter.anchor, rewriter.loc, rewriter.position = op.parent, op, op.loc, op.position
+            operands = tuple(op.operands)
+            outcome = patterns[index].apply(op, rewriter)
+            if outcome is not None and outcome is not False:
+                _carry_out(outcome, op, operands, rewriter)
                 changed = True
                 budget -= 1
                 assert budget, f"the pattern {patterns[index].apply.__name__} does not settle"
@@ -114,16 +118,11 @@ def _patterns_by_kind(roots_and_traits: Hashable) -> dict[type[Op], list[int]]:
     return {}
 
 
-def _apply(candidate: Pattern, op: Op, rewriter: Rewriter) -> bool:
-    rewriter.located_at(op).move_before(op)
-    operands = tuple(op.operands)
-    outcome = candidate.apply(op, rewriter)
-    if outcome is None or outcome is False:
-        return False
-    if outcome is not True:
+def _carry_out(outcome: Value | Sequence[Value] | bool, op: Op, operands: Sequence[Value], rewriter: Rewriter) -> None:
+    """`operands` are those that the op had before."""
+    if not isinstance(outcome, bool):
         rewriter.replace(op, [outcome] if isinstance(outcome, Value) else outcome)
     elif op.parent is not None:
         rewriter.revisit_definitions(value for value in operands if value.op is None or value.op.parent)
         rewriter.revisit(user for result in op.results for user in result.users)
         rewriter.revisit([op])
-    return True

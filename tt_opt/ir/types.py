@@ -64,16 +64,16 @@ class Type(Interned):
         bits = 0
         element = cached_property(lambda self: self)
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def element_bytes(self) -> int:
         """What one element takes in memory; an i1 takes a byte."""
         return (self.element.bits + 7) // 8

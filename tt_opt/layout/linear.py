@@ -26,12 +26,13 @@ class LinearLayout:
             self.inputs.get(name, ()) for name in ("register", "lane", "warp", "block", "offset")
         )
         self._key = (self.shape, frozenset((name, bases) for name, bases in self.inputs.items() if bases))
+        self._hash = hash(self._key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, LinearLayout) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
     def __repr__(self) -> str:
         parts = [f"{name}={[self.coords(base) for base in bases]}" for name, bases in self.inputs.items()]

@@ -146,7 +146,7 @@ def flag_of(spelling: str) -> str:
 
 def find(spelling: str) -> PassInfo | Stage:
     flag = flag_of(spelling)
-    if entry := _stages.get(flag) or _user_passes.get(flag):
+    if entry := _imported_passes.get(flag) or _stages.get(flag) or _user_passes.get(flag):
         return entry
     import_module(_homes()[flag].module)
     return _imported_passes[flag]

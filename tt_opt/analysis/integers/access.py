@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from tt_opt.analysis.integers.affine import LINEAR, REMAINDERS, AffineRules, Order, order_of
@@ -173,7 +172,7 @@ class AccessAnalysis(AffineRules[Affine]):
             self.assumed.append(Unwrapped(form, is_signed))
             return form
         self.assumed += [Unwrapped(uniform((), stride), True) for stride in form.strides]
-        wide = replace(form, start=form.start.widened(bits, is_signed))
+        wide = form.replace(start=form.start.widened(bits, is_signed))
         return wide.given([wide.within(None, Poly.of(1 << bits - is_signed))]) if wide.varying else wide
 
     def _ordered(self, value: Value, is_signed: bool = True) -> Affine:
@@ -201,7 +200,7 @@ class AccessAnalysis(AffineRules[Affine]):
             return None
         rest, spans = form, list(period.spans)
         if not self._symbolic:
-            rest = replace(form, start=_divided(form.start, period.start, True))
+            rest = form.replace(start=_divided(form.start, period.start, True))
             spans.append(form.within(0, None))
         spans.append(rest.within(0, period.start, wrap=True))
         if any(span.known is False for span in spans):

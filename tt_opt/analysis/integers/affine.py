@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from tt_opt.analysis.integers.numbers import N, Ring
@@ -49,15 +49,21 @@ class Form(Generic[N, C]):
         """If each part is below its number, an i64 holds every element, and every difference and distance in bytes."""
         return [(self.start, 1 << 61), *((stride, 1 << 36) for stride in self.strides)]
 
+    def replace(self, **changes: object) -> Self:
+        """As `dataclasses.replace`, which takes five times as long."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
     def given(self, spans: Iterable[C]) -> Self:
-        return replace(self, spans=tuple(dict.fromkeys((*self.spans, *spans))))
+        return self.replace(spans=tuple(dict.fromkeys((*self.spans, *spans))))
 
     def mapped(self, change: Callable[[N], N]) -> Self:
-        return replace(self, start=change(self.start), strides=tuple(map(change, self.strides)))
+        return self.replace(start=change(self.start), strides=tuple(map(change, self.strides)))
 
     def combined(self, other: Self, combine: Callable[[N, N], N]) -> Self:
         start, *strides = map(combine, (self.start, *self.strides), (other.start, *other.strides))
-        return replace(self, start=start, strides=tuple(strides)).given(other.spans)
+        return self.replace(start=start, strides=tuple(strides)).given(other.spans)
 
 
 F = TypeVar("F", bound=Form[Any, Any])
@@ -156,4 +162,4 @@ class AffineRules(ABC, Generic[F]):
     def margin_between(self, smaller: F, larger: F, is_strict: bool) -> F:
         """Of two widened forms: a form that is not negative exactly where they are in order."""
         margin = smaller.combined(larger, lambda low, high: self.numbers.sub(high, low))
-        return replace(margin, start=self.numbers.sub(margin.start, int(is_strict)))
+        return margin.replace(start=self.numbers.sub(margin.start, int(is_strict)))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from tt_opt.analysis.hints import HINTS, has_hints, read_hint
 from tt_opt.analysis.integers import bounds as bounds_rules
-from tt_opt.analysis.integers.axis_rules import AxisInfo, either, rule_for, uniform, unknown, whole
+from tt_opt.analysis.integers.axis_rules import AxisInfo, derive, either, uniform, unknown, whole
 from tt_opt.analysis.integers.bounds import any_value
 from tt_opt.analysis.integers.divisibility import of_sum, power_dividing
 from tt_opt.analysis.integers.floats import truncated_bounds
@@ -20,6 +20,8 @@ from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.graphs import reachable
 
 __all__ = ["AxisAnalysis", "AxisInfo"]
+
+_TESTS = (arith.CmpI, arith.RemSI)
 
 
 class AxisAnalysis:
@@ -92,23 +94,26 @@ class AxisAnalysis:
             op = op.next
 
     def _visit_op(self, op: Op) -> None:
-        rule, result = rule_for(op), op.results[0]
-        if isinstance(op, arith.Select) and not op.condition.type.is_tensor and self._undefined:
+        result, facts = op.results[0], self._facts
+        if self._undefined and isinstance(op, arith.Select) and not op.condition.type.is_tensor:
             self._choose(op, [[op.true_value], [op.false_value]])
             return
-        info = rule(op, result.type, *[self[value] for value in op.operands]) if rule else unknown(result.type)
-        if isinstance(op, arith.FPToSI):
+        info = derive(op, [facts.get(value) or self[value] for value in op.operands])
+        if type(op) is arith.FPToSI:
             info = info._replace(bounds=truncated_bounds(op, lambda value: self[value].bounds))
         for other in op.results[1:]:
-            self._facts[other] = info if other.type is result.type else unknown(other.type)
+            facts[other] = info if other.type is result.type else unknown(other.type)
         self._record(result, info)
 
     def _record(self, value: Value, derived: AxisInfo, hints: Mapping[str, object] | None = None) -> None:
         """Add what the kernel's author has promised to what follows from the rules."""
         if (op := value.op) and op.attrs and len(op.results) == 1 and has_hints(op):
             hints = op.attrs
-        info = self._facts[value] = _with_assumptions(_with_hints(derived, value, hints) if hints else derived, value)
-        if info != derived:
+        info = _with_hints(derived, value, hints) if hints else derived
+        if value.type.is_int and value.type.bits > 1:
+            info = _with_assumptions(info, value)
+        self._facts[value] = info
+        if info is not derived and info != derived:
             self.trusted.add(value)
 
     def _visit_nested(self, op: Op) -> None:
@@ -211,10 +216,8 @@ def _is_assumed(condition: Value, block: Block) -> bool:
 
 def _with_assumptions(info: AxisInfo, value: Value) -> AxisInfo:
     """Use `assume(value >= c)`, `assume(value < c)` and `assume(value % c == 0)`."""
-    if not value.type.is_int or value.type.bits == 1:
-        return info
     for user in value.users:
-        if not isinstance(user, arith.CmpI | arith.RemSI) or user.operands[0] is not value:
+        if type(user) not in _TESTS or user.operands[0] is not value:
             continue
         number = arith.constant_value(user.operands[1])
         if number is None:

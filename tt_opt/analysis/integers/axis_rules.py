@@ -5,9 +5,10 @@ What divides the start of a run follows from divisibility.py, and the bounds fro
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 from tt_opt.analysis.integers import bounds as bounds_rules
@@ -111,17 +112,33 @@ def either(type: Type, a: AxisInfo, b: AxisInfo, choice: tuple[int, ...] | None 
     return from_axes(type, axes, bounds_rules.either(a.bounds, b.bounds))
 
 
-Rule = Callable[..., AxisInfo]
+Rule = Callable[..., AxisInfo]  # Of the op, its result's type and its operands' facts.
 _RULES: dict[type[Op], Rule] = {}
+_MAX_ANSWERS = 20_000
+_answers: dict[Hashable, AxisInfo] = {}
+_type_of = attrgetter("type")
 
 
 def _rule(*kinds: type[Op]) -> Callable[[Rule], Rule]:
     return entered_in(_RULES, kinds)
 
 
-def rule_for(op: Op) -> Rule | None:
-    """The `function(op, result type, *operand facts)` that gives the facts of each result."""
-    return _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)
+def derive(op: Op, operands: Sequence[AxisInfo]) -> AxisInfo:
+    """The facts of each result, from those of the operands.
+
+    A dozen passes ask about much the same ops, so the answers are remembered by all that a rule may look at.
+    """
+    type = op.results[0].type
+    question = (op.__class__, type, *map(_type_of, op.operands), *operands, *op.attrs.items())
+    answer = _answers.get(question)
+    if answer is None:
+        rule = _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)
+        answer = rule(op, type, *operands) if rule else unknown(type)
+        if len(_answers) > _MAX_ANSWERS:
+            _answers.clear()
+        if rule is not _grid_query:  # That one looks at its kernel too.
+            _answers[question] = answer
+    return answer
 
 
 def _elementwise(op: Op, type: Type, *operands: AxisInfo) -> AxisInfo:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
+from typing import Self
 
 from tt_opt.analysis.integers.divisibility import MAX_DIVISIBILITY, of_product, of_sum
 from tt_opt.analysis.integers.numbers import wrapped
@@ -49,21 +50,21 @@ class Divided:
 Atom = Value | Iteration | TripCount | Widened | Divided  # A Value stands for its signed number.
 
 
-class _Product:
-    """Atoms multiplied together. Their order is kept, for output that is the same on every run, but not compared."""
+class _Product(frozenset[Hashable]):
+    """Atoms multiplied together. Their order is kept, for output that is the same on every run, but not compared.
 
-    __slots__ = ("atoms", "hash", "key")
+    It is a set, of the atoms and of their powers, so that hashing and comparing it cost no call.
+    """
 
-    def __init__(self, atoms: tuple[Atom, ...]) -> None:
-        self.atoms = atoms
-        self.key = frozenset(Counter(atoms).items()) if len(atoms) > 1 else atoms
-        self.hash = hash(self.key)
+    __slots__ = ("atoms",)
+    atoms: tuple[Atom, ...]
 
-    def __hash__(self) -> int:
-        return self.hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Product) and self.key == other.key
+    def __new__(cls, atoms: tuple[Atom, ...]) -> Self:
+        product = super().__new__(cls, atoms)
+        if len(product) < len(atoms):
+            product = super().__new__(cls, Counter(atoms).items())
+        product.atoms = atoms
+        return product
 
     def over(self, other: _Product) -> _Product | None:
         atoms = list(self.atoms)
@@ -80,35 +81,57 @@ _UNIT = _Product(())
 class Poly:
     """A sum of products of atoms, with integer coefficients. Immutable."""
 
+    __slots__ = ("_hash", "_values", "constant", "terms")
+
     def __init__(self, terms: Iterable[tuple[_Product, int]] = ()) -> None:
         total: dict[_Product, int] = {}
         for product, factor in terms:
             total[product] = total.get(product, 0) + factor
-        self.terms = {product: factor for product, factor in total.items() if factor}
+        if 0 in total.values():
+            total = {product: factor for product, factor in total.items() if factor}
+        self.terms = total
+        self.constant = total.get(_UNIT, 0) if len(total) == (_UNIT in total) else None
+        self._hash: int | None = None
+        self._values: list[Value] | None = None
 
     @staticmethod
     def of(item: int | Atom | Poly) -> Poly:
+        if isinstance(item, int):
+            return _number(item)
         if isinstance(item, Poly):
             return item
         if isinstance(item, Value) and (number := arith.constant_value(item)) is not None:
-            item = -number if item.type is i1 else number
-        return Poly([(_UNIT, item)] if isinstance(item, int) else [(_Product((item,)), 1)])
+            return _number(-number if item.type is i1 else number)
+        return Poly([(_Product((item,)), 1)])
 
     def __add__(self, other: Poly | int) -> Poly:
-        return Poly([*self.terms.items(), *Poly.of(other).terms.items()]) if other else self
+        other = other if isinstance(other, Poly) else Poly.of(other)
+        if not (self.terms and other.terms):
+            return self if self.terms else other
+        return Poly([*self.terms.items(), *other.terms.items()])
 
     def __neg__(self) -> Poly:
-        return Poly((product, -factor) for product, factor in self.terms.items())
+        return self._scaled(-1)
 
     def __sub__(self, other: Poly | int) -> Poly:
         return self + -other
+
+    def _scaled(self, scale: int) -> Poly:
+        if self.constant is not None:
+            return _number(self.constant * scale)
+        return self if scale == 1 else Poly([(product, factor * scale) for product, factor in self.terms.items()])
 
     def __rsub__(self, other: int) -> Poly:
         return -self + other
 
     def __mul__(self, other: Poly | int) -> Poly:
-        right = Poly.of(other).terms.items()
-        return Poly((_Product(a.atoms + b.atoms), m * n) for a, m in self.terms.items() for b, n in right)
+        other = other if isinstance(other, Poly) else Poly.of(other)
+        if other.constant is not None:
+            return self._scaled(other.constant)
+        if self.constant is not None:
+            return other._scaled(self.constant)
+        right = other.terms.items()
+        return Poly([(_Product(a.atoms + b.atoms), m * n) for a, m in self.terms.items() for b, n in right])
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -121,24 +144,20 @@ class Poly:
         )
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
         return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(frozenset(self.terms.items()) if self.constant is None else self.constant)
 
     def __repr__(self) -> str:
         return self.spell(lambda value: f"%{value.name or '?'}")
 
-    @cached_property
-    def constant(self) -> int | None:
-        return self.terms.get(_UNIT, 0) if len(self.terms) == (_UNIT in self.terms) else None
-
     @property
     def atom(self) -> Atom | None:
         """The atom, if the polynomial is nothing more."""
-        products = [product.atoms for product, factor in self.terms.items() if factor == 1 and len(product.atoms) == 1]
-        return products[0][0] if products and len(self.terms) == 1 else None
+        if len(self.terms) != 1:
+            return None
+        [(product, factor)] = self.terms.items()
+        return product.atoms[0] if factor == 1 and len(product.atoms) == 1 else None
 
     @property
     def value(self) -> Value | None:
@@ -158,14 +177,12 @@ class Poly:
 
     def values(self) -> list[Value]:
         """All that must exist where the polynomial is computed."""
+        if self._values is None:
+            self._values = list({value: None for atom in self.atoms() for value in _values_of(atom)})
         return list(self._values)
 
-    @cached_property
-    def _values(self) -> dict[Value, None]:
-        return {value: None for atom in self.atoms() for value in _values_of(atom)}
-
     def depends_on(self, op: Op) -> bool:
-        return any(op.contains(value) for value in self.values())
+        return self.constant is None and any(map(op.contains, self.values()))
 
     def split(self, atom: Atom) -> tuple[Poly, Poly]:
         """The coefficient of `atom`, and the terms without it."""
@@ -177,10 +194,12 @@ class Poly:
             return ZERO, self
         lead, scale = max(divisor.terms.items(), key=lambda term: len(term[0].atoms))
         divisible = [(product.over(lead), factor) for product, factor in self.terms.items() if factor % scale == 0]
-        quotient = Poly((product, factor // scale) for product, factor in divisible if product)
+        quotient = Poly((product, factor // scale) for product, factor in divisible if product is not None)
         return quotient, self - quotient * divisor
 
     def substitute(self, replace: Callable[[Atom], Poly]) -> Poly:
+        if self.constant is not None:
+            return self
         total = ZERO
         for product, factor in self.terms.items():
             term = Poly.of(factor)
@@ -208,7 +227,12 @@ class Poly:
         return " ".join(terms).removeprefix("+ ") or "0"
 
 
-ZERO, ONE = Poly(), Poly.of(1)
+@lru_cache(maxsize=1024)
+def _number(number: int) -> Poly:
+    return Poly([(_UNIT, number)])
+
+
+ZERO, ONE = _number(0), _number(1)
 
 
 class Polynomials:
@@ -225,6 +249,8 @@ POLYNOMIALS = Polynomials()
 
 def _values_of(atom: Atom) -> list[Value]:
     match atom:
+        case Value():
+            return [atom]
         case Iteration(loop):
             return [loop.induction, loop.lower, loop.step]
         case TripCount(loop):
@@ -233,7 +259,6 @@ def _values_of(atom: Atom) -> list[Value]:
             return number.values()
         case Divided(dividend, divisor):
             return dividend.values() + divisor.values()
-    return [atom]
 
 
 def _spell_atom(atom: Atom, name: Callable[[Value], str]) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 from tt_opt.analysis.integers.affine import Form
@@ -51,20 +52,30 @@ class Affine(Form[Poly, Span]):
             return both
         irregular = self.irregular | other.irregular
         strides = tuple(ZERO if dim in irregular else stride for dim, stride in enumerate(both.strides))
-        return replace(both, strides=strides, irregular=irregular, is_regular=False)
+        return both.replace(strides=strides, irregular=irregular, is_regular=False)
 
 
 def uniform(shape: Shape, start: Poly, base: Value | None = None) -> Affine:
-    return Affine(start, (ZERO,) * len(shape), shape=shape, base=base)
+    return _zeros(shape).replace(start=start, base=base)
+
+
+@cache
+def _zeros(shape: Shape) -> Affine:
+    return Affine(ZERO, (ZERO,) * len(shape), shape=shape)
 
 
 def opaque(shape: Shape, operands: Sequence[Affine] | None = None) -> Affine:
     """Any tensor, or any elementwise function of `operands`."""
+    if operands is None:
+        return _anything(shape)
+    result = _anything(shape).replace(irregular=frozenset().union(*(form.varying for form in operands)))
+    return result.given(span for form in operands for span in form.spans)
+
+
+@cache
+def _anything(shape: Shape) -> Affine:
     irregular = frozenset(dim for dim, size in enumerate(shape) if size > 1)
-    if operands is not None:
-        irregular = frozenset().union(*(form.varying for form in operands))
-    result = replace(uniform(shape, ZERO), irregular=irregular, is_regular=False)
-    return result.given(span for form in operands or () for span in form.spans)
+    return _zeros(shape).replace(irregular=irregular, is_regular=False)
 
 
 def widen(form: Affine, bits: int, signed: bool = True) -> Affine:
@@ -72,7 +83,7 @@ def widen(form: Affine, bits: int, signed: bool = True) -> Affine:
     if bits >= 64:
         return form
     strides = tuple(stride.widened(bits) for stride in form.strides)
-    wide = replace(form, start=form.start.widened(bits, signed), strides=strides)
+    wide = form.replace(start=form.start.widened(bits, signed), strides=strides)
     if not form.is_regular:
         return wide if bits >= 32 else opaque(form.shape, [form])
     low = -signed << (bits - 1)
@@ -101,7 +112,7 @@ def rearranged(op: Op, form: Affine) -> Affine | None:
         return _reshaped(form, shape) if isinstance(op, tt.Reshape) and not op.allow_reorder else None
     strides = tuple(ZERO if dim is None else form.strides[dim] for dim in sources)
     irregular = frozenset(dim for dim, source in enumerate(sources) if source in form.irregular)
-    return replace(form, shape=shape, strides=strides, irregular=irregular)
+    return form.replace(shape=shape, strides=strides, irregular=irregular)
 
 
 def _reshaped(form: Affine, shape: Shape) -> Affine:
@@ -124,4 +135,4 @@ def _reshaped(form: Affine, shape: Shape) -> Affine:
     irregular = frozenset(dim for dim, stride in enumerate(strides) if stride is None)
     is_regular = form.is_regular and not irregular
     known = tuple(stride or ZERO for stride in strides)
-    return replace(form, shape=shape, strides=known, irregular=irregular, is_regular=is_regular)
+    return form.replace(shape=shape, strides=known, irregular=irregular, is_regular=is_regular)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
@@ -44,8 +44,10 @@ class Rules:
         return entered_in(self._own, kinds)
 
     def find(self, kind: type) -> Rule | None:
-        own = next((self._own[base] for base in kind.__mro__ if base in self._own), None)
-        return own or (self._inherited.find(kind) if self._inherited else None)
+        for base in kind.__mro__:
+            if base in self._own:
+                return self._own[base]
+        return self._inherited.find(kind) if self._inherited else None
 
 
 lowers = Rules()
@@ -55,7 +57,14 @@ def _unsupported_variant(op: Op) -> str | None:
     """Later releases of Triton change what some ops mean by attributes and operands that no rule here knows."""
     if op.traits & ASYNC_PROXY and any(padding_of(value.type) for value in op.operands):
         return "#ttg.padded_shared"  # TMA and the tensor cores know of no gaps.
+    if op.attrs.keys().isdisjoint(_CHANGING_ATTRIBUTES):
+        return None
     return next((name for name in _CHANGING_ATTRIBUTES if op.attrs.get(name, False) is not False), None)
+
+
+@cache
+def _scalar_layout(**counts: int) -> LinearLayout:
+    return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
 
 
 class WarpGroup(NamedTuple):
@@ -139,8 +148,7 @@ class Emitter(WordBuilder, ABC):
     def layout(self, type: Type) -> LinearLayout:
         if type.shape:
             return layout_of(type)
-        counts = {"lane": self.gpu.warp_size, "warp": self.group.size, "block": self.module.num_ctas}
-        return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
+        return _scalar_layout(lane=self.gpu.warp_size, warp=self.group.size, block=self.module.num_ctas)
 
     def count(self, type: Type) -> int:
         """How many elements a thread holds."""

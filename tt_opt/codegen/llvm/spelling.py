@@ -2,6 +2,7 @@
 
 import re
 import struct
+from functools import cache, lru_cache
 
 from tt_opt.ir import types
 from tt_opt.ir.types import FloatType, Type
@@ -12,6 +13,7 @@ _FLOATS = {types.f16: "half", types.bf16: "bfloat", types.f32: "float", types.f6
 ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 
 
+@cache
 def scalar_type(type: Type) -> str:
     """For the elements of `type`. LLVM has no fp8, so those are bytes."""
     element = type.element
@@ -38,6 +40,7 @@ def overload(type: str) -> str:
     return {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}.get(type, type)
 
 
+@lru_cache(maxsize=1024)
 def quoted(text: str) -> str:
     """A string literal or a name. Whatever the text holds, it stays text."""
     data = _NEEDS_ESCAPE.sub(lambda byte: b"\\%02X" % ord(byte[0]), text.encode("utf-8", "surrogateescape"))

@@ -48,6 +48,7 @@ def _definition(symbol: str, library: Libdevice) -> str:
     return re.sub(r"define (?:internal |linkonce_odr )?(.*) \{", rf"define internal \1 {inlining} {{", text, count=1)
 
 
+@cache
 def _variable(symbol: str, path: str) -> str:
     for variable in _library(path).global_variables:
         if variable.name == symbol:
@@ -65,5 +66,9 @@ def definitions(symbols: Iterable[str], library: Libdevice) -> str:
         used = [name.strip('"') for name in _SYMBOL.findall(found[symbol]) if not name.startswith("llvm.")]
         pending += [name for name in dict.fromkeys(used) if name not in found and name not in pending]
     text = "\n".join(found.values())
-    records = _library(library.path).struct_types
-    return "\n".join([*(str(record) for record in records if f"%{record.name} " in text and record.name), text])
+    return "\n".join([*(record for name, record in _records(library.path) if f"%{name} " in text), text])
+
+
+@cache
+def _records(path: str) -> list[tuple[str, str]]:
+    return [(record.name, str(record)) for record in _library(path).struct_types if record.name]

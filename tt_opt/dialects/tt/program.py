@@ -30,7 +30,7 @@ class Func(Op):
 
     @property
     def body(self) -> Block:
-        return self.region.block
+        return self.regions[0].blocks[0]
 
     @property
     def params(self) -> list[Value]:

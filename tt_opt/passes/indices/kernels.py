@@ -9,4 +9,4 @@ def streaming_kernels(module: Module) -> list[tt.Func]:
     if module.num_warps:
         return []
     kernels = [function for function in module.functions if function.is_public and function.region.blocks]
-    return [kernel for kernel in kernels if not any(isinstance(op, tt.Dot | tt.DotScaled) for op in kernel.walk())]
+    return [kernel for kernel in kernels if not kernel.find(tt.Dot, tt.DotScaled)]

@@ -23,7 +23,7 @@ Loaded = tt.Load | tt.DescriptorLoad | tt.DescriptorGather
 
 
 def has_dot(op: Op) -> bool:
-    return any(isinstance(inner, DOTS) for inner in op.walk())
+    return bool(op.find(*DOTS))
 
 
 def is_unassigned(dot: tt.Dot | tt.DotScaled) -> bool:

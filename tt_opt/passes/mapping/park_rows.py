@@ -51,7 +51,7 @@ def _is_uniform(value: Value) -> bool:
 
 
 def _floats_that_outlive(reduction: tt.Reduce, elements: int) -> list[Value]:
-    earlier = [value for op in reduction.block if op.is_before(reduction) for value in op.results]
+    earlier = [value for op in reversed([*reduction.preceding()]) for value in op.results]
     rows = [v for v in earlier if v.type.element.is_float and not _is_uniform(v) and v.type.size >= elements]
     return [row for row in rows if _users_after(reduction, row)]
 

@@ -15,7 +15,7 @@ LOOPS = (scf.For, scf.While)
 
 
 def innermost_loops(root: Op) -> list[scf.For]:
-    return [loop for loop in root.find(scf.For) if not any(isinstance(op, LOOPS) for op in loop.walk()[1:])]
+    return [loop for loop in root.find(scf.For) if len(loop.find(*LOOPS)) == 1]
 
 
 def producers(loop: scf.For, values: Iterable[Value], *, across_iterations: bool = True) -> dict[Op, None]:

@@ -26,7 +26,7 @@ def keeping_hints(rule: Pattern) -> Pattern:
 
     def apply(op: Op, rw: Rewriter) -> Outcome:
         outcome = rule.apply(op, rw)
-        if isinstance(outcome, Value) and op.attrs and has_hints(op):
+        if outcome and op.attrs and isinstance(outcome, Value) and has_hints(op):
             heir = outcome.op
             if heir and heir.parent is op.parent and len(heir.results) == 1 and not isinstance(heir, arith.Constant):
                 heir.attrs.update({name: op.attrs[name] for name in HINTS if name in op.attrs})

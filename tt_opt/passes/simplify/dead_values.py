@@ -9,10 +9,10 @@ _TRANSPARENT = (scf.For, scf.If)
 
 def erase_dead_values(root: Op) -> bool:
     """Returns whether a loop or branch lost a result."""
-    ops = root.walk()[1:]
-    holders = [op for op in ops if op.results and isinstance(op, _TRANSPARENT)]
+    holders = [op for op in root.find(*_TRANSPARENT) if op.results and op is not root]
     if not holders:
         return False
+    ops = root.walk()[1:]
     live = _find_live(root, ops)
     if all(result in live for op in holders for result in op.results):
         return False
@@ -47,32 +47,32 @@ def _drop_dead_operands(op: Op, live: set[Op | Value]) -> None:
 def _find_live(root: Op, ops: list[Op]) -> set[Op | Value]:
     """A loop's result and its carried argument live and die together."""
     live: set[Op | Value] = {root}
-    pending: list[Op | Value] = [op for op in ops if _is_root(op)]
-    pending += [block.terminator for region in root.regions for block in region.blocks if block.last]
-    while pending:
-        item = pending.pop()
-        if item in live:
-            continue
-        live.add(item)
-        if isinstance(item, Op):
-            pending += item.operands[:3] if isinstance(item, scf.For) else item.operands
-            pending.append(item.parent_op or root)
-            if item.regions and not isinstance(item, _TRANSPARENT):
-                pending += [block.terminator for region in item.regions for block in region.blocks]
-            continue
-        owner = item.op or item.block.parent_op
-        if owner is None:
-            continue
-        pending.append(owner)
-        index = item.index if item.op else item.index - 1
-        if isinstance(owner, scf.For) and index >= 0:
-            pending += [owner.results[index], owner.inits[index], owner.yielded[index]]
-        elif isinstance(owner, scf.If):
-            pending += [region.block.terminator.operands[index] for region in owner.regions]
+    pending_ops = [op for op in ops if not op.traits & PURE and _is_root(op)]
+    pending_ops += [block.terminator for region in root.regions for block in region.blocks if block.last]
+    pending_values: list[Value] = []
+    while pending_ops or pending_values:
+        while pending_ops:
+            if (op := pending_ops.pop()) not in live:
+                live.add(op)
+                pending_ops.append(op.parent_op or root)
+                pending_values += op.operands[:3] if op.regions and isinstance(op, scf.For) else op.operands
+                if op.regions and not isinstance(op, _TRANSPARENT):
+                    pending_ops += [block.terminator for region in op.regions for block in region.blocks]
+        while pending_values:
+            if (value := pending_values.pop()) not in live:
+                live.add(value)
+                if owner := value.op or value.block.parent_op:
+                    pending_ops.append(owner)
+                    pending_values += _passed_with(value, owner) if owner.regions else ()
     return live
 
 
+def _passed_with(value: Value, owner: Op) -> list[Value]:
+    index = value.index if value.op else value.index - 1
+    if isinstance(owner, scf.For) and index >= 0:
+        return [owner.results[index], owner.inits[index], owner.yielded[index]]
+    return [region.block.terminator.operands[index] for region in owner.regions] if isinstance(owner, scf.If) else []
+
+
 def _is_root(op: Op) -> bool:
-    if op.traits & PURE or isinstance(op, _TRANSPARENT):
-        return False
-    return bool(op.traits & ISOLATED) or not op.only_reads
+    return not isinstance(op, _TRANSPARENT) and (bool(op.traits & ISOLATED) or not op.only_reads)

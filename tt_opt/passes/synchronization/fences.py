@@ -54,6 +54,10 @@ def run(module: Module, options: Options, compute_capability: int = 0) -> None:
         _fence_global_writes(function)
 
 
+def _impure_ops(function: tt.Func) -> list[Op]:
+    return [op for op in function.walk() if not op.traits & traits.PURE]
+
+
 def _may_follow(later: Op, op: Op) -> bool:
     """Shared memory passes from one partition to another, and from one program of a persistent CTA to the next."""
     partitions = op.enclosing(ttg.WarpSpecialize)
@@ -61,14 +65,14 @@ def _may_follow(later: Op, op: Op) -> bool:
 
 
 def _fence_shared_writes(function: tt.Func, hazards: Hazards) -> None:
-    ops = function.walk()
+    ops = _impure_ops(function)
     reads = {op: _read_by_async_proxy(op, hazards) for op in ops if may_run(op, is_async_reader)}
 
     def is_read_later(op: Op) -> bool:
         written = hazards.shared(WRITE, op.operands) if op.is_opaque else _by_threads(op, hazards, WRITE, ALLOCATE)
         return any(_conflict(read, written) and _may_follow(reader, op) for reader, read in reads.items())
 
-    _fence_after([op for op in ops if reads and not op.traits & traits.PURE and is_read_later(op)], [*reads], SHARED)
+    _fence_after([op for op in ops if reads and is_read_later(op)], [*reads], SHARED)
 
 
 def _read_by_async_proxy(op: Op, hazards: Hazards) -> list[Access]:
@@ -88,7 +92,7 @@ def _conflict(later: Sequence[Access], earlier: Sequence[Access]) -> bool:
 
 def _fence_global_writes(function: tt.Func) -> None:
     """TMA may access what this program stored, or what another stored before a signal that this one has seen."""
-    ops = function.walk()
+    ops = _impure_ops(function)
     copies = [op for op in ops if may_run(op, _is_tma_copy)]
     writes = []
     for op in ops if copies else ():
@@ -132,7 +136,7 @@ def _may_hand_over(op: Op) -> bool:
 
 def _fence_refills(function: tt.Func, hazards: Hazards) -> None:
     """TMA must not overwrite bytes that threads have accessed without a fence since."""
-    loads = [op for op in function.walk() if may_run(op, _refilled)]
+    loads = [op for op in _impure_ops(function) if may_run(op, _refilled)]
     if loads:
         callers_accesses = [] if function.is_public else [Access(WRITE, SHARED)]
         conduct_of = cache(partial(_refill_conduct, hazards, loads))

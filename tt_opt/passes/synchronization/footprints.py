@@ -10,6 +10,7 @@ Remainders by a power of two, and small differences, stay what they are when an 
 
 from __future__ import annotations
 
+from collections import Counter
 from math import gcd
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from tt_opt.analysis.scratch import copy_bits, layout_at
 from tt_opt.dialects import scf, tt
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.traits import BY_ELEMENT, COPY_GROUP, GLOBAL, READ, WRITE
+from tt_opt.ir.traits import BY_ELEMENT, COPY_GROUP, GLOBAL, PURE, READ, WRITE
 from tt_opt.ir.types import Shape, pointee
 from tt_opt.layout import LinearLayout
 from tt_opt.passes.pipelining.dependences import innermost_loops
@@ -119,6 +120,9 @@ class Footprints:
         self.sweeps = {loop: sweeps for loop in self._innermost if (sweeps := self._sweeps_of(loop))}
         self._sweep_of = {op: sweep for sweeps in self.sweeps.values() for op, sweep in sweeps.items()}
         self._known: dict[Op, Footprint | None] = {}
+        self._families = {op: _family(at) for op in function.walk() if not op.traits & PURE and (at := address_of(op))}
+        self._access_counts = Counter(root for roots in self._families.values() for root in roots)
+        self._written = {root for op, roots in self._families.items() if _kind(op) != READ for root in roots}
 
     def of(self, op: Op) -> Footprint | None:
         if op not in self._known:
@@ -138,25 +142,33 @@ class Footprints:
         """A thread knows only of its own copies that they have read their source."""
         if self._across_parameters and wait.enclosing(scf.For) in self._innermost:
             return []  # As for the copies themselves. The wait after the loop orders them with what follows.
-        sources = [address_of(op) for op in self._function.walk() if op.completion == COPY_GROUP]
-        return [Footprint(READ, _family(source), self._across_parameters) for source in sources if source]
+        sources = [roots for op, roots in self._families.items() if op.completion == COPY_GROUP]
+        return [Footprint(READ, roots, self._across_parameters) for roots in sources]
 
     def _footprint(self, op: Op) -> Footprint | None:
-        if not (address := address_of(op)):
+        if op not in self._families or not (address := address_of(op)):
             return None
         if self._across_parameters and op.completion == COPY_GROUP and op.enclosing(scf.For) in self._innermost:
             return None  # It runs iterations ahead of the stores, so the schedule has taken it to be apart from them.
-        whole = Footprint(_kind(op), _family(address), self._across_parameters)
+        whole = Footprint(_kind(op), self._families[op], self._across_parameters)
         if not op.traits & BY_ELEMENT or pointee(address.type).is_tensor:
             return whole
         layout = layout_at(op, address.type)
         # All threads that hold an element load it, but only one of them stores it or performs an atomic.
         threads = None if copy_bits(layout) and whole.kind == READ and not isinstance(op, tt.Atomic) else layout
-        return whole._replace(threads=threads, tile=_tile(self._symbolic.affine(address)), sweep=self._sweep_of.get(op))
+        tile = _tile(self._symbolic.affine(address)) if self._may_meet_its_family(op, whole) else None
+        return whole._replace(threads=threads, tile=tile, sweep=self._sweep_of.get(op))
+
+    def _may_meet_its_family(self, op: Op, footprint: Footprint) -> bool:
+        """Only then can its tile matter, which takes long to find. Most arrays are just read, or written once."""
+        if self._across_parameters or (footprint.kind == READ and footprint.roots.isdisjoint(self._written)):
+            return False
+        runs_once = op.parent is self._function.body and len(self._function.region.blocks) == 1
+        return not runs_once or any(self._access_counts[root] > 1 for root in footprint.roots)
 
     def _sweeps_of(self, loop: scf.For) -> dict[Op, Sweep]:
         """Of those accesses that move by even steps."""
-        accesses = {op: at for op in loop.walk() if (at := address_of(op)) and op.traits & BY_ELEMENT}
+        accesses = {op: at for op in loop.walk() if op.traits & BY_ELEMENT and (at := address_of(op))}
         accesses = {op: pointer for op, pointer in accesses.items() if not op.is_asynchronous()}
         if markers.PROGRAM_LOOP in loop.attrs or all(_kind(op) == READ for op in accesses):
             return {}

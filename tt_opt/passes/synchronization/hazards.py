@@ -38,7 +38,7 @@ class Hazards:
         self._reports = function.find(ttng.AsyncCopyMbarrierArrive)
         self._issued: defaultdict[tuple[Region | None, str | None], list[Op]] = defaultdict(list)
         for op in function.walk():
-            if op.is_asynchronous() and op.completion != traits.MBARRIER_PHASE:
+            if op.completion and op.is_asynchronous() and op.completion != traits.MBARRIER_PHASE:
                 self._issued[partition_of(op), op.completion].append(op)
 
     def of(self, op: Op) -> Conduct:

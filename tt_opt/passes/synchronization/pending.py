@@ -111,9 +111,11 @@ class Walk:
         for op in block:
             if op.traits & PURE and not op.regions and SIZE not in op.attrs:  # Most ops: they touch only registers.
                 continue
-            conduct = self.loop(op) if isinstance(op, scf.For | scf.While) else self._conduct_of(op)
+            conduct = self.loop(op) if op.regions and isinstance(op, scf.For | scf.While) else self._conduct_of(op)
             if conduct:
                 pending = self._step(op, conduct, pending)
+            if not op.regions:
+                continue
             if isinstance(op, scf.If) and not conduct:
                 pending = self._region(op.then_region, pending) | self._region(op.else_region, pending)
             elif isinstance(op, ttg.WarpSpecialize):
