@@ -1,6 +1,6 @@
 """The layouts in which the emitters need an op's operands, so that every thread has at hand what it works on."""
 
-from functools import singledispatch
+from functools import cache, singledispatch
 
 from tt_opt.analysis.exchange import is_plain
 from tt_opt.analysis.layouts import layout_of, to_linear
@@ -16,6 +16,9 @@ MMA_OPERANDS: dict[types.Type, str] = {types.f32: "tf32", types.i8: "s8", types.
 MMA_OPERANDS |= {type: str(type) for type in (types.f16, types.bf16, types.f64)}
 
 
+_shrunk, _reshaped = cache(LinearLayout.shrink), cache(LinearLayout.reshape)
+
+
 @singledispatch
 def needed_layouts(op: Op) -> dict[int, LinearLayout]:
     """By operand index. For an op that only moves elements, register i of the result comes from register i of these."""
@@ -24,12 +27,12 @@ def needed_layouts(op: Op) -> dict[int, LinearLayout]:
 
 @needed_layouts.register
 def _(op: tt.ExpandDims | tt.Reshape) -> dict[int, LinearLayout]:
-    return {0: layout_of(op.result.type).reshape(op.src.type.shape)} if op.src.type.shape else {}
+    return {0: _reshaped(layout_of(op.result.type), op.src.type.shape)} if op.src.type.shape else {}
 
 
 @needed_layouts.register
 def _(op: tt.Broadcast | tt.Cat) -> dict[int, LinearLayout]:
-    return dict.fromkeys(range(len(op.operands)), layout_of(op.result.type).shrink(op.operands[0].type.shape))
+    return dict.fromkeys(range(len(op.operands)), _shrunk(layout_of(op.result.type), op.operands[0].type.shape))
 
 
 @needed_layouts.register

@@ -1,7 +1,7 @@
 """The shared memory that an op needs for itself while it runs."""
 
 from collections.abc import Iterable, Sequence
-from functools import singledispatch
+from functools import cache, singledispatch
 
 from tt_opt.analysis.collectives import gathers_within_warps, handover_of
 from tt_opt.analysis.conversion import REGISTERS, conversion_kind
@@ -40,10 +40,15 @@ def layout_at(op: Op, type: Type) -> LinearLayout:
     if type.shape:
         return layout_of(type)
     module = module_of(op)
-    counts = {"lane": module.threads_per_warp, "warp": warps_at(op), "block": module.num_ctas}
+    return scalar_layout(lane=module.threads_per_warp, warp=warps_at(op), block=module.num_ctas)
+
+
+@cache
+def scalar_layout(**counts: int) -> LinearLayout:
     return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
 
 
+@cache
 def copy_bits(layout: LinearLayout) -> int:
     """The bits of a position (lane, then warp, then CTA) that select a copy: they are 0 in the thread that acts."""
     return redundant_mask(layout.thread + layout.block, layout.register)

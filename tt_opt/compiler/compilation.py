@@ -13,6 +13,7 @@ from tt_opt.compiler.settings import checked
 from tt_opt.compiler.surroundings import surroundings
 from tt_opt.compiler.translation import translate
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir.collector import collector_paused
 from tt_opt.ir.diagnostics import Diagnostic, held_diagnostics, report
 from tt_opt.ir.locations import UNKNOWN, FileLocation, Source
 from tt_opt.syntax import print_module
@@ -92,6 +93,7 @@ def compile_entry(program: Source | Module, request: Request) -> cache.Entry:
     return cache.Entry(artifacts, [_plain(item) for item in diagnostics if item.severity == "warning"])
 
 
+@collector_paused()  # By its end nearly all is garbage, and one look finds that.
 def _compile(program: Source | Module, request: Request, observers: Sequence[Observer] = ()) -> Artifacts:
     module = load_module(program, request.options, request.signature) if isinstance(program, Source) else program
     module.release = request.release or module.release

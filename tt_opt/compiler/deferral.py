@@ -20,7 +20,7 @@ from tt_opt.ir.attributes import UNIT
 
 class Deferrer(Observer):
     def after(self, run: Run, module: Module) -> None:
-        for kernel in module.body:
+        for kernel in module.body if module.body.first is not module.body.last else ():
             if markers.FALLBACK in kernel.attrs and isinstance(kernel, tt.Func) and kernel.is_public:
                 versions = versions_of(kernel)
                 for version in versions[len(likely_versions(kernel)) :] if len(versions) > 1 else ():

@@ -1,6 +1,7 @@
 """From the passes that were asked for to the passes that run: stages are expanded and missing steps added."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
@@ -58,6 +59,12 @@ def aimed_at(options: Options, arch: str, flag: str) -> Options:
 
 def expand(steps: Sequence[Step], settings: Settings) -> list[Run]:
     """These passes and stages, for a module that has been through the ones before them."""
+    # A user's pass may be declared again, so a plan with one is not kept.
+    return list((_expanded.__wrapped__ if registry.user_places() else _expanded)(tuple(steps), settings))
+
+
+@lru_cache(maxsize=256)
+def _expanded(steps: tuple[Step, ...], settings: Settings) -> list[Run]:
     planner = _Planner(Level.TTIR, settings)
     for step in steps:
         planner.add_step(step, settings)

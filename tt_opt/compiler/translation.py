@@ -1,6 +1,7 @@
 """Taking a module of any stage through what it still lacks, to the output of a back end."""
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -125,13 +126,19 @@ def _run(
 def _missing_stages(module: Module, level: Level, settings: Settings) -> list[tuple[str, list[Step]]]:
     """The steps still to run, grouped under the key that the IR has afterwards, if it has one."""
     stages = [("", [IMPORTS[level]])] if level in IMPORTS else []
-    stages += [("ttir", [Step("make-ttir")])] if level <= Level.TTIR else []
+    stages += [("ttir", [_stage("make-ttir")])] if level <= Level.TTIR else []
     if settings.family == "cpu":
-        stages += [("ttcir", [Step("make-ttcir")]), ("tttcir", [Step("make-target-ttcir")])]
+        stages += [("ttcir", [_stage("make-ttcir")]), ("tttcir", [_stage("make-target-ttcir")])]
         return [*stages, ("", BEFORE_EMITTING)]
-    ttgir = [Step("make-ttgir")] if level <= Level.TTIR else _required_steps(module, settings)
-    stages += [("", [Step("import-gluon")])] if has_open_layouts(module) else []
-    return [*stages, ("ttgir", ttgir), ("", [Step("make-lowerable")])]
+    ttgir = [_stage("make-ttgir")] if level <= Level.TTIR else _required_steps(module, settings)
+    stages += [("", [_stage("import-gluon")])] if has_open_layouts(module) else []
+    return [*stages, ("ttgir", ttgir), ("", [_stage("make-lowerable")])]
+
+
+@cache
+def _stage(flag: str) -> Step:
+    """Always the same object, so that `expand` knows it again."""
+    return Step(flag)
 
 
 def _required_steps(module: Module, settings: Settings) -> list[Step]:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any, ClassVar, Self, TypeVar
 
 from tt_opt.ir.constraints import Constraint
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, Remark, report, suggestion
 from tt_opt.ir.fields import Attr, Field, OperandField, RegionField
+from tt_opt.ir.graphs import reachable
 from tt_opt.ir.locations import UNKNOWN, Location, Position
 from tt_opt.ir.traits import (
     ACQUIRE_RELEASE,
     ALLOCATE,
     ANYTHING,
+    ON_CHIP,
     ORDER,
     PROGRAM_BARRIER,
     PURE,
+    READ,
     RECURSIVE_EFFECTS,
     RELAXED,
     SAME_TYPE,
@@ -29,7 +33,12 @@ FieldT = TypeVar("FieldT", bound=Field)
 ValueMap = dict["Value", "Value"]
 
 OP_CLASSES: dict[str, type[Op]] = {}
-_SUBCLASSES: dict[type, set[type[Op]]] = {}  # With the class itself.
+
+
+@cache
+def _subclasses(kinds: tuple[type[Op], ...]) -> frozenset[type[Op]]:
+    """With the classes themselves."""
+    return frozenset(reachable(kinds, type.__subclasses__))
 
 
 class Value:
@@ -49,7 +58,7 @@ class Value:
 
     @property
     def block(self) -> Block:
-        return self.owner.block if isinstance(self.owner, Op) else self.owner
+        return self.owner if isinstance(self.owner, Block) else self.owner.block
 
     @property
     def loc(self) -> Location:
@@ -83,6 +92,7 @@ class Op:
     region_fields: ClassVar[tuple[RegionField, ...]] = ()
     has_any_regions: ClassVar[bool] = False  # Their number varies, so they have no fields.
     effect_fields: ClassVar[tuple[OperandField, ...]] = ()  # The operands that declare effects.
+    sure_effects: ClassVar[frozenset[str]] = frozenset()  # The kinds that all ops of the class are known to have.
     has_segments: ClassVar[bool] = False
     is_registered: ClassVar[bool] = True
     # Its effects besides those that its operands declare. `ir/traits.py` explains the words.
@@ -97,8 +107,10 @@ class Op:
         cls.attr_fields = {field.name: field for field in _declared(cls, Attr, tuple(cls.attr_fields.values()))}
         cls.has_segments = not all(field.fixed for field in cls.operand_fields)
         cls.effect_fields = tuple(field for field in cls.operand_fields if field.declared)
-        for base in cls.__mro__:
-            _SUBCLASSES.setdefault(base, set()).add(cls)
+        is_declared = cls.effects is Op.effects and not cls.traits & (PURE | RECURSIVE_EFFECTS)
+        sure = [effect for field in cls.effect_fields if field.fixed and is_declared for effect in field.declared]
+        cls.sure_effects = frozenset(effect.kind for effect in sure if effect.space != ON_CHIP)
+        _subclasses.cache_clear()
         if "name" in vars(cls):
             OP_CLASSES[cls.name] = cls
 
@@ -130,15 +142,22 @@ class Op:
     def build(cls, *groups: Value | Sequence[Value] | None, types: Iterable[Type] | None = None, **attrs: Any) -> Self:
         """Make an op from one argument per operand field (optional ones may be left off) and attributes by name."""
         assert len(groups) <= len(cls.operand_fields), f"too many operands for {cls.name}"
-        lists = [(group,) if isinstance(group, Value) else group or () for group in groups]
-        lists += [()] * (len(cls.operand_fields) - len(lists))
+        operands: list[Value] = []
+        segments = [0] * len(cls.operand_fields)
+        for index, group in enumerate(groups):
+            values = (group,) if isinstance(group, Value) else group or ()
+            operands += values
+            segments[index] = len(values)
+        spelled = {}
         for name, value in attrs.items():
-            if value is not None and name not in cls.attr_fields:
+            if value is None:
+                continue
+            if name not in cls.attr_fields:
                 raise TypeError(f"{cls.name} has no attribute field '{name}'{suggestion(name, cls.attr_fields)}")
-        spelled = {cls.attr_fields[name].spelling: value for name, value in attrs.items() if value is not None}
-        segments = tuple(map(len, lists)) if cls.has_segments else None
-        op = cls([value for values in lists for value in values], (), spelled, segments)
-        op.results = [Value(type, op, i) for i, type in enumerate(op.infer_types() if types is None else types)]
+            spelled[cls.attr_fields[name].spelling] = value
+        op = cls(operands, (), spelled, tuple(segments) if cls.has_segments else None)
+        for type in op.infer_types() if types is None else types:
+            op.results.append(Value(type, op, len(op.results)))
         return op
 
     def __repr__(self) -> str:
@@ -200,6 +219,8 @@ class Op:
 
     @property
     def only_reads(self) -> bool:
+        if self.sure_effects:
+            return self.sure_effects == {READ} and not any(effect.changes for effect in self.effects())
         if self.traits & RECURSIVE_EFFECTS and not all(op.only_reads for op in self._impure_children()):
             return False  # This way a large loop is looked at only up to its first write.
         return not any(effect.changes for effect in self.effects())
@@ -207,7 +228,7 @@ class Op:
     @property
     def is_opaque(self) -> bool:
         """Whether nothing is known of what it does, as for a call."""
-        return not (self.traits & PURE or self.regions) and self.effects() is ANYTHING
+        return not (self.traits & PURE or self.regions or self.sure_effects) and self.effects() is ANYTHING
 
     def accessed(self, space: str, *kinds: str) -> list[Value]:
         """The pointers, descriptors or buffers through which it has one of these effects."""
@@ -294,10 +315,10 @@ class Op:
         """Those of `walk` that are of one of these classes. It is quick, since it skips the blocks that have none."""
         found: list[Any] = [self] if isinstance(self, kinds) else []
         if self.regions:
-            self._select(set().union(*[_SUBCLASSES[kind] for kind in kinds]), found)
+            self._select(_subclasses(kinds), found)
         return found
 
-    def _select(self, kinds: set[type[Op]], found: list[Op]) -> None:
+    def _select(self, kinds: frozenset[type[Op]], found: list[Op]) -> None:
         for region in self.regions:
             for block in region.blocks:
                 runs = block.runs or block.find_runs()

@@ -92,7 +92,7 @@ def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
         op, _ = rewriter.pending.popitem()
         if op.parent is None or op is root:
             continue
-        if is_dead(op):
+        if not (op.results and op.results[0].users) and is_dead(op):
             rewriter.erase(op)
             changed = True
             continue

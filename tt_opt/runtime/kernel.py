@@ -45,7 +45,7 @@ class _Outputs(dict[str, Any]):
 class Kernel:
     """A compiled kernel: `kernel[grid](arguments…)` launches it.
 
-    If `artifacts` lack fallbacks, `build_whole` is called when a launch needs one, or when the user looks at the code.
+    If `artifacts` lack fallbacks or IR, `build_whole` is called when a launch needs one, or when the user looks.
     """
 
     def __init__(self, artifacts: Artifacts, device: str, build_whole: Callable[[], Artifacts] | None = None) -> None:
@@ -54,14 +54,15 @@ class Kernel:
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        return _Outputs(self._whole().asm)
+        return _Outputs(self._whole(with_ir=True).asm)
 
     @cached_property
     def metadata(self) -> Metadata:
         return self._whole().metadata
 
-    def _whole(self) -> Artifacts:
-        if self._build_whole and self._artifacts.metadata.get("is_partial"):
+    def _whole(self, with_ir: bool = False) -> Artifacts:
+        lacks_ir = with_ir and "llir" not in self._artifacts.asm
+        if self._build_whole and (lacks_ir or self._artifacts.metadata.get("is_partial")):
             with dropped_diagnostics():  # The first build has given its warnings.
                 self._artifacts = self._build_whole()
             vars(self).pop("_launcher", None)
@@ -120,8 +121,8 @@ def compile(
     With Triton installed, it may also be a `@triton.jit` function, with `signature`.
     Without `arch` the module's own attributes decide, and failing that the code is for this CPU. Warps and stages are
     hints, unless `keep_config` is set. `device="sim"` makes launches of GPU code run in the simulator, and with
-    `device="cuda"` a kernel's fallbacks are built only once they are needed. `device="check"` gives CPU code that
-    looks for bugs as it runs. The keywords after it are Triton's.
+    `device="cuda"` a kernel's fallbacks and `asm` are built only once they are needed. `device="check"` gives CPU
+    code that looks for bugs as it runs. The keywords after it are Triton's.
     """
     options = Options(arch, num_warps, num_stages, num_ctas, maxnreg, kernel, frozenset(enable), frozenset(disable))
     options = options._replace(
@@ -162,7 +163,9 @@ def _without_fallbacks(program: Source | Module, request: Request) -> Kernel:
     def build(request: Request) -> Artifacts:
         return compile_checked(program.clone() if isinstance(program, Module) else program, request)
 
-    return Kernel(build(request._replace(defers_fallbacks=True)), "cuda", partial(build, request))
+    lean = request._replace(defers_fallbacks=True, keep_ir=False, backend_options={"keep_llir": False})
+    # By the time of a second build, the files of libraries may have gone.
+    return Kernel(build(request if request.options.extern_libs else lean), "cuda", partial(build, request))
 
 
 def tune(program: Program, grid: Grid, *args: object, progress: bool = True, **fixed: Any) -> Kernel:

@@ -75,6 +75,13 @@ class Precedent(NamedTuple):
     segments: tuple[int, ...] | None
 
 
+Precedents = dict[tuple[str, ...], Precedent]  # By the text between the values.
+# What means the same in every file, and says nothing of the release that wrote it, also serves the files that follow.
+_common_precedents: Precedents = {}
+_PECULIAR = re.compile(r'[#"]|!(?!tt\.ptr<)')
+_MAX_PRECEDENTS = 10_000
+
+
 class Parser(Cursor):
     def __init__(self, source: Source, allow_unregistered: bool, named: Named | None = None) -> None:
         super().__init__(source)
@@ -83,7 +90,7 @@ class Parser(Cursor):
         self._scope = Scope(self, None, isolated=True, has_branches=False)
         self._regions: dict[int, RegionOutline] = {}
         self._depth = 0
-        self._precedents: dict[tuple[str, ...], Precedent] = {}
+        self._precedents: Precedents = {}
         self._locations: dict[str, Location] = {"": UNKNOWN}  # By the text after "loc(".
         self._text_end = 0  # Where the last op's own text ended, before its location.
         self.op_position = Position(source, 0)
@@ -129,7 +136,7 @@ class Parser(Cursor):
                 line, _, location = self.text[head.end() : end].partition(" loc(")
                 pieces = VALUE.split(line)
                 key = tuple(pieces[::2])
-                precedent = self._precedents.get(key)
+                precedent = self._precedents.get(key) or _common_precedents.get(key)
                 if precedent and self._follow(precedent, head, pieces, location, end, block):
                     continue
             if self._depth <= 1 and verbatim.START.match(self.text, start):
@@ -137,21 +144,25 @@ class Parser(Cursor):
                 continue
             self.end, self._regions = end, regions or {}
             self.move(start)
+            clues = self.evidence.clues
             op, uses = self._operation(block)
             whole = head and self.at_end and head.end() + len(line) + bool(location) == self._text_end
             if key and whole and not op.regions and not op.successors:
-                self._remember(key, op, uses)
+                is_common = clues == self.evidence.clues and len(line) < 256 and not _PECULIAR.search(line)
+                self._remember(_common_precedents if is_common else self._precedents, key, op, uses)
             while not self.at_end:
                 if not (self.sees(("%", '"')) or "." in (WORD.match(self.text, self.offset) or "_")[0]):
                     raise self.expected(f"the end of {op.name}")
                 op, _ = self._operation(block)
 
-    def _remember(self, key: tuple[str, ...], op: Op, uses: list[Use]) -> None:
+    def _remember(self, precedents: Precedents, key: tuple[str, ...], op: Op, uses: list[Use]) -> None:
+        if len(precedents) > _MAX_PRECEDENTS:
+            precedents.clear()
         if len(uses) == len(key) - 1:
             places = {offset: 2 * place + 1 for place, offset in enumerate(sorted([use.offset for use in uses]))}
             order = [places[use.offset] for use in uses]
             operand_types, result_types = [value.type for value in op.operands], [value.type for value in op.results]
-            self._precedents[key] = Precedent(type(op), order, operand_types, result_types, dict(op.attrs), op.segments)
+            precedents[key] = Precedent(type(op), order, operand_types, result_types, dict(op.attrs), op.segments)
 
     def _follow(
         self, precedent: Precedent, head: re.Match[str], pieces: list[str], location: str, end: int, block: Block

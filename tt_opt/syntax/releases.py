@@ -142,8 +142,10 @@ class Evidence:
 
     def __init__(self) -> None:
         self._fitting = nearest_first(DEFAULT)
+        self.clues = 0
 
     def narrow(self, span: Span) -> None:
+        self.clues += 1
         self._fitting = [release for release in self._fitting if within(release, span)] or self._fitting
 
     def saw(self, spelling: str) -> None:

@@ -52,8 +52,9 @@ def note_range(e: Emitter, values: Values, layout: LinearLayout) -> None:
 
 
 def keeps_distances(op: Op) -> bool:
-    types = [value.type for value in (op.result, *op.operands)]
-    return isinstance(op, LINEAR) and op.result.type.is_tensor and all(type.element.bits != 1 for type in types)
+    if not (op.result.type.is_tensor and isinstance(op, LINEAR)):
+        return False
+    return all(value.type.element.bits != 1 for value in (op.result, *op.operands))
 
 
 def with_distances(e: Emitter, op: Op, operands: Sequence[Values], compute: Callable[..., str]) -> Values:

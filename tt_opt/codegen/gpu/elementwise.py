@@ -54,7 +54,7 @@ def _select(e: Emitter, op: arith.Select) -> Values:
 @lowers(arith.Unary, arith.Binary, arith.Cast, arith.Compare, math.Fma, tt.ClampF, tt.AddPtr, tt.ExternElementwise)
 def _elementwise(e: Emitter, op: Op) -> Values:
     count = e.count(op.result.type)
-    operands = [values if len(values := e[operand]) == count else values * count for operand in op.operands]
+    operands = [values if len(values := e.values[operand]) == count else values * count for operand in op.operands]
     if repeats := _repeating_registers(e, op):
         operands = [[values[index & ~repeats] for index in range(count)] for values in operands]
     special = e.special_elementwise(op, operands)

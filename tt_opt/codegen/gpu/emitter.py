@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of, padding_of
-from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits
+from tt_opt.analysis.scratch import OFFSET, SIZE, copy_bits, scalar_layout
 from tt_opt.analysis.shared_access import SharedAccess
 from tt_opt.codegen.gpu.words import GLOBAL_POINTER, WordBuilder
 from tt_opt.codegen.llvm.function import Label, Typed
@@ -24,7 +24,7 @@ from tt_opt.ir.tables import RuleT, entered_in
 from tt_opt.ir.traits import ASYNC_PROXY, PURE
 from tt_opt.ir.types import TensorDescType, Type
 from tt_opt.layout import LinearLayout
-from tt_opt.layout.gf2 import log2, redundant_mask
+from tt_opt.layout.gf2 import redundant_mask
 from tt_opt.targets.gpu import GpuTarget
 
 Values = list[str]
@@ -63,8 +63,10 @@ def _unsupported_variant(op: Op) -> str | None:
 
 
 @cache
-def _scalar_layout(**counts: int) -> LinearLayout:
-    return LinearLayout((), **{name: [0] * log2(count) for name, count in counts.items()})
+def _spelling(type: Type) -> str:
+    if isinstance(type, TensorDescType):
+        return "ptr"
+    return GLOBAL_POINTER if type.element.is_pointer else scalar_type(type)
 
 
 class WarpGroup(NamedTuple):
@@ -141,14 +143,12 @@ class Emitter(WordBuilder, ABC):
 
     def spell(self, type: Type) -> str:
         """The LLVM type of one element."""
-        if isinstance(type, TensorDescType):
-            return "ptr"
-        return GLOBAL_POINTER if type.element.is_pointer else scalar_type(type)
+        return _spelling(type)
 
     def layout(self, type: Type) -> LinearLayout:
         if type.shape:
             return layout_of(type)
-        return _scalar_layout(lane=self.gpu.warp_size, warp=self.group.size, block=self.module.num_ctas)
+        return scalar_layout(lane=self.gpu.warp_size, warp=self.group.size, block=self.module.num_ctas)
 
     def count(self, type: Type) -> int:
         """How many elements a thread holds."""

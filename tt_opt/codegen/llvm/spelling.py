@@ -2,7 +2,7 @@
 
 import re
 import struct
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from tt_opt.ir import types
 from tt_opt.ir.types import FloatType, Type
@@ -13,7 +13,6 @@ _FLOATS = {types.f16: "half", types.bf16: "bfloat", types.f32: "float", types.f6
 ORDERINGS = {"relaxed": "monotonic", "acquire": "acquire", "release": "release", "acq_rel": "acq_rel"}
 
 
-@cache
 def scalar_type(type: Type) -> str:
     """For the elements of `type`. LLVM has no fp8, so those are bytes."""
     element = type.element

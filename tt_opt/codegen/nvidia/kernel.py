@@ -68,7 +68,7 @@ class _GlobalScratch:
     def bytes_of(self, function: tt.Func) -> int:
         if function not in self._sizes:
             size = self._sizes[function] = 0
-            for op in function.walk():
+            for op in function.find(ttg.GlobalScratchAlloc, tt.Call):
                 if isinstance(op, ttg.GlobalScratchAlloc):
                     self.offsets[op] = round_up(size, op.alignment)
                     size = round_up(self.offsets[op] + op.nbytes, _SCRATCH_ALIGNMENT)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tt_opt.codegen.llvm.function import FunctionBody, Typed
 
@@ -45,10 +46,15 @@ class Statement:
         return "" if condition == "true" else f"@{self.use('i1', condition)} "
 
     def emit(self, code: str, pure: bool = False) -> list[str]:
-        code = re.sub(r"\$<(\d+)>", lambda match: f"${len(self._results) + int(match[1])}", code)
+        code = _with_input_numbers(code, len(self._results))
         constraints = [f"={_CONSTRAINTS.get(type, 'l')}" for type in self._results]
         constraints += [constraint for constraint, _ in self._inputs] + ([] if pure else ["~{memory}"])
         return self._body.asm(code, ",".join(constraints), self._results, [typed for _, typed in self._inputs], pure)
+
+
+@lru_cache(maxsize=1024)  # Most statements repeat for each of a thread's elements.
+def _with_input_numbers(code: str, results: int) -> str:
+    return re.sub(r"\$<(\d+)>", lambda match: f"${results + int(match[1])}", code)
 
 
 def braced(operands: Sequence[str]) -> str:

@@ -87,7 +87,7 @@ def _worthwhile(
     hoped = AxisAnalysis(kernel)
     for op in guarded:
         del op.attrs[markers.NOT_NEGATIVE]
-    accesses = [op for op in kernel.walk() if isinstance(op, _ACCESSES) and op.operands[0].type.is_tensor]
+    accesses = [op for op in kernel.find(*_ACCESSES) if op.operands[0].type.is_tensor]
     return guarded if any(_runs(op, hoped) != _runs(op, axis) for op in accesses) else {}
 
 

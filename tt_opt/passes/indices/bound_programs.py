@@ -41,7 +41,7 @@ _FEW_ELEMENTS = 2**24
 def run(module: Module, options: Options) -> None:
     """Check at launch that the grid is too small for a divided index to overflow."""
     for kernel in filter(can_guard, streaming_kernels(module)):
-        divisions = [op for op in kernel.walk() if isinstance(op, arith.DivSI | arith.RemSI)]
+        divisions = kernel.find(arith.DivSI, arith.RemSI)
         if kernel.find(scf.For):  # What is divided once, before a loop, costs too little.
             divisions = [op for op in divisions if op.enclosing(scf.For)]
         if dividends := [op.lhs for op in divisions if op.result.type.is_tensor and arith.constant_value(op.rhs)]:

@@ -97,6 +97,8 @@ class LayoutGraph:
     def _visit(self, block: Block, weight: float) -> None:
         self.frequency[block] = weight
         for op in block:
+            if op.traits & ELEMENTWISE and not op.regions and op.results and not op.results[0].type.is_tensor:
+                continue  # Scalar arithmetic has no layout.
             if isinstance(op, ttg.ConvertLayout):
                 self.conversions.append(op)
             elif isinstance(op, scf.For | scf.If | scf.While):

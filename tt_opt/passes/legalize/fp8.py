@@ -20,7 +20,7 @@ def is_fp8(type: Type) -> bool:
 
 def widen_fp8(module: Module) -> None:
     """Leave fp8 only in conversions, in ops that move it, and in the dots of matrix units."""
-    for op in module.walk():
+    for op in module.find(tt.Dot, tt.Print, *_ARITHMETIC):
         if isinstance(op, tt.Dot) and not uses_matrix_unit(op):
             _widen_operands(op, op.c.type.element)
         elif isinstance(op, tt.Print) and not op.hex:

@@ -24,9 +24,8 @@ _MANY_ELEMENTS_PER_THREAD = 1 << 10
 @register_pass("legalize-layouts", target="gpu")
 def run(module: Module, options: Options) -> None:
     """Convert operands whose layouts do not line up with their op's result."""
-    ops = module.walk()
-    _check_tensors(ops)
-    for op in ops:
+    _check_tensors(module.walk())
+    for op in module.find(*(kind for kind in needed_layouts.registry if kind is not object)):
         for index, needed in needed_layouts(op).items():
             operand = op.operands[index]
             if travel(layout_of(operand.type), needed) != REGISTERS:

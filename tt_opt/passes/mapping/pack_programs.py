@@ -60,5 +60,5 @@ def _count_for(kernel: tt.Func) -> int:
         return 1
     count = min(max(_BLOCK_ELEMENTS // sizes.block_elements(kernel), 1), _MAX_PROGRAMS)
     # Where threads exchange elements, a further dimension costs conversions, which halving the CTAs does not repay.
-    exchanges = any(isinstance(op, tt.Combining | tt.Join | tt.Split | tt.Trans) for op in kernel.walk())
+    exchanges = bool(kernel.find(tt.Combining, tt.Join, tt.Split, tt.Trans))
     return 1 if exchanges and count == 2 else count

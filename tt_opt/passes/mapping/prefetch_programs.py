@@ -42,7 +42,7 @@ def run(module: Module, options: Settings) -> None:
 def _long_rows(kernel: tt.Func, module: Module) -> list[tt.Load]:
     """The loads before the first reduction, that fill the registers, if another program's addresses can be known."""
     reduction = next(iter(kernel.find(tt.Combining)), None)
-    if reduction is None or any(isinstance(op, (scf.For, scf.While, ttng.Prefetch, *DOTS)) for op in kernel.walk()):
+    if reduction is None or kernel.find(scf.For, scf.While, ttng.Prefetch, *DOTS):
         return []
     loads = [op for op in reduction.block if isinstance(op, tt.Load) and op.is_before(reduction) and op.ptr.type.shape]
     if not (loads := [load for load in loads if load.result.type.size >= _MIN_ELEMENTS]):

@@ -57,7 +57,7 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
             spare = make_loads_async(loop)
             loop = expand(loop)
             count_pending_groups(loop)
-        elif any(isinstance(op, LOADS) for op in loop.walk()):
+        elif loop.find(*LOADS):
             has_stages = stages_of(loop, options, num_stages) > 1
             loop.remark(f"this loop is not pipelined: {_NOTHING_AHEAD if has_stages else 'it has one stage'}")
         for op in (loop, *loop.body):
@@ -77,4 +77,4 @@ def _wrong_kind(loop: Op, innermost: list[scf.For]) -> str | None:
         return "only `for` loops are"
     if loop not in innermost:
         return "only the innermost of a nest is" + ("" if is_specialised else "; tl.range(…, flatten=True) joins them")
-    return None if is_specialised or any(isinstance(op, LOADS) for op in loop.walk()) else "it has no load to run ahead"
+    return None if is_specialised or loop.find(*LOADS) else "it has no load to run ahead"

@@ -60,29 +60,35 @@ def _gather_constants(root: Op) -> bool:
     """Keep one copy of each constant, at the top of its function or partition. Returns whether more may fold now."""
     merged = False
     for op in root.walk():
-        if op is root or op.traits & ISOLATED:
+        if op.regions and (op is root or op.traits & ISOLATED):
             for region in op.regions:
                 merged |= bool(region.blocks) and _gather_into(region)
     return merged
+
+
+def _constants_in(region: Region) -> list[Op]:
+    found: list[Op] = []
+    for block in region.blocks:
+        for op in block:
+            if type(op) is arith.Constant:
+                found.append(op)
+            elif op.regions and not op.traits & ISOLATED:
+                found += [constant for inner in op.regions for constant in _constants_in(inner)]
+    return found
 
 
 def _gather_into(region: Region) -> bool:
     kept: dict[object, Op] = {}
     last: Op | None = None
     merged = False
-    pending = [op for block in region.blocks for op in block][::-1]
-    while pending:
-        op = pending.pop()
-        if op.regions and not op.traits & ISOLATED:
-            pending += [inner for nested in op.regions for block in nested.blocks for inner in block][::-1]
-        if not isinstance(op, arith.Constant):
-            continue
+    for op in _constants_in(region):
         first = kept.setdefault(signature(op), op)
         if first is not op:
             merged |= any(first.result in user.operands or user.regions for user in op.result.users)
             op.replace_with(first.result)
         elif last:
-            op.move_after(last)
+            if last.next is not op:  # Else the block would forget what it knows of its ops.
+                op.move_after(last)
             last = op
         else:
             last = region.block.insert(op.detach(), region.block.first) if op is not region.block.first else op

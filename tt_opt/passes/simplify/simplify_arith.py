@@ -42,7 +42,7 @@ def negated(condition: Value) -> Value | None:
 
 @pattern(traits=PURE | ELEMENTWISE)
 def fold_constants(op: Op, rw: Rewriter) -> Outcome:
-    if not op.operands or not all(isinstance(value.op, arith.Constant) for value in op.operands):
+    if not op.operands or type(op.operands[0].op) is not arith.Constant:
         return None
     numbers = [constant_value(value) for value in op.operands]
     result = None if None in numbers or len(op.results) != 1 else fold(op, numbers)

@@ -33,7 +33,7 @@ class Hazards:
     """An asynchronous op is checked when it is issued, and counts as done, by each thread, at the wait for it."""
 
     def __init__(self, function: tt.Func) -> None:
-        self._roots = cache(roots_of)
+        self._roots, self._spans = cache(roots_of), cache(self._find_spans)
         self._places: dict[Op, int] = {}
         self._reports = function.find(ttng.AsyncCopyMbarrierArrive)
         self._issued: defaultdict[tuple[Region | None, str | None], list[Op]] = defaultdict(list)
@@ -116,7 +116,7 @@ class Hazards:
         spans = [span for value in values if is_shared(value) for span in self._spans(value)]
         return [Access(kind, SHARED, *span) for span in dict.fromkeys(spans)]
 
-    def _spans(self, value: Value) -> list[tuple[int, int]]:
+    def _find_spans(self, value: Value) -> list[tuple[int, int]]:
         slot = value.defined_by(ttg.MemDescIndex)
         if slot and slot.src.defined_by(ttg.LocalAlloc) and (index := arith.constant_value(slot.index)) is not None:
             ((start, end),) = self._spans(slot.src)

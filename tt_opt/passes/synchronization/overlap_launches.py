@@ -48,7 +48,7 @@ def run(module: Module, options: Options, release: bool = True) -> None:
 
 
 def _overlap(kernel: tt.Func, filling_bytes: int, release: bool) -> None:
-    is_short = not any(isinstance(op, scf.For | scf.While) for op in kernel.walk())
+    is_short = not kernel.find(scf.For, scf.While)
     # ptxas moves little across these two ops, which costs a short kernel more than hiding its index arithmetic saves.
     has_set_up = not is_short or bool(kernel.find(ttng.InitBarrier))
     first = next(op for op in kernel.body if op is kernel.body.last or not (has_set_up and _stays_on_chip(op)))
@@ -80,6 +80,6 @@ def _wait_late(block: Block) -> None:
 
 
 def _stays_on_chip(op: Op) -> bool:
-    if any(isinstance(inner, tt.ForeignElementwise) for inner in op.walk()):  # Even a "pure" one may read memory.
+    if op.find(tt.ForeignElementwise):  # Even a "pure" one may read memory.
         return False
     return isinstance(op, llvm.Assume | ttng.FenceAsyncShared) or all(effect.space == SHARED for effect in op.effects())

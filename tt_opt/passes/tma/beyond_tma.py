@@ -28,7 +28,7 @@ _LEAST_GATHERED_ROW_BYTES = 32
 @register_pass("rewrite-unsupported-descriptors", target="nvidia")
 def run(module: Module, options: Options) -> None:
     """Turn the descriptor accesses that this chip's TMA cannot make, such as gathers before sm_100, into pointers."""
-    accesses = [op for op in module.walk() if isinstance(op, (*DESCRIPTOR_LOADS, *DESCRIPTOR_STORES))]
+    accesses = module.find(*DESCRIPTOR_LOADS, *DESCRIPTOR_STORES)
     if not accesses or module.num_warps:  # Pointers need layouts of their own, so it is too late for TTGIR.
         return
     gpu, finder, changed = target_of(module, options), PartFinder(module), False

@@ -59,7 +59,7 @@ def run(module: Module, options: Options) -> None:
 
 
 def least_staging_bytes(kernel: Op, in_pieces: bool) -> int:
-    stores: list[Op] = [op for op in kernel.walk() if isinstance(op, DESCRIPTOR_STORES)]
+    stores: list[Op] = kernel.find(*DESCRIPTOR_STORES)
     sizes = {
         op: circular_buffers.tile_bytes(_narrowest(op) if in_pieces and _is_stageable(op) else _whole(op))
         for op in stores

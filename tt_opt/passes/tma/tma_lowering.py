@@ -31,7 +31,7 @@ _DESCRIPTOR_OPS = (*DESCRIPTOR_LOADS, *DESCRIPTOR_STORES, tt.MakeTensorDescripto
 @register_pass("tma-lowering", target="nvidia", aliases=("triton-nvidia-tma-lowering",))
 def run(module: Module, options: Options) -> None:
     """Turn descriptor loads, stores and reductions into TMA copies."""
-    ops = [op for op in module.walk() if isinstance(op, _DESCRIPTOR_OPS)]
+    ops = module.find(*_DESCRIPTOR_OPS)
     if not ops:
         return
     if not (target := target_of(module)).has_tma:
