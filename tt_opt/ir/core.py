@@ -36,7 +36,7 @@ OP_CLASSES: dict[str, type[Op]] = {}
 
 
 @cache
-def _subclasses(kinds: tuple[type[Op], ...]) -> frozenset[type[Op]]:
+def _subclasses(*kinds: type) -> frozenset[type]:
     """With the classes themselves."""
     return frozenset(reachable(kinds, type.__subclasses__))
 
@@ -315,10 +315,10 @@ class Op:
         """Those of `walk` that are of one of these classes. It is quick, since it skips the blocks that have none."""
         found: list[Any] = [self] if isinstance(self, kinds) else []
         if self.regions:
-            self._select(_subclasses(kinds), found)
+            self._select(_subclasses(*kinds), found)
         return found
 
-    def _select(self, kinds: frozenset[type[Op]], found: list[Op]) -> None:
+    def _select(self, kinds: frozenset[type], found: list[Op]) -> None:
         for region in self.regions:
             for block in region.blocks:
                 runs = block.runs or block.find_runs()

@@ -217,7 +217,7 @@ def _is_assumed(condition: Value, block: Block) -> bool:
 def _with_assumptions(info: AxisInfo, value: Value) -> AxisInfo:
     """Use `assume(value >= c)`, `assume(value < c)` and `assume(value % c == 0)`."""
     for user in value.users:
-        if type(user) not in _TESTS or user.operands[0] is not value:
+        if not isinstance(user, _TESTS) or user.operands[0] is not value:
             continue
         number = arith.constant_value(user.operands[1])
         if number is None:

@@ -27,7 +27,7 @@ def run(module: Module, options: Options) -> None:
 
 def hoist_invariants(root: Op) -> None:
     for op in reversed(root.find(scf.For, scf.While)):  # Inner loops first, so that an op can leave several.
-        if not scf.keeps_invariants(op):
+        if isinstance(op, scf.For | scf.While) and not scf.keeps_invariants(op):
             _hoist_from(op)
 
 
