@@ -1,6 +1,7 @@
-"""Time TTIR to cubin over the corpus, through tt-opt and through Triton: uncached, in a warm process. Needs no GPU.
+"""Time TTIR to cubin over the corpus, through tt-opt and through Triton. Needs no GPU, but two idle cores.
 
-The figures are CPU seconds, with those of ptxas.
+Both run in one warm process, a kernel at a time, write line information, and fill a cache that starts empty.
+The CPU seconds include those of ptxas.
 """
 
 import json
@@ -16,33 +17,37 @@ from triton.backends.compiler import GPUTarget
 import tt_opt
 
 CASES = sorted((Path(__file__).parents[2] / "tests/corpus/cases").iterdir())
+COMPILERS = {
+    "Triton": lambda path, options: triton.compile(str(path), GPUTarget("cuda", 90, 32), options),
+    "tt-opt": lambda path, options: tt_opt.compile(path, arch="sm_90", device="cuda", **options),
+    "tt-opt with all fallbacks": lambda path, options: tt_opt.compile(path, arch="sm_90", **options),
+}
 
 
-def cpu_seconds():
+def clocks():
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
 
 
-def main():
-    os.environ |= {"TT_CACHE_DIR": "", "TRITON_ALWAYS_COMPILE": "1"}
-    compilers = {
-        "Triton": lambda path, options: triton.compile(str(path), GPUTarget("cuda", 90, 32), options),
-        "tt-opt": lambda path, options: tt_opt.compile(path, arch="sm_90", device="cuda", **options),
-        "tt-opt with all fallbacks": lambda path, options: tt_opt.compile(path, arch="sm_90", **options),
-    }
-    totals = dict.fromkeys(compilers, 0.0)
-    for index, case in enumerate([*CASES[::20], *CASES]):
-        spec = json.loads((case / "case.json").read_text())
-        options = {key: spec[key] for key in ("num_warps", "num_stages", "num_ctas")}
-        for name, compile in compilers.items():
-            start = cpu_seconds()
-            compile(case / "kernel.ttir", options)
-            totals[name] += (cpu_seconds() - start) * (index >= len(CASES[::20]))  # The first ones warm up.
-    for name, seconds in totals.items():
-        print(f"{len(CASES)} kernels, {name}: {seconds:.1f} s ({seconds / totals['Triton']:.2f}x)")
+def seconds(cases):
+    """For each compiler, wall time and CPU time. They take turns, so that a busy moment slows all alike."""
+    totals = dict.fromkeys(COMPILERS, (0.0, 0.0))
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ |= {"TT_CACHE_DIR": f"{folder}/tt-opt", "TRITON_CACHE_DIR": f"{folder}/triton"}
+        for case in cases:
+            spec = json.loads((case / "case.json").read_text())
+            options = {key: spec[key] for key in ("num_warps", "num_stages", "num_ctas")}
+            for name, compile in COMPILERS.items():
+                before = clocks()
+                compile(case / "kernel.ttir", options)
+                totals[name] = [total + end - start for total, start, end in zip(totals[name], before, clocks())]
+    return totals
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TRITON_CACHE_DIR"] = folder
-        main()
+    seconds(CASES[::20])  # Warms the process up.
+    totals = seconds(CASES)
+    print(f"| {len(CASES)} kernels | wall time | CPU time |\n| --- | ---: | ---: |")
+    for name, times in totals.items():
+        cells = [f"{own:.1f} s ({own / tritons:.2f}x)" for own, tritons in zip(times, totals["Triton"])]
+        print(f"| {name} | {' | '.join(cells)} |")

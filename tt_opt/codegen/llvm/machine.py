@@ -19,7 +19,10 @@ def _initialise() -> None:
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
     # LLVM 22's straight-line strength reduction makes `p[i] + c` of `p[i + c]` even where the i32 sum may wrap.
-    llvm.set_option("tt-opt", "-opt-disable=slsr")
+    # It is switched off by a counter: of its rewrites, allow just one that is never reached. `-opt-disable` would be
+    # quicker, but crashes any user of llvmlite in this process who runs one pass builder twice.
+    llvm.set_option("tt-opt", f"-debug-counter=slsr-counter={2**62}")
+    llvm.set_option("tt-opt", "-enable-poison-reuse-guard=false")  # Half its search is for the safety of those rewrites.
 
 
 def read(content: str | bytes, context: llvm.ContextRef | None = None) -> llvm.ModuleRef:
