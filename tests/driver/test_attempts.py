@@ -195,7 +195,7 @@ def test_an_attention_backward_loses_the_bets_that_make_it_spill(device, monkeyp
 
 def test_a_kernel_that_comes_out_well_is_built_once(monkeypatch):
     calls, translate = [], backend.translate
-    monkeypatch.setattr(backend, "translate", lambda *args: calls.append(args) or translate(*args))
+    monkeypatch.setattr(backend, "translate", lambda *args, **named: calls.append(args) or translate(*args, **named))
     module = parse(case("matmul_f16").ttir.read_text())
     assert translation.translate(module, Options("sm_90")).metadata["persistent"]
     assert [args[0] for args in calls] == [module]

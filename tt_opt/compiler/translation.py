@@ -1,6 +1,7 @@
 """Taking a module of any stage through what it still lacks, to the output of a back end."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -109,7 +110,14 @@ def _run(
     backend_options: dict[str, Any],
 ) -> Artifacts:
     texts = {}
-    with collector_paused():
+    with collector_paused(), ExitStack() as stack:
+        if settings.family == "nvidia" and until in ("cubin", "so"):  # ptxas sets itself up while the passes run.
+            from tt_opt.codegen.nvidia.backend import assembler_for
+
+            backend_options = {
+                **backend_options,
+                "assembler": stack.enter_context(assembler_for(settings.gpu, settings)),
+            }
         for key, steps in stages:
             if key == "ttgir":
                 require_shallow_calls(module)

@@ -15,3 +15,8 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def collect_young_garbage() -> None:
+    """For a moment of waiting. The look that follows a pause then has little left to do."""
+    gc.collect(0)

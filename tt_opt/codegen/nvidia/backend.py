@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,6 +22,7 @@ from tt_opt.codegen.nvidia.register_budget import assemble_with_room
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.ir.collector import collect_young_garbage
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
@@ -30,24 +30,34 @@ from tt_opt.targets.options import Options
 _SIGNED_BIT_TO_BF16 = re.compile(r"sitofp ((?:i1|<\d+ x i1>) %\S+) to (bfloat|<\d+ x bfloat>)")
 
 
-def translate(module: Module, options: Options, until: str = "cubin", *, keep_llir: bool = True) -> Artifacts:
+def translate(
+    module: Module,
+    options: Options,
+    until: str = "cubin",
+    *,
+    keep_llir: bool = True,
+    assembler: toolkit.Assembler | None = None,
+) -> Artifacts:
+    """For a binary, it takes `assembler_for` these options."""
     gpu = gpu_named(options.arch or module.target)
     assert gpu is not None
     kernel = module.kernel(options.kernel)
     if options.launch_cooperative_grid and markers.PERSISTENT in kernel.attrs:
         raise kernel.error("a persistent kernel cannot be launched cooperatively; start from its TTIR")
-    functions, assembles = versions_of(kernel), until not in ("llir", "ptx")
-    with toolkit.Assembler(gpu.processor, _ptxas_flags(options)) if assembles else nullcontext() as assembler:
-        text, entries = _emit(module, functions, gpu, options)
-        code, optimised = _optimised(text, module, gpu, options)
-        asm: dict[str, Any] = {"llir": optimised or str(code)} if keep_llir else {}
-        if until != "llir":
-            asm["ptx"] = _ptx_of(code, gpu, options)
-        if assembler:
-            assembler.begin(asm["ptx"])  # What follows takes none of the user's time: ptxas is at work meanwhile.
+    functions = versions_of(kernel)
+    text, entries = _emit(module, functions, gpu, options)
+    code, optimised = _optimised(text, module, gpu, options)
+    asm: dict[str, Any] = {"llir": optimised or str(code)} if keep_llir else {}
+    if until != "llir":
+        asm["ptx"] = _ptx_of(code, gpu, options)
+    if until in ("llir", "ptx"):
         plan = _launch_plan(module, entries, gpu, options)
-        if assembler:
-            asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
+    else:
+        assert assembler
+        assembler.begin(asm["ptx"])
+        plan = _launch_plan(module, entries, gpu, options)  # These two cost the user no time: ptxas is at work.
+        collect_young_garbage()
+        asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
     return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))
 
 
@@ -83,9 +93,10 @@ def _launch_plan(module: Module, entries: list[Entry], gpu: GpuTarget, options: 
     return replace(plan, is_partial=True) if fallback_of(entries[-1].kernel) else plan
 
 
-def _ptxas_flags(options: Options) -> list[str]:
+def assembler_for(gpu: GpuTarget, options: Options) -> toolkit.Assembler:
     flags = shlex.split(options.ptx_options or "")
-    return ["--fmad=false", *flags] if options.enable_fp_fusion is False else flags  # For inline PTX.
+    for_inline_ptx = ["--fmad=false"] if options.enable_fp_fusion is False else []
+    return toolkit.Assembler(gpu.processor, [*for_inline_ptx, *flags])
 
 
 def _libdevice_path(options: Options) -> str:

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
 
@@ -154,7 +154,7 @@ class Assembler(ExitStack):
                 process = self._start(ptxas, more_flags)
                 process.feed(safe_ptx(ptx, ptxas.release))
             cubin, log = process.outcome()
-            if cubin is None:
+            if not cubin:
                 raise Rejected(log.strip())
             if not has_dropped_wgmmas(ptx, cubin, ptxas.release):
                 return _with_report(cubin, log, self.target, ptxas)
@@ -163,7 +163,7 @@ class Assembler(ExitStack):
     def _start(self, ptxas: Ptxas, more_flags: Sequence[str]) -> PtxasProcess:
         flags = safe_flags([*self.flags, *more_flags], ptxas.release)
         command = [ptxas.path, "-v", "-lineinfo", *flags, f"--gpu-name={self.target}"]
-        return self.enter_context(closing(PtxasProcess(command)))
+        return self.enter_context(PtxasProcess(command))
 
 
 def _attempts(ptxas: Ptxas) -> Iterator[tuple[Ptxas, list[str]]]:
