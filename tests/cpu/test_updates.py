@@ -31,12 +31,13 @@ def threads(monkeypatch):
     monkeypatch.setenv("TT_NUM_THREADS", "4")
 
 
-def scattering(dtype, run, cells, n):
+def scattering(dtype, run, cells, n, rows=24):
     """Sums that are exact in any order, with runs that cross pages. What is not added to is a NaN that would change."""
     rng, bits = np.random.default_rng(0), f"u{np.dtype(dtype).itemsize}"
     index, x = rng.integers(0, cells - run, -(-n // run)), rng.integers(-1, 2, n).astype(dtype)
-    if run == 1:
-        index[: n // 2 // 24 * 24].reshape(-1, 24)[:] = index[: n // 2 // 24, None] % (cells - 24) + np.arange(24)
+    if run == 1:  # Three in four indices are in rows, which only a test at run time can find.
+        groups = index[: n // (4 * rows) * 4 * rows].reshape(-1, 4, rows)[:, 1:]
+        groups[:] = groups[..., :1] % (cells - rows) + np.arange(rows)
     places = (index[:, None] + np.arange(run)).ravel()[:n]
     out = np.full(cells, np.array(np.inf, dtype).view(bits) + 1).view(dtype)
     out[places] = 1
@@ -52,9 +53,10 @@ def scattering(dtype, run, cells, n):
 def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatch):
     kernel = compiled("scatter", f"*{name},*i64,*{name},i32,{run},256")
     assert f"ttc.update fadd 256 by {run}" in kernel.asm["tttcir"]
-    for count, cells in [("1", 5000), ("4", 5000), ("4", 3 << 20)]:  # The last has more pages than a thread has slots.
+    # The large ones have more pages than a thread has slots. Without neighbours, the last goes by locked instructions.
+    for count, cells, rows in [("1", 5000, 24), ("4", 5000, 24), ("4", 3 << 20, 24), ("4", 3 << 20, 1)]:
         monkeypatch.setenv("TT_NUM_THREADS", count)
-        args, want = scattering(dtype, run, cells, 400_003)
+        args, want = scattering(dtype, run, cells, 400_003, rows)
         kernel[-(-400_003 // 256)](*args)
         assert args[0].tobytes() == want.tobytes()
 

@@ -130,13 +130,7 @@ private:
 shared:
   %is_neutral = icmp eq $type %value, $neutral
   br i1 %is_neutral, label %updated, label %locked
-locked:  ; Taking a lock waits for every miss before it, so a later element's is started now.
-  %ahead = add i64 %i, 8
-  %last = sub i64 %end, 1
-  %later = call i64 @llvm.umin.i64(i64 %ahead, i64 %last)
-  %later.p = getelementptr ptr, ptr %addresses, i64 %later
-  %soon = load ptr, ptr %later.p
-  call void @llvm.prefetch.p0(ptr %soon, i32 1, i32 3, i32 1)
+locked:
   call void @$name.run(ptr %table, i64 %address, ptr %value.p, i64 $size, i64 $lone_cost)
   br label %updated
 updated:
@@ -240,4 +234,94 @@ run:
   br label %scan
 done:
   ret void
+}
+
+; Whether most elements have no neighbour, and they are spread over more than the private pages can cover.
+define internal i1 @$name.is_sparse(ptr %addresses, ptr %values, i64 %count) noinline $attributes {
+entry:
+  br label %each
+each:
+  %i = phi i64 [0, %entry], [%next, %each]
+  %low = phi i64 [-1, %entry], [%lower, %each]
+  %high = phi i64 [0, %entry], [%higher, %each]
+  %expected = phi i64 [0, %entry], [%behind, %each]
+  %neighbours = phi i64 [0, %entry], [%counted, %each]
+  %address.p = getelementptr i64, ptr %addresses, i64 %i
+  %address = load i64, ptr %address.p
+  %value.p = getelementptr $type, ptr %values, i64 %i
+  %value = load $type, ptr %value.p
+  %matters = icmp ne $type %value, $neutral
+  %for_low = select i1 %matters, i64 %address, i64 %low
+  %lower = call i64 @llvm.umin.i64(i64 %low, i64 %for_low)
+  %for_high = select i1 %matters, i64 %address, i64 %high
+  %higher = call i64 @llvm.umax.i64(i64 %high, i64 %for_high)
+  %follows = icmp eq i64 %address, %expected
+  %one = zext i1 %follows to i64
+  %counted = add i64 %neighbours, %one
+  %behind = add i64 %address, $size
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %each, label %done
+done:
+  %span = call i64 @llvm.usub.sat.i64(i64 %higher, i64 %lower)
+  %is_wide = icmp ugt i64 %span, 4194304
+  %half = lshr i64 %count, 1
+  %are_lone = icmp ult i64 %counted, %half
+  %is_sparse = and i1 %is_wide, %are_lone
+  ret i1 %is_sparse
+}
+
+; With the processor's atomics. Each waits for every miss before it, so a later element's is started first.
+define internal void @$name.atomically(ptr %addresses, ptr %values, i64 %count) noinline $attributes {
+entry:
+  %last = sub i64 %count, 1
+  br label %each
+each:
+  %i = phi i64 [0, %entry], [%next, %updated]
+  %value.p = getelementptr $type, ptr %values, i64 %i
+  %value = load $type, ptr %value.p
+  %is_neutral = icmp eq $type %value, $neutral
+  br i1 %is_neutral, label %updated, label %first
+first:
+  %ahead = add i64 %i, 8
+  %later = call i64 @llvm.umin.i64(i64 %ahead, i64 %last)
+  %later.p = getelementptr ptr, ptr %addresses, i64 %later
+  %soon = load ptr, ptr %later.p
+  call void @llvm.prefetch.p0(ptr %soon, i32 1, i32 3, i32 1)
+  %cell.p = getelementptr ptr, ptr %addresses, i64 %i
+  %cell = load ptr, ptr %cell.p
+  %guess = load atomic $type, ptr %cell monotonic, align $size
+  br label %try
+try:
+  %old = phi $type [%guess, %first], [%found, %try]
+  %new = call $type @$name.of_1($type %old, $type %value)
+  %exchange = cmpxchg ptr %cell, $type %old, $type %new monotonic monotonic
+  %found = extractvalue { $type, i1 } %exchange, 0
+  %is_done = extractvalue { $type, i1 } %exchange, 1
+  br i1 %is_done, label %updated, label %try
+updated:
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %each, label %done
+done:
+  ret void
+}
+
+; For a kernel that knows of no runs: does the update with atomics if the launch goes that way, and says whether it did.
+define internal i1 @$name.if_sparse(ptr %table, ptr %addresses, ptr %values, i64 %count) alwaysinline $attributes {
+entry:
+  %way.p = call ptr @.way_to_update(ptr %table)
+  br label %look
+look:
+  %way = load i32, ptr %way.p
+  switch i32 %way, label %plain [i32 0, label %propose  i32 2, label %atomics]
+propose:
+  %is_sparse = call i1 @$name.is_sparse(ptr %addresses, ptr %values, i64 %count)
+  call void @.propose_way(ptr %table, i1 %is_sparse)
+  br label %look
+atomics:
+  call void @$name.atomically(ptr %addresses, ptr %values, i64 %count)
+  ret i1 true
+plain:
+  ret i1 false
 }

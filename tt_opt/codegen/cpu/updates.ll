@@ -4,29 +4,55 @@
 ; page would cost, it takes one. That starts out neutral, gathers the thread's updates with no lock, and is combined
 ; with the real page when the thread has run its last program. A page has one possible slot, and does without if that is taken.
 ;
+; Lone elements that lie far apart gain nothing from that, and a lock costs each a second miss. So a launch whose first
+; tile is like that uses the processor's atomics instead. All its threads must, since those heed no lock.
+;
 ; A key is the address of a page, with the number of a kind of update times 8, and the bits by which an address is misaligned.
 
-%Updates = type { i32, i32, i64, [48 x i8], [1024 x i64], [1024 x i64], [1024 x ptr], [1024 x i16], [6080 x i8], [0 x i8] }
+%Updates = type { i32, i32, i64, { i32, ptr, [32 x i8] }, [1024 x i64], [1024 x i64], [1024 x ptr], [1024 x i16], [6080 x i8], [0 x i8] }
 ; what the thread writes to a lock (0 if the launch has no other thread), private pages, their price (0 if there may be none),
+; the way to update (0 undecided, 1 plain arithmetic, 2 atomics) and the address of the launch's decision,
 ; for each slot the key of its private page, a page and what was spent on it, and the function that combines it;
 ; the slots in use; the pages
 
 @.locks = internal global [512 x [16 x i32]] zeroinitializer, align 64
 
 ; A lock holds the number of the process, so that one which was held at a fork is free in the child.
-define internal void @.start_updates(ptr %table, i1 %is_alone, i64 %price) $attributes {
+define internal void @.start_updates(ptr %table, i1 %is_alone, i64 %price, ptr %decision) $attributes {
 entry:
   store i64 0, ptr %table
+  %way.p = call ptr @.way_to_update(ptr %table)
+  %way = zext i1 %is_alone to i32
+  store i32 %way, ptr %way.p
   br i1 %is_alone, label %done, label %shared
 shared:
   %process = call i32 @getpid()
   store i32 %process, ptr %table
   %price.p = getelementptr %Updates, ptr %table, i64 0, i32 2
   store i64 %price, ptr %price.p
+  %decision.p = getelementptr %Updates, ptr %table, i64 0, i32 3, i32 1
+  store ptr %decision, ptr %decision.p
   %keys = getelementptr %Updates, ptr %table, i64 0, i32 4
   call void @llvm.memset.p0.i64(ptr %keys, i8 0, i64 8192, i1 false)
   br label %done
 done:
+  ret void
+}
+
+define internal ptr @.way_to_update(ptr %table) alwaysinline $attributes {
+  %way.p = getelementptr %Updates, ptr %table, i64 0, i32 3
+  ret ptr %way.p
+}
+
+; The first thread to propose a way decides for all.
+define internal void @.propose_way(ptr %table, i1 %wants_atomics) $attributes {
+  %decision.p = getelementptr %Updates, ptr %table, i64 0, i32 3, i32 1
+  %decision = load ptr, ptr %decision.p
+  %wanted = select i1 %wants_atomics, i32 2, i32 1
+  cmpxchg ptr %decision, i32 0, i32 %wanted monotonic monotonic
+  %way = load atomic i32, ptr %decision monotonic, align 4
+  %way.p = call ptr @.way_to_update(ptr %table)
+  store i32 %way, ptr %way.p
   ret void
 }
 

@@ -13,7 +13,7 @@ from tt_opt.ir.types import Type, bf16, f16
 
 _PAGE_BYTES, _GROUP = 4096, 8
 # In cache lines that are updated under a lock: what a private page costs, and what a lock does for a run or an element.
-_PRICE, _RUN_COST, _LONE_COST = 192, 1, 6
+_PRICE, _RUN_COST, _LONE_COST = 96, 1, 6
 _INTRINSICS = {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}
 
 
@@ -28,13 +28,24 @@ def _table(code: FunctionBody, frame: Frame) -> Typed:
 @emits(ttc.Update)
 def _update(e: Emitter, op: ttc.Update) -> None:
     operands, count = (_table(e.code, e.frame), e.typed(op.addresses), e.typed(op.values)), op.count // op.run
-    if op.run > 1:
-        sizes = ("i64", str(count)), ("i64", str(op.run * op.element.element_bytes))
-        e.code.call("void", f"@{_name(op)}.runs", *operands, *sizes)
-    elif count < _GROUP:
-        e.code.call("void", f"@{_name(op)}.scattered", *operands, ("i64", "0"), ("i64", str(count)))
-    else:
-        e.code.call("void", f"@{_name(op)}.any", *operands, ("i64", str(count)))
+    name, last = f"@{_name(op)}", ("i64", str(count))
+    is_left = "true"
+    if _may_be_sparse(op):
+        is_left = e.code.value(f"xor i1 {e.code.call('i1', f'{name}.if_sparse', *operands, last)}, true")
+    with e.code.only_if(is_left):
+        if op.run > 1:
+            e.code.call("void", f"{name}.runs", *operands, last, ("i64", str(op.run * op.element.element_bytes)))
+        elif count < _GROUP:
+            e.code.call("void", f"{name}.scattered", *operands, ("i64", "0"), last)
+        else:
+            e.code.call("void", f"{name}.any", *operands, last)
+
+
+def _may_be_sparse(op: ttc.Update) -> bool:
+    """The answer is the same for all updates of a kernel."""
+    kernel = op.enclosing(tt.Func)
+    updates = kernel.find(ttc.Update) if kernel else []
+    return all(each.run == 1 for each in updates) and any(each.count >= _GROUP for each in updates)
 
 
 @emits(ttc.Settle)
@@ -48,7 +59,8 @@ def start(e: Emitter, kernel: tt.Func) -> None:
     is_alone = e.code.value(f"icmp eq i32 {job.field(e.code, 'i32', job.JOB, e.job, job.THREADS)}, 1")
     is_alone = "false" if any(isinstance(op, ttc.Pause | tt.Call) for op in kernel.walk()) else is_alone
     price = _PRICE if markers.DEFERS_UPDATES in kernel.attrs else 0
-    e.code.call("void", "@.start_updates", _table(e.code, e.frame), ("i1", is_alone), ("i64", str(price)))
+    decision = "ptr", job.address(e.code, job.JOB, e.job, job.WAY_TO_UPDATE)
+    e.code.call("void", "@.start_updates", _table(e.code, e.frame), ("i1", is_alone), ("i64", str(price)), decision)
 
 
 def finish_symbol(kernel: tt.Func) -> str:
