@@ -19,7 +19,7 @@ SAMPLES = {
         "check_compile.py::test_rows_strips_and_transposed_tiles[False]",
     ],
     "sim": [
-        *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm"),
+        *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm", "check_simulator.py"),
         "check_compile.py::test_a_convolutional_network",
     ],
     "cuda": [f"check_{name}.py" for name in ("torch_cuda", "liger", "fla", "compile", "cpp_wrapper")],

@@ -157,14 +157,13 @@ def _stored_flags(source: Source) -> list[str]:
 
 def _execution_check(flags: dict[str, Any]) -> "ExecutionCheck":
     from tt_opt.runtime.arguments import ArgumentError
-    from tt_opt.tools.argument_files import read_values
+    from tt_opt.tools.argument_files import read_some_values
     from tt_opt.tools.execution_check import ExecutionCheck
 
     try:
-        values = iter(read_values([word for word in flags["arg"] if word != "_"]))
+        args = read_some_values(flags["arg"])
     except ArgumentError as error:
         raise click.UsageError(str(error)) from None
-    args = [None if word == "_" else next(values) for word in flags["arg"]]
     return ExecutionCheck(flags["kernel"], args, flags["grid"])
 
 
