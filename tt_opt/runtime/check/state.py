@@ -1,11 +1,18 @@
 """The memory that the checker's native code shares with its Python code. Fields that hold addresses say of what."""
 
+import ctypes
+import re
+import struct
+
+from tt_opt.codegen.cpu.job import JOB
 from tt_opt.native import Int32, Struct, laid_out
 
 SETTLED, UNSURE, STOP = 1, 0, -1  # What a hook gives.
 STRAY, CONFLICT, SIGNAL, SIGNALLED = range(4)  # What the native code asks Python.
 
 ROOT_BITS, FAN_BITS = 12, 3  # A root of the shadow covers 4096 granules, and a record splits into 8.
+_JOB_BYTES = struct.calcsize("".join({"i32": "i", "i64": "q", "ptr": "P"}[x] for x in re.findall(r"\w+", JOB)) + "0P")
+_NAMED_BYTES = 56  # Of the fields that `Job` names.
 
 
 @laid_out
@@ -83,7 +90,7 @@ class Program(Struct):
 
 @laid_out
 class Job(Struct):
-    """As in `codegen/cpu/job.py`."""
+    """It starts as `JOB` does, and is as long: the kernel's code finds the hooks behind it."""
 
     run: int
     programs: int
@@ -94,8 +101,7 @@ class Job(Struct):
     ends_soon: Int32
     rescue: int
     status: int
-    attend: int
-    arguments: int
+    rest: ctypes.c_char * (_JOB_BYTES - _NAMED_BYTES)  # type: ignore[valid-type]
 
 
 @laid_out
