@@ -1,6 +1,7 @@
 """Triton compiles the TTGIR that `--syntax` writes, and its PTX gives the recorded results."""
 
 import os
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -15,11 +16,23 @@ from tt_opt.runtime.sim import Launcher
 TRITONS = ["", *filter(None, os.environ.get("TT_OTHER_TRITONS", "").split(os.pathsep))]
 SAMPLE = [  # With `--all`, the whole corpus.
     ("flash_forward", "sm_90"),  # wgmma, with a wait in the next iteration.
-    ("matmul_tma_host", "sm_90"),
+    ("matmul_tma_host", "sm_80"),  # Descriptors become many parameters.
     ("matmul_f64", "sm_80"),  # The releases have different instructions.
     ("loop_negative_step", "sm_80"),  # A guard, and a negation.
     ("cat_then_sort", "sm_80"),  # Reshapes of layouts with copies.
 ]
+# The store may overlap the next load. To test that, our own launcher would be passed the descriptors' addresses.
+COPY_ROWS = """!d = !tt.tensordesc<tensor<64xf32>>
+tt.func public @copy(%from: !d, %n: i32, %s: i64, %to: !d, %m: i32, %t: i64) {
+  %zero = arith.constant 0 : i32
+  %step = arith.constant 64 : i32
+  scf.for %i = %zero to %n step %step : i32 {
+    %row = tt.descriptor_load %from[%i] : !d -> tensor<64xf32>
+    tt.descriptor_store %to[%i], %row : !d, tensor<64xf32>
+  }
+  tt.return
+}
+"""
 
 
 def pytest_generate_tests(metafunc):
@@ -46,6 +59,10 @@ def ttgir_of(recorded, *flags):
     return tt_opt(recorded.ttir.read_text(), "--make-ttgir", *options, *flags)
 
 
+def parameters_of(ptx):
+    return re.findall(r"(?m)^\s*\.param .*", ptx)
+
+
 def check_ptx(recorded, ptx, metadata):
     arguments = recorded.arguments()
     Launcher(Artifacts({"ptx": ptx}, metadata))(recorded.grid, arguments)
@@ -54,14 +71,24 @@ def check_ptx(recorded, ptx, metadata):
 
 def test_triton_compiles_our_ttgir(triton, name, arch):
     release, build = triton
-    check_ptx(case(name), *build(ttgir_of(case(name), "--arch", arch, "--syntax", release), arch))
+    check_ptx(case(name), *build(ttgir_of(case(name), "--arch", arch, "--syntax", release), "ttgir", arch))
+
+
+@pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
+def test_a_hosts_descriptors_are_passed_as_to_tritons_own_kernel(triton, chip):
+    """The simulator would take them in our way too, so only Triton's own parameters show what its launcher passes."""
+    (release, build), text = triton, tt_opt(COPY_ROWS, "--syntax", triton[0])
+    ours = build(tt_opt(text, "--make-ttgir", "--arch", chip, "--syntax", release), "ttgir", chip)
+    theirs = build(text, "ttir", chip)
+    assert parameters_of(ours[0]) == parameters_of(theirs[0]) != []
+    assert ours[1]["tensordesc_meta"] == theirs[1]["tensordesc_meta"]
 
 
 def test_stored_ttgir_keeps_its_pipeline_and_tensor_cores(triton):
     (release, build), recorded = triton, case("matmul_f16")
     stored = ttgir_of(recorded, "--arch=sm_90")
     assert "tt_opt.persistent" in stored
-    ptx, metadata = build(tt_opt(stored, "--syntax", release), "sm_90")
+    ptx, metadata = build(tt_opt(stored, "--syntax", release), "ttgir", "sm_90")
     assert "wgmma.mma_async" in ptx and "cp.async.cg" in ptx
     check_ptx(recorded, ptx, metadata)
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -46,15 +47,15 @@ def parameters(kernel: ptxsim.Kernel, metadata: Metadata, args: Sequence[object]
 
 
 def _with_split_descriptors(args: list[object], sizes: list[int]) -> list[object] | None:
-    """Without TMA a descriptor is a pointer, its shape, its strides and a padding flag, before the TTIR's copies."""
+    """Without TMA a descriptor is a pointer, its shape, its strides and one or two flags, before the TTIR's copies."""
     if len(args) >= len(sizes) or not args:
         return args if len(args) == len(sizes) else None
-    for rank in range(1, 6) if isinstance(args[0], np.ndarray) else ():
-        pattern = [8] * (1 + 2 * rank) + [1] + [4] * rank + [8] * rank
+    for rank, flags in product(range(1, 6), (1, 2)) if isinstance(args[0], np.ndarray) else ():
+        pattern = [8] * (1 + 2 * rank) + [1] * flags + [4] * rank + [8] * rank
         if sizes[: len(pattern)] == pattern:
-            rest = _with_split_descriptors(args[1:], sizes[2 + 2 * rank :])
+            rest = _with_split_descriptors(args[1:], sizes[1 + 2 * rank + flags :])
             if rest is not None:
-                return [*args[: 1 + 2 * rank], 0, *rest]
+                return [*args[: 1 + 2 * rank], *[0] * flags, *rest]
     rest = _with_split_descriptors(args[1:], sizes[1:])
     return None if rest is None else [args[0], *rest]
 

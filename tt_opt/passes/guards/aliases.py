@@ -45,7 +45,7 @@ Pair = tuple[Access, tt.Load]  # A store or an atomic, and a load that might pas
 @register_pass("guard-aliases", target="gpu")
 def run(module: Module, options: Options) -> None:
     """Check that a loop's stores through one parameter do not reach what it will load early through another."""
-    guard_descriptors(module)
+    guard_descriptors(module, options)
     kernels = guardable_kernels(module)
     for function in list(module.functions):
         rivals = {loop: pairs for loop in _pipelined_loops(function, options) if (pairs := _rivals(loop))}

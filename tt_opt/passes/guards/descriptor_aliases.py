@@ -29,13 +29,16 @@ from tt_opt.passes.guards.footprints import apart, bytes_reached
 from tt_opt.passes.guards.guards import Prelude, guardable_kernels
 from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.pipelining.dependences import may_overwrite, may_precede, share_a_loop
-from tt_opt.passes.ttir.descriptor_parts import PartFinder
+from tt_opt.passes.ttir.descriptor_parts import PartFinder, host_descriptors
 from tt_opt.passes.ttir.descriptors import access_by_pointers
+from tt_opt.targets.options import Options
 
 
-def guard_descriptors(module: Module) -> None:
+def guard_descriptors(module: Module, options: Options) -> None:
     kernels = guardable_kernels(module)
     for function in list(module.functions):
+        if options.for_triton and host_descriptors(function):
+            continue  # Triton's launcher passes tensor maps, which show no address. It takes them to be apart itself.
         pairs = _rivals(function)
         if pairs and function in kernels and not module.num_warps:  # In TTGIR it is too late for pointers.
             pairs = _guard_at_launch(module, function, pairs)

@@ -34,6 +34,8 @@ def run(module: Module, options: Options) -> None:
     gpu, finder, changed = target_of(module, options), PartFinder(module), False
     for op in accesses:
         if (reason := _obstacle(op, gpu, finder.flows)) and finder.can_find(op.operands[0]):
+            if options.for_triton and any(root.op is None for root in finder.flows.roots(op.operands[0])):
+                raise op.error(f"Triton's launcher passes this descriptor as a tensor map, and {reason}")
             op.remark(f"this access goes through pointers: {reason}")
             parts = finder.find(op)
             op.replace_with(*access_by_pointers(Builder.before(op), op, parts))

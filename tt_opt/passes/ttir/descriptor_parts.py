@@ -36,6 +36,12 @@ def part_types(type: Type) -> Sequence[Type]:
     return [PointerType(element), *[i32] * type.rank, *[i64] * type.rank, i1]
 
 
+def host_descriptors(function: tt.Func) -> list[Value]:
+    """The parameters that a launcher passes as descriptors."""
+    parameters = function.params if function.is_public and function.region.blocks else []
+    return [parameter for parameter in parameters if isinstance(parameter.type, TensorDescType)]
+
+
 def has_sizes(kernel: tt.Func, parameter: Value) -> bool:
     """Whether a descriptor parameter is followed by its shape and its strides."""
     wanted = part_types(parameter.type)[1:-1]

@@ -8,19 +8,21 @@ descriptor passes through a loop, a branch or a call, its numbers pass in its pl
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.arith import constant
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import IntType, PointerType, TensorDescType, i1
+from tt_opt.ir.types import IntType, PointerType, i1, i64
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.canonicalize import canonicalize
-from tt_opt.passes.ttir.descriptor_parts import Parts, describe_in_kernel, part_types
+from tt_opt.passes.ttir.descriptor_parts import Parts, describe_in_kernel, host_descriptors, part_types
 from tt_opt.passes.ttir.unbundle import unbundle
 from tt_opt.passes.ttir.windows import counted_from, padding, window
 from tt_opt.targets.options import Options
+from tt_opt.targets.triton import triton_of
 
 _ACCESSES = (tt.DescriptorLoad, tt.DescriptorStore, tt.DescriptorReduce, tt.DescriptorGather, tt.DescriptorScatter)
 
@@ -28,18 +30,31 @@ _ACCESSES = (tt.DescriptorLoad, tt.DescriptorStore, tt.DescriptorReduce, tt.Desc
 @register_pass("rewrite-tensor-descriptor", aliases=("triton-rewrite-tensor-descriptor-to-pointer",))
 def run(module: Module, options: Options) -> None:
     """Turn tensor descriptors into tensors of pointers with masks, for targets without TMA."""
-    for function in module.functions:
-        if function.is_public and function.region.blocks:
-            for parameter in function.params:
-                if isinstance(parameter.type, TensorDescType):
-                    describe_in_kernel(function, parameter)
-    if unbundle(module, part_types, _lower):
+    paddings: dict[Op, Value] = {}
+    for function in module.definitions:
+        for parameter in host_descriptors(function):
+            made = describe_in_kernel(function, parameter)
+            if options.for_triton:
+                paddings[made] = _add_tritons_parameters(function, made, triton_of(options).descriptor_flags)
+    if unbundle(module, part_types, partial(_lower, paddings)):
         canonicalize(module)
 
 
-def _lower(b: Builder, op: Op, parts_of: Callable[[Value], list[Value]]) -> Sequence[Value]:
+def _add_tritons_parameters(kernel: tt.Func, made: tt.MakeTensorDescriptor, flags: int) -> Value:
+    """After the base, Triton's launcher passes the shape and the strides once more, and flags. Gives the padding's."""
+    place, types = made.base.index + 1, [*[i64] * (2 * made.result.type.rank), *[i1] * flags]
+    added = [Value(type, kernel.body, 0) for type in types]
+    kernel.params[place:place] = added
+    for index, parameter in enumerate(kernel.params):
+        parameter.index = index
+    kernel.arg_attrs = (*kernel.arg_attrs[:place], *({} for _ in added), *kernel.arg_attrs[place:])
+    kernel.function_type = kernel.function_type.replace(inputs=tuple(value.type for value in kernel.params))
+    return added[-flags]
+
+
+def _lower(paddings: dict[Op, Value], b: Builder, op: Op, parts_of: Callable[[Value], list[Value]]) -> Sequence[Value]:
     if isinstance(op, tt.MakeTensorDescriptor):
-        return [*op.operands, constant(b, op.padding == "nan", i1)]
+        return [*op.operands, paddings.get(op) or constant(b, op.padding == "nan", i1)]
     if not isinstance(op, _ACCESSES):
         raise op.error(f"{op.name} needs TMA, which this target lacks")
     return access_by_pointers(b, op, Parts.of(parts_of(op.desc)))
