@@ -48,6 +48,7 @@ def test_it_changes_what_tt_run_computes(tt, flags):
     line = f"run {ADD} {flags} --grid 1 --arg=x.npy --arg=y.npy --arg=out.npy --arg=16"
     assert "[8. 8." in tt(line).stdout
     assert "[2. 2." in tt(f"{line} --load-pass mine.py").stdout  # Not what the cache has.
+    assert "nothing is compiled" in tt(f"{line} --load-pass mine.py --device interp", status=2).stderr
 
 
 def test_a_loaded_pass_that_could_not_run_is_refused(tt):

@@ -100,6 +100,8 @@ def _launch(source: Source, grid: tuple[int, int, int], values: list[Any], flags
         raise click.UsageError("--tune needs --device cuda")
     if flags["explain"] and (device == "interp" or flags["metadata"]):
         raise click.UsageError("--explain is about a compilation, and nothing is compiled here")
+    if flags["load_pass"] and (device == "interp" or flags["metadata"]):
+        raise click.UsageError("--load-pass joins a compilation, and nothing is compiled here")
     if options.extern_libs and device == "interp":
         raise click.UsageError("the interpreter cannot run the LLVM code of an --extern-lib")
     if not flags["metadata"] and source.name.lower().endswith(".ptx"):
