@@ -236,7 +236,9 @@ def test_start_up_imports_nothing_heavy():
     }
 
 
-@pytest.mark.parametrize("command", ["opt", "translate", "run", "lit", "lit run", "lit update", "reduce", "layout", "lsp"])
+@pytest.mark.parametrize(
+    "command", ["opt", "translate", "run", "lit", "lit run", "lit update", "reduce", "layout", "lsp"]
+)
 def test_help_has_examples(tt, command):
     assert "Examples:" in tt(f"{command} --help").stdout
 
