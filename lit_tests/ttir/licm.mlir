@@ -52,3 +52,25 @@ tt.func @loop_that_polls(%flag: !tt.ptr<i32>, %p: !tt.ptr<i32>, %n: i32) -> i32 
   }
   tt.return %r : i32
 }
+
+// CHECK-LABEL: @a_load_stays_behind_its_assertion
+// CHECK:       %early = tt.load %p
+// CHECK:       scf.for
+// CHECK-NEXT:    tt.assert
+// CHECK-NEXT:    tt.load %at
+tt.func @a_load_stays_behind_its_assertion(%p: !tt.ptr<i32>, %place: i32, %n: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %size = arith.constant 65536 : i32
+  %r = scf.for %i = %zero to %n step %one iter_args(%total = %zero) -> (i32) : i32 {
+    %early = tt.load %p : !tt.ptr<i32>
+    %exists = arith.cmpi ult, %place, %size : i32
+    tt.assert %exists, "the place exists" : i1
+    %at = tt.addptr %p, %place : !tt.ptr<i32>, i32
+    %late = tt.load %at : !tt.ptr<i32>
+    %both = arith.addi %early, %late : i32
+    %sum = arith.addi %total, %both : i32
+    scf.yield %sum : i32
+  }
+  tt.return %r : i32
+}

@@ -6,9 +6,11 @@
 
 An op whose operands all come from outside the loop gives the same in every iteration; a load does if nothing in the
 loop may change global memory. Before the loop it runs even if the loop does not, so it must be harmless there: a
-division that might trap stays, and a load is masked off. A loop with `disable_licm` is left alone.
+division that might trap stays, and a load is masked off. A load stays behind an assertion, which may be what keeps it
+in bounds. A loop with `disable_licm` is left alone.
 """
 
+from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.builder import Builder
@@ -53,15 +55,15 @@ def _hoist_from(loop: scf.For | scf.While) -> None:
                 continue
             if can_speculate(op) or (always_runs and op.traits & PURE):
                 op.move_before(loop)
-            elif isinstance(op, tt.Load) and isinstance(loop, scf.For) and _reads_the_same(op, loop):
+            elif isinstance(op, tt.Load) and isinstance(loop, scf.For) and _can_leave(op, loop):
                 op.move_before(loop)
                 if not always_runs:
                     _mask_unless_loop_runs(op, loop)
 
 
-def _reads_the_same(load: tt.Load, loop: scf.For) -> bool:
+def _can_leave(load: tt.Load, loop: scf.For) -> bool:
     is_block_pointer = load.result.type.is_tensor and not load.ptr.type.is_tensor
-    return not is_block_pointer and not loop.may_change_global_memory()
+    return not (is_block_pointer or loop.may_change_global_memory() or any(map(may_guard_loads, load.preceding())))
 
 
 def _mask_unless_loop_runs(load: tt.Load, loop: scf.For) -> None:
