@@ -1,15 +1,19 @@
-"""Finding how much of a dot's result is ever stored, so that a tile on the edge skips the rest."""
+"""Finding where a dot's result is stored: a tile on the edge skips the rest, and the place is fetched in time."""
 
 from functools import reduce
 
 from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
+from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.analysis.pointer_base import base_of
-from tt_opt.dialects import tt, ttc
+from tt_opt.dialects import scf, tt, ttc
+from tt_opt.ir import markers
+from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.traits import MAY_TRAP, PURE
 from tt_opt.ir.types import i32
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
+from tt_opt.passes.simplify.licm import can_speculate
 
 
 def skip_masked_part(dot: ttc.Dot) -> None:
@@ -37,21 +41,42 @@ def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> I
         return None
     index, sources = nest.indices[dim], dependences(nest.body)
 
-    def is_at_hand(value: Value) -> bool:
-        ops = needed_ops(nest.body, [value])
-        return all(op.traits & PURE and not op.traits & MAY_TRAP and late.isdisjoint(op.operands) for op in ops)
-
     whole = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)))
     for load in nest.find(tt.Load):
         if base_of(load.ptr) is dot.acc:
-            form = whole.form(load.ptr) if is_at_hand(load.ptr) else None
+            form = whole.form(load.ptr) if _is_at_hand(nest, load.ptr, late) else None
             if form is None or form.limits or form.start is not dot.acc or form.strides != (nest.shape[1], 1):
                 return None
     along, counts = Linearizer(b, nest.body, {index: nest.shape[dim]}), []
     for store in nest.find(tt.Store):
         tests = conjuncts(store.mask) if store.mask else []
-        parts = [test for test in tests if sources.get(test) == {index} and is_at_hand(test)]
+        parts = [test for test in tests if sources.get(test) == {index} and _is_at_hand(nest, test, late)]
         if (end := along.false_from(parts)) is None:
             return None
         counts.append(end)
     return reduce(b.max, counts) if counts else None
+
+
+def claim_destinations(dot: ttc.Dot) -> list[Value]:
+    """Addresses, in the nest that takes the result, which the dot is to prefetch: its stores, and a residual's loads."""
+    later = list((dot.ancestor_in(dot.acc.block) or dot).following())
+    readers = [op for op in later if buffers.touches(op, dot.acc)]
+    nest = readers[0] if len(readers) == 1 else None
+    if (
+        not isinstance(nest, ttc.Nest)
+        or nest.shape != dot.shape[:2]
+        or dot.enclosing(scf.For) is not nest.enclosing(scf.For)
+    ):
+        return []
+    late = {value for op in later for value in op.results}
+    sources, strides = dependences(nest.body), local_strides(nest.body, nest.indices[1])
+    pointers = [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store) and buffers.memory_of(op.ptr) is None]
+    pointers = [x for x in pointers if strides.get(x) == 1 and len(sources[x]) == 2 and _is_at_hand(nest, x, late)]
+    if pointers:
+        nest.attrs[markers.PREFETCHED] = UNIT
+    return list(dict.fromkeys(pointers))
+
+
+def _is_at_hand(nest: ttc.Nest, value: Value, late: set[Value]) -> bool:
+    ops = needed_ops(nest.body, [value])
+    return all(can_speculate(op) and late.isdisjoint(op.operands) for op in ops)

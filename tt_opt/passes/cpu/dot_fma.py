@@ -2,15 +2,17 @@
 
     ttc.dot %acc { a } { b }     =>     for each chunk of K:  pack A and B
                                           for each register block:
-                                            %sums = ttc.load %acc
+                                            %sums = 0
                                             for %k:  %sums[i, j] = math.fma splat(A[i, %k]), B[%k, j], %sums[i, j]
-                                            ttc.store %acc, %sums
+                                            ttc.store %acc, ttc.load %acc + %sums
 
 A dot may add its products in any order, and need not round them first. Two instructions differ from it and are
 corrected: VNNI takes an unsigned A, so 128 is added to A and its share subtracted from the sums; AVX512-BF16 flushes
 subnormal numbers, so chunks that may have any take another path (see dot_subnormals.py).
 """
 
+# Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
+# should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +24,7 @@ from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64, pointee
 from tt_opt.passes.cpu import dot_operands
+from tt_opt.passes.cpu.dot_edges import claim_destinations
 from tt_opt.passes.cpu.dot_operands import Chunk, Packing
 from tt_opt.passes.cpu.lanes import splat
 from tt_opt.passes.cpu.scalars import Int, Scalars
@@ -29,8 +32,6 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
-# Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
-# should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 _CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
 _IN_WORDS = (*ttc.PRODUCTS, "pairs")
@@ -66,13 +67,13 @@ def run(module: Module, options: Options) -> None:
         packing = packing._replace(alignment=4) if group > 1 else packing
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         for_subnormals = widening_kernel(dot, columns) if product == "bf16" else None
-        dot_operands.lower(dot, packing, partial(_multiply, dot, plan), for_subnormals)
+        dot_operands.lower(dot, packing, partial(_multiply, dot, plan, claim_destinations(dot)), for_subnormals)
     erase_dead_ops(module)
 
 
 def widening_kernel(dot: ttc.Dot, columns: int) -> dot_operands.Kernel:
     """Multiplies in f32 what was packed for AMX or AVX512-BF16, in panels of so many columns."""
-    return partial(_multiply, dot, _Plan("pairs", f32.with_shape((columns,)), 1, min(dot.shape[0], 4)))
+    return partial(_multiply, dot, _Plan("pairs", f32.with_shape((columns,)), 1, min(dot.shape[0], 4)), [])
 
 
 def instruction_for(dot: ttc.Dot, target: CpuTarget, is_whole: bool) -> tuple[str, Type, int]:
@@ -99,7 +100,7 @@ def _row_blocks(m: int, rows: int) -> list[tuple[int, int, int]]:
     return [run for run in ((0, end, rows), (end, m, min(m, 4))) if run[0] < run[1]]
 
 
-def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
+def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, chunk: Chunk) -> None:
     (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
     group = 4 // pointee(chunk.a.type).element_bytes if plan.product in _IN_WORDS else 1
     a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
@@ -109,18 +110,21 @@ def _multiply(dot: ttc.Dot, plan: _Plan, b: Scalars, chunk: Chunk) -> None:
     zeros = [b.value(0, plan.vector)] * plan.vectors
     # The instruction takes an unsigned A. What the bias adds is the same in every row.
     excess = block.sum(b, [None], zeros) if plan.product == "u8i8" else None
+    add, _ = dot_operands.add_and_multiply(plan.vector)
 
     def multiply_rows(b: Scalars, row: Int, rows: int) -> None:
         start = b.offset(a, b.mul(b.resize(row, i64), stride))
         corner = b.offset(dot.acc, b.dot((row, number), (n, columns)))
         cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
-        sums = zeros * rows if dot.overwrites else [b(ttc.Load, cell, type=plan.vector) for cell in cells]
+        for i in range(rows):
+            _fetch_destinations(b, destinations, b.add(row, i), b.mul(number, columns), columns)
+        sums = zeros * rows
         if excess:
             sums = [b(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
         fetch = partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))
         sources: list[Value | None] = [b.offset(start, b.mul(stride, i)) for i in range(rows)]
         for cell, total in zip(cells, block.sum(b, sources, sums, fetch)):
-            b.create(ttc.Store, cell, total)
+            b.create(ttc.Store, cell, total if dot.overwrites else b(add, b(ttc.Load, cell, type=plan.vector), total))
 
     for first, end, rows in _row_blocks(m, plan.rows):
         if dot.rows or end - first > rows:
@@ -150,6 +154,14 @@ def _fetch(chunk: Chunk, part: _Part, b: Scalars, k: Int, steps: int) -> None:
             source = b.offset(b.offset(start, column), b.mul(b.resize(b.add(first, line), i64), stride))
             for offset in range(0, columns, CACHE_LINE_BYTES // pointee(start.type).element_bytes):
                 b.create(ttc.Prefetch, b.offset(source, offset), level=2)
+
+
+def _fetch_destinations(b: Scalars, pointers: list[Value], row: Int, column: Int, columns: int) -> None:
+    for pointer in pointers:
+        block = pointer.block
+        (start,) = b.inline(block, dict(zip(block.args, (b.value(row), b.value(column)))), [pointer])
+        for offset in range(0, columns, CACHE_LINE_BYTES // pointee(start.type).element_bytes):
+            b.create(ttc.Prefetch, b.offset(start, offset), level=2)
 
 
 def _exactly(b: Scalars, stride: Int, divisor: int) -> Int:

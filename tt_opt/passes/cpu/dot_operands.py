@@ -157,6 +157,7 @@ class _Operands:
         self.dot, self.packing, self.first, self.count, self.capacity = dot, packing, first, count, capacity
         self.word = i32 if packing.group > 1 else packing.element
         self.panel_size = capacity // packing.group * packing.columns
+        self.is_turned = _runs_along_k(dot.b) and min(dot.shape[2] // packing.group, packing.columns) > 1
         line = CACHE_LINE_BYTES // packing.element.element_bytes
         self.row_size = capacity + (line if capacity >= 4 * line else 0)  # Rows must not share cache sets.
 
@@ -246,14 +247,23 @@ class _Operands:
         self, b: Scalars, region: Region, element: Type, size: int, pack: "_Pack", buffer: Value | None = None
     ) -> Value:
         buffer, b = self._kept(b, region, element, size, buffer)
+        # Columns that lie along K are packed panel by panel, so that each is read from end to end.
+        b, (panel,) = b.loops(
+            [self.dot.shape[1] // self.packing.columns if region is self.dot.b and self.is_turned else 1]
+        )
         each = b if is_number(self.count, 1) else b.loop(0, self.count)
         step = 0 if each is b else each.block.args[0]
-        at = each.add(self.first, step)
-        type = self.packing.element
-        pack(each, buffer, step, lambda inner, *index: widened(inner, inner.apply(region, [at, *index])[0], type))
+        at, type = each.add(self.first, step), self.packing.element
+
+        def formula(inner: Scalars, row: Int, column: Int) -> Value:
+            column = inner.add(inner.mul(panel, self.packing.columns), column)
+            return widened(inner, inner.apply(region, [at, row, column])[0], type)
+
+        pack(each, each.offset(buffer, each.mul(panel, self.panel_size)), step, formula)
         if (group := self.packing.depth_multiple // self.dot.shape[2]) > 1:
+            start = b.offset(buffer, b.mul(panel, self.panel_size))
             padding = b.loop(self.count, b.round_up(self.count, group))
-            pack(padding, buffer, padding.args[0], lambda inner, *index: inner.value(0, type))
+            pack(padding, start, padding.args[0], lambda inner, *index: inner.value(0, type))
         return buffer
 
     def _pack_rows(self, b: Scalars, buffer: Value, step: Int, element: Callable[..., Value]) -> None:
@@ -269,14 +279,14 @@ class _Operands:
         (_, n, k), group, columns = self.dot.shape, self.packing.group, self.packing.columns
         words = k // group
         start = b.offset(buffer, b.mul(step, words * columns))
-        if _runs_along_k(self.dot.b) and min(words, columns) > 1:
-            turned = b.alloc(self.packing.element, n * k)
-            body = b.nest((n, k), independent=True)
-            body.store(body.cell(turned, body.args, (n, k)), element(body, *body.args[::-1]))
-            each, (panel,) = b.loops([n // columns])
-            source = each.offset(each.reinterpret(turned, self.word), each.mul(panel, columns * words))
-            destination = each.offset(start, each.mul(panel, self.panel_size))
-            each.create(ttc.Transpose, source, destination, shape=(columns, words), strides=(words, columns))
+        if self.is_turned:
+            turned = b.alloc(self.packing.element, columns * k)
+            body = b.nest((columns, k), independent=True)
+            if not is_number(self.count, 1):
+                body.op.attrs[markers.PREFETCHED] = UNIT  # By the hardware.
+            body.store(body.cell(turned, body.args, (columns, k)), element(body, *body.args[::-1]))
+            source = b.reinterpret(turned, self.word)
+            b.create(ttc.Transpose, source, start, shape=(columns, words), strides=(words, columns))
             return
         body = b.nest((words, n), independent=True)
         if self.packing.looks_ahead:
