@@ -27,3 +27,14 @@ def rows_that_meet(x, w, out, K):
         total += tl.sum(tl.load(w + n[:, None] * K + k[None, :]) * tl.load(x + k)[None, :], 1)
         total -= tl.max(total, 0)
     tl.store(out + n, total)
+
+
+@triton.jit
+def gathered_rows(x, picks, w, out, K):
+    m, n, total = tl.arange(0, 32), tl.arange(0, 16), tl.zeros((32, 16), tl.float32)
+    rows = tl.load(picks + m)[:, None]
+    for start in range(0, K, 32):
+        k = start + tl.arange(0, 32)
+        left = tl.load(x + rows * K + k[None, :], (rows >= 0) & (k[None, :] < K), 0.0)
+        total = tl.dot(left, tl.load(w + k[:, None] * 16 + n[None, :], k[:, None] < K, 0.0), total)
+    tl.store(out + m[:, None] * 16 + n[None, :], total)

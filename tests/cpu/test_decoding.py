@@ -97,3 +97,12 @@ def test_rows_that_meet_in_the_loop_are_not_run_in_bands():
         expected += w[:, k : k + 32] @ x[k : k + 32]
         expected -= expected.max()
     np.testing.assert_array_equal(out, expected)
+
+
+def test_gathered_rows_that_are_missing_or_cut_short():
+    module, native = lowered(KERNELS, "gathered_rows", "*fp32,*i32,*fp32,*fp32,i32", "haswell")
+    assert "!tt.ptr<!tt.ptr<f32>>" in tt_opt.print_module(module)
+    for k, run in ((1100, native[1]), (40, lambda *args: interp.run(module, (1,), args))):
+        x, picks, w, out = whole(9, k), RNG.integers(-2, 9, 32, np.int32), whole(k, 16), whole(32, 16)
+        run(x, picks, w, out, k)
+        np.testing.assert_array_equal(out, np.where(picks[:, None] < 0, 0, x[picks]) @ w)

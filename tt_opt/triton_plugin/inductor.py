@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
-from tt_opt.triton_plugin.inductor_cpu import launches, lowering, tiles
+from tt_opt.triton_plugin.inductor_cpu import convolutions, launches, lowering, products, tiles
 from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def watch_imports() -> None:
     after_import("torch._inductor.config", _write_triton_for_host_memory)
     after_import("torch._inductor.codecache", _separate_caches)
     after_import("torch._inductor.choices", tiles.adapt)
-    after_import("torch._inductor.lowering", lowering.adapt)
+    after_import("torch._inductor.lowering", _adapt_lowerings)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
     after_import("torch._inductor.runtime.triton_heuristics", _adapt_kernels)
 
@@ -41,6 +41,11 @@ def restart() -> None:
     for answer in vars(sys.modules.get("torch.utils._triton", ModuleType(""))).values():
         if hasattr(answer, "cache_clear"):
             answer.cache_clear()
+
+
+def _adapt_lowerings(module: ModuleType) -> None:
+    for part in (lowering, products, convolutions):
+        part.adapt(module)
 
 
 def _allow_descriptors(facts: ModuleType) -> None:

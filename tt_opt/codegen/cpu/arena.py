@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tt_opt.analysis.pointer_base import base_of
 from tt_opt.dialects import scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
@@ -66,7 +67,9 @@ def _users(buffer: Value) -> list[Op]:
 def _made_from(pointer: Value) -> Iterator[Value]:
     for user in pointer.users:
         owner = user.parent_op if isinstance(user, scf.Yield) and user.parent_op else user
-        if not isinstance(user, tt.Load | ttc.Load):
+        if isinstance(user, tt.Store) and user.value is pointer:  # It may be needed for as long as that buffer is.
+            yield base_of(user.ptr)
+        elif not isinstance(user, tt.Load | ttc.Load):
             yield from (value for value in owner.results if value.type.element.is_pointer)
 
 

@@ -58,7 +58,7 @@ def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> I
 
 
 def claim_destinations(dot: ttc.Dot) -> list[Value]:
-    """Addresses, in the nest that takes the result, which the dot is to prefetch: its stores, and a residual's loads."""
+    """Addresses for the dot to prefetch: where the nest that takes its result stores, or loads a residual."""
     later = list((dot.ancestor_in(dot.acc.block) or dot).following())
     readers = [op for op in later if buffers.touches(op, dot.acc)]
     nest = readers[0] if len(readers) == 1 else None

@@ -64,7 +64,7 @@ def run(module: Module, options: Options) -> None:
         words = _SKINNY_CHUNK_WORDS if is_skinny else _CHUNK_WORDS
         depth = group * (_PREFETCHED_WORDS if looks_ahead else words)
         packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
-        packing = packing._replace(alignment=4) if group > 1 else packing
+        packing = packing._replace(alignment=4) if group > 1 else packing._replace(takes_addresses=not looks_ahead)
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         for_subnormals = widening_kernel(dot, columns) if product == "bf16" else None
         dot_operands.lower(dot, packing, partial(_multiply, dot, plan, claim_destinations(dot)), for_subnormals)
@@ -113,7 +113,6 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     add, _ = dot_operands.add_and_multiply(plan.vector)
 
     def multiply_rows(b: Scalars, row: Int, rows: int) -> None:
-        start = b.offset(a, b.mul(b.resize(row, i64), stride))
         corner = b.offset(dot.acc, b.dot((row, number), (n, columns)))
         cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
         for i in range(rows):
@@ -121,9 +120,17 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
         sums = zeros * rows
         if excess:
             sums = [b(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
-        fetch = partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))
-        sources: list[Value | None] = [b.offset(start, b.mul(stride, i)) for i in range(rows)]
-        for cell, total in zip(cells, block.sum(b, sources, sums, fetch)):
+        if chunk.gathered_steps is None:
+            start = b.offset(a, b.mul(b.resize(row, i64), stride))
+            fetch = partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))
+            sums = block.sum(b, [b.offset(start, b.mul(stride, i)) for i in range(rows)], sums, fetch)
+        else:
+            each = b.loop(0, chunk.gathered_steps, 1, sums)
+            step, *sums = each.args
+            entries = each.offset(a, each.dot((step, row), (m, 1)))
+            part = block._replace(panel=each.offset(block.panel, each.mul(step, k * columns)), depth=k)
+            sums = each.finish(part.sum(each, [each.load(each.offset(entries, i)) for i in range(rows)], sums))
+        for cell, total in zip(cells, sums):
             b.create(ttc.Store, cell, total if dot.overwrites else b(add, b(ttc.Load, cell, type=plan.vector), total))
 
     for first, end, rows in _row_blocks(m, plan.rows):

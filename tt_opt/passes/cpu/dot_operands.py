@@ -17,6 +17,7 @@ from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
+from tt_opt.passes.cpu.dot_gathers import gathers_rows, row_addresses
 from tt_opt.passes.cpu.dot_subnormals import MIN_FP8_EXPONENT, min_exponent, stays_normal
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
@@ -34,6 +35,7 @@ class Packing(NamedTuple):
     is_biased: bool = False  # A has 128 added.
     looks_ahead: bool = False  # The kernel prefetches the next chunk of B, for which `streams_rows_of_b` must hold.
     has_dense_rows: bool = False  # The rows of A must follow each other, at a stride that fits an i32.
+    takes_addresses: bool = False  # The kernel can find the rows of A in a table (see dot_gathers.py).
 
 
 class Chunk(NamedTuple):
@@ -43,6 +45,7 @@ class Chunk(NamedTuple):
     panel_size: int
     depth: Int
     upcoming: tuple[Value, Int] | None  # The next chunk's source in B, and the stride of its rows: a guess.
+    gathered_steps: Int | None = None  # If `a` is a table of addresses: for how many steps.
 
 
 Kernel = Callable[[Scalars, Chunk], None]
@@ -69,11 +72,16 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel
     operands = _Operands(
         dot, packing, first, count, -(-max_steps * k // packing.depth_multiple) * packing.depth_multiple
     )
-    a, a_stride = operands.rows(b)
+    load = _plain_load(dot, packing)
+    is_gathered = packing.takes_addresses and load and gathers_rows(dot, load)
+    a, a_stride = (
+        (row_addresses(b, dot, load, first, count, max_steps), 0) if load and is_gathered else operands.rows(b)
+    )
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
     if not is_number(steps, 1):
         depth = _without_padding(b, dot, packing, first, count) or depth
     chunk = Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b))
+    chunk = chunk._replace(gathered_steps=count) if is_gathered else chunk
     if for_subnormals and not is_number(is_normal := stays_normal(b, dot, *operands.min_exponents(b, chunk)), 1):
         b, rarely = b.branch(is_normal)
         for_subnormals(rarely, chunk._replace(upcoming=None))

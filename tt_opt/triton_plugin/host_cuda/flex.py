@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin.host_cuda.tensors import GPU, is_gpu_in_use
+from tt_opt.triton_plugin.inductor_cpu import is_ours
 
 if TYPE_CHECKING:
     from torch._inductor.ir import TensorBox
@@ -14,7 +15,7 @@ def adapt_lowering(module: ModuleType) -> None:
     lower_to_cpp = module.lower_cpu
 
     def lower(query: "TensorBox", *rest: object) -> object:
-        if not is_gpu_in_use():
+        if not is_gpu_in_use() and not is_ours(query.get_device()):
             return lower_to_cpp(query, *rest)
 
         def on_gpu_just_once() -> object:

@@ -1,0 +1,67 @@
+"""On the device `cpu`, `torch.compile` makes products and convolutions into kernels. Whole numbers keep them exact."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._inductor.utils import run_and_get_code
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.testing import assert_close
+
+MAY_LAUNCH_NOTHING = True  # Inductor's launches take a short way on this device.
+
+
+def whole(*shape, dtype=torch.float32):
+    return torch.randint(-3, 4, shape).to(dtype)
+
+
+def check(function, *args, **options):
+    """Returns Inductor's code."""
+    torch.compiler.reset()
+    results, code = run_and_get_code(torch.compile(function, **options), *args)
+    assert_close(results, function(*args), rtol=0, atol=0)
+    return "".join(code)
+
+
+def test_products_with_their_epilogues():
+    def layers(x, w, bias, p, q):
+        return torch.addmm(bias, x, w.T, alpha=2, beta=3).relu(), p.mT @ q
+
+    batches = whole(2, 64, 3, dtype=torch.bfloat16), whole(2, 64, 40, dtype=torch.bfloat16)
+    code = check(layers, whole(150, 72), whole(50, 72), whole(50), *batches, dynamic=True)
+    assert "extern_kernels." not in code and code.count("@triton.jit") == 2
+
+
+def test_what_stays_with_the_library():
+    def products(a, b, c):
+        return a @ b, torch.addmm(c, a, a.T, beta=0)
+
+    assert "@triton.jit" not in check(products, whole(40, 64), whole(64, 8), torch.full((40,), torch.nan))
+    code = check(torch.mm, whole(40, 64), whole(64, 64), options={"max_autotune_gemm_backends": "ATEN"})
+    assert "extern_kernels.mm" in code
+
+
+def test_a_strided_convolution():
+    test_a_convolution_and_its_gradients((3, 2), (2, 3), (1, 0))
+
+
+@pytest.mark.parametrize(("taps", "stride", "padding"), [(1, 1, 0), (3, 1, 1), (1, 2, 0)], ids=str)
+def test_a_convolution_and_its_gradients(taps, stride, padding):
+    def both_ways(x, weight, bias, gradient):
+        how = [(pair, pair) if isinstance(pair, int) else pair for pair in (stride, padding, 1)]
+        gradients = torch.ops.aten.convolution_backward(gradient, x, weight, [96], *how, False, [0, 0], 1, [True] * 3)
+        return F.conv2d(x, weight, bias, stride, padding).relu(), *gradients
+
+    x, weight = whole(3, 32, 23, 19), whole(96, 32, *((taps, taps) if isinstance(taps, int) else taps))
+    args = x, weight, whole(96), whole(*F.conv2d(x, weight, None, stride, padding).shape)
+    if taps == 3:
+        check(both_ways, *args)  # By default, the library has a part.
+    code = check(both_ways, *args, options={"max_autotune_conv_backends": "TRITON"})
+    assert "extern_kernels." not in code and "= torch.ops.aten.convolution_backward.default(" not in code
+
+
+def test_flex_attention_on_host_tensors():
+    q, k, v = (torch.randn(1, 2, 160, 32) for _ in range(3))
+    mask = create_block_mask(lambda batch, head, i, j: i >= j, None, None, 160, 160, device="cpu")
+    result, (code,) = run_and_get_code(torch.compile(flex_attention), q, k, v, block_mask=mask)
+    assert_close(result, F.scaled_dot_product_attention(q, k, v, is_causal=True))
+    assert "triton_tem_fused" in code
