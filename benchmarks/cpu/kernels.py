@@ -139,7 +139,7 @@ def add_rows_flat(x, index, out, rows, columns, COLUMNS: tl.constexpr, BLOCK: tl
 def column_sums(x, out, columns, ROWS: tl.constexpr, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
     for row in range(tl.program_id(0) * ROWS, tl.program_id(0) * ROWS + ROWS):
-        tl.atomic_add(out + i, tl.load(x + row * columns + i, i < columns), i < columns)
+        tl.atomic_add(out + i, tl.load(x + row * columns + i, i < columns), i < columns, sem="relaxed")
 
 
 @triton.jit

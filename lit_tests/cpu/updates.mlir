@@ -39,10 +39,12 @@ tt.func @one_used_result_keeps_all(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %v: i32) 
   tt.return
 }
 
-// CHECK-LABEL: @another_process_may_look
+// Another process may wait for the flag, and then read the sum.
+// CHECK-LABEL: @a_release_comes_after_earlier_atomics
 // CHECK-NOT:   ttc.update
-tt.func @another_process_may_look(%x: !tt.ptr<i32>, %v: i32) {
-  %unused = tt.atomic_rmw add, relaxed, sys, %x, %v : (!tt.ptr<i32>, i32) -> i32
+tt.func @a_release_comes_after_earlier_atomics(%sum: !tt.ptr<i32>, %flag: !tt.ptr<i32>, %v: i32) {
+  %0 = tt.atomic_rmw add, relaxed, gpu, %sum, %v : (!tt.ptr<i32>, i32) -> i32
+  %1 = tt.atomic_rmw add, release, gpu, %flag, %v : (!tt.ptr<i32>, i32) -> i32
   tt.return
 }
 

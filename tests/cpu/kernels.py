@@ -156,9 +156,10 @@ def networks(x, out, M: tl.constexpr, N: tl.constexpr):
 
 
 @triton.jit
-def add_rows_atomically(x, out, n, row_stride, stride, M: tl.constexpr, N: tl.constexpr, SCOPE: tl.constexpr):
+def add_rows_atomically(x, out, n, row_stride, stride, M: tl.constexpr, N: tl.constexpr, TIMES: tl.constexpr):
     m, i = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
-    tl.atomic_add(out + m * row_stride + i * stride, tl.load(x + m * N + i), i < n, scope=SCOPE)
+    for _ in tl.static_range(TIMES):
+        tl.atomic_add(out + m * row_stride + i * stride, tl.load(x + m * N + i), i < n)
 
 
 @triton.jit

@@ -108,20 +108,20 @@ def test_sorting_networks(type, shape):
 
 
 @pytest.mark.parametrize("type", ["fp32", "bf16", "i32", "i64"])
-@pytest.mark.parametrize("scope", ["gpu", "sys"])  # Under locks, and by locked instructions.
-def test_atomics_on_runs_of_any_alignment_and_stride(type, scope):
+@pytest.mark.parametrize("times", [1, 2])  # For --batch-atomics, and for --merge-atomics.
+def test_atomics_on_runs_of_any_alignment_and_stride(type, times):
     launches = [
         (RNG.integers(-5, 5, 900).astype(DTYPES[type]), lambda m, rest=rest, at=at: [m, m[200 + at :], *rest])
         for at, *rest in itertools.product((0, 1, 3), (0, 2, 13, 32), (0, 37), (1, 2, 0))
     ]
-    agree("add_rows_atomically", f"*{type},*{type},i32,i32,i32,4,32,'{scope}'", launches, grid=(3,))
+    agree("add_rows_atomically", f"*{type},*{type},i32,i32,i32,4,32,{times}", launches, grid=(3,))
 
 
-@pytest.mark.parametrize("scope", ["gpu", "sys"])
-def test_no_thread_loses_an_atomic_sum(scope):
+@pytest.mark.parametrize("times", [1, 2])
+def test_no_thread_loses_an_atomic_sum(times):
     x, out = np.ones(128, np.float32), np.zeros(40, np.float32)
-    build(ttir("add_rows_atomically", f"*fp32,*fp32,i32,i32,i32,4,32,'{scope}'"))[50000](x, out, 32, 1, 1)
-    np.testing.assert_array_equal(out[:35], 50000 * np.convolve(np.ones(32), np.ones(4)))
+    build(ttir("add_rows_atomically", f"*fp32,*fp32,i32,i32,i32,4,32,{times}"))[50000](x, out, 32, 1, 1)
+    np.testing.assert_array_equal(out[:35], 50000 * times * np.convolve(np.ones(32), np.ones(4)))
 
 
 def test_an_accumulator_that_follows_the_columns():

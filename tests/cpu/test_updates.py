@@ -1,5 +1,11 @@
-"""Atomics under locks and in private pages, on more threads than cores; and joins and sorts beside the interpreter."""
+"""Atomics that threads gather privately, on more threads than cores; and joins and sorts beside the interpreter."""
 
+import ctypes
+import mmap
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import ml_dtypes
@@ -53,7 +59,7 @@ def scattering(dtype, run, cells, n, rows=24):
 def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatch):
     kernel = compiled("scatter", f"*{name},*i64,*{name},i32,{run},256")
     assert f"ttc.update fadd 256 by {run}" in kernel.asm["tttcir"]
-    # The large ones have more pages than a thread has slots. Without neighbours, the last goes by locked instructions.
+    # The large ones have more pages than a thread has slots.
     for count, cells, rows in [("1", 5000, 24), ("4", 5000, 24), ("4", 3 << 20, 24), ("4", 3 << 20, 1)]:
         monkeypatch.setenv("TT_NUM_THREADS", count)
         args, want = scattering(dtype, run, cells, 400_003, rows)
@@ -61,10 +67,67 @@ def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatc
         assert args[0].tobytes() == want.tobytes()
 
 
+def contest(run):
+    """A kernel, its arguments, and what a launch adds. A fork shares the output, of which some pages get private."""
+    kernel = compiled("scatter", f"*fp32,*i64,*fp32,i32,{run},256")
+    out, n = np.frombuffer(mmap.mmap(-1, 4 << 17), np.float32), 1 << 14
+    index = np.random.default_rng(0).integers(0, np.resize([100, len(out) - run], n // run))
+    return (
+        kernel,
+        [out, index, np.ones(n, np.float32), n],
+        np.bincount((index[:, None] + np.arange(run)).ravel(), minlength=len(out)),
+    )
+
+
+def keep_adding(launch):
+    """Long enough to be preempted often, even on one core. Returns the number of launches."""
+    launches, end = 0, time.thread_time() + 0.15
+    while time.thread_time() < end:
+        launch()
+        launches += 1
+    return launches
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(("run", "count"), [(1, "1"), (32, "2")])
+def test_two_processes_lose_no_update(run, count, monkeypatch):
+    monkeypatch.setenv("TT_NUM_THREADS", count)
+    (kernel, args, each), theirs = contest(run), np.frombuffer(mmap.mmap(-1, 8), np.int64)
+    launch = partial(kernel[args[-1] // 256], *args)
+    child = get_context("fork").Process(target=lambda: theirs.fill(keep_adding(launch)))
+    child.start()
+    ours = keep_adding(launch)
+    child.join()
+    assert child.exitcode == 0
+    np.testing.assert_array_equal(args[0], (ours + theirs[0]) * each)
+
+
+@pytest.mark.parametrize(("run", "count"), [(1, "2"), (32, "1")])
+def test_two_libraries_with_their_own_pools_lose_no_update(run, count, monkeypatch, tmp_path):
+    monkeypatch.setenv("TT_NUM_THREADS", count)
+    kernel, (out, index, x, n), each = contest(run)
+
+    def through_c(name):
+        (tmp_path / name).write_bytes(kernel.asm["so"])
+        function, pointers = ctypes.CDLL(tmp_path / name).scatter, [a.ctypes for a in (out, index, x)]
+        return lambda: function(n // 256, 1, 1, *pointers, n)
+
+    with ThreadPoolExecutor(2) as threads:
+        launches = sum(threads.map(keep_adding, [through_c("a.so"), through_c("b.so")]))
+    np.testing.assert_array_equal(out, launches * each)
+
+
 def test_a_flat_index_makes_runs_only_above_zero():
     kernel = compiled("add_rows_flat", "*i32,*i64,i32,48")
     assert "ttc.update add 64 by 16" in kernel.asm["tttcir"]
     agree(kernel, 8, np.zeros(2000, np.int32), np.arange(16) * 7 % 10, -4)
+
+
+def test_on_a_cpu_without_wide_atomics():
+    for name, dtype, run in [("fp64", np.float64, 1), ("fp32", np.float32, 8)]:
+        args, want = scattering(dtype, run, 5000, 100_003)
+        compiled("scatter", f"*{name},*i64,*{name},i32,{run},256", arch="x86-64")[-(-100_003 // 256)](*args)
+        assert args[0].tobytes() == want.tobytes()
 
 
 def test_on_aarch64(tmp_path):
@@ -90,7 +153,9 @@ def test_every_kind_in_shared_pages():
         update.at(row.view(np.uint32), index, x.view(np.uint32))
     np.maximum.at(want[2], index, x.astype(np.float32))
     want[2][cells] += programs
-    compiled("every_kind", f"*i32,*u32,*fp32,*i32,*i32,{cells}")[programs](out, unsigned, real, index, x)
+    kernel = compiled("every_kind", f"*i32,*u32,*fp32,*i32,*i32,{cells}")
+    assert "ttc.defers_updates" in kernel.asm["tttcir"]
+    kernel[programs](out, unsigned, real, index, x)
     for got, wanted in zip((out, unsigned, real), want):
         np.testing.assert_array_equal(got, wanted)
 

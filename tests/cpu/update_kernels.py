@@ -23,16 +23,16 @@ def add_rows_flat(out, index, start, COLUMNS: tl.constexpr):
 def every_kind(out, unsigned, real, index, x, CELLS: tl.constexpr):
     i = tl.program_id(0) * 64 + tl.arange(0, 64)
     at, value = tl.load(index + i), tl.load(x + i)
-    tl.atomic_add(out + at, value)
-    tl.atomic_and(out + CELLS + at, value | -256)
-    tl.atomic_or(out + 2 * CELLS + at, value & 255)
-    tl.atomic_xor(out + 3 * CELLS + at, value)
-    tl.atomic_max(out + 4 * CELLS + at, value)
-    tl.atomic_min(out + 5 * CELLS + at, value)
-    tl.atomic_max(unsigned + at, value.to(unsigned.dtype.element_ty))
-    tl.atomic_min(unsigned + CELLS + at, value.to(unsigned.dtype.element_ty))
-    tl.atomic_max(real + at, value.to(tl.float32))
-    tl.atomic_add(real + CELLS, 1.0)
+    tl.atomic_add(out + at, value, sem="relaxed")
+    tl.atomic_and(out + CELLS + at, value | -256, sem="relaxed")
+    tl.atomic_or(out + 2 * CELLS + at, value & 255, sem="relaxed")
+    tl.atomic_xor(out + 3 * CELLS + at, value, sem="relaxed")
+    tl.atomic_max(out + 4 * CELLS + at, value, sem="relaxed")
+    tl.atomic_min(out + 5 * CELLS + at, value, sem="relaxed")
+    tl.atomic_max(unsigned + at, value.to(unsigned.dtype.element_ty), sem="relaxed")
+    tl.atomic_min(unsigned + CELLS + at, value.to(unsigned.dtype.element_ty), sem="relaxed")
+    tl.atomic_max(real + at, value.to(tl.float32), sem="relaxed")
+    tl.atomic_add(real + CELLS, 1.0, sem="relaxed")
 
 
 @triton.jit
@@ -41,7 +41,7 @@ def add_and_look(cells, alias, index, seen, rounds, HOW: tl.constexpr):
     i = tl.program_id(0) * 1024 + tl.arange(0, 16)
     for _ in range(3):
         for _ in range(rounds):
-            tl.atomic_add(cells + i, 1)
+            tl.atomic_add(cells + i, 1, sem="relaxed")
         if HOW == "load":
             tl.store(seen + i, tl.load(seen + i) + tl.load(alias + i))
         elif HOW == "gather":
@@ -51,7 +51,7 @@ def add_and_look(cells, alias, index, seen, rounds, HOW: tl.constexpr):
         elif HOW == "store":
             tl.store(alias + i, 7)
         else:
-            tl.atomic_min(alias + i, 7)
+            tl.atomic_min(alias + i, 7, sem="relaxed")
 
 
 @triton.jit

@@ -15,7 +15,7 @@ from tt_opt.ir.fields import (
     StrAttr,
     keywords,
 )
-from tt_opt.ir.traits import GLOBAL, ORDER, OUTSIDE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, TERMINATOR, Effect
+from tt_opt.ir.traits import GLOBAL, ORDER, OUTSIDE, PURE, READ, RECURSIVE_EFFECTS, SAME_TYPE, TERMINATOR, WRITE, Effect
 from tt_opt.ir.types import TensorType, Type, bf16, f16, f32, f64, i1, i32, i64, pointee
 
 TILE = TensorType((16, 16), i32)  # An AMX register: 16 rows of 64 bytes, whatever they hold.
@@ -473,15 +473,15 @@ def neutral_bits(kind: str, element: Type) -> int:
 
 
 class Update(Op):
-    """Combines `count` values with memory, each atomically against other `ttc.update`s only.
+    """Combines `count` values with memory, each atomically, and after the program's earlier stores.
 
     Both operands are buffers. Each address is that of a `run` of consecutive values. A neutral value touches no memory.
     """
 
     name = "ttc.update"
     syntax = "$kind $count by $run $addresses, $values {attrs} : type(operands)"
-    addresses = Operand()
-    values = Operand()
+    addresses = Operand(reads=GLOBAL)
+    values = Operand(reads=GLOBAL)
     kind = EnumAttr(UPDATES)
     count = IntAttr()
     run = IntAttr()
@@ -489,6 +489,9 @@ class Update(Op):
     @property
     def element(self) -> Type:
         return pointee(self.values.type)
+
+    def effects(self) -> Iterable[Effect]:
+        return (*super().effects(), Effect(READ, GLOBAL), Effect(WRITE, GLOBAL))
 
     def verify(self) -> None:
         _check_shape(self, [self.count, self.run])

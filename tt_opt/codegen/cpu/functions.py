@@ -165,7 +165,7 @@ def launch_function(unit: Unit, kernel: tt.Func, arena_bytes: int, caches: list[
     fields = [f"ptr {_programs_symbol(kernel)}", f"i64 {programs}", f"i64 {arena_bytes}"]
     fields += [f"i32 {threads}", f"i32 {int(waits)}", "i32 0", f"i32 {is_brief}"]
     fields += ["ptr null", "ptr null", "ptr null"]  # The pool fills in what is zero here.
-    fields += [f"ptr {updates.finish_symbol(kernel)}", "ptr %arguments", "i32 0"]
+    fields += [f"ptr {updates.finish_symbol(kernel)}", "ptr %arguments"]
     for index, value in enumerate(fields):
         code.do(f"store {value}, ptr {job.address(code, JOB, '%job', index)}")
     status = code.call("i32", code.value(f"load ptr, ptr @{statuses.POOL_POINTER}"), ("ptr", "%job"))

@@ -3,9 +3,8 @@
 from tt_opt.codegen.llvm.function import FunctionBody
 
 # The pool's fields, and then the address of the arguments: eight bytes for each size of the grid and each parameter.
-# Last comes what the threads have agreed on in updates.ll.
-JOB = "{ ptr, i64, i64, i32, i32, i32, i32, ptr, ptr, ptr, ptr, ptr, i32 }"
-PROGRAMS, THREADS, RESCUE, STATUS, ATTEND, ARGUMENTS, WAY_TO_UPDATE = 1, 5, 7, 8, 9, 11, 12
+JOB = "{ ptr, i64, i64, i32, i32, i32, i32, ptr, ptr, ptr, ptr, ptr }"
+PROGRAMS, THREADS, RESCUE, STATUS, ATTEND, ARGUMENTS = 1, 5, 7, 8, 9, 11
 
 # For called functions: the program's ids, the grid, whether the program has failed, and the job.
 CONTEXT = "{ i32, i32, i32, i32, i32, i32, i32, ptr }"

@@ -1,8 +1,8 @@
-"""`ttc.update` and `ttc.settle`. updates.ll and update_kind.ll hold their logic, and explain it."""
+"""`ttc.update` and `ttc.settle`. updates.ll, update_kind.ll and update_atomic.ll hold their logic, and explain it."""
 
 from collections.abc import Iterable, Mapping
 
-from tt_opt.codegen.cpu import job, runtime
+from tt_opt.codegen.cpu import runtime
 from tt_opt.codegen.cpu.arena import Frame
 from tt_opt.codegen.cpu.emitter import Emitter, Unit, emits, vector_of
 from tt_opt.codegen.llvm.function import FunctionBody, Typed
@@ -12,8 +12,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.types import Type, bf16, f16
 
 _PAGE_BYTES, _GROUP = 4096, 8
-# In cache lines that are updated under a lock: what a private page costs, and what a lock does for a run or an element.
-_PRICE, _RUN_COST, _LONE_COST = 96, 1, 6
+_PRICE = 48  # Filling a private page and reading it again costs about as much as so many atomic instructions.
 _INTRINSICS = {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}
 
 
@@ -29,23 +28,12 @@ def _table(code: FunctionBody, frame: Frame) -> Typed:
 def _update(e: Emitter, op: ttc.Update) -> None:
     operands, count = (_table(e.code, e.frame), e.typed(op.addresses), e.typed(op.values)), op.count // op.run
     name, last = f"@{_name(op)}", ("i64", str(count))
-    is_left = "true"
-    if _may_be_sparse(op):
-        is_left = e.code.value(f"xor i1 {e.code.call('i1', f'{name}.if_sparse', *operands, last)}, true")
-    with e.code.only_if(is_left):
-        if op.run > 1:
-            e.code.call("void", f"{name}.runs", *operands, last, ("i64", str(op.run * op.element.element_bytes)))
-        elif count < _GROUP:
-            e.code.call("void", f"{name}.scattered", *operands, ("i64", "0"), last)
-        else:
-            e.code.call("void", f"{name}.any", *operands, last)
-
-
-def _may_be_sparse(op: ttc.Update) -> bool:
-    """The answer is the same for all updates of a kernel."""
-    kernel = op.enclosing(tt.Func)
-    updates = kernel.find(ttc.Update) if kernel else []
-    return all(each.run == 1 for each in updates) and any(each.count >= _GROUP for each in updates)
+    if op.run > 1:
+        e.code.call("void", f"{name}.runs", *operands, last, ("i64", str(op.run * op.element.element_bytes)))
+    elif count < _GROUP:
+        e.code.call("void", f"{name}.scattered", *operands, ("i64", "0"), last)
+    else:
+        e.code.call("void", f"{name}.any", *operands, last)
 
 
 @emits(ttc.Settle)
@@ -55,12 +43,9 @@ def _settle(e: Emitter, op: ttc.Settle) -> None:
 
 
 def start(e: Emitter, kernel: tt.Func) -> None:
-    """Before a thread's first program. A launch that pauses, here or in a call, may get more threads on the way."""
-    is_alone = e.code.value(f"icmp eq i32 {job.field(e.code, 'i32', job.JOB, e.job, job.THREADS)}, 1")
-    is_alone = "false" if any(isinstance(op, ttc.Pause | tt.Call) for op in kernel.walk()) else is_alone
+    """Before a thread's first program."""
     price = _PRICE if markers.DEFERS_UPDATES in kernel.attrs else 0
-    decision = "ptr", job.address(e.code, job.JOB, e.job, job.WAY_TO_UPDATE)
-    e.code.call("void", "@.start_updates", _table(e.code, e.frame), ("i1", is_alone), ("i64", str(price)), decision)
+    e.code.call("void", "@.start_updates", _table(e.code, e.frame), ("i32", str(price)))
 
 
 def finish_symbol(kernel: tt.Func) -> str:
@@ -74,11 +59,8 @@ def definitions(unit: Unit, kernels: Mapping[tt.Func, Frame], called: Iterable[t
     kinds = {_name(op): op for kernel in kernels for op in kernel.find(ttc.Update)}
     if not kinds:
         return []
-    for function in ("getpid", "sched_yield"):
-        unit.c_function(function, "i32")
-    pause = runtime.pause_instruction(unit.target.triple)
     return [
-        runtime.source("updates.ll").substitute(attributes="#0", pause=pause),
+        runtime.source("updates.ll").substitute(attributes="#0"),
         *(_for_kind(unit, op, number) for number, op in enumerate(kinds.values(), 1)),
         *(_finish(kernel, frame) for kernel, frame in kernels.items() if frame.updates is not None),
     ]
@@ -93,25 +75,37 @@ def _finish(kernel: tt.Func, frame: Frame) -> str:
 def _for_kind(unit: Unit, op: ttc.Update, number: int) -> str:
     if op.element is f16 and not unit.target.converts_f16:
         raise op.error("ttc.update on f16 needs F16C or aarch64")
-    size, bits, neutral = op.element.element_bytes, op.element.bits, ttc.neutral_bits(op.kind, op.element)
-    lanes = unit.target.vector_bytes // max(size, 4)
+    size, group_bytes = op.element.element_bytes, ttc.WIDE_ATOMIC_BYTES if unit.target.has_wide_atomics else 8
     text = runtime.source("update_kind.ll").substitute(
         attributes="#0",
         name=_name(op),
-        type=f"i{bits}",
+        type=f"i{op.element.bits}",
         size=size,
-        lanes=lanes,
-        vector=vector_of(lanes, f"i{bits}"),
-        vector_bytes=lanes * size,
-        neutral=neutral,
-        word=sum(neutral << shift for shift in range(0, 64, bits)),
+        group_bytes=group_bytes,
+        group_lanes=group_bytes // size,
+        word=_neutrals(op, 8 // size),
         key_mask=-_PAGE_BYTES | size - 1,
         key_bits=8 * number,
         offset_mask=_PAGE_BYTES - size,
-        run_cost=_RUN_COST,
-        lone_cost=_LONE_COST,
     )
-    return "\n".join([text, _combiner(op, 1), _combiner(op, lanes)])
+    widths = sorted({1, group_bytes // size})
+    return "\n".join([text, *(part(op, lanes) for lanes in widths for part in (_atomic, _combiner))])
+
+
+def _neutrals(op: ttc.Update, lanes: int) -> int:
+    return sum(ttc.neutral_bits(op.kind, op.element) << lane * op.element.bits for lane in range(lanes))
+
+
+def _atomic(op: ttc.Update, lanes: int) -> str:
+    return runtime.source("update_atomic.ll").substitute(
+        attributes="#0",
+        name=_name(op),
+        lanes=lanes,
+        group=_shaped(lanes, f"i{op.element.bits}"),
+        flags=_shaped(lanes, "i1"),
+        integer=f"i{lanes * op.element.bits}",
+        neutrals=_neutrals(op, lanes),
+    )
 
 
 def _combiner(op: ttc.Update, lanes: int) -> str:

@@ -1,14 +1,14 @@
-"""In a kernel that never learns what its atomics found, they become plain vector arithmetic under locks.
+"""In a kernel that never learns what its atomics found, each hands over its whole tile at once.
 
     tt.atomic_rmw fadd %p, %v, %mask     =>     ttc.nest { %addresses[%i] = %p[%i]
                                                            %values[%i] = %v[%i] if %mask[%i] else -0.0 }
                                                 ttc.update fadd %addresses, %values
 
-A `ttc.update` is atomic only against others of its sort. So either all of a kernel's atomics become one or none does,
-and launches take turns. Those whose scope is the whole system stay, since another process may share their memory.
+The tile's addresses and values are then computed in vectors, and `--defer-updates` can let a thread hold updates back.
 
-No program of such a kernel can wait for another, or tell in which order two things happened. That makes an acquire or a
-release as good as a relaxed atomic.
+No program of such a kernel can wait for another, or learn anything by an acquire. But code outside the launch may watch
+the memory, and take a release as a sign that the program's earlier atomics are done. Updates that are held back arrive
+in any order, so a kernel is left alone if an atomic that releases may follow another, or itself.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,7 +45,7 @@ class _Runs(NamedTuple):
 
 @register_pass("batch-atomics", target="cpu")
 def run(module: Module, options: Options) -> None:
-    """Do a tile's atomics as plain arithmetic under locks, if the kernel uses the result of none."""
+    """Hand over a tile's atomics all at once, if the kernel uses the result of none."""
     if not has_tiles(module, options) or markers.CHECK_SITES in module.attrs:
         return
     target = target_of(module, options)
@@ -60,13 +60,13 @@ def _may_batch(module: Module, kernel: tt.Func, target: CpuTarget) -> bool:
     calls = callees_in(module)
     for function in callees_first([kernel], calls):
         for op in function.walk():
-            if obstacle := _obstacle(op, function is kernel, target):
-                op.remark(f"the kernel's atomics stay locked instructions, because {obstacle}")
+            if obstacle := _obstacle(op, kernel, target):
+                op.remark(f"threads cannot gather the kernel's atomics, because {obstacle}")
                 return False
     return all(kernel not in callees.values() for callees in calls.values())
 
 
-def _obstacle(op: Op, is_in_kernel: bool, target: CpuTarget) -> str | None:
+def _obstacle(op: Op, kernel: tt.Func, target: CpuTarget) -> str | None:
     if not isinstance(op, tt.Atomic):
         is_opaque = isinstance(op, tt.ExternElementwise) and not op.pure
         return "this may wait for another program" if op.observes_other_programs() or is_opaque else None
@@ -74,22 +74,25 @@ def _obstacle(op: Op, is_in_kernel: bool, target: CpuTarget) -> str | None:
         return "the order of this one matters"
     if op.result.users:
         return "this one's result is used"
-    if op.scope == "sys":
-        return "this one's scope is the whole system"
-    if not is_in_kernel or not _is_in_plain_code(op):
+    if not _is_in_plain_code(op, kernel):
         return "this one is in a function that is called"
+    if op.sem in ("release", "acq_rel") and _may_follow_an_atomic(op, kernel):
+        return 'this one releases those before it; with sem="relaxed" it would not'
     element = op.value.type.element
     floats = (f32, f64, bf16, f16) if target.converts_f16 else (f32, f64, bf16)
     is_known = element in floats if op.kind == "fadd" else element.is_int and element.bits >= 8
     return None if is_known else f"this one is on {element}"
 
 
-def _is_in_plain_code(op: Op) -> bool:
+def _is_in_plain_code(op: Op, kernel: tt.Func) -> bool:
     """Not in a combiner, say, which may become a function."""
     parent = op.parent_op
-    return isinstance(parent, tt.Func) or (
-        isinstance(parent, scf.For | scf.While | scf.If) and _is_in_plain_code(parent)
-    )
+    return parent is kernel or (isinstance(parent, scf.For | scf.While | scf.If) and _is_in_plain_code(parent, kernel))
+
+
+def _may_follow_an_atomic(op: tt.AtomicRMW, kernel: tt.Func) -> bool:
+    may_repeat = op.enclosing(scf.For) or op.enclosing(scf.While) or len(kernel.region.blocks) > 1
+    return bool(may_repeat) or op is not kernel.find(tt.AtomicRMW)[0]
 
 
 def _neutral(b: Scalars, kind: str, type: Type) -> Value:
@@ -160,7 +163,7 @@ def _batch(atomic: tt.AtomicRMW, runs: _Runs) -> None:
         _fill(b, type.shape, {values: value})
     for case, length in cases():
         case.create(ttc.Update, addresses, values, kind=atomic.kind, count=type.size, run=length)
-    atomic.remark("no atomic's result is used, so this one is plain arithmetic, under locks if there are other threads")
+    atomic.remark("no atomic's result is used, so a thread may gather this one's values and apply them later")
     atomic.erase()
 
 
