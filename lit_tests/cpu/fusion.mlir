@@ -60,6 +60,7 @@ tt.func @a_load_does_not_pass_a_store(%x: !tt.ptr<i32>, %out: !tt.ptr<i32>) {
   %to = tt.addptr %outs, %i : tensor<64x!tt.ptr<i32>>, tensor<64xi32>
   %v = tt.load %from : tensor<64x!tt.ptr<i32>>
   tt.store %x, %seven : !tt.ptr<i32>
+  %between = tt.load %x {isVolatile = true} : !tt.ptr<i32>
   tt.store %to, %v : tensor<64x!tt.ptr<i32>>
   tt.return
 }

@@ -14,6 +14,16 @@ def two_stores(x, first, second, stride, first_columns, second_columns, ROWS: tl
 
 
 @triton.jit
+def mean_between_rows(x, first, mean, second, n):
+    i = tl.arange(0, 64)
+    value = tl.load(x + i, i < n, 0)
+    total = tl.sum(value, 0)
+    tl.store(first + i, value + 1, i < n)
+    tl.store(mean, total)
+    tl.store(second + i, value - total, i < n)
+
+
+@triton.jit
 def three_reductions(x, out, n, AXIS: tl.constexpr):
     """The third needs the first."""
     i = tl.arange(0, 64)

@@ -32,6 +32,13 @@ def test_two_stores_over_each_other_and_their_load(rows, crosses):
     agree("two_stores", f"*i32,*i32,*i32,i32,i32,i32,{rows},{crosses}", np.arange(2000, dtype=np.int32), launches)
 
 
+def test_a_single_store_keeps_its_place_between_rows():
+    launches = itertools.product(
+        itertools.product([0], (0, 100, 210), (5, 105, 205, 263, 299), (0, 200)), [(64,), (30,)]
+    )
+    agree("mean_between_rows", "*i32,*i32,*i32,*i32,i32", np.arange(300, dtype=np.int32), launches)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("type", ["i32", "fp32"])
 def test_reductions_side_by_side(type, axis):

@@ -118,8 +118,12 @@ class _Access:
     def scattered(self, addresses: Value) -> str:
         e, type, pointers = self.e, vector_of(self.lanes, "ptr"), self.e[addresses]
         has_instruction = e.target.has("avx512f") or (self.is_load and e.target.has("avx2") and not e.target.is_amd)
-        if self.mask is None and not has_instruction and (sum := _from_one_base(addresses)):
-            return self._unrolled(e[sum[0]], sum[1])
+        if not has_instruction and (sum := _from_one_base(addresses)):
+            unmasked, masked = partial(self._unrolled, e[sum[0]], sum[1]), partial(self.in_a_loop, addresses)
+            if self.mask is None:
+                return unmasked()
+            if self.is_load:
+                return _either(e, _all(e, self.lanes, self.mask), self.result, unmasked, masked)
         if self.mask is None or (e.target.has("avx512f") and self.type.element_bytes >= 4 and self.lanes >= 8):
             return self._intrinsic("gather" if self.is_load else "scatter", type, pointers)
         return self.in_a_loop(addresses)

@@ -19,7 +19,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import TERMINATOR
 from tt_opt.passes.cpu.buffer_layouts import MIN_VECTOR_LENGTH, awkwardness, turn_buffers
 from tt_opt.passes.cpu.buffers import memory_of
-from tt_opt.passes.cpu.overlaps import stage, stores_by_memory
+from tt_opt.passes.cpu.overlaps import is_uniform, stage, stores_by_memory
 from tt_opt.passes.cpu.scalars import Int, Scalars
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
@@ -43,11 +43,12 @@ def run(module: Module, options: Options) -> None:
 
 def _separate_crossing_stores(nest: ttc.Nest) -> None:
     """Stores that are contiguous along different dimensions cannot share the lanes. The first ones stay."""
-    for first, *others in [stores for stores in stores_by_memory(nest) if len(stores) > 1]:
-        strides = [local_strides(nest.body, index) for index in nest.indices]
-        for place, store in enumerate(others):
-            if any((along.get(store.ptr) == 1) != (along.get(first.ptr) == 1) for along in strides):
-                stage(nest, others[place:])
+    for stores in stores_by_memory(nest):
+        tiles = [store for store in stores if not is_uniform(store)]
+        strides = [local_strides(nest.body, index) for index in nest.indices] if len(tiles) > 1 else []
+        for store in tiles:
+            if any((along.get(store.ptr) == 1) != (along.get(tiles[0].ptr) == 1) for along in strides):
+                stage(nest, stores[stores.index(store) :])
                 break
 
 

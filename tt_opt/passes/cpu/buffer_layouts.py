@@ -36,10 +36,18 @@ def turn_buffers(function: tt.Func) -> None:
         joined = [buffer, *(other for group in met for other in group[0])], users.union(*(group[1] for group in met))
         groups = [*(group for group in groups if group not in met), joined]
     for group, users in groups:
-        gains = [_weight(nest) * (awkwardness(nest, 1, group) - awkwardness(nest, 0, group)) for nest in users]
-        if sum(gains) > 0:
+        if sum(_weight(nest) * _gain(nest, group) for nest in users) > 0:
             for buffer in group:
                 _turn(buffer)
+
+
+def _long_dims(nest: ttc.Nest) -> list[int]:
+    return [dim for dim, extent in enumerate(nest.shape) if extent > 1]
+
+
+def _gain(nest: ttc.Nest, buffers: Container[Value]) -> int:
+    rows, columns = _long_dims(nest)
+    return awkwardness(nest, columns, buffers) - awkwardness(nest, rows, buffers)
 
 
 def _weight(op: Op) -> int:
@@ -48,21 +56,28 @@ def _weight(op: Op) -> int:
 
 
 def _nests_using(alloc: ttc.Alloc) -> set[ttc.Nest]:
-    """Empty unless each use is an access, in a nest of one shape in two dimensions, to the element at its index."""
+    """Empty unless each use is an access, in a nest of one shape with two long sides, to the element at its index."""
     nests = set()
     for cell in alloc.result.users:
         nest = cell.parent_op
-        if not isinstance(cell, tt.AddPtr) or not isinstance(nest, ttc.Nest) or nest.arranged or len(nest.shape) != 2:
+        if (
+            not isinstance(cell, tt.AddPtr)
+            or not isinstance(nest, ttc.Nest)
+            or nest.arranged
+            or len(_long_dims(nest)) != 2
+        ):
             return set()
         if not all(isinstance(user, tt.Load | tt.Store) and place == 0 for user, place in cell.result.uses()):
             return set()
         linear = Linearizer(Scalars.ahead_of(nest), nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
-        form = linear.form(cell.result)
-        if form is None or form.start is not alloc.result or form.strides != (nest.shape[1], 1):
+        form, (rows, columns) = linear.form(cell.result), _long_dims(nest)
+        if form is None or form.start is not alloc.result:
+            return set()
+        if (form.strides[rows], form.strides[columns]) != (nest.shape[columns], 1):
             return set()
         nests.add(nest)
     shapes = {nest.shape for nest in nests}
-    return nests if len(shapes) == 1 and min(shapes.pop()) >= MIN_VECTOR_LENGTH else set()
+    return nests if len(shapes) == 1 and all(n == 1 or n >= MIN_VECTOR_LENGTH for n in shapes.pop()) else set()
 
 
 def _turn(buffer: Value) -> None:

@@ -12,7 +12,7 @@ that point, so writing one carried value cannot change another: a loop may swap 
 from collections.abc import Sequence
 
 from tt_opt.analysis.cpu_target import has_tiles
-from tt_opt.dialects import cf, scf, tt
+from tt_opt.dialects import cf, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.fields import OperandField
@@ -71,10 +71,17 @@ def _send(op: Op, field: OperandField, buffers: Buffers) -> None:
     """Write the tensors among the field's values before `op`, and take them out of the field.
 
     What reads a buffer's old contents is a tensor like any other, so all values change at once.
+    Those of one shape share a nest, and so what they are made of.
     """
+    if not buffers:
+        return
     values = field.values(op)
-    for position, buffer in buffers.items():
-        Scalars.ahead_of(op).write([buffer], [values[position]])
+    function, groups = op.enclosing(tt.Func), dict[object, list[int]]()
+    has_dots = function is not None and bool(function.find(ttc.Dot))  # `cpu-canonicalize` looks for their plain copies.
+    for position in buffers:
+        groups.setdefault(position if has_dots else values[position].type.shape, []).append(position)
+    for group in groups.values():
+        Scalars.ahead_of(op).write([buffers[i] for i in group], [values[i] for i in group])
     field.assign(op, [value for position, value in enumerate(values) if position not in buffers])
 
 

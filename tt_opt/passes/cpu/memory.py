@@ -13,7 +13,7 @@ from tt_opt.dialects import gpu, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
 from tt_opt.passes.cpu.scalars import Int, Scalars
-from tt_opt.passes.cpu.siblings import store_groups
+from tt_opt.passes.cpu.siblings import is_single, store_groups
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -31,7 +31,8 @@ def run(module: Module, options: Options) -> None:
             op.erase()
     for block in dict.fromkeys(store.block for store in module.find(tt.Store) if store.ptr.type.is_tensor):
         for group in list(store_groups(block)):
-            _convert_stores(group)
+            if group[-1].ptr.type.is_tensor:
+                _convert_stores(group)
     for load in module.find(tt.Load):
         if load.ptr.type.is_tensor:
             load.replace_with(*_convert_load(Scalars.ahead_of(load), load))
@@ -39,8 +40,12 @@ def run(module: Module, options: Options) -> None:
 
 def _convert_stores(stores: list[tt.Store]) -> None:
     """The stores come last in the nest, since it loads everything before it stores anything."""
-    body = Scalars.ahead_of(stores[-1]).nest(stores[0].ptr.type.shape)
-    elements = [[body.located_at(store).extract(x, body.args) for x in store.operands] for store in stores]
+    body = Scalars.ahead_of(stores[-1]).nest(stores[-1].ptr.type.shape)
+    elements = []
+    for store in stores:
+        is_uniform = is_single(store) and len(stores) > 1
+        b, index = (Scalars.ahead_of(body.op), [0] * store.ptr.type.rank) if is_uniform else (body, body.args)
+        elements.append([b.located_at(store).extract(x, index) for x in store.operands])
     for store, operands in zip(stores, elements):
         body.located_at(store).rebuild(store, operands, [])
         store.erase()

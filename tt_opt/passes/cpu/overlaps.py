@@ -63,11 +63,15 @@ def _protect(nest: ttc.Nest, stores: list[tt.Store]) -> None:
         return None
     b = Scalars.ahead_of(nest).located_at(stores[0])
     linear = Linearizer(b, nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)
-    mask = stores[0].mask if len({store.mask for store in stores}) == 1 else None
-    forms: list[Linear] = []
+    masks = {store.mask for store in stores if not is_uniform(store)}
+    mask = masks.pop() if len(masks) == 1 else None
+    forms: dict[tt.Store, Linear] = {}
     tests: list[Int] = []
     for store in stores:
         written = linear.form(store.ptr)
+        if written and is_uniform(store):
+            forms[store] = written
+            continue
         if written is None or any(is_number(slope, 0) for slope in written.strides):
             return stage(nest, stores)
         is_one_to_one = memory is not None or _is_one_to_one(b, nest, mask, written)
@@ -77,12 +81,20 @@ def _protect(nest: ttc.Nest, stores: list[tt.Store]) -> None:
         may_test = _is_contiguous(written) and not place_reads
         if not may_test or (test := _test(b, linear, store, written, rivals, is_one_to_one)) is None:
             return stage(nest, stores)
-        tests += [test, *(_is_harmless(linear, earlier, written, is_one_to_one) for earlier in forms)]
-        forms.append(written)
-    if not is_number(is_safe := b.all(tests), 1):
-        for store, written in reversed(list(zip(stores, forms))):
-            _redirect(b, nest, store, written, is_safe)
+        tests += [test, *(_is_harmless(linear, earlier, written, is_one_to_one) for earlier in forms.values())]
+        forms[store] = written
+    is_safe = b.all(tests)
+    for store in reversed(stores):
+        if is_uniform(store):
+            store.move_after(nest)
+        elif not is_number(is_safe, 1):
+            _redirect(b, nest, store, forms[store], is_safe)
     return None
+
+
+def is_uniform(store: tt.Store) -> bool:
+    """Every index stores the same in the same place, so once behind the nest is enough."""
+    return all(value.block is not store.block for value in store.operands)
 
 
 def _is_one_to_one(b: Scalars, nest: ttc.Nest, mask: Value | None, written: Linear) -> Int:
@@ -178,7 +190,10 @@ def _redirect(b: Scalars, nest: ttc.Nest, store: tt.Store, form: Linear, is_safe
 def stage(nest: ttc.Nest, stores: list[tt.Store]) -> None:
     """Each store gets a nest of its own, behind this one."""
     for store in reversed(stores):
-        _stage(nest, store)
+        if is_uniform(store):
+            store.move_after(nest)
+        else:
+            _stage(nest, store)
 
 
 def _stage(nest: ttc.Nest, store: tt.Store) -> None:

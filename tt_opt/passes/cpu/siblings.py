@@ -21,17 +21,26 @@ _MAX_STORES, _MAX_REDUCTIONS = 6, 3  # More would run out of registers.
 
 
 def store_groups(block: Block) -> Iterator[list[tt.Store]]:
-    """All stores of tiles, in order. Those of a group may run where its last one stands."""
+    """All stores, in order. Those of a group may run where its last one stands, which is its largest."""
     group: list[tt.Store] = []
     for op in block:
-        is_store = isinstance(op, tt.Store) and op.ptr.type.is_tensor
-        if group and not (_may_join(group, op) if is_store else _is_formula(op)):
-            yield group
+        if not (_may_join(group, op) if isinstance(op, tt.Store) else _is_formula(op)):
+            yield from _without_tail(group)
             group = []
-        if isinstance(op, tt.Store) and is_store:
+        if isinstance(op, tt.Store):
             group.append(op)
-    if group:
-        yield group
+    yield from _without_tail(group)
+
+
+def is_single(store: tt.Store) -> bool:
+    """Such as a row's mean, which norms store before the row."""
+    return store.ptr.type.size == 1
+
+
+def _without_tail(group: list[tt.Store]) -> Iterator[list[tt.Store]]:
+    end = max((place + 1 for place, store in enumerate(group) if not is_single(store)), default=0)
+    yield from [group[:end]] if end else []
+    yield from ([store] for store in group[end:])
 
 
 def _is_formula(op: Op) -> bool:
@@ -47,14 +56,18 @@ def _origins(value: Value, block: Block) -> list[Value]:
     return list(reachable([value], sources))
 
 
-def _may_join(group: list[tt.Store], store: Op) -> bool:
+def _may_join(group: list[tt.Store], store: tt.Store) -> bool:
     """Only if it gains. Stores through one pointer tend to interleave, which the test for overlaps cannot tell."""
-    first, block = group[0], store.block
-    if len(group) == _MAX_STORES or store.operands[0].type.shape != first.ptr.type.shape:
+    if not group or len(group) == _MAX_STORES or is_single(store):
+        return len(group) < _MAX_STORES
+    tiles, block = [other for other in group if not is_single(other)], store.block
+    if any(other.ptr.type.shape != store.ptr.type.shape for other in tiles):
         return False
-    own = {part for part in _origins(store.operands[0], block) if part.type.element.is_pointer}
-    is_apart = all(own.isdisjoint(_origins(other.ptr, block)) for other in group)
-    return is_apart and any(isinstance(part.op, tt.Load) for part in _origins(store.operands[1], block))
+    own = {part for part in _origins(store.ptr, block) if part.type.element.is_pointer}
+    is_apart = all(own.isdisjoint(_origins(other.ptr, block)) for other in tiles)
+    return is_apart and any(
+        isinstance(part.op, tt.Load) and part.type.size > 1 for part in _origins(store.value, block)
+    )
 
 
 def gather_reductions(first: tt.Reduce) -> list[tt.Reduce]:

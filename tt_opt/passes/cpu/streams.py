@@ -99,7 +99,8 @@ def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget
     """In the nest that computes the most, fetch what a later iteration, or else a later program, will load."""
     later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
     host = max(later, key=lambda op: sum(map(weight, op.body)))
-    if target.is_amd and host is nest and len(nest.shape) == 1 and sum(map(weight, nest.body)) < _LIGHT:
+    is_steady = len(nest.shape) == 1 or tile_bytes // prod(nest.shape[:-1]) >= LONG_ROW_BYTES
+    if target.is_amd and host is nest and is_steady and sum(map(weight, nest.body)) < _LIGHT:
         return  # AMD's own prefetchers do better on one steady stream.
     b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
     index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))
@@ -126,8 +127,13 @@ def _later_program(b: Scalars, nest: ttc.Nest, distance: int) -> ValueMap:
     function = nest.enclosing(tt.Func)
     if function is None or nest.enclosing(scf.For) or nest.enclosing(scf.While):
         return {}
-    later = b.value(b.add(b(tt.GetProgramId, axis="x"), distance))
-    return {op.result: later for op in function.find(tt.GetProgramId) if op.axis == "x" and op.block is not b.block}
+    queries = [op for op in function.find(tt.GetProgramId) if op.block is not b.block]
+    later = {"x": b.value(b.add(b(tt.GetProgramId, axis="x"), distance))}
+    if any(op.axis == "y" for op in queries):  # A grid may be only one program wide.
+        width = b(tt.GetNumPrograms, axis="x")
+        later["y"] = b.value(b.add(b(tt.GetProgramId, axis="y"), b(arith.DivUI, later["x"], width)))
+        later["x"] = b(arith.RemUI, later["x"], width)
+    return {op.result: later[op.axis] for op in queries if op.axis in later}
 
 
 def _recomputed(b: Scalars, value: Value, moves: ValueMap, depth: int = 64) -> Value:
