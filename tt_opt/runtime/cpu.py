@@ -42,24 +42,25 @@ class Launcher:
             raise LaunchError(f"choose a kernel with --kernel: {', '.join(kernels)}")
         self.direct: Direct = lambda *_: False
         self._slow_launches = 0
-        self._signature = Signature(metadata, "cpu")
-        codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self._signature.parameters]
-        self._pack = struct.Struct(f"<3Q{''.join(codes)}").pack
-        self._entry = load_library(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
+        self.signature = Signature(metadata, "cpu")
+        codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self.signature.parameters]
+        self.pack = struct.Struct(f"<3Q{''.join(codes)}").pack
+        self.entry = load_library(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
         if self.direct(grid[0], grid[1], grid[2], 0, args):
             return
-        if status := self._entry(self._pack(*grid, *self._signature.convert(args))):
-            self._fail(status)
+        self.check(self.entry(self.pack(*grid, *self.signature.convert(args))))
         self._slow_launches += 1
         if self._slow_launches == _LAUNCHES_BEFORE_DIRECT:
-            self.direct = direct_launch(self._signature, args, self._pack, self._entry, self._fail)
+            self.direct = direct_launch(self.signature, args, self.pack, self.entry, self.check)
 
-    def _fail(self, status: int) -> None:
+    def check(self, status: int | None) -> None:
+        if not status:
+            return
         if _raised and threading.current_thread() is threading.main_thread():
             raise _raised.pop()
-        raise LaunchError(f"{self._signature.name}: {_MEANINGS[status]}")
+        raise LaunchError(f"{self.signature.name}: {_MEANINGS[status]}")
 
 
 @cache  # A library is never unloaded: another one may be using its pool.

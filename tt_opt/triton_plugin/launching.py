@@ -133,6 +133,9 @@ class Launch:
 
     def __init__(self, source: "ASTSource", metadata: Any) -> None:
         self._arguments, self.given, self._descriptors = _extractors(source)
+        self.takes_plain_arguments = not self._descriptors and not any(
+            isinstance(kind, tuple) for kind in source.signature.values()
+        )
         if knobs.autotuning.print:
             _print_changed_config(metadata)
 

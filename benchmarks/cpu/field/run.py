@@ -86,6 +86,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=0.15, help="for each contestant on each case")
     parser.add_argument("--set-aside", action="store_true", help="also run the cases that are kept from tuning")
+    parser.add_argument("--bind", action="store_true", help="pin everybody's threads to cores, on a busy machine")
     parser.add_argument("--rows", type=Path, help="a file of JSON lines, to which the figures are added")
     flags = parser.parse_args()
     os.environ.update(dict.fromkeys(("TT_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(flags.threads)))
@@ -93,6 +94,8 @@ def main() -> None:
     from cases import CASES
     from contestants import start
 
+    if flags.bind:  # Only now, or PyTorch would pin this process, and with it the two that it starts.
+        os.environ["OMP_PROC_BIND"] = "true"
     if unknown := set(flags.names) - {*CASES, *PEERS}:
         parser.error(f"there is no case {', '.join(unknown)}; the cases are {', '.join(CASES)}")
     chosen = [name for name, case in CASES.items() if not flags.names or {name, case.kind} & {*flags.names}]

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin.inductor_cpu import is_ours
+from tt_opt.triton_plugin.inductor_cpu.accesses import as_traced
 
 if TYPE_CHECKING:
     from torch._inductor.ir import IRNode
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 def adapt(lowering: ModuleType) -> None:
     _take_two_passes_for_variances(lowering)
     _fuse_concatenations(lowering)
+    _compute_before_enlarging(lowering)
 
 
 def _take_two_passes_for_variances(lowering: ModuleType) -> None:
@@ -40,3 +42,22 @@ def _fuse_concatenations(lowering: ModuleType) -> None:
             return usual(parts, *args, **keywords)
 
     lowering.lowerings[operator] = cat
+
+
+def _compute_before_enlarging(lowering: ModuleType) -> None:
+    """Fused into an interpolation, an activation would be computed again for each copy of a pixel."""
+    operator = lowering.aten._unsafe_index.Tensor
+    usual = lowering.lowerings[operator]
+
+    @wraps(usual)
+    def index(source: "IRNode", *args: object, **keywords: object) -> "IRNode":
+        result = usual(source, *args, **keywords)
+        if not is_ours(source.get_device()) or size_of(result) < 2 * size_of(source):
+            return result
+        source.realize()
+        return usual(source, *args, **keywords)
+
+    def size_of(tensor: "IRNode") -> int:
+        return as_traced(tensor.get_numel())
+
+    lowering.lowerings[operator] = index

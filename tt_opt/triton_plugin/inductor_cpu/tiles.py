@@ -6,12 +6,11 @@ across memory takes wide strips. Nothing is timed, and nothing depends on the nu
 """
 
 from collections.abc import Callable
-from math import prod
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tt_opt.triton_plugin.inductor_cpu import is_ours
-from tt_opt.triton_plugin.inductor_cpu.accesses import addresses, jumps, stride, usual
+from tt_opt.triton_plugin.inductor_cpu.accesses import SHORTEST_ROW, as_traced, crossing_loops, inside, stride
 
 if TYPE_CHECKING:
     import torch
@@ -23,12 +22,18 @@ Tiling = dict[str, "Expr"]  # The size of each dimension, by its prefix: "y", "x
 Keywords = dict[str, object]  # Of Inductor's `TritonKernel`.
 
 _TILE = 4096  # Elements. A few such tiles fit the first-level cache.
-_SHORTEST_ROW = 8
+_NARROW = 64  # The width of a tile that is transposed, and the least of a strip.
 _LONGEST_WHOLE_ROW = 1 << 16
 _TILE_OF_REDUCED_ROWS = 1024
-_STRIP_WIDTH, _STRIP_HEIGHT = 256, 8
+_STRIP, _STRIP_WIDTH = 2048, 256
 _ENOUGH_PROGRAMS = 16
 _PART = 1 << 14  # The least work of a program, in a reduction that is split to make more of them.
+
+
+class Tile(NamedTuple):
+    sizes: Tiling
+    blocks: dict[str, int]
+    has_whole_rows: bool = False
 
 
 def adapt(module: ModuleType) -> None:
@@ -44,12 +49,11 @@ def adapt(module: ModuleType) -> None:
         _: object, kernel: type, features: "SIMDKernelFeatures", arguments: list[Tiling], keywords: Keywords
     ) -> Keywords:
         """The kernel is made of `arguments` afterwards. Fusion has gone by Inductor's own tiling."""
-        if not _is_free(kernel, features):
+        if keywords.get("override_persistent_reduction") or not _is_free(kernel, features):
             return keywords
-        if features.is_reduction():
-            return keywords | _for_reduction(features, arguments[0])
-        arguments[0], blocks = _for_elementwise(features)
-        return keywords | _fixed(blocks) | {"tiling_scores": None}
+        tile = _for_reduction(features) if features.is_reduction() else _for_elementwise(features)
+        arguments[0] = tile.sizes
+        return keywords | _fixed(tile)
 
     choices.reduction_split_factor = staticmethod(reduction_split_factor)
     choices.triton_kernel_kwargs = triton_kernel_kwargs
@@ -63,65 +67,80 @@ def _is_free(kernel: type, features: "SIMDKernelFeatures") -> bool:
     triton = config.triton
     is_searched = config.max_autotune_pointwise or config.coordinate_descent_tuning or triton.multi_kernel
     is_special = triton.native_matmul or triton.use_block_ptr or triton.use_tensor_descriptor or triton.tile_reductions
-    is_plain = kernel is TritonKernel and not features.contains_op("sort") and not features.contains_op("scan")
+    is_plain = kernel is TritonKernel and not features.contains_op("scan")
     return is_plain and not (is_searched or is_special) and is_ours(features.scheduler_nodes()[0].get_device())
 
 
-def _fixed(blocks: dict[str, int]) -> Keywords:
+def _fixed(tile: Tile) -> Keywords:
     from torch._inductor.codegen.triton import FixedTritonConfig
 
-    config = FixedTritonConfig({f"{prefix.upper()}BLOCK": size for prefix, size in blocks.items()})
-    return {"fixed_config": config, "override_cooperative_reduction": False}
+    return {
+        "fixed_config": FixedTritonConfig({f"{prefix.upper()}BLOCK": size for prefix, size in tile.blocks.items()}),
+        "override_persistent_reduction": tile.has_whole_rows,
+        "override_cooperative_reduction": False,
+        "tiling_scores": None,
+    }
 
 
 def _covering(size: "Expr") -> int:
-    return 1 << max(usual(size) - 1, 0).bit_length()
+    return 1 << max(as_traced(size) - 1, 0).bit_length()
 
 
-def _for_elementwise(features: "SIMDKernelFeatures") -> tuple[Tiling, dict[str, int]]:
+def _flat(features: "SIMDKernelFeatures") -> Tiling:
+    return {"x": features.numel, "r0_": features.reduction_numel}
+
+
+def _in_rows(features: "SIMDKernelFeatures", row: "Expr") -> Tiling | None:
+    """If every operation of the kernel can be cut into rows of this length."""
     from torch._inductor.codegen.triton import TritonScheduling
 
-    numel, one = features.numel, features.reduction_numel
+    sizes, results, length = {"y": features.numel // row, **_flat(features), "x": row}, *_flat(features).values()
+    fits = as_traced(row) < as_traced(results)
+    return (
+        sizes
+        if fits and TritonScheduling.tiling_is_compatible(features.node_schedule, results, length, sizes)
+        else None
+    )
+
+
+def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
     bodies = [node._body for node in features.scheduler_nodes() if len(node._body.iter_vars) > 1]
-    rows = [(row, True) for body in bodies if (row := _transposed_row(body)) is not None]
-    rows += sorted(((body.var_ranges[body.iter_vars[-1]], False) for body in bodies), key=lambda row: usual(row[0]))
-    for row, is_transposed in rows:
-        tiling = TritonScheduling.create_tiling([numel // row, row], [one])
-        is_long = _SHORTEST_ROW <= usual(row) < usual(numel)
-        if is_long and TritonScheduling.tiling_is_compatible(features.node_schedule, numel, one, tiling):
-            width = min(_covering(row), int(_TILE**0.5) if is_transposed else _TILE)
-            return tiling, {"y": min(_covering(tiling["y"]), _TILE // width), "x": width}
-    return TritonScheduling.create_tiling([numel], [one]), {"x": min(_covering(numel), _TILE)}
+    crossing = [inside(body, index) for body in bodies for index in crossing_loops(body, body.iter_vars[-1])]
+    innermost = sorted((body.var_ranges[body.iter_vars[-1]] for body in bodies), key=as_traced)
+    for rows, widest in ((crossing, _NARROW), (innermost, _TILE)):
+        for row in rows:
+            if as_traced(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
+                width = min(_covering(row), widest)
+                return Tile(sizes, {"y": min(_covering(sizes["y"]), _TILE // width), "x": width})
+    return Tile(_flat(features), {"x": min(_covering(features.numel), _TILE)})
 
 
-def _transposed_row(body: "LoopBody") -> "Expr | None":
-    """If an access is contiguous along an outer loop in place of the innermost: the size of the loops inside that."""
-    *outer, last = body.iter_vars
-    for address in addresses(body):
-        for place, index in enumerate(outer if stride(body, address, last) > 1 else ()):
-            if stride(body, address, index) == 1 and usual(body.var_ranges[index]) >= _SHORTEST_ROW:
-                return prod(body.var_ranges[inner] for inner in body.iter_vars[place + 1 :])
-    return None
+def _for_reduction(features: "SIMDKernelFeatures") -> Tile:
+    length = _covering(features.reduction_numel)
+    bodies = [node._body for node in features.reduction_nodes() if node._body.reduce_vars]
+    for body in bodies:
+        for index in crossing_loops(body, body.reduce_vars[-1]):
+            if strip := _strip(features, body, index):
+                return strip
+    rows = {"x": min(_covering(features.numel), max(_TILE_OF_REDUCED_ROWS // length, 1))}
+    if features.reduction_numel.is_Integer and length <= _LONGEST_WHOLE_ROW:
+        return Tile(_flat(features), rows, has_whole_rows=True)
+    return Tile(_flat(features), rows | {"r0_": min(length, _TILE)})
 
 
-def _for_reduction(features: "SIMDKernelFeatures", tiling: Tiling) -> Keywords:
-    results, length = _covering(tiling["x"]), _covering(tiling["r0_"])
-    blocks = dict.fromkeys(tiling, 1)
-    if not _runs_along_memory(features):
-        blocks["x"] = min(results, _STRIP_WIDTH)
-        blocks["r0_"] = min(length, _STRIP_HEIGHT * _STRIP_WIDTH // blocks["x"])
-        return _fixed(blocks) | {"override_persistent_reduction": False}
-    blocks["x"], blocks["r0_"] = min(results, max(_TILE_OF_REDUCED_ROWS // length, 1)), min(length, _TILE)
-    is_whole = features.reduction_numel.is_Integer and length <= _LONGEST_WHOLE_ROW
-    if is_whole:
-        del blocks["r0_"]
-    return _fixed(blocks) | {"override_persistent_reduction": is_whole}
-
-
-def _runs_along_memory(features: "SIMDKernelFeatures") -> bool:
-    """Whether no more accesses jump along the innermost reduced loop than along the innermost other one."""
-    bodies = [node._body for node in features.reduction_nodes() if node._body.iter_vars and node._body.reduce_vars]
-    return sum(jumps(body, body.reduce_vars[-1]) - jumps(body, body.iter_vars[-1]) for body in bodies) <= 0
+def _strip(features: "SIMDKernelFeatures", body: "LoopBody", index: "Expr") -> Tile | None:
+    """For a reduction whose memory runs along `index`, one of the loops over its results."""
+    if index == body.iter_vars[-1]:
+        across, sizes = "x", _in_rows(features, body.var_ranges[index]) or _flat(features)
+    elif rows := _in_rows(features, inside(body, index)):
+        across, sizes = "y", rows
+    else:
+        return None
+    is_mixed = any(stride(body, address, index) > 1 for address in body.get_read_exprs())
+    widest = _NARROW if is_mixed else min(max(_covering(features.numel) // _ENOUGH_PROGRAMS, _NARROW), _STRIP_WIDTH)
+    width = min(_covering(sizes[across]), widest)
+    height = min(_covering(features.reduction_numel), _STRIP // width)
+    return Tile(sizes, dict.fromkeys(sizes, 1) | {across: width, "r0_": height})
 
 
 def _parts(length: int, results: int, is_along_memory: bool) -> int:
