@@ -11,7 +11,7 @@ SHORTEST_ROW = 8
 _PROBE_STEPS = 4  # More than one, for an index that is halved.
 
 
-def as_traced(size: "Expr") -> int:
+def usual(size: "Expr") -> int:
     """A dynamic size as it was when the graph was traced."""
     from torch._inductor.virtualized import V
 
@@ -21,13 +21,13 @@ def as_traced(size: "Expr") -> int:
 def stride(body: "LoopBody", address: "Expr", index: "Expr") -> float:
     """A guess, from the first steps of the index. What is loaded counts as constant."""
     zeros = dict.fromkeys([*body.var_ranges, *body.indirect_vars], 0)
-    return abs(as_traced(address.subs(zeros | {index: _PROBE_STEPS}) - address.subs(zeros))) / _PROBE_STEPS
+    return abs(usual(address.subs(zeros | {index: _PROBE_STEPS}) - address.subs(zeros))) / _PROBE_STEPS
 
 
 def crossing_loops(body: "LoopBody", innermost: "Expr") -> list["Expr"]:
     """The loops along which an access is contiguous that jumps along `innermost`."""
     jumping = [x for x in (*body.get_read_exprs(), *body.get_write_exprs()) if stride(body, x, innermost) > 1]
-    long = [index for index in body.iter_vars if as_traced(body.var_ranges[index]) >= SHORTEST_ROW]
+    long = [index for index in body.iter_vars if usual(body.var_ranges[index]) >= SHORTEST_ROW]
     return [index for address in jumping for index in long if stride(body, address, index) == 1]
 
 

@@ -5,8 +5,7 @@ from functools import wraps
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from tt_opt.triton_plugin.inductor_cpu import is_ours
-from tt_opt.triton_plugin.inductor_cpu.accesses import as_traced
+from tt_opt.triton_plugin.inductor_cpu import accesses, is_ours
 
 if TYPE_CHECKING:
     from torch._inductor.ir import IRNode
@@ -58,6 +57,6 @@ def _compute_before_enlarging(lowering: ModuleType) -> None:
         return usual(source, *args, **keywords)
 
     def size_of(tensor: "IRNode") -> int:
-        return as_traced(tensor.get_numel())
+        return accesses.usual(tensor.get_numel())
 
     lowering.lowerings[operator] = index

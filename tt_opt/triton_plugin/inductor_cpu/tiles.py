@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from tt_opt.triton_plugin.inductor_cpu import is_ours
-from tt_opt.triton_plugin.inductor_cpu.accesses import SHORTEST_ROW, as_traced, crossing_loops, inside, stride
+from tt_opt.triton_plugin.inductor_cpu.accesses import SHORTEST_ROW, crossing_loops, inside, stride, usual
 
 if TYPE_CHECKING:
     import torch
@@ -83,7 +83,7 @@ def _fixed(tile: Tile) -> Keywords:
 
 
 def _covering(size: "Expr") -> int:
-    return 1 << max(as_traced(size) - 1, 0).bit_length()
+    return 1 << max(usual(size) - 1, 0).bit_length()
 
 
 def _flat(features: "SIMDKernelFeatures") -> Tiling:
@@ -95,7 +95,7 @@ def _in_rows(features: "SIMDKernelFeatures", row: "Expr") -> Tiling | None:
     from torch._inductor.codegen.triton import TritonScheduling
 
     sizes, results, length = {"y": features.numel // row, **_flat(features), "x": row}, *_flat(features).values()
-    fits = as_traced(row) < as_traced(results)
+    fits = usual(row) < usual(results)
     return (
         sizes
         if fits and TritonScheduling.tiling_is_compatible(features.node_schedule, results, length, sizes)
@@ -106,10 +106,10 @@ def _in_rows(features: "SIMDKernelFeatures", row: "Expr") -> Tiling | None:
 def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
     bodies = [node._body for node in features.scheduler_nodes() if len(node._body.iter_vars) > 1]
     crossing = [inside(body, index) for body in bodies for index in crossing_loops(body, body.iter_vars[-1])]
-    innermost = sorted((body.var_ranges[body.iter_vars[-1]] for body in bodies), key=as_traced)
+    innermost = sorted((body.var_ranges[body.iter_vars[-1]] for body in bodies), key=usual)
     for rows, widest in ((crossing, _NARROW), (innermost, _TILE)):
         for row in rows:
-            if as_traced(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
+            if usual(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
                 width = min(_covering(row), widest)
                 return Tile(sizes, {"y": min(_covering(sizes["y"]), _TILE // width), "x": width})
     return Tile(_flat(features), {"x": min(_covering(features.numel), _TILE)})
