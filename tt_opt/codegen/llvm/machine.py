@@ -44,9 +44,38 @@ def parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
 
 
 def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int = 3, *, unroll: bool = False) -> None:
-    """Without LLVM's vectorisers: the vectors are ours to choose."""
+    builder = _pass_builder(machine, level, unroll)
+    builder.getModulePassManager().run(module, builder)
+
+
+def simplify_functions(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """The core of -O3, and unrolling. That leaves out inlining, and four of its eight runs of `instcombine`."""
+    for function in module.functions:
+        if not function.is_declaration:
+            builder = _pass_builder(machine, 3, unroll=True)
+            builder.getFunctionPassManager().run(function, builder)
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_loop_unroll_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, _pass_builder(machine, 3, unroll=True))
+
+
+def simplify_expressions(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """For code without loops. The code generator finds common subexpressions by itself."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_reassociate_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, _pass_builder(machine, 3, unroll=False))
+
+
+def _pass_builder(machine: llvm.TargetMachine, level: int, unroll: bool) -> llvm.PassBuilder:
+    """For one run. Without LLVM's vectorisers: the vectors are ours to choose."""
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
     tuning.loop_unrolling = unroll
-    builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    return llvm.create_pass_builder(machine, tuning)

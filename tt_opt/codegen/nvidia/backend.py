@@ -69,7 +69,13 @@ def _optimised(text: str, module: Module, gpu: GpuTarget, options: Options) -> t
         code = linking.link(
             code, module, options._replace(extern_libs=(*options.extern_libs, _libdevice_path(options)))
         )
-    machine.optimise(code, target_machine, unroll=True)
+    # ptxas optimises all of it once more, so LLVM does only as much as the code has use for.
+    if is_linked or "define internal " in text:
+        machine.optimise(code, target_machine, unroll=True)
+    elif " = phi " in text:
+        machine.simplify_functions(code, target_machine)
+    else:
+        machine.simplify_expressions(code, target_machine)
     if not is_linked and "bfloat" not in text:
         return code, None
     optimised, repairs = _SIGNED_BIT_TO_BF16.subn(_as_select, str(code))

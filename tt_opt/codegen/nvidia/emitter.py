@@ -15,7 +15,7 @@ from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import types
 from tt_opt.ir.core import Op
-from tt_opt.targets.gpu import GpuTarget
+from tt_opt.targets.gpu import MAX_THREADS, GpuTarget
 
 nvidia_lowers = Rules(lowers)
 
@@ -40,6 +40,7 @@ class NvidiaEmitter(Emitter):
         self.globals["@tt$shared"] = "@tt$shared = external addrspace(3) global [0 x i8], align 1024"
         self.state: dict[Any, Any] = {}  # What a family of rules remembers about the kernel, under a key of its own.
         self.before_exit: list[Callable[[], None]] = []  # They emit what the kernel's own warps must do last.
+        self.threads = MAX_THREADS  # In a CTA, at most.
 
     def ptx(self, code: str) -> None:
         Statement(self).emit(code)
@@ -48,7 +49,7 @@ class NvidiaEmitter(Emitter):
         return self.pure(f"call i32 @llvm.nvvm.read.ptx.sreg.{name}()")
 
     def hardware_thread(self) -> str:
-        return self.register("tid.x")
+        return self.pure(f"call range(i32 0, {self.threads}) i32 @llvm.nvvm.read.ptx.sreg.tid.x()")
 
     def hardware_warp(self) -> str:
         """Through a shuffle, ptxas knows that all lanes agree, and keeps what follows from it in uniform registers."""

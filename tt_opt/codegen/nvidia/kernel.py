@@ -87,7 +87,7 @@ class Entry:
         self.hidden_maps = kernel.find(tt.MakeTensorDescriptor)
         self.scratch = _GlobalScratch(e.module)
         self.scratch_bytes = self.scratch.bytes_of(kernel)
-        self.threads = 32 * warp_groups.total_warps(e.module, kernel)
+        self.threads = e.threads = 32 * warp_groups.total_warps(e.module, kernel)
         self.cluster = e.module.num_ctas * kernel.attrs.get(markers.CTAS_PER_CLUSTER, 1)
         self.maxnreg = warp_groups.registers_at_launch(e.module, kernel) or maxnreg or e.module.maxnreg
         self.maxnreg = self.maxnreg or registers_for_occupancy(kernel, 32 * e.module.num_warps)
