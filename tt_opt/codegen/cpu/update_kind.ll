@@ -29,21 +29,39 @@ done:
   ret void
 }
 
-; Consecutive elements of a private page. LLVM makes vectors of them.
-define internal void @$name.gather(ptr noalias %to, ptr noalias %from, i64 %bytes) alwaysinline $attributes {
+; One element of a private page.
+define internal void @$name.gather_one(ptr %to, ptr %from) alwaysinline $attributes {
+  %old = load $type, ptr %to
+  %value = load $type, ptr %from
+  %new = call $type @$name.of_1($type %old, $type %value)
+  store $type %new, ptr %to
+  ret void
+}
+
+; Consecutive elements of a private page.
+define internal void @$name.gather(ptr %to, ptr %from, i64 %bytes) alwaysinline $attributes {
 entry:
   br label %each
 each:
-  %at = phi i64 [0, %entry], [%next, %each]
-  %cell = getelementptr inbounds i8, ptr %to, i64 %at
-  %value.p = getelementptr inbounds i8, ptr %from, i64 %at
-  %old = load $type, ptr %cell
-  %value = load $type, ptr %value.p
-  %new = call $type @$name.of_1($type %old, $type %value)
-  store $type %new, ptr %cell
-  %next = add nuw nsw i64 %at, $size
-  %more = icmp ult i64 %next, %bytes
-  br i1 %more, label %each, label %done
+  %at = phi i64 [0, %entry], [%end, %vector], [%next, %single]
+  %cell = getelementptr i8, ptr %to, i64 %at
+  %value.p = getelementptr i8, ptr %from, i64 %at
+  %end = add i64 %at, $vector_bytes
+  %fits = icmp ule i64 %end, %bytes
+  br i1 %fits, label %vector, label %rest
+vector:
+  %old = load $vector, ptr %cell, align 1
+  %values = load $vector, ptr %value.p, align 1
+  %new = call $vector @$name.of_$lanes($vector %old, $vector %values)
+  store $vector %new, ptr %cell, align 1
+  br label %each
+rest:
+  %is_done = icmp uge i64 %at, %bytes
+  br i1 %is_done, label %done, label %single
+single:
+  call void @$name.gather_one(ptr %cell, ptr %value.p)
+  %next = add i64 %at, $size
+  br label %each
 done:
   ret void
 }
@@ -103,7 +121,7 @@ each:
   br i1 %is_private, label %private, label %other, !prof !{!"branch_weights", i32 100, i32 1}
 private:
   %cell = call ptr @.private_cell(ptr %table, i64 %address)
-  call void @$name.gather(ptr %cell, ptr %value.p, i64 $size)
+  call void @$name.gather_one(ptr %cell, ptr %value.p)
   br label %updated
 other:  ; An atomic waits for every miss before it, so a later element's is started first.
   %ahead = add i64 %i, 16

@@ -76,11 +76,15 @@ def _for_kind(unit: Unit, op: ttc.Update, number: int) -> str:
     if op.element is f16 and not unit.target.converts_f16:
         raise op.error("ttc.update on f16 needs F16C or aarch64")
     size, group_bytes = op.element.element_bytes, ttc.WIDE_ATOMIC_BYTES if unit.target.has_wide_atomics else 8
+    lanes = unit.target.vector_bytes // max(size, 4)
     text = runtime.source("update_kind.ll").substitute(
         attributes="#0",
         name=_name(op),
         type=f"i{op.element.bits}",
         size=size,
+        lanes=lanes,
+        vector=vector_of(lanes, f"i{op.element.bits}"),
+        vector_bytes=lanes * size,
         group_bytes=group_bytes,
         group_lanes=group_bytes // size,
         word=_neutrals(op, 8 // size),
@@ -88,8 +92,8 @@ def _for_kind(unit: Unit, op: ttc.Update, number: int) -> str:
         key_bits=8 * number,
         offset_mask=_PAGE_BYTES - size,
     )
-    widths = sorted({1, group_bytes // size})
-    return "\n".join([text, *(part(op, lanes) for lanes in widths for part in (_atomic, _combiner))])
+    atomics = [_atomic(op, width) for width in sorted({1, group_bytes // size})]
+    return "\n".join([text, *atomics, *(_combiner(op, width) for width in sorted({1, group_bytes // size, lanes}))])
 
 
 def _neutrals(op: ttc.Update, lanes: int) -> int:
