@@ -140,6 +140,21 @@ def test_tma_counts_as_traffic_and_a_missing_fence_is_a_warning():
 
 
 @pytest.mark.parametrize(
+    ("ptx", "metadata", "message"),
+    [
+        ("", '{"name": "k"}', "has no kernel k"),
+        ("hello", '{"name": "k"}', "cannot read this as PTX"),
+        ("", '{"name": "k", "format_version": 1, "parameters": 3}', "not as tt-translate writes it"),
+        ("", "[", "the metadata is not JSON"),
+    ],
+)
+def test_broken_ptx_is_no_difference(ptx, metadata, message):
+    Path("k.ptx").write_text(ptx)
+    Path("k.json").write_text(metadata)
+    assert message in compare("k.ptx", ADD, status=2)
+
+
+@pytest.mark.parametrize(
     ("words", "message"),
     [
         (["missing.ttir"], "No such file"),

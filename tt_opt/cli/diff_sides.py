@@ -16,6 +16,7 @@ from tt_opt.compiler.inputs import is_python, load_module
 from tt_opt.compiler.settings import DEFAULT_ARCH
 from tt_opt.compiler.stages import IMPORTS, Level, level_of, recorded_arch
 from tt_opt.ir.locations import Source
+from tt_opt.runtime.sim import Launcher
 from tt_opt.syntax import parse
 from tt_opt.targets.gpu import gpu_named
 from tt_opt.targets.options import family_of
@@ -66,6 +67,7 @@ def _from_ptx(label: str, files: Files, metadata: Metadata, flags: Flags) -> Sid
     module = parse(files.ttir.text, files.ttir.name) if files.ttir else None
     maker = "tt-opt" if "format_version" in metadata else f"Triton {metadata.get('triton_version', '')}".strip()
     code = Artifacts({"ptx": files.source.text, "cubin": files.cubin}, metadata)
+    Launcher(code, name).read_ptx()
     function, description = module.kernel(metadata["name"]) if module else None, f"from {maker}, in the simulator"
     return Side(label, f"{name}, {description}", module, function, code, "sim", _grid(flags), name)
 

@@ -82,6 +82,14 @@ class Launcher:
         if hidden_race:
             raise SimulationError(hidden_race)
 
+    def read_ptx(self) -> None:
+        """Fails ahead of a launch if the PTX or its metadata is not fit for any."""
+        is_ours = "format_version" in self.metadata
+        try:
+            self._kernel(self._resolver.plan.versions[0].symbol if is_ours else self.metadata["name"])
+        except ptxsim.Fault as fault:
+            raise SimulationError(fault) from None
+
     @cached_property
     def _resolver(self) -> Resolver:
         try:
