@@ -129,6 +129,12 @@ def test_a_dump_finds_its_metadata_and_a_miscompilation_is_named():
     assert "B's code does not compute what its own IR does" in compare(f"dump/{name}.ttir", "cache", status=1)
 
 
+def test_inputs_with_an_undefined_result_are_dropped():
+    """Negative indices gather from outside the tile."""
+    name = tritons_folder("triton", "gather_both_axes")
+    assert "bit for bit, on 2 of 5 sets" in compare("triton", f"triton/{name}.ttir", status=0)
+
+
 def test_tma_counts_as_traffic_and_a_missing_fence_is_a_warning():
     name = tritons_folder("triton", "matmul_f16")
     sizes = corpus_cases.case("matmul_f16").arguments()

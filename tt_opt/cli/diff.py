@@ -147,11 +147,12 @@ def _compare(comparison: "Comparison", words: Sequence[str], output_dir: str | N
 def _nothing_compared(comparison: "Comparison", trials: Sequence["Trial"]) -> CompileError:
     from tt_opt.tools.diff.report import launch_text
 
-    trial = max(trials, key=lambda each: each.has_failed)
+    trial = max(trials, key=lambda each: (each.has_failed, not each.is_fit))
     failure = next((run.failure for run in trial.runs if run.failure), None)
     if failure:
         terminal.show(failure.report)
-    error = CompileError(f"nothing was compared: the kernels {'fail' if failure else 'store nothing'} on these inputs")
+    otherwise = "store nothing" if trial.is_fit else "both depart from their IR"
+    error = CompileError(f"nothing was compared: the kernels {'fail' if failure else otherwise} on these inputs")
     error.note(f"they ran as {launch_text(comparison.cases, trial.case)}")
     return error.note("give inputs that suit them with --arg and --grid")
 

@@ -79,6 +79,8 @@ class Comparison:
             # Where neither code gives what its own IR does, the inputs have led to something that is not defined.
             in_a, in_b = self._far_apart(case, interpreted[0], runs[0]), self._far_apart(case, interpreted[1], runs[1])
             wrong = _without(wrong, {index: in_a[index] & in_b[index] for index in in_a if index in in_b})
+            if not wrong:
+                return Trial(case, runs, interpreted, is_fit=False)
         if wrong and self.tolerance:
             wrong = _without(wrong, self._within_reach_of_rounding(case, *runs))
         return Trial(case, runs, interpreted, True, wrong)
