@@ -108,3 +108,9 @@ def scaled_product(a, scales, b, c):
 @triton.jit
 def padded_block(desc, out):
     tl.store(out + tl.arange(0, 8), desc.load([0]))
+
+
+@triton.jit
+def running_sums(x, out, n, BLOCK: tl.constexpr, REVERSE: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, tl.cumsum(tl.load(x + i, i < n, 0), 0, reverse=REVERSE), i < n)

@@ -20,6 +20,14 @@ def test_scan_within_a_thread(device):
     assert abs(out.astype(float) - exact).max() <= 4  # Half a unit of 2 at each of four levels.
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_long_unaligned_scan(device, step):
+    x, out = np.arange(4000, dtype=np.float32) % 7, np.zeros(4000, np.float32)
+    signature = f"*fp32,*fp32,i32,4096,{step < 0}"
+    launch(device, KERNELS, x, out, 4000, kernel="running_sums", signature=signature, num_warps=1)
+    assert (out[::step] == np.cumsum(x[::step])).all()
+
+
 def test_sum_of_products(device):
     x, out = np.zeros(512, np.float32), np.zeros(1, np.float32)
     x[0], x[32::32] = 4096, 1

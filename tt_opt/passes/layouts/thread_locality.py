@@ -4,16 +4,18 @@
 
 Each warp then has whole rows, and needs no shared memory to combine them. This changes only how the terms are grouped,
 which Triton leaves open. A gather is marked `efficient_layout` only where every element that a warp can ask for is in
-that warp. Sums that a loop accumulates are the subject of deferred_reductions.py.
+that warp. A very long scan gets longer runs of neighbours in each thread, and so fewer totals to pass on.
+Sums that a loop accumulates are the subject of deferred_reductions.py.
 """
 
 from collections.abc import Iterator
+from math import prod
 
 from tt_opt.analysis.layouts import to_linear
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.encodings import Blocked
-from tt_opt.ir.types import Shape
+from tt_opt.ir.types import Shape, Type
 from tt_opt.layout.tiling import shape_per_cta
 from tt_opt.passes.layouts.blocked import Threads, threads_of
 from tt_opt.passes.layouts.deferred_reductions import defer_reductions
@@ -28,6 +30,9 @@ from tt_opt.targets.options import Options
 _LANES_PER_LINE = 8  # With 16 bytes each, they fill a cache line.
 _MAX_SHUFFLED_REGISTERS = 4
 _THROUGH_SHARED = 30.0  # What a gather costs there: barriers, and reads that fall on the same banks.
+_MANY_RUNS = 32  # Of one thread in a scan. With more it spills, and LLVM and ptxas take many seconds.
+_LONGER_RUNS = 16  # They then become at most so many times as long.
+_ROUND_BYTES = 16384  # The most shared memory that this change of layout may need.
 _MAX_RANK = 4  # Beyond it lie the hypercubes of sorting networks, which combine along every dimension in turn.
 
 
@@ -99,11 +104,26 @@ def _localize_gather(search: Search, gather: tt.Gather, layout: Blocked) -> bool
 
 def _alternatives(op: tt.Combining) -> list[Blocked]:
     type = op.operands[0].type
-    if not isinstance(type.encoding, Blocked) or not 1 < type.rank <= _MAX_RANK:
+    if not isinstance(type.encoding, Blocked) or not 0 < type.rank <= _MAX_RANK:
         return []
+    longer = _with_longer_runs(type.encoding, type, op.axis) if isinstance(op, tt.Scan) else []
+    if type.rank == 1:
+        return longer
     current = _threads_along(type.encoding, type.shape, op.axis)
     layouts = dict.fromkeys(_off_axis(type.encoding, type.shape, op.axis, threads_of(type)))
-    return [layout for layout in layouts if _threads_along(layout, type.shape, op.axis) < current]
+    return [layout for layout in layouts if _threads_along(layout, type.shape, op.axis) < current] + longer
+
+
+def _with_longer_runs(old: Blocked, type: Type, axis: int) -> list[Blocked]:
+    """In a scan, each of a thread's runs takes shuffles, and registers for the totals of all warps."""
+    layout = to_linear(old, type.shape)
+    held = 1 << sum(bool(base & layout.dim_mask(axis)) for base in layout.register)
+    tile_bytes = threads_of(type).total * prod(old.size_per_thread) * type.element_bytes
+    factor = min(_LONGER_RUNS, _ROUND_BYTES // tile_bytes)
+    if held // old.size_per_thread[axis] <= _MANY_RUNS or factor < 2:
+        return []
+    runs = tuple(run * factor if dim == axis else run for dim, run in enumerate(old.size_per_thread))
+    return [old.replace(size_per_thread=runs)]
 
 
 def _threads_along(encoding: Blocked, shape: Shape, axis: int) -> tuple[int, int]:
