@@ -46,7 +46,8 @@ def execute(module: Module, runs: Sequence[Run], observers: Sequence[Observer] =
         for observer in observers:
             observer.start(module)
         for run in runs:
-            keywords = {name.replace("-", "_"): value for name, value in run.invocation.options}
+            options = run.invocation.options
+            keywords = {name.replace("-", "_"): value for name, value in options} if options else {}
             for observer in reversed(observers):  # The first observer is the closest to the pass on both sides.
                 observer.before(run, module)
             try:

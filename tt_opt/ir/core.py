@@ -329,6 +329,16 @@ class Op:
                     if run[-1].regions:
                         run[-1]._select(kinds, found)
 
+    def defined_values(self) -> list[Value]:
+        """For each op of `walk`, its results and then the arguments of its blocks."""
+        found: list[Value] = []
+        for op in self.walk():
+            found += op.results
+            for region in op.regions:
+                for block in region.blocks:
+                    found += block.args
+        return found
+
     def free_values(self) -> list[Value]:
         """The operands, and the values that ops inside take from outside."""
         if not self.regions:

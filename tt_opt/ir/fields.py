@@ -55,7 +55,10 @@ class OperandField(Field):
         return slice(start, start + op.segments[self.index])
 
     def values(self, op: Op) -> list[Value]:
-        return [op.operands[self.index]] if op.segments is None else op.operands[self.span(op)]
+        if op.segments is None:
+            return [op.operands[self.index]]
+        start = sum(op.segments[: self.index])
+        return op.operands[start : start + op.segments[self.index]]
 
     def assign(self, op: Op, values: Sequence[Value]) -> None:
         operands = list(op.operands)

@@ -78,7 +78,7 @@ def is_dead(op: Op) -> bool:
 
 def erase_dead_ops(root: Op) -> None:
     for op in reversed(root.walk()[1:]):
-        if op.parent is not None and is_dead(op):
+        if not (op.results and op.results[0].users) and op.parent is not None and is_dead(op):
             op.erase()
 
 

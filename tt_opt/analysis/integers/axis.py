@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from tt_opt.analysis.hints import HINTS, has_hints, read_hint
 from tt_opt.analysis.integers import bounds as bounds_rules
-from tt_opt.analysis.integers.axis_rules import AxisInfo, derive, either, uniform, unknown, whole
+from tt_opt.analysis.integers.axis_rules import AxisInfo, derive, either, shared, uniform, unknown, whole
 from tt_opt.analysis.integers.bounds import any_value
 from tt_opt.analysis.integers.divisibility import of_sum, power_dividing
 from tt_opt.analysis.integers.floats import truncated_bounds
@@ -103,7 +103,10 @@ class AxisAnalysis:
             info = info._replace(bounds=truncated_bounds(op, lambda value: self[value].bounds))
         for other in op.results[1:]:
             facts[other] = info if other.type is result.type else unknown(other.type)
-        self._record(result, info)
+        if op.attrs or result.type.is_int:
+            self._record(result, info)
+        else:  # Most ops: nothing can have been promised of their result.
+            facts[result] = info
 
     def _record(self, value: Value, derived: AxisInfo, hints: Mapping[str, object] | None = None) -> None:
         """Add what the kernel's author has promised to what follows from the rules."""
@@ -112,7 +115,7 @@ class AxisAnalysis:
         info = _with_hints(derived, value, hints) if hints else derived
         if value.type.is_int and value.type.bits > 1:
             info = _with_assumptions(info, value)
-        self._facts[value] = info
+        self._facts[value] = info if info is derived and op and not op.regions else shared(info)
         if info is not derived and info != derived:
             self.trusted.add(value)
 
@@ -185,7 +188,7 @@ class AxisAnalysis:
                 bounds = bounds_rules.widened(old.bounds, new.bounds, target.type)
                 new = either(target.type, old, new)._replace(bounds=bounds)
             if new != old:
-                self._joined[target] = self._facts[target] = new
+                self._joined[target] = self._facts[target] = shared(new)
                 changed = True
         return changed
 

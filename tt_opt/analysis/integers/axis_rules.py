@@ -6,7 +6,7 @@ What divides the start of a run follows from divisibility.py, and the bounds fro
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import repeat
 from operator import attrgetter
 from typing import NamedTuple
@@ -115,7 +115,7 @@ def either(type: Type, a: AxisInfo, b: AxisInfo, choice: tuple[int, ...] | None 
 Rule = Callable[..., AxisInfo]  # Of the op, its result's type and its operands' facts.
 _RULES: dict[type[Op], Rule] = {}
 _MAX_ANSWERS = 20_000
-_answers: dict[Hashable, AxisInfo] = {}
+_answers: dict[Hashable, tuple[AxisInfo, Sequence[AxisInfo]]] = {}
 _type_of = attrgetter("type")
 
 
@@ -126,19 +126,26 @@ def _rule(*kinds: type[Op]) -> Callable[[Rule], Rule]:
 def derive(op: Op, operands: Sequence[AxisInfo]) -> AxisInfo:
     """The facts of each result, from those of the operands.
 
-    A dozen passes ask about much the same ops, so the answers are remembered by all that a rule may look at.
+    A dozen passes ask about much the same ops, so the answers are remembered by all that a rule may look at. Facts
+    count by their identity, which is far quicker to hash; an entry keeps them alive, so that this is never reused.
     """
     type = op.results[0].type
-    question = (op.__class__, type, *map(_type_of, op.operands), *operands, *op.attrs.items())
-    answer = _answers.get(question)
-    if answer is None:
-        rule = _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)
-        answer = rule(op, type, *operands) if rule else unknown(type)
-        if len(_answers) > _MAX_ANSWERS:
-            _answers.clear()
-        if rule is not _grid_query:  # That one looks at its kernel too.
-            _answers[question] = answer
+    question = (op.__class__, type, *map(_type_of, op.operands), *map(id, operands), *op.attrs.items())
+    if known := _answers.get(question):
+        return known[0]
+    rule = _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)
+    answer = shared(rule(op, type, *operands) if rule else unknown(type))
+    if len(_answers) > _MAX_ANSWERS:
+        _answers.clear()
+    if rule is not _grid_query:  # That one looks at its kernel too.
+        _answers[question] = answer, operands
     return answer
+
+
+@lru_cache(maxsize=_MAX_ANSWERS)
+def shared(info: AxisInfo) -> AxisInfo:
+    """One object for equal facts, so that `derive` knows them again."""
+    return info
 
 
 def _elementwise(op: Op, type: Type, *operands: AxisInfo) -> AxisInfo:

@@ -55,7 +55,8 @@ def translate(
     else:
         assert assembler
         assembler.begin(asm["ptx"])
-        plan = _launch_plan(module, entries, gpu, options)  # These two cost the user no time: ptxas is at work.
+        plan = _launch_plan(module, entries, gpu, options)  # These three cost the user no time: ptxas is at work.
+        code.close()
         collect_young_garbage()
         asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
     return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))

@@ -36,11 +36,12 @@ def run(module: Module, options: Options) -> None:
 
 
 def _check_tensors(ops: list[Op]) -> None:
-    largest, largest_op = 0, None
+    largest, largest_op, seen = 0, None, set()
     for op in ops:
         for value in (*op.results, *(op.params if isinstance(op, tt.Func) and op.region.blocks else ())):
-            if not (value.type.is_tensor and value.type.shape):
+            if value.type in seen or not (value.type.is_tensor and value.type.shape):
                 continue
+            seen.add(value.type)
             if value.type.encoding is None:
                 raise op.error(f"{value.type} has no layout, in a module whose other tensors do")
             try:

@@ -43,10 +43,9 @@ def is_one_of_many_short_programs(kernel: tt.Func) -> bool:
 
     The grid is not known yet, and may not be asked later, as the threads decide the order of a sum.
     """
-    ops = [op for op in kernel.walk()[1:] if any(value.type.is_tensor for value in (*op.operands, *op.results))]
-    has_loop = bool(kernel.find(scf.For, scf.While))
-    if has_loop or not kernel.find(tt.GetProgramId):
+    if kernel.find(scf.For, scf.While) or not kernel.find(tt.GetProgramId):
         return False
+    ops = [op for op in kernel.walk()[1:] if any(value.type.is_tensor for value in (*op.operands, *op.results))]
     if not all(isinstance(op, _Plain | scf.Yield) or op.traits & (ELEMENTWISE | CONSTANT) for op in ops):
         return False
     if (programs := programs_that_masks_allow(kernel)) is not None:

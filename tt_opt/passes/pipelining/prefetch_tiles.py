@@ -78,6 +78,8 @@ def _prefetch_in(block: Block, access: AccessAnalysis, window: int) -> None:
 def _bytes_of(op: Op) -> int:
     if isinstance(op, _Fetch):
         return op.operands[0].type.size * pointee(op.operands[0].type).element_bytes
+    if not op.regions:
+        return 0
     inside = sum(_bytes_of(inner) for region in op.regions for block in region.blocks for inner in block)
     return inside * (trip_count(op) or 1) if isinstance(op, scf.For) else inside
 

@@ -24,7 +24,7 @@ from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.traits import RELAXED, STORE_GROUP, WRITE
+from tt_opt.ir.traits import PURE, RELAXED, STORE_GROUP, WRITE
 from tt_opt.passes.pipelining.dependences import LOOPS, share_a_loop
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.synchronization.pending import SEPARATES, Conduct, Walk
@@ -144,6 +144,8 @@ class _Rules:
 
 def _may_observe(op: Op) -> bool:
     """An access, a signal to other programs, code that we cannot look into, or the way back to a caller."""
+    if op.traits & PURE:
+        return isinstance(op, tt.Return)
     writes_anywhere = any(effect.kind == WRITE and effect.value is None for effect in op.effects())
     return bool(address_of(op)) or op.ordering() != RELAXED or writes_anywhere or isinstance(op, tt.Return)
 

@@ -43,8 +43,8 @@ def run(module: Module, options: Options) -> None:
             encoding = _choose(family[value])
             for member in family[value]:
                 member.type = member.type.with_encoding(encoding)
-    for op in module.walk():
-        if isinstance(op, DESCRIPTOR_LOADS) and isinstance(layout := op.operands[0].type.encoding, NvmmaShared):
+    for op in module.find(*DESCRIPTOR_LOADS):
+        if isinstance(layout := op.operands[0].type.encoding, NvmmaShared):
             prefer_shared_layout(op.result, with_rank(layout, op.result.type.rank))  # Then it is read where it lands.
     update_signatures(module)
 

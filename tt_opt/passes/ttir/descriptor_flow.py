@@ -31,11 +31,7 @@ def place_from_end(value: Value) -> int:
 
 
 def descriptors_in(root: Op) -> list[Value]:
-    found = []
-    for op in root.walk():
-        arguments = [argument for region in op.regions for block in region.blocks for argument in block.args]
-        found += [value for value in op.results + arguments if isinstance(value.type, TensorDescType)]
-    return found
+    return [value for value in root.defined_values() if isinstance(value.type, TensorDescType)]
 
 
 def update_signatures(module: Module) -> None:

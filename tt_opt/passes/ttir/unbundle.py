@@ -18,6 +18,8 @@ _FORWARDING = (scf.For, scf.While, scf.If, scf.Yield, scf.Condition, cf.BranchOp
 
 def unbundle(module: Module, part_types: PartTypes, lower: Lower) -> bool:
     """Returns whether there was any composite."""
+    if not any(map(part_types, {value.type for value in module.defined_values()})):
+        return False
     ops = module.walk()
     parts: dict[Value, list[Value]] = {}
     for op in ops:
