@@ -20,10 +20,11 @@ from tt_opt.ir.attributes import UNIT
 
 class Deferrer(Observer):
     def after(self, run: Run, module: Module) -> None:
-        for kernel in module.body if module.body.first is not module.body.last else ():
-            if markers.FALLBACK in kernel.attrs and isinstance(kernel, tt.Func) and kernel.is_public:
-                versions = versions_of(kernel)
-                for version in versions[len(likely_versions(kernel)) :] if len(versions) > 1 else ():
+        if module.body.first is module.body.last:
+            return
+        for kernel in module.functions:
+            if markers.FALLBACK in kernel.attrs and kernel.is_public and len(versions := versions_of(kernel)) > 1:
+                for version in versions[len(likely_versions(kernel)) :]:
                     _empty(version)
 
 

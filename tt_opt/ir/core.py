@@ -107,6 +107,7 @@ class Op:
         cls.attr_fields = {field.name: field for field in _declared(cls, Attr, tuple(cls.attr_fields.values()))}
         cls.has_segments = not all(field.fixed for field in cls.operand_fields)
         cls.effect_fields = tuple(field for field in cls.operand_fields if field.declared)
+        assert cls.effects is Op.effects or not cls.traits & PURE, f"{cls.__name__} is pure, so it has no effects"
         is_declared = cls.effects is Op.effects and not cls.traits & (PURE | RECURSIVE_EFFECTS)
         sure = [effect for field in cls.effect_fields if field.fixed and is_declared for effect in field.declared]
         cls.sure_effects = frozenset(effect.kind for effect in sure if effect.space != ON_CHIP)
@@ -219,8 +220,8 @@ class Op:
 
     @property
     def only_reads(self) -> bool:
-        if self.sure_effects:
-            return self.sure_effects == {READ} and not any(effect.changes for effect in self.effects())
+        if self.sure_effects and self.sure_effects != {READ}:
+            return False
         if self.traits & RECURSIVE_EFFECTS and not all(op.only_reads for op in self._impure_children()):
             return False  # This way a large loop is looked at only up to its first write.
         return not any(effect.changes for effect in self.effects())

@@ -1,6 +1,6 @@
 """One run of ptxas, which may start before its input exists.
 
-ptxas takes some 15 ms to set itself up before it opens its input, which is a third of what an average kernel costs it.
+ptxas takes over 10 ms to set itself up before it opens its input, a quarter of what an average kernel costs it.
 So it starts while the passes are still at work, on a file that is a link to its standard input, and waits there.
 """
 
