@@ -29,7 +29,7 @@ def level_of(module: Module) -> Level:
     if any(name.startswith("ttc.") for name in module.attrs):
         return Level.TTCIR
     ops = module.walk()
-    dialects = {kind.name.partition(".")[0] for kind in set(map(type, ops))}
+    dialects = {name.partition(".")[0] for name in {op.name for op in ops}}
     if dialects & {"cuda_tile", "tile"}:
         return Level.TILE
     if any(map(_is_triton_cpus, ops)):

@@ -316,7 +316,7 @@ class Op:
         """Those of `walk` that are of one of these classes. It is quick, since it skips the blocks that have none."""
         found: list[Any] = [self] if isinstance(self, kinds) else []
         if self.regions:
-            self._select(_subclasses(*kinds), found)
+            self._select(_subclasses(*kinds), found)  # type: ignore[arg-type]
         return found
 
     def _select(self, kinds: frozenset[type], found: list[Op]) -> None:
