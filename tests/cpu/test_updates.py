@@ -59,6 +59,7 @@ def scattering(dtype, run, cells, n, rows=24):
 def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatch):
     kernel = compiled("scatter", f"*{name},*i64,*{name},i32,{run},256")
     assert f"ttc.update fadd 256 by {run}" in kernel.asm["tttcir"]
+    assert [each.get("written") for each in kernel.metadata["parameters"]] == [True, False, False, None]
     # The large ones have more pages than a thread has slots.
     for count, cells, rows in [("1", 5000, 24), ("4", 5000, 24), ("4", 3 << 20, 24), ("4", 3 << 20, 1)]:
         monkeypatch.setenv("TT_NUM_THREADS", count)

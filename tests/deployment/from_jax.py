@@ -44,6 +44,19 @@ def check_updates_and_scalars():
         others.accumulate.jax[4](total, like_x, like_x, 1.5, 0.25, 0, 0, True)
 
 
+def check_atomics_and_donation():
+    x, count = jnp.arange(256) % 4, others.count.jax[16]
+    with pytest.raises(tt_opt.ArgumentError, match="holds int64, which JAX narrows unless jax_enable_x64"):
+        count(x, np.ones(4, np.int64))
+    with pytest.raises(tt_opt.ArgumentError, match="needs a grid"):
+        others.count.jax(x, x)
+    with jax.enable_x64():
+        bins = jnp.ones(4, jnp.int64)
+        np.testing.assert_array_equal(jax.vmap(count, (0, None))(jnp.stack([x, x]), bins), np.full((2, 4), 65))
+        np.testing.assert_array_equal(jax.jit(count, donate_argnums=1)(x, bins), np.full(4, 65))
+        assert bins.is_deleted()
+
+
 def check_the_handler_by_itself():
     """As a program without this package would use it."""
     handler = ctypes.CDLL(sys.argv[2]).tt_opt_xla_my_accumulate
@@ -78,5 +91,6 @@ def check_the_handler_by_itself():
 
 check_variants()
 check_updates_and_scalars()
+check_atomics_and_donation()
 check_the_handler_by_itself()
 print(jax.default_backend())

@@ -14,5 +14,10 @@ def accumulate(total, x, copy, half, real, grid_x, wide, flag, BLOCK: tl.constex
 
 
 @triton.jit
+def count(x, bins, BLOCK: tl.constexpr):
+    tl.atomic_add(bins + tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)), 1)
+
+
+@triton.jit
 def constants(out, nothing, pair, SIZE: tl.constexpr, TEXT: tl.constexpr, TYPE: tl.constexpr, EPS: tl.constexpr = 0.1):
     tl.store(out, SIZE)

@@ -39,6 +39,7 @@ MATMULS = (
 )
 ACCUMULATE = ("--kernel", "accumulate", "--signature", "*fp32,*fp32,*fp32,fp16,fp64,i32:16,i64,i1,16")
 OTHERS = (HERE / "kernels.py", *ACCUMULATE, "--prefix", "my_")
+COUNT = ("--kernel", "count", "--signature", "*i32,*i64,16")
 PROGRAM = r"""
 #include <stdio.h>
 #include <string.h>
@@ -75,7 +76,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("libraries")
     levels = "x86-64-v3,sapphirerapids,x86-64-v2"
     so(*MATMULS, "--arch", levels, "-o", folder / "matmuls.so", "--metadata", folder / "matmuls.json")
-    so(*OTHERS, "-o", folder / "others.so")
+    so(*OTHERS, *COUNT, "-o", folder / "others.so")
     return folder
 
 
@@ -110,8 +111,10 @@ def test_from_python(folder):
         loaded.matmul_bf16[1](c, c, c, 1, 1, 1)
     with pytest.raises(AttributeError, match="has no kernel 'matmul'; it has: matmul_f32, matmul_bf16"):
         loaded.matmul[1]()
+    with pytest.raises(KeyError, match="has no kernel '__class__'"):
+        loaded["__class__"]
     others = tt_opt.load(folder / "others.so")
-    assert others.accumulate is others.my_accumulate
+    assert others.accumulate is others.my_accumulate and "my_accumulate" in others
 
 
 def from_jax(folder, platform):
@@ -132,7 +135,7 @@ def test_from_jax_and_torch_on_the_gpu(tmp_path):
 
     arch = "sm_{}{}".format(*torch.cuda.get_device_capability())
     so(*MATMULS, "--arch", arch, "-j1", "-o", tmp_path / "matmuls.so")
-    so(*OTHERS, "--arch", arch, "-o", tmp_path / "others.so")
+    so(*OTHERS, *COUNT, "--arch", arch, "-o", tmp_path / "others.so")
     assert from_jax(tmp_path, "cuda") == "gpu"
     with torch.cuda.stream(torch.cuda.Stream()):
         total, x, copy = torch.ones(64).cuda(), torch.arange(64.0).cuda(), torch.zeros(64).cuda()
@@ -169,11 +172,20 @@ def test_constexprs_outlast_stored_ir_and_stay_text(tmp_path):
         ("--arch znver3,skylake -j1", 0, "the version for skylake will never run"),
         ("--kernel add:", 2, "the name to export it under"),
         ("--kernel add:a-b", 1, "not a C identifier"),
+        ("--kernel add:llvm.trap", 1, "not a C identifier; export it under another name"),
+        ("--prefix 2d_", 1, "not a C identifier; give another --prefix"),
+        ("--kernel add:std", 1, "which C already uses"),
+        ("--kernel add:SIZE_MAX", 1, "which C already uses"),
         ("--kernel add:sum --kernel sub:sum", 1, "no kernel is called 'sub'"),
     ],
 )
 def test_what_is_asked_is_done_or_refused(tmp_path, words, status, message):
     assert message in so(EXAMPLES / "add.ttir", *words.split(), "-o", tmp_path / "k.so", status=status)
+
+
+def test_an_input_that_is_left_out_is_named(tmp_path):
+    said = so(EXAMPLES / "add.ttir", EXAMPLES / "matmul.ttir", "--kernel", "add", "-o", tmp_path / "k.so")
+    assert said.count("warning") == 1 and "matmul.ttir is in the library" in said
 
 
 def test_only_our_libraries_are_loaded(folder, tmp_path):

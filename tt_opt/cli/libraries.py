@@ -12,6 +12,7 @@ from tt_opt.cli.batch import Failure, Job, compile_all
 from tt_opt.cli.command import INPUT_AT_FAULT
 from tt_opt.cli.failures import reproducing, reproducing_with_llvm
 from tt_opt.codegen.artifacts import Artifacts
+from tt_opt.codegen.c_interface import exported_name
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.inputs import load_module, names_python
@@ -62,7 +63,7 @@ def build_libraries(
     inputs: Sequence[Sequence[Job]], variants: Sequence[Variant], archs: Sequence[str], prefix: str, workers: int
 ) -> list[Artifacts | Failure]:
     """One library for each list of inputs. All their parts compile at once."""
-    plans = [_attempt_plan(jobs, variants, archs) for jobs in inputs]
+    plans = [_attempt_plan(jobs, variants, archs, prefix) for jobs in inputs]
     parts = [part for plan in plans if not isinstance(plan, Failure) for part in plan]
     results = iter(compile_all(parts, workers) if parts else [])
     return [
@@ -76,9 +77,17 @@ def _reported(error: CompileError) -> Failure:
     return Failure(INPUT_AT_FAULT, str(error))
 
 
-def _attempt_plan(jobs: Sequence[Job], variants: Sequence[Variant], archs: Sequence[str]) -> list[Job] | Failure:
+def _attempt_plan(
+    jobs: Sequence[Job], variants: Sequence[Variant], archs: Sequence[str], prefix: str
+) -> list[Job] | Failure:
     try:
         loaded = [_loaded(job, variant) for variant in variants for job in _homes(jobs, variant, variants)]
+        for job, module in loaded:
+            for kernel in filter(None, _kernels_of(job, module)):
+                exported_name(kernel, prefix)  # Before anything is compiled: LLVM aborts on some names.
+        for job in jobs:
+            if not any(used.source is job.source for used, _ in loaded):
+                terminal.show(f"warning: nothing of {job.source.name} is in the library: no --kernel names its kernels")
         return _parts(loaded, [*archs] or [None])
     except CompileError as error:
         return _reported(error)
@@ -126,6 +135,13 @@ def _loaded(job: Job, variant: Variant) -> tuple[Job, Module]:
     return job._replace(request=job.request._replace(options=options, signature=None)), module
 
 
+def _kernels_of(job: Job, module: Module) -> list[str | None]:
+    """Those to export. For None, compiling says that there is none."""
+    chosen = job.request.options.kernel
+    public = [function.sym_name for function in module.functions if function.is_public and function.region.blocks]
+    return [*public] if public and not chosen else [chosen]
+
+
 def _parts(loaded: Sequence[tuple[Job, Module]], archs: Sequence[str | None]) -> list[Job]:
     """What is to be compiled: for GPUs a cubin for each kernel and architecture, for CPUs a version for each."""
     first, first_module = loaded[0]
@@ -133,8 +149,7 @@ def _parts(loaded: Sequence[tuple[Job, Module]], archs: Sequence[str | None]) ->
     if family == "nvidia":
         for job, module in loaded:
             options = job.request.options
-            public = [function.sym_name for function in module.functions if function.is_public]
-            for kernel, arch in product(public if public and not options.kernel else [options.kernel], archs):
+            for kernel, arch in product(_kernels_of(job, module), archs):
                 request = Request(options._replace(arch=arch, kernel=kernel), until="cubin", default_target="nvidia")
                 parts.append(job._replace(request=request, module=module.clone()))
         return parts

@@ -25,24 +25,29 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 # What every program gets from static libraries and from the linker.
 _LINKED_IN = "atexit at_quick_exit pthread_atfork _start _init _fini _end _edata __bss_start __dso_handle"
-_RESERVED = {*_KEYWORDS.split(), "main", "CUstream", *_LINKED_IN.split()}
-_RESERVED_FORMS = re.compile(r"tt_opt_.*|.*_t")
+_PREDEFINED = "main std linux unix NULL _Bool CUstream"
+_RESERVED = {*_KEYWORDS.split(), *_PREDEFINED.split(), *_LINKED_IN.split()}
+_STDINT_MACROS = r"(U?INT(_LEAST|_FAST)?(\d+|PTR|MAX)|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)"
+_RESERVED_FORMS = re.compile(rf"tt_opt_.*|.*_t|{_STDINT_MACROS}")
 _C_LIBRARIES = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1")
+_RENAMED = "under another name, with --kernel KERNEL:NAME"
 _FLOATS = {"fp16": "float", "bf16": "float", "fp32": "float", "fp64": "double"}
 
 
-def exported_name(kernel: Metadata, prefix: str, imported: Sequence[str] = ()) -> str:
+def exported_name(kernel: str, prefix: str, imported: Sequence[str] = ()) -> str:
     """`imported` are the C functions that the library itself calls."""
-    name = prefix + kernel["name"]
+    name = prefix + kernel
     if not _IDENTIFIER.fullmatch(name):
-        raise CompileError(f"a library cannot export {name!r}, which is not a C identifier; rename the kernel")
+        advice = "give another --prefix" if _IDENTIFIER.fullmatch(kernel) else f"export it {_RENAMED}"
+        raise CompileError(f"a library cannot export {name!r}, which is not a C identifier; {advice}")
     if name in _RESERVED or name in imported or _RESERVED_FORMS.fullmatch(name) or _is_in_c_library(name):
-        raise CompileError(f"a library cannot export '{name}', which C already uses; give a --prefix")
+        advice = "give another --prefix" if prefix else "give a --prefix"
+        raise CompileError(f"a library cannot export '{name}', which C already uses; {advice}")
     return name
 
 
 def clash(name: str) -> str:
-    return f"two kernels are called '{name}'; export one under another name, with --kernel {name}:NAME"
+    return f"two kernels are called '{name}'; export one {_RENAMED}"
 
 
 def _is_in_c_library(name: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tt_opt.codegen import xla
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.runtime.arguments import Dim3, LaunchError, Parameter, Signature, grid_xyz, in_order
+from tt_opt.runtime.arguments import ArgumentError, Dim3, LaunchError, Parameter, Signature, grid_xyz, in_order
 
 Results: TypeAlias = jax.Array | tuple[jax.Array, ...]
 _PLATFORMS = {"cpu": "cpu", "cuda": "CUDA"}
@@ -31,6 +31,9 @@ class JaxKernel:
 
     def __getitem__(self, grid: int | Sequence[int]) -> Callable[..., Results]:
         return partial(self._call, grid_xyz(grid))
+
+    def __call__(self, /, *args: object, **named: object) -> None:
+        raise ArgumentError(f"a launch needs a grid: {self._signature.name}.jax[grid](arguments…)")
 
     def _call(self, grid: Dim3, /, *args: object, **named: object) -> Results:
         parameters = self._signature.parameters
@@ -71,11 +74,12 @@ def _attribute(number: float) -> np.generic:
 
 
 def _type_of(parameter: Parameter, arg: object) -> jax.ShapeDtypeStruct:
-    is_array = isinstance(arg, jax.Array | np.ndarray)
-    if not is_array and not isinstance(arg, jax.ShapeDtypeStruct):
+    if not isinstance(arg, jax.Array | np.ndarray | jax.ShapeDtypeStruct):
         raise parameter.error(f"must be an array or a jax.ShapeDtypeStruct, not a {type(arg).__name__}")
-    if not is_array and not parameter.written:
+    if isinstance(arg, jax.ShapeDtypeStruct) and not parameter.written:
         raise parameter.error("is only read, so it must be an array")
     typed = jax.typeof(arg)  # Unless JAX is told otherwise, it narrows NumPy's 64-bit types.
+    if typed.dtype != arg.dtype and parameter.accepts(arg.dtype.name):
+        raise parameter.error(f"holds {arg.dtype.name}, which JAX narrows unless jax_enable_x64 is set")
     parameter.check_dtype(typed.dtype.name)
     return jax.ShapeDtypeStruct(typed.shape, typed.dtype)

@@ -55,16 +55,24 @@ class Library:
 
     def __init__(self, path: str, kernels: Mapping[str, LibraryKernel], prefix: str) -> None:
         self.__path, self.__names = path, list(kernels)
-        vars(self).update({prefix + name: kernel for name, kernel in kernels.items()} | dict(kernels))
+        self.__kernels = {prefix + name: kernel for name, kernel in kernels.items()} | dict(kernels)
+        vars(self).update(self.__kernels)
 
     def __getattr__(self, name: str) -> LibraryKernel:
         if name.startswith("__"):  # Python's own questions, as when it copies an object.
             raise AttributeError(name)
-        raise AttributeError(f"{self.__path} has no kernel '{name}'; it has: {', '.join(self)}")
+        raise AttributeError(self.__lacks(name))
 
     def __getitem__(self, name: str) -> LibraryKernel:
-        kernel: LibraryKernel = getattr(self, name)
-        return kernel
+        if name not in self.__kernels:
+            raise KeyError(self.__lacks(name))
+        return self.__kernels[name]
+
+    def __lacks(self, name: str) -> str:
+        return f"{self.__path} has no kernel '{name}'; it has: {', '.join(self)}"
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__kernels
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__names)

@@ -130,7 +130,7 @@ def _exported(unit: Unit, described: list[c_interface.Metadata], prefix: str | N
     taken, exported = [*unit.imports, POOL_POINTER, INTERRUPT_HOOK, OPENMP_HOOK], {}
     for kernel in described:
         try:
-            exported[c_interface.exported_name(kernel, prefix or "", taken)] = kernel
+            exported[c_interface.exported_name(kernel["name"], prefix or "", taken)] = kernel
         except CompileError:
             if prefix is not None:
                 raise

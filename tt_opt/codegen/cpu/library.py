@@ -69,7 +69,7 @@ def build(builds: Sequence[Artifacts], prefix: str = "") -> Artifacts:
     kernels, target = versions[0].kernels, versions[0].target
     described = c_interface.with_same_writes([kernel for version in versions for kernel in version.kernels])
     imports = [name for version in versions for name in version.imports]
-    exported = {c_interface.exported_name(kernel, prefix, imports): kernel for kernel in described[: len(kernels)]}
+    exported = {c_interface.exported_name(each["name"], prefix, imports): each for each in described[: len(kernels)]}
     unit, archs = Unit(target), [version.arch for version in versions]
     parts = [_chooser(unit, kernels[0]["name"], archs), _arch_function(unit, archs)]
     for name, kernel in exported.items():

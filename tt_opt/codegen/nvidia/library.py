@@ -29,7 +29,7 @@ def build(kernels: Sequence[Artifacts], prefix: str = "") -> Artifacts:
     """Kernels of one name are its builds for different GPUs."""
     builds: dict[str, list[Artifacts]] = {}
     for kernel in kernels:
-        builds.setdefault(c_interface.exported_name(kernel.metadata, prefix, _IMPORTED), []).append(kernel)
+        builds.setdefault(c_interface.exported_name(kernel.metadata["name"], prefix, _IMPORTED), []).append(kernel)
     module = HostModule()
     for name, group in builds.items():
         _define_export(module, name, group)
