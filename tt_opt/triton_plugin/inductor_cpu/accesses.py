@@ -20,13 +20,28 @@ def usual(size: "Expr") -> int:
 
 def stride(body: "LoopBody", address: "Expr", index: "Expr") -> float:
     """A guess, from the first steps of the index. What is loaded counts as constant."""
+    from torch.utils._sympy.functions import Identity
+
+    address = address.replace(Identity, lambda inner: inner)  # It keeps a concatenation's terms from being summed.
     zeros = dict.fromkeys([*body.var_ranges, *body.indirect_vars], 0)
     return abs(usual(address.subs(zeros | {index: _PROBE_STEPS}) - address.subs(zeros))) / _PROBE_STEPS
 
 
+def addresses(body: "LoopBody") -> list["Expr"]:
+    return [*body.get_read_exprs(), *body.get_write_exprs()]
+
+
+def innermost_row(body: "LoopBody") -> "Expr":
+    """The innermost loop, with as many around it as make a row that is worth vectors."""
+    row, *outer = (body.var_ranges[index] for index in reversed(body.iter_vars))
+    while outer and usual(row) < SHORTEST_ROW:
+        row *= outer.pop(0)
+    return row
+
+
 def crossing_loops(body: "LoopBody", innermost: "Expr") -> list["Expr"]:
     """The loops along which an access is contiguous that jumps along `innermost`."""
-    jumping = [x for x in (*body.get_read_exprs(), *body.get_write_exprs()) if stride(body, x, innermost) > 1]
+    jumping = [x for x in addresses(body) if stride(body, x, innermost) > 1]
     long = [index for index in body.iter_vars if usual(body.var_ranges[index]) >= SHORTEST_ROW]
     return [index for address in jumping for index in long if stride(body, address, index) == 1]
 

@@ -6,11 +6,20 @@ across memory takes wide strips. Nothing is timed, and nothing depends on the nu
 """
 
 from collections.abc import Callable
+from math import prod
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from tt_opt.triton_plugin.inductor_cpu import is_ours
-from tt_opt.triton_plugin.inductor_cpu.accesses import SHORTEST_ROW, crossing_loops, inside, stride, usual
+from tt_opt.triton_plugin.inductor_cpu.accesses import (
+    SHORTEST_ROW,
+    addresses,
+    crossing_loops,
+    innermost_row,
+    inside,
+    stride,
+    usual,
+)
 
 if TYPE_CHECKING:
     import torch
@@ -93,20 +102,19 @@ def _flat(features: "SIMDKernelFeatures") -> Tiling:
 def _in_rows(features: "SIMDKernelFeatures", row: "Expr") -> Tiling | None:
     """If every operation of the kernel can be cut into rows of this length."""
     from torch._inductor.codegen.triton import TritonScheduling
+    from torch.utils._sympy.functions import FloorDiv
 
-    sizes, results, length = {"y": features.numel // row, **_flat(features), "x": row}, *_flat(features).values()
-    fits = usual(row) < usual(results)
-    return (
-        sizes
-        if fits and TritonScheduling.tiling_is_compatible(features.node_schedule, results, length, sizes)
-        else None
-    )
+    results, length = features.numel, features.reduction_numel
+    if not 0 < usual(row) < usual(results):
+        return None
+    sizes = {"y": FloorDiv(results, row), "x": row, "r0_": length}
+    return sizes if TritonScheduling.tiling_is_compatible(features.node_schedule, results, length, sizes) else None
 
 
 def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
     bodies = [node._body for node in features.scheduler_nodes() if len(node._body.iter_vars) > 1]
     crossing = [inside(body, index) for body in bodies for index in crossing_loops(body, body.iter_vars[-1])]
-    innermost = sorted((body.var_ranges[body.iter_vars[-1]] for body in bodies), key=usual)
+    innermost = sorted(map(innermost_row, bodies), key=usual)
     for rows, widest in ((crossing, _NARROW), (innermost, _TILE)):
         for row in rows:
             if usual(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
@@ -137,10 +145,18 @@ def _strip(features: "SIMDKernelFeatures", body: "LoopBody", index: "Expr") -> T
     else:
         return None
     is_mixed = any(stride(body, address, index) > 1 for address in body.get_read_exprs())
+    is_mixed = is_mixed or any(_runs_along_reduced(features, node._body) for node in features.scheduler_nodes())
     widest = _NARROW if is_mixed else min(max(_covering(features.numel) // _ENOUGH_PROGRAMS, _NARROW), _STRIP_WIDTH)
     width = min(_covering(sizes[across]), widest)
     height = min(_covering(features.reduction_numel), _STRIP // width)
     return Tile(sizes, dict.fromkeys(sizes, 1) | {across: width, "r0_": height})
+
+
+def _runs_along_reduced(features: "SIMDKernelFeatures", body: "LoopBody") -> bool:
+    """Whether an elementwise operation on all elements has a matrix that is contiguous along the reduced loop."""
+    if body.reduce_vars or usual(prod(body.var_ranges.values())) <= usual(features.numel):
+        return False
+    return any(len(x.free_symbols) > 1 and stride(body, x, body.iter_vars[-1]) == 1 for x in addresses(body))
 
 
 def _parts(length: int, results: int, is_along_memory: bool) -> int:
