@@ -14,6 +14,9 @@ from tokenizers import Tokenizer
 from weights import Weights
 
 END_OF_TEXT = "<|endoftext|>"
+MODEL_OPTION = click.option(
+    "--model", default="openai-community/gpt2", show_default=True, help="A name on Hugging Face, or a folder."
+)
 
 
 def load(model: str) -> tuple[Weights, Tokenizer]:
@@ -33,9 +36,7 @@ def load(model: str) -> tuple[Weights, Tokenizer]:
 @click.argument("prompt", default="Alan Turing theorized that computers would one day become")
 @click.option("--tokens", default=30, type=click.IntRange(0), show_default=True, help="How many to add.")
 @click.option("--device", default="cpu", type=click.Choice(["cpu", "cuda"]), help="cuda needs PyTorch, for its arrays.")
-@click.option(
-    "--model", default="openai-community/gpt2", show_default=True, help="A name on Hugging Face, or a folder."
-)
+@MODEL_OPTION
 def main(prompt: str, tokens: int, device: str, model: str) -> None:
     weights, tokenizer = load(model)
     ids, shown = tokenizer.encode(prompt or END_OF_TEXT).ids, ""

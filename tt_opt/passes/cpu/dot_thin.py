@@ -11,7 +11,7 @@ neighbouring programs continue them. If they run along K, each lane sums its own
 end: a dot may add its products in any order. A last step that masks cut short is left to the other lowerings.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tt_opt.analysis.cpu_target import target_of
@@ -34,7 +34,7 @@ from tt_opt.passes.cpu.interiors import assume_interior, mask_parts
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle, splat
 from tt_opt.passes.cpu.scalars import Body, Int, Scalars, folded, is_number
 from tt_opt.passes.registry import register_pass
-from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
 STREAMS = 8
@@ -66,12 +66,13 @@ def _kernel_for(dot: ttc.Dot, target: CpuTarget) -> "_Kernel | None":
     if not all(op.traits & ELEMENTWISE or isinstance(op, tt.Load) or not op.operands for op in ops):
         return None
     along_k, along_n = (local_strides(block, index) for index in block.args[_ROW:])
-    loads = _streamed_loads(block)
+    if not (loads := _streamed_loads(block)):
+        return None
     lean = sum((along_k.get(op.ptr, 0) in (0, 1)) - (along_n.get(op.ptr, 0) in (0, 1)) for op in loads)
     kernel = _AlongK(dot, target) if lean > 0 else _AlongN(dot, target)
     # Without a mask, a single product of 16 rows is mostly one tile of many, whose programs share B.
     may_be_thin = dot.rows or m <= kernel.most_rows // (2 if is_number(dot.steps, 1) else 1)
-    return kernel if loads and may_be_thin and kernel.fits(n, k) else None
+    return kernel if may_be_thin and kernel.fits(n, k) else None
 
 
 def _peel(dot: ttc.Dot, kernel: "_Kernel") -> None:
@@ -137,6 +138,9 @@ class _Kernel:
         self.word = i32 if self.group > 1 else self.sum
         self.words, self.sums = (type.with_shape((self.lanes,)) for type in (self.word, self.sum))
         self.held = target.vector_registers // 4  # So many words along K, of two vectors each, stay in registers.
+        block, load = dot.b.block, _streamed_loads(dot.b.block)[0]
+        self.stored_bytes = load.result.type.element_bytes
+        self.is_packed = any(local_strides(block, index).get(load.ptr, 0) == 0 for index in block.args[_ROW:])
 
     def fits(self, n: int, k: int) -> bool:
         raise NotImplementedError
@@ -183,6 +187,11 @@ class _Kernel:
         buffer, is_new = b.create(ttc.Panel, [*keys, b.value(rows), *more], size=size, types=types).results
         return buffer, b.when(is_new)
 
+    def address(self, b: Scalars, index: Sequence[Int]) -> Value:
+        """Of the weight at an index of B."""
+        operand = self.dot.b.block
+        return b.inline(operand, dict(zip(operand.args, map(b.value, index))), [_streamed_loads(operand)[0].ptr])[0]
+
     def row_of_a(self, b: Scalars, step: Int, row: Int, rows: Int, first: Int, width: int) -> Value:
         """Rows go in pairs, and one that is left over is paired with itself."""
         return self.elements(b, self.dot.a.block, [step, b.min(row, b.sub(rows, 1)), first], _COLUMN, width)
@@ -215,15 +224,13 @@ class _AlongN(_Kernel):
         return n >= self.lanes and k >= STREAMS
 
     def emit(self, b: Scalars, steps: Int, rows: Int) -> None:
-        (_, n, k), operand = self.dot.shape, self.dot.b.block
+        _, n, k = self.dot.shape
         b = _lasting_loop(b, steps)
         step = b.block.args[0]
         b = b.loop(0, k, STREAMS)
         first = b.block.args[0]
         if not is_number(steps, 1):
-            load = _streamed_loads(operand)[0]
-            (start,) = b.inline(operand, dict(zip(operand.args, (step, first, b.value(0)))), [load.ptr])
-            b.create(ttc.Turn, start, size=n * load.result.type.element_bytes)
+            b.create(ttc.Turn, self.address(b, (step, first, 0)), size=n * self.stored_bytes)
         for side, count in _for_one_or_more(b, rows):
             if is_number(count, 1):
                 self._one_row(side, step, first)
@@ -238,10 +245,18 @@ class _AlongN(_Kernel):
     def _one_row(self, b: Scalars, step: Value, first: Value) -> None:
         factors = b.alloc(self.element, STREAMS)
         b.create(ttc.Store, factors, self.row_of_a(b, step, 0, 1, first, STREAMS))
-        b, columns = self._each_block(b, 4)
-        words = range(STREAMS // self.group)
-        held = [self._words(b, step, b.add(first, word * self.group), columns) for word in words]
-        self.update(b, [b.offset(self.dot.acc, column) for column in columns], self._splats(b, factors, words), held)
+        b, columns = self._each_block(b, 4 if self.is_packed else 8)
+        # Bytes take too long to convert for the hardware to look far enough. Rows would share cache sets if not skewed.
+        for row in range(STREAMS if self.stored_bytes == 1 else 0):
+            below = self.address(b, (step, b.add(first, STREAMS + row), columns[0]))
+            b.create(ttc.Prefetch, b.offset(below, -(row + 1) * CACHE_LINE_BYTES), level=1)
+        cells = [b.offset(self.dot.acc, column) for column in columns]
+        totals = [b(ttc.Load, cell, type=self.sums) for cell in cells]
+        for word in range(STREAMS // self.group):
+            held = self._words(b, step, b.add(first, word * self.group), columns)
+            totals = self.add_products(b, totals, self._splats(b, factors, range(word, word + 1)), [held])
+        for cell, total in zip(cells, totals):
+            b.create(ttc.Store, cell, total)
 
     def _rows(self, b: Scalars, step: Value, first: Value, rows: Int) -> None:
         factors, fresh = self.kept(b, self.most_rows * STREAMS, step, 1, rows, first)
@@ -261,12 +276,14 @@ class _AlongN(_Kernel):
 
     def _words(self, b: Scalars, step: Value, first: Int, columns: list[Int]) -> list[Value]:
         """A vector at each of the columns. Neighbours along K share a word, so their rows are interleaved."""
-        order = [row * self.lanes + lane for lane in range(self.lanes) for row in range(self.group)]
-        vectors = []
-        for column in columns:
+        at_once, vectors = min(self.group, len(columns)), []
+        width = at_once * self.lanes
+        for column in columns[::at_once]:
             indices = [[step, b.add(first, row), column] for row in range(self.group)]
-            rows = [self.elements(b, self.dot.b.block, index, _COLUMN, self.lanes) for index in indices]
-            vectors.append(self.as_words(b, shuffle(b, order, _joined(b, rows))))
+            rows = _joined(b, [self.elements(b, self.dot.b.block, index, _COLUMN, width) for index in indices])
+            for start in range(0, width, self.lanes):
+                order = [row * width + start + lane for lane in range(self.lanes) for row in range(self.group)]
+                vectors.append(self.as_words(b, shuffle(b, order, rows)))
         return vectors
 
 
@@ -326,10 +343,18 @@ class _AlongK(_Kernel):
         return b(ttc.Load, b.reinterpret(b.offset(start, offset), self.word), type=self.words)
 
     def _one_row(self, b: Scalars, chunk: _Chunk, column: Value) -> None:
-        zeros = [b.value(0, self.sums)] * STREAMS
-        outer, body, index, at = self._each_span(b, chunk, self.lanes * self.group, zeros)
-        held = self._words(body, index, 0, [body.add(column, stream) for stream in range(STREAMS)])
-        totals = self.add_products(body, body.args[1:], [self._factor(body, chunk.factors, at)], [held])
+        # What takes long to convert needs registers, and help with prefetching.
+        is_slow = self.is_packed or self.stored_bytes == self.group == 1
+        streams, span = (STREAMS // 2, chunk.span) if is_slow else (STREAMS, self.lanes * self.group)
+        b = b.loop(0, STREAMS, streams)
+        column = b.value(b.add(column, b.block.args[0]))
+        outer, body, index, at = self._each_span(b, chunk, span, [b.value(0, self.sums)] * streams)
+        columns, totals = [body.add(column, stream) for stream in range(streams)], body.args[1:]
+        for below in [body.add(own, streams) for own in columns if is_slow]:
+            body.create(ttc.Prefetch, self.address(body, (*index, below)), level=1)
+        for offset in range(0, span, self.lanes * self.group):
+            factor = self._factor(body, body.offset(chunk.factors, at), offset)
+            totals = self.add_products(body, totals, [factor], [self._words(body, index, offset, columns)])
         self._finish(b, 0, column, outer.finish(body.finish(totals)))
 
     def _rows(self, b: Scalars, chunk: _Chunk, column: Value, rows: Int) -> None:
@@ -337,7 +362,7 @@ class _AlongK(_Kernel):
         sums = b.alloc(self.sum, self.most_rows * pitch)
         each = b.loop(0, b.mul(height, pitch), self.lanes)
         each.create(ttc.Store, each.offset(sums, each.args[0]), each.value(0, self.sums))
-        _, body, index, at = self._each_span(b, chunk, chunk.span, [])
+        outer, body, index, at = self._each_span(b, chunk, chunk.span, [])
         body = body.loop(0, STREAMS, 2)
         stream, offsets = body.args[0], range(0, chunk.span, self.lanes * self.group)
         pair = [body.add(body.add(column, stream), which) for which in (0, 1)]
@@ -355,7 +380,7 @@ class _AlongK(_Kernel):
         self._finish(each, each.args[0], column, totals)
 
     def _finish(self, b: Scalars, row: Int, column: Value, vectors: list[Value]) -> None:
-        totals, place = sum_lanes(b, vectors, STREAMS), b.cell(self.dot.acc, [row, column], self.dot.shape[:2])
+        totals, place = sum_lanes(b, vectors, len(vectors)), b.cell(self.dot.acc, [row, column], self.dot.shape[:2])
         add, _ = add_and_multiply(self.sum)
         b.create(ttc.Store, place, b(add, b(ttc.Load, place, type=totals.type), totals))
 
