@@ -63,7 +63,7 @@ def product(device: str, rows: int, columns: int, depth: int) -> Tile:
 
 
 def matvec(device: str, depth: int) -> Tile:
-    return Tile(1, (16 if device == "cpu" else blocks(4096, power_of_two(depth)),))
+    return Tile(1, (64 if device == "cpu" else blocks(4096, power_of_two(depth)),))
 
 
 def recall(device: str) -> Tile:

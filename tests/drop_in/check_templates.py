@@ -59,6 +59,25 @@ def test_a_convolution_and_its_gradients(taps, stride, padding):
     assert "extern_kernels." not in code and "= torch.ops.aten.convolution_backward.default(" not in code
 
 
+@pytest.mark.parametrize("how", ["causal", "masked"])
+def test_attention_and_its_gradients(how):
+    def attend(q, k, v, mask):
+        return 2 * F.scaled_dot_product_attention(q, k, v, mask, is_causal=how == "causal", enable_gqa=True)
+
+    def with_gradients(function):
+        result = function(q, k, v, mask)
+        return result, torch.autograd.grad(result, (q, k, v), gradient)
+
+    q, k, v = (torch.randn(2, heads, length, 32).requires_grad_() for heads, length in ((4, 150), (2, 200), (2, 200)))
+    gradient, mask = torch.randn(q.shape), None
+    if how == "masked":  # With whole tiles and whole rows that see nothing.
+        mask = torch.randn(150, 200).masked_fill(torch.ones(150, 200).triu(-5).bool(), -torch.inf)
+    torch.compiler.reset()
+    results, code = run_and_get_code(with_gradients, torch.compile(attend, dynamic=how == "causal"))
+    assert_close(results, with_gradients(attend), rtol=1e-5, atol=2e-5)
+    assert len(code) == 2 and "= torch.ops.aten._scaled_dot" not in "".join(code)
+
+
 def test_flex_attention_on_host_tensors():
     q, k, v = (torch.randn(1, 2, 160, 32) for _ in range(3))
     mask = create_block_mask(lambda batch, head, i, j: i >= j, None, None, 160, 160, device="cpu")

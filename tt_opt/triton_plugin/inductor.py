@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
-from tt_opt.triton_plugin.inductor_cpu import convolutions, launches, lowering, products, tiles
+from tt_opt.triton_plugin.inductor_cpu import attention, convolutions, launches, lowering, products, tiles
 from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def restart() -> None:
 
 
 def _adapt_lowerings(module: ModuleType) -> None:
-    for part in (lowering, products, convolutions):
+    for part in (lowering, products, convolutions, attention):
         part.adapt(module)
 
 

@@ -9,7 +9,8 @@ The rows of such a tile are short, so its masks are tested once and not in each 
 neighbouring programs have the rest of them, and take turns with this one (see groups.py). If it runs along them, later
 iterations have the rest, so the loop runs in bands (see bands.py), and the lanes of a band's rows are added together.
 
-The terms still meet in a balanced tree. The nest is `independent`, so it may be run in pieces.
+Long rows are read four at a time instead. The terms still meet in a balanced tree. The nest is `independent`, so it
+may be run in pieces.
 """
 
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ from tt_opt.passes.cpu.scalars import Body, Int, Scalars, needed_ops
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
-_LONG_ROW_BYTES = 4096
+_LONG_ROW_BYTES, _LONG_STREAMS = 4096, 4
 _UNROLLED_VECTORS = 16
 
 
@@ -43,10 +44,13 @@ def run(module: Module, options: Options) -> None:
     """Read the tiles of a matrix-vector product without masks, eight rows at a time."""
     lanes = target_of(module, options).lanes
     for nest in module.find(ttc.Nest):
-        if isinstance(loop := nest.parent_op, scf.For) and _factors(nest) and not _sums_rows(nest):
-            run_in_bands(loop, nest, STREAMS)
+        if _factors(nest) and not _sums_rows(nest):
+            if _has_long_rows(nest):
+                _side_by_side(nest)
+            elif isinstance(loop := nest.parent_op, scf.For):
+                run_in_bands(loop, nest, STREAMS)
     for nest in module.find(ttc.Nest):
-        if _factors(nest):
+        if _factors(nest) and nest.enclosing(scf.For) and not _has_long_rows(nest):
             _stream(nest, lanes)
     erase_dead_ops(module)
 
@@ -55,7 +59,7 @@ def _factors(nest: ttc.Nest) -> tuple[Value, ...]:
     """If the nest is such a product: what is loaded of the matrix, and the element of the vector."""
     if len(nest.shape) != 2 or not nest.independent or nest.cold or markers.STREAMED in nest.attrs:
         return ()
-    if not nest.enclosing(scf.For) or None in buffers.writes(nest) or any(x.is_scan for x in nest.find(ttc.Accumulate)):
+    if None in buffers.writes(nest) or any(x.is_scan for x in nest.find(ttc.Accumulate)):
         return ()
     sources, strides = dependences(nest.body), local_strides(nest.body, nest.indices[1])
     for product in [op for op in nest.body if isinstance(op, arith.MulF | arith.MulI)][::-1]:
@@ -63,14 +67,33 @@ def _factors(nest: ttc.Nest) -> tuple[Value, ...]:
         loads = [op for op in needed_ops(nest.body, [matrix]) if isinstance(op, tt.Load)]
         loads = [op for op in loads if buffers.memory_of(op.ptr) is None and len(sources.get(op.ptr, ())) == 2]
         if len(sources.get(vector, ())) == 1 and loads and strides.get(loads[0].ptr, 0) in (0, 1):
-            is_short = nest.shape[1] * loads[0].result.type.element_bytes < _LONG_ROW_BYTES
-            return (loads[0].result, vector) if is_short else ()
+            return loads[0].result, vector
     return ()
 
 
 def _sums_rows(nest: ttc.Nest) -> bool:
     """Whether the vector has an element for each row."""
     return nest.indices[0] in dependences(nest.body)[_factors(nest)[1]]
+
+
+def _has_long_rows(nest: ttc.Nest) -> bool:
+    return nest.shape[1] * _factors(nest)[0].type.element_bytes >= _LONG_ROW_BYTES
+
+
+def _side_by_side(nest: ttc.Nest) -> None:
+    """The memory gives more to a few streams that lie apart than to one."""
+    rows, columns = nest.shape
+    if rows < _LONG_STREAMS or any(total.axis != 1 for total in nest.find(ttc.Accumulate)):
+        return
+    body = _nest(Scalars.ahead_of(nest), [rows // _LONG_STREAMS, columns])
+    for first in range(0, rows, rows // _LONG_STREAMS):
+        mapping = dict(zip(nest.indices, (body.value(body.add(body.args[0], first)), body.args[1])))
+        for op in [op for op in nest.body if isinstance(op, tt.Store | ttc.Accumulate)]:
+            body.inline(nest.body, mapping, op.free_values())
+        for op in [op for op in nest.body if isinstance(op, tt.Store | ttc.Accumulate)]:
+            body.clone(op, mapping)
+    nest.remark(f"{_LONG_STREAMS} rows of the matrix are read side by side")
+    nest.erase()
 
 
 def _stream(nest: ttc.Nest, lanes: int) -> None:
