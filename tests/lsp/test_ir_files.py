@@ -159,8 +159,8 @@ def test_each_section_of_a_log_stands_alone(editor, tmp_path):
     bodies = {"CSE": KERNEL, "Licm": KERNEL.replace("%a, %k", "%k, %q"), "Last": "llvm.func @f(%v: i32) {\n}\n"}
     log = "".join(f"// -----// IR Dump Before {name} (flag) //----- //\n{body}\n" for name, body in bodies.items())
     file = editor.open(tmp_path / "log.mlir", f"a line of the program's own\n{log}")
-    error, foreign = file.diagnostics()
-    assert error.range.start == file.place("|%q") and foreign.severity == types.DiagnosticSeverity.Information
+    (error,) = file.diagnostics()
+    assert error.range.start == file.place("|%q")
     assert [place.line for place in file.definition("|%k, %q")] == [error.range.start.line - 1]
     assert file.hover("a li|ne") == ""
     outline = {section.name: [function.name for function in section.children] for section in file.outline()}

@@ -15,7 +15,7 @@ from tt_opt.lsp import hovers, origins
 from tt_opt.lsp.documents import SOURCE, Document
 from tt_opt.lsp.names import Name
 from tt_opt.lsp.sections import Section
-from tt_opt.syntax.files import find_mistake, split_log
+from tt_opt.syntax.files import split_log
 from tt_opt.tools.expectations import is_expected
 
 _WORD = re.compile(r'"?[%#!@^]?[\w$.]+"?|.?')
@@ -36,7 +36,6 @@ class IrFile:
         self._folders = [os.path.dirname(document.path), *workspace]
         source = Source(document.path, document.text)
         dumps = split_log(source)
-        self._is_log = bool(dumps)
         allows = "allow-unregistered-dialect" in document.text  # As a test's RUN line says.
         # An edit changes one section. The others need not be read again.
         known = {(old.text, old.allows_unregistered): old for old, _ in previous._placed} if previous else {}
@@ -55,9 +54,7 @@ class IrFile:
             start = min(error.position.offset if error.position else 0, len(section.text))
             word = _WORD.match(section.text, start)
             assert word is not None
-            # Every log of Triton's ends in dialects that we do not read, which is nobody's mistake.
-            is_foreign = self._is_log and find_mistake(section.source)
-            severity = types.DiagnosticSeverity.Information if is_foreign else types.DiagnosticSeverity.Error
+            severity = types.DiagnosticSeverity.Error
             message = "\n".join([error.message, *(f"note: {note.message}" for note in error.notes)])
             yield [types.Diagnostic(self._range(placed, *word.span()), message, severity, source=SOURCE)]
 
