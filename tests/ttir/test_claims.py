@@ -55,6 +55,7 @@ FAULTS = {
 def test_a_wrong_rule_is_noticed(claim, monkeypatch):
     run(sample(), INT32_MAX - 2, 2)
     FAULTS[claim](monkeypatch)
+    monkeypatch.setattr(axis_rules, "_answers", {})
     with pytest.raises(FalseClaim, match=claim):
         run(sample(), INT32_MAX - 2, 2)
 
