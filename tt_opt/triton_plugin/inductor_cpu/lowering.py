@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tt_opt.triton_plugin.inductor_cpu import accesses, is_ours
 
 if TYPE_CHECKING:
+    import torch
     from torch._inductor.ir import IRNode
 
 
@@ -15,6 +16,7 @@ def adapt(lowering: ModuleType) -> None:
     _take_two_passes_for_variances(lowering)
     _fuse_concatenations(lowering)
     _compute_before_enlarging(lowering)
+    _gather_gradients_of_pools(lowering)
 
 
 def _take_two_passes_for_variances(lowering: ModuleType) -> None:
@@ -60,3 +62,15 @@ def _compute_before_enlarging(lowering: ModuleType) -> None:
         return accesses.usual(tensor.get_numel())
 
     lowering.lowerings[operator] = index
+
+
+def _gather_gradients_of_pools(lowering: ModuleType) -> None:
+    """PyTorch 2.13 would scatter a max pool's gradient, with the channels first. The convolutions have them last."""
+    operator = lowering.aten.max_pool2d_with_indices_backward.default
+    usual = lowering.decompositions.get(operator)
+
+    def decompose(gradient: "torch.Tensor", *args: object, **keywords: object) -> object:
+        return NotImplemented if is_ours(gradient.device) else usual(gradient, *args, **keywords)
+
+    if usual:
+        lowering.decompositions[operator] = decompose

@@ -2,7 +2,7 @@
 
 A core wants long contiguous rows, and its cache holds a whole row of a norm or a softmax. So an elementwise kernel gets
 rows along its innermost loop, in which no index is divided. A reduction along memory takes its row in one tile, and one
-across memory takes wide strips. Nothing is timed, and nothing depends on the number of threads.
+across memory takes wide strips. Nothing is timed.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Operators of Liger Kernel and flash-linear-attention, as they are for a GPU, each with its meaning in PyTorch."""
+"""Operators of Liger Kernel and flash-linear-attention, as they are for a GPU, each with its meaning in PyTorch.
+
+The `naive` references are the library's own, and compute in f32 whatever they are given.
+"""
 
 from collections.abc import Callable
 from functools import partial
