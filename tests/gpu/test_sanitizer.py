@@ -51,7 +51,10 @@ def assert_clean(tool, *arguments):
 @pytest.mark.parametrize("tool", ["memcheck", "synccheck", "racecheck"])
 @pytest.mark.parametrize(
     ("file", "names"),
-    [("test_sparse_attention.py", "replay or halves or reads_zeros"), ("test_gathers.py", "scales or pages or drawn")],
+    [
+        ("test_sparse_attention.py", "replay or halves or reads_zeros"),
+        ("test_gathers.py", "scales or pages or drawn or padding0 or band"),
+    ],
 )
 def test_no_report_on_drawn_programs_and_gathers(tool, file, names):
     assert_clean(tool, "-m", "pytest", "-q", str(Path(__file__).parents[1] / "loops" / file), "-k", names)
