@@ -13,7 +13,7 @@ subnormal numbers, so chunks that may have any take another path (see dot_subnor
 
 # Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
 # should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ from tt_opt.targets.options import Options
 
 _CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
+_RESIDENT_WORDS = 1 << 16
 _IN_WORDS = (*ttc.PRODUCTS, "pairs")
 _BIAS_WORD = 0x80808080
 
@@ -104,15 +105,14 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
     group = 4 // pointee(chunk.a.type).element_bytes if plan.product in _IN_WORDS else 1
     a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
-    b = b.loop(0, b.div(b.add(dot.columns or n, columns - 1), columns))
-    number = b.block.args[0]
-    block = _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
-    zeros = [b.value(0, plan.vector)] * plan.vectors
-    # The instruction takes an unsigned A. What the bias adds is the same in every row.
-    excess = block.sum(b, [None], zeros) if plan.product == "u8i8" else None
-    add, _ = dot_operands.add_and_multiply(plan.vector)
+    panels = b.div(b.add(dot.columns or n, columns - 1), columns)
+    zeros, (add, _) = [b.value(0, plan.vector)] * plan.vectors, dot_operands.add_and_multiply(plan.vector)
 
-    def multiply_rows(b: Scalars, row: Int, rows: int) -> None:
+    def block_of(b: Scalars, number: Int) -> _Block:
+        return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
+
+    def multiply_block(b: Scalars, row: Int, rows: int, number: Int, excess: list[Value] | None) -> None:
+        block = block_of(b, number)
         corner = b.offset(dot.acc, b.dot((row, number), (n, columns)))
         cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
         for i in range(rows):
@@ -133,12 +133,25 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
         for cell, total in zip(cells, sums):
             b.create(ttc.Store, cell, total if dot.overwrites else b(add, b(ttc.Load, cell, type=plan.vector), total))
 
-    for first, end, rows in _row_blocks(m, plan.rows):
-        if dot.rows or end - first > rows:
-            body = b.loop(first, b.min(end, dot.rows or end), rows)
-            multiply_rows(body, body.args[0], rows)
-        else:
-            multiply_rows(b, first, rows)
+    def each_row_block(b: Scalars) -> Iterator[tuple[Scalars, Int, int]]:
+        for first, end, rows in _row_blocks(m, plan.rows):
+            if dot.rows or end - first > rows:
+                body = b.loop(first, b.min(end, dot.rows or end), rows)
+                yield body, body.args[0], rows
+            else:
+                yield b, first, rows
+
+    # If all panels fit the second-level cache, a few rows of A can stay in the first, and are fetched only once.
+    if n * chunk.panel_size // columns <= _RESIDENT_WORDS and m > _SKINNY_ROWS and plan.product != "u8i8":
+        for outer, row, rows in each_row_block(b):
+            body = outer.loop(0, panels)
+            multiply_block(body, row, rows, body.args[0], None)
+        return
+    body = b.loop(0, panels)
+    # The instruction takes an unsigned A. What the bias adds is the same in every row.
+    excess = block_of(body, body.args[0]).sum(body, [None], zeros) if plan.product == "u8i8" else None
+    for inner, row, rows in each_row_block(body):
+        multiply_block(inner, row, rows, body.args[0], excess)
 
 
 class _Part(NamedTuple):

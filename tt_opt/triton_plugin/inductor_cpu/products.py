@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 Grid = Callable[..., tuple[object, ...]]  # Of the result's sizes, the kernel's constants, and `cdiv`.
 
 MIN_SIDE = 32  # Along N and K. Below it, tiles are mostly padding or bookkeeping.
-_SIDE, _TALLEST, _MIN_ROWS, _DEPTH = 128, 256, 16, 64
+_SQUARE_TILE, _TALL_TILE = (128, 128), (256, 64)  # A tall one's panels fit the smaller caches of CPUs with AVX2.
+_MIN_ROWS, _DEPTH, _SHALLOW = 16, 64, 256
 _PROGRAMS_PER_THREAD = 4
 
 
@@ -76,9 +77,10 @@ def enough_programs() -> int:
 def tile_for(rows: "Expr", columns: "Expr", copies: "Expr | int" = 1) -> dict[str, int]:
     """The largest that leaves each thread a few programs. The grid has so many `copies` of the matrix."""
     height, width = (max(1 << (usual(size) - 1).bit_length(), _MIN_ROWS) for size in (rows, columns))
-    tile = {"ROWS": height if height <= _TALLEST else _SIDE, "COLUMNS": min(width, _SIDE)}
+    tallest, widest = _SQUARE_TILE if cpu_has("avx512f") else _TALL_TILE
+    tile = {"ROWS": min(height, tallest), "COLUMNS": min(width, widest)}
     while programs_of(tile, rows, columns) * usual(copies) < enough_programs() and max(tile.values()) > MIN_SIDE:
-        tile["ROWS" if tile["ROWS"] > 2 * tile["COLUMNS"] or tile["COLUMNS"] <= MIN_SIDE else "COLUMNS"] //= 2
+        tile["ROWS" if tile["ROWS"] > tile["COLUMNS"] or tile["COLUMNS"] <= MIN_SIDE else "COLUMNS"] //= 2
     return tile
 
 
@@ -130,7 +132,7 @@ def _product(
         return None
     tile = tile_for(m, n, prod(batch))
     # With fewer programs than threads the libraries do better, since they can share K among threads.
-    is_shared = programs_of(tile, m, n) * usual(prod(batch)) >= torch.get_num_threads() or usual(k) <= _TALLEST
+    is_shared = programs_of(tile, m, n) * usual(prod(batch)) >= torch.get_num_threads() or usual(k) <= _SHALLOW
     is_as_fast = cpu_has("avx2") and is_shared and min(usual(n), usual(k)) >= MIN_SIDE
     if not takes_template(config.max_autotune_gemm_backends, is_as_fast, a, b):
         return None
