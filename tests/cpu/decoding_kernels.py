@@ -38,3 +38,10 @@ def gathered_rows(x, picks, w, out, K):
         left = tl.load(x + rows * K + k[None, :], (rows >= 0) & (k[None, :] < K), 0.0)
         total = tl.dot(left, tl.load(w + k[:, None] * 16 + n[None, :], k[:, None] < K, 0.0), total)
     tl.store(out + m[:, None] * 16 + n[None, :], total)
+
+
+@triton.jit
+def long_rows(x, w, out, N, K):
+    n, k = tl.program_id(0) * 8 + tl.arange(0, 8), tl.arange(0, 1024)
+    tile = tl.load(w + n[:, None] * K + k[None, :], (n[:, None] < N) & (k[None, :] < K), 0.0)
+    tl.store(out + n, tl.sum(tile * tl.load(x + k, k < K, 0.0)[None, :], 1), n < N)

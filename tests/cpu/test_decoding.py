@@ -106,3 +106,9 @@ def test_gathered_rows_that_are_missing_or_cut_short():
         x, picks, w, out = whole(9, k), RNG.integers(-2, 9, 32, np.int32), whole(k, 16), whole(32, 16)
         run(x, picks, w, out, k)
         np.testing.assert_array_equal(out, np.where(picks[:, None] < 0, 0, x[picks]) @ w)
+
+
+def test_long_rows_side_by_side():
+    x, w, out = whole(771), whole(13, 771), whole(13)
+    tt_opt.compile(KERNELS, kernel="long_rows", signature="*fp32,*fp32,*fp32,i32,i32")[2](x, w, out, 13, 771)
+    np.testing.assert_array_equal(out, w @ x)
