@@ -70,6 +70,29 @@ def test_programs_that_are_a_band_apart_run_as_one(stores_all):
     assert not build.ran_plain
 
 
+@triton.jit
+def rows_chosen_late(x, w, out, tokens, count, K):
+    i, j, k = tl.arange(0, 128), tl.arange(0, 256), tl.arange(0, 64)
+    rows, total = tl.load(tokens + tl.program_id(0) * 128 + i)[:, None], tl.zeros((128, 256), tl.float32)
+    is_stored = rows < count
+    for start in range(0, K, 64):
+        weights = tl.load(w + (start + k[:, None]) * 256 + j[None, :])
+        total = tl.dot(tl.load(x + rows % count * K + start + k[None, :]), weights, total)
+    if tl.program_id(0) == 0:
+        total *= 2
+    else:
+        is_stored &= i[:, None] > 0
+    tl.store(out + rows * 256 + j[None, :], total.to(tl.float16), is_stored)
+
+
+def test_a_mask_from_a_branch_on_the_sums_is_not_needed_before_them():
+    build = Build(ttir(rows_chosen_late, f"{HALVES} *i32:16 i32 i32:16"), warps=8, enable=("gather-tiles",))
+    x, w = integers(150, 64), integers(64, 256)
+    want = product(x, w) * np.repeat([2, np.nan, 1], [128, 1, 21])[:, None]
+    build.check((2,), [x, w, poisoned(*want.shape), np.arange(256, dtype=np.int32), len(x), 64], 2, want)
+    assert not build.ran_plain
+
+
 def test_scales_travel_with_the_gathered_rows():
     build = build_experts(64, is_scaled=True)
     assert build.fast_text.count("async_copy_global_to_local") == 2

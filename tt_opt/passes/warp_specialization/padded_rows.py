@@ -126,7 +126,7 @@ def _made_late(values: list[Value], loop: scf.For) -> list[Op] | None:
     """The ops that would have to move for these to exist before the loop. None unless they can."""
     late = reachable(values, lambda value: value.op.operands if value.op and not _exists_at(value, loop) else [])
     makers = [value.op for value in late if not _exists_at(value, loop)]
-    movable = [op for op in makers if op and can_speculate(op)]
+    movable = [op for op in makers if op and can_speculate(op) and not op.regions]  # Regions use more than operands.
     return movable if len(movable) == len(makers) else None
 
 
