@@ -69,6 +69,9 @@ def test_rows_strips_and_transposed_tiles(dynamic):
     for rows in (333, 333, 333, 333, 1000 if dynamic else 333):
         x, bias = random(3, rows, 40) + 5, random(40)
         assert_close(compiled(x, bias), function(x, bias))
+    with torch.profiler.profile() as profile:  # On a CPU, those later calls took a shorter way, which it cannot see.
+        compiled(x, bias)
+    assert any(event.key.startswith("triton_") for event in profile.key_averages())
 
 
 def test_a_users_kernel(launched):

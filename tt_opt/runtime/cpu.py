@@ -55,7 +55,7 @@ class Launcher:
         if self._slow_launches == _LAUNCHES_BEFORE_DIRECT:
             self.direct = direct_launch(self.signature, args, self.pack, self.entry, self.check)
 
-    def check(self, status: int | None) -> None:
+    def check(self, status: int) -> None:
         if not status:
             return
         if _raised and threading.current_thread() is threading.main_thread():

@@ -95,7 +95,8 @@ def _adapt_kernels(heuristics: ModuleType) -> None:
     if _is_supported():
         _adapt_autotuner(heuristics.CachingAutotuner)
         cpp_wrapper.adapt(heuristics.CachingAutotuner)
-        launches.adapt(heuristics.CompileResult)
+        if selection().traits.has_host_memory:
+            launches.adapt(heuristics)
 
 
 def _compiled_side_by_side(tuner: "CachingAutotuner") -> AbstractContextManager[None]:

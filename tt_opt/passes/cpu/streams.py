@@ -12,6 +12,7 @@ ordered with other stores, so only a kernel that never synchronises gets any, an
 from math import prod
 
 from tt_opt.analysis.cpu_target import target_of
+from tt_opt.analysis.integers.affine import DIVISIONS
 from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
@@ -23,7 +24,7 @@ from tt_opt.ir.traits import MAY_TRAP, PURE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.canonicalize import advanced, increment_of
-from tt_opt.passes.cpu.scalars import Scalars
+from tt_opt.passes.cpu.scalars import Scalars, needed_ops
 from tt_opt.passes.cpu.work import weight
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
@@ -32,6 +33,7 @@ from tt_opt.targets.options import Options
 _LOOKAHEAD_BYTES = 4096
 _MAX_PREFETCHED_BYTES = 256 << 10
 _LIGHT = 16  # Instructions in a nest.
+_FEW_DIVISIONS = 2
 LONG_ROW_BYTES = 2048
 
 
@@ -102,6 +104,8 @@ def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget
     is_steady = len(nest.shape) == 1 or tile_bytes // prod(nest.shape[:-1]) >= LONG_ROW_BYTES
     if target.is_amd and host is nest and is_steady and sum(map(weight, nest.body)) < _LIGHT:
         return  # AMD's own prefetchers do better on one steady stream.
+    if not is_steady and sum(isinstance(op, DIVISIONS) for op in needed_ops(nest.body, [pointer])) > _FEW_DIVISIONS:
+        return  # A second address for each short row would take longer than the row.
     b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
     index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))
     start = b.inline(nest.body, index, [pointer])[0]

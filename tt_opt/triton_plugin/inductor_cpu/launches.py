@@ -1,52 +1,75 @@
-"""The short way from Inductor's wrapper to a kernel: its generated launcher packs the arguments and calls the library.
+"""The short way from Inductor's wrapper to a kernel: one generated function packs the arguments and calls the library.
 
-Only a kernel's first launch, and one that a hook or a graph's capture watches, goes through Triton's launcher and has
-its arguments checked. The guards of the compiled graph keep their types and devices the same from then on.
+It takes the place of the kernel's `run` after the first launch, which has its arguments checked. The guards of the
+compiled graph keep their types and devices the same from then on. A launch that anybody watches goes the usual way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tt_opt.triton_plugin import host
 
 if TYPE_CHECKING:
-    from torch._inductor.runtime.triton_heuristics import CompileResult
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner, CompileResult
 
     from tt_opt.runtime.arguments import Parameter
 
+Scope = dict[str, Any]  # The globals of a launcher that Inductor generates. Its last line is `runner(…)`.
+Run = Callable[..., object]
+
 _GRID, _BEFORE_ARGUMENTS = 3, 9  # After the grid come the stream, the function, two kinds of metadata, and two hooks.
-_IS_WATCHED = "_tt_is_first or launch_enter_hook.calls or launch_exit_hook.calls or _tt_capture.note_launch"
+_IS_WATCHED = """benchmark_run or launch_enter_hook.calls or launch_exit_hook.calls or _tt_capture.note_launch
+    or _tt_profiler._is_profiler_enabled or _tt_count_modes()"""
 
 
-def adapt(result_class: type["CompileResult"]) -> None:
-    usual = result_class._gen_launcher_code
+def adapt(heuristics: ModuleType) -> None:
+    usual_generate, usual_run = heuristics.CompileResult._gen_launcher_code, heuristics.CachingAutotuner.run
 
-    def generate(result: "CompileResult", scope: dict[str, Any], names: list[str], passed: list[str]) -> object:
-        """The launcher's last line is `runner(…)`, with the expressions `passed`."""
-        has_chains = all(hasattr(scope.get(hook), "calls") for hook in ("launch_enter_hook", "launch_exit_hook"))
-        if getattr(scope.get("function"), "device", None) == "cpu" and has_chains:
-            passed = _shortened(scope, passed)
-        return usual(result, scope, names, passed)
+    def generate(result: "CompileResult", scope: Scope, names: list[str], passed: list[str]) -> object:
+        launcher = usual_generate(result, scope, names, passed)
+        if _may_be_shortened(scope):
+            launcher.shortened = partial(_shortened, partial(usual_generate, result), scope, names, passed)
+        return launcher
 
-    result_class._gen_launcher_code = generate
+    def run(tuner: "CachingAutotuner", *args: object, **keywords: object) -> object:
+        result = usual_run(tuner, *args, **keywords)
+        is_plain = type(tuner) is heuristics.CachingAutotuner and list(keywords) == ["stream"]
+        is_dumped = tuner.dump_launch_params or tuner.dump_launch_tensors
+        if is_plain and not is_dumped and hasattr(tuner.launchers[0], "shortened"):
+            tuner.run = tuner.launchers[0].shortened(partial(usual_run, tuner))
+        return result
+
+    heuristics.CompileResult._gen_launcher_code, heuristics.CachingAutotuner.run = generate, run
 
 
-def _shortened(scope: dict[str, Any], passed: list[str]) -> list[str]:
-    launch, launcher = scope["runner"], scope["function"].launcher
-    parameters: Sequence[Parameter] = launcher.signature.parameters
-    if not launch.takes_plain_arguments or not all(
-        each.is_buffer or each.type in ("i32", "i64") for each in parameters
-    ):
-        return passed
+def _may_be_shortened(scope: Scope) -> bool:
+    function = scope.get("function")
+    if function is None or getattr(function, "device", None) != "cpu" or not scope["runner"].takes_plain_arguments:
+        return False
+    has_chains = all(hasattr(scope[hook], "calls") for hook in ("launch_enter_hook", "launch_exit_hook"))
+    return has_chains and all(x.is_buffer or x.type in ("i32", "i64") for x in function.launcher.signature.parameters)
 
-    def launch_as_usual(*args: object) -> None:
-        launch(*args)
-        scope["_tt_is_first"] = False
 
-    scope.update(runner=launcher.check, _tt_usual=launch_as_usual, _tt_entry=launcher.entry, _tt_pack=launcher.pack)
-    scope.update(_tt_is_first=True, _tt_capture=host.capture)
-    numbers = [*passed[:_GRID], *map(_as_number, parameters, launch.given(passed[_BEFORE_ARGUMENTS:]))]
-    return [f"_tt_usual({', '.join(passed)}) if {_IS_WATCHED} else _tt_entry(_tt_pack({', '.join(numbers)}))"]
+def _shortened(generate: Callable[..., Run], scope: Scope, names: list[str], passed: list[str], usual: Run) -> Run:
+    import torch
+
+    launcher, given = scope["function"].launcher, scope["runner"].given(passed[_BEFORE_ARGUMENTS:])
+    numbers = [*passed[:_GRID], *map(_as_number, launcher.signature.parameters, given)]
+    call = f"(_tt_status := _tt_entry(_tt_pack({', '.join(numbers)}))) and _tt_check(_tt_status)"
+    as_usual = f"_tt_usual({', '.join(names)}, stream=stream, benchmark_run=benchmark_run)"
+    own = {
+        "runner": id,  # The work is done in its argument, since even one more frame shows in a small graph's time.
+        "_tt_usual": usual,
+        "_tt_entry": launcher.entry,
+        "_tt_pack": launcher.pack,
+        "_tt_check": launcher.check,
+        "_tt_capture": host.capture,
+        "_tt_profiler": torch.autograd.profiler,
+        "_tt_count_modes": torch._C._len_torch_dispatch_stack,
+    }
+    return generate(scope | own, [*names, "*", "benchmark_run=False"], [f"{as_usual} if {_IS_WATCHED} else {call}"])
 
 
 def _as_number(parameter: "Parameter", argument: str) -> str:
