@@ -45,3 +45,34 @@ def long_rows(x, w, out, N, K):
     n, k = tl.program_id(0) * 8 + tl.arange(0, 8), tl.arange(0, 1024)
     tile = tl.load(w + n[:, None] * K + k[None, :], (n[:, None] < N) & (k[None, :] < K), 0.0)
     tl.store(out + n, tl.sum(tile * tl.load(x + k, k < K, 0.0)[None, :], 1), n < N)
+
+
+@triton.jit
+def split_and_scaled(x, w, scales, out, M, N, K):
+    """Nothing but A's mask tells how many rows there are."""
+    m, n = tl.arange(0, 16)[:, None], tl.program_id(0) * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((16, 64), tl.float32)
+    for start in range(tl.program_id(1) * 64, K, tl.num_programs(1) * 64):
+        k = start + tl.arange(0, 64)
+        product = tl.dot(tl.load(x + m * K + k[None, :], m < M, 0.0), tl.load(w + k[:, None] * N + n))
+        total += product * tl.load(scales + start // 64)
+    tl.atomic_add(out + m * N + n, total)
+
+
+@triton.jit
+def asserting(x, w, out, N, K, bad):
+    n, total = tl.program_id(0) * 16 + tl.arange(0, 16), tl.zeros((16,), tl.float32)
+    for start in range(0, K, tl.where(tl.program_id(0) == bad, 0, 16)):
+        k = start + tl.arange(0, 16)[:, None]
+        total += tl.sum(tl.load(w + k * N + n[None, :]) * tl.load(x + k), 0)
+    tl.store(out + n, total)
+
+
+@triton.jit
+def paged(x, w, pages, out, M, K):
+    m, n, total = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :], tl.zeros((16, 32), tl.float32)
+    for start in range(0, K, 16):
+        k = start + tl.arange(0, 16)
+        right = tl.load(w + tl.load(pages + k)[:, None] * 32 + n).to(tl.float32)
+        total = tl.dot(tl.load(x + m * K + k[None, :], m < M, 0.0), right, total)
+    tl.store(out + m * 32 + n, total, m < M)

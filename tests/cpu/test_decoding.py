@@ -112,3 +112,31 @@ def test_long_rows_side_by_side():
     x, w, out = whole(771), whole(13, 771), whole(13)
     tt_opt.compile(KERNELS, kernel="long_rows", signature="*fp32,*fp32,*fp32,i32,i32")[2](x, w, out, 13, 771)
     np.testing.assert_array_equal(out, w @ x)
+
+
+def test_rows_of_zeros_still_meet_an_infinity():
+    module, native = lowered(KERNELS, "split_and_scaled", "*fp32,*fp32,*fp32,*fp32,i32,i32,i32", "haswell")
+    assert "ttc.threads" in tt_opt.print_module(module)
+    for m in (0, 1, 3, 16):
+        x, w, scales, out = whole(16, 192), whole(192, 256), whole(3), np.zeros((16, 256), np.float32)
+        w[70, 100] = np.inf
+        native[4, 2](x, w, scales, out, m, 256, 192)
+        with np.errstate(invalid="ignore"):
+            terms = np.where(np.arange(16)[:, None] < m, x, 0)[:, :, None] * w
+            np.testing.assert_array_equal(out, (terms.reshape(16, 3, 64, -1).sum(2) * scales[:, None]).sum(1))
+
+
+def test_a_program_of_a_group_fails_its_own_assertion(capfd):
+    module, native = lowered(KERNELS, "asserting", "*fp32,*fp32,*fp32,i32,i32,i32", "haswell")
+    assert "ttc.threads" in tt_opt.print_module(module)
+    out = np.full(128, 77, np.float32)
+    with pytest.raises(tt_opt.LaunchError):
+        native[8](whole(32), whole(32, 128), out, 128, 32, 1)
+    assert "must not be zero (program id (1, 0, 0))" in capfd.readouterr().err and (out[16:32] == 77).all()
+
+
+def test_no_index_is_loaded_for_a_prefetch():
+    module, _ = lowered(KERNELS, "paged", "*fp32,*i8,*i32,*fp32,i32,i32", "haswell")
+    x, w, pages, out = whole(1, 32), whole(5, 32, type="i8"), RNG.integers(0, 5, 32, np.int32), whole(1, 32)
+    interp.run(module, (1,), [x, w, pages, out, 1, 32])
+    np.testing.assert_array_equal(out, x @ w[pages])

@@ -15,9 +15,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tt_opt.analysis.cpu_target import target_of
-from tt_opt.analysis.integers.nests import Linearizer, dependences
+from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
 from tt_opt.analysis.integers.strides import local_strides
-from tt_opt.dialects import scf, tt, ttc
+from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
@@ -32,8 +32,9 @@ from tt_opt.passes.cpu.dot_fma import instruction_for, multiply_add
 from tt_opt.passes.cpu.dot_operands import add_and_multiply, clear_accumulator, widened
 from tt_opt.passes.cpu.interiors import assume_interior, mask_parts
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle, splat
-from tt_opt.passes.cpu.scalars import Body, Int, Scalars, folded, is_number
+from tt_opt.passes.cpu.scalars import Body, Int, Scalars, folded, is_number, needed_ops
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.simplify.licm import can_speculate
 from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
@@ -71,14 +72,16 @@ def _kernel_for(dot: ttc.Dot, target: CpuTarget) -> "_Kernel | None":
     lean = sum((along_k.get(op.ptr, 0) in (0, 1)) - (along_n.get(op.ptr, 0) in (0, 1)) for op in loads)
     kernel = _AlongK(dot, target) if lean > 0 else _AlongN(dot, target)
     # Without a mask, a single product of 16 rows is mostly one tile of many, whose programs share B.
-    may_be_thin = dot.rows or m <= kernel.most_rows // (2 if is_number(dot.steps, 1) else 1)
+    may_be_thin = dot.rows or m <= kernel.most_rows // (2 if is_number(dot.steps, 1) and not _row_bounds(dot) else 1)
     return kernel if may_be_thin and kernel.fits(n, k) else None
 
 
 def _peel(dot: ttc.Dot, kernel: "_Kernel") -> None:
     """Do the steps that the kernel can ahead of the dot."""
     b, (m, n, k) = Scalars.ahead_of(dot), dot.shape
-    rows = b.min(dot.rows or m, m)
+    block = dot.a.block
+    filled = None if dot.rows else Linearizer(b, block, {block.args[_ROW]: m}).false_from(_row_bounds(dot))
+    rows = b.min(dot.rows or b.resize(m if filled is None else filled, i32), m)
     tests = [b.compare("sgt", rows, 0), b.compare("sle", rows, kernel.most_rows), b.compare("sgt", dot.steps, 0)]
     thin, thick = b.branch(b.all(tests), [i32])
     thick.finish([thick.value(0)])
@@ -92,8 +95,11 @@ def _peel(dot: ttc.Dot, kernel: "_Kernel") -> None:
         box = dict(zip(block.args, (ahead.max(ahead.sub(dot.steps, edge), 1), *extents)))
         conditions.append(assume_interior(ahead, block, box, block.args[lanes]))
     inside, outside = thin.branch(thin.all(conditions), [i32])
-    clear_accumulator(inside, dot, min(m, kernel.most_rows) * n)
-    kernel.emit(inside, steps, rows)
+    if filled is None:
+        clear_accumulator(inside, dot, min(m, kernel.most_rows) * n)
+        kernel.emit(inside, steps, rows)
+    else:
+        steps = _beside_rows_of_zeros(inside, dot, kernel, steps, rows)
     outside.finish([outside.value(0)])
     (done,) = thin.finish(inside.finish([inside.value(steps)]))
     copy.erase()
@@ -107,6 +113,41 @@ def _peel(dot: ttc.Dot, kernel: "_Kernel") -> None:
         step = region.block.args[_STEP]
         users, inner = list(step.users), Scalars(region.block, region.block.first, dot)
         step.replace_uses(inner.value(inner.add(step, done)), users)
+
+
+def _row_bounds(dot: ttc.Dot) -> list[Value]:
+    """The tests, the same in all steps, beyond which the rows of A are loaded as zeros."""
+    block, sources = dot.a.block, dependences(dot.a.block)
+    load = block.terminator.operands[0].defined_by(tt.Load)
+    if not load or not load.mask or (load.other and arith.constant_value(load.other) != 0):
+        return []
+    parts = [part for part in conjuncts(load.mask) if sources.get(part) == {block.args[_ROW]}]
+    return [part for part in parts if all(map(can_speculate, needed_ops(block, [part])))]
+
+
+def _beside_rows_of_zeros(b: Scalars, dot: ttc.Dot, kernel: "_Kernel", steps: Int, rows: Int) -> Int:
+    """The other rows of the result are needed, but get nothing if B is finite. Gives how many steps are done.
+
+    A column of B that is not would show in each row's sums. Then they are dropped, and the dot does everything.
+    """
+    (m, n, _), (add, multiply) = dot.shape, add_and_multiply(kernel.sum)
+    sums, vector = b.alloc(kernel.sum, m * n), kernel.sum.with_shape((min(n, kernel.lanes),))
+    kernel.dot.acc, zeros = sums, b.value(0, vector)
+    body = b.loop(0, b.mul(b.min(b.round_up(rows, 2), m), n), vector.size)
+    body.create(ttc.Store, body.offset(sums, body.args[0]), zeros)
+    kernel.emit(b, steps, rows)
+    is_finite: Int = True
+    if kernel.sum.is_float:
+        body = b.loop(0, n, vector.size, [zeros])
+        nothing = body(multiply, body(ttc.Load, body.offset(sums, body.args[0]), type=vector), zeros)
+        (total,) = body.finish([body(add, body.args[1], nothing)])
+        is_finite = b.compare("eq", b(ttc.AnyLane, b(arith.CmpF, total, total, predicate="uno")), False)
+    taken = b.when(is_finite)
+    clear_accumulator(taken, dot)
+    body = taken.loop(0, taken.mul(rows, n), vector.size)
+    cell, own = (body.offset(start, body.args[0]) for start in (dot.acc, sums))
+    body.create(ttc.Store, cell, body(add, *(body(ttc.Load, place, type=vector) for place in (cell, own))))
+    return b.select(is_finite, steps, 0)
 
 
 def _edge_steps(b: Scalars, dot: ttc.Dot) -> Int:
@@ -140,6 +181,8 @@ class _Kernel:
         self.held = target.vector_registers // 4  # So many words along K, of two vectors each, stay in registers.
         block, load = dot.b.block, _streamed_loads(dot.b.block)[0]
         self.stored_bytes = load.result.type.element_bytes
+        # An address beyond the tile may only be computed if that takes no load.
+        self.may_look_ahead = not any(isinstance(op, tt.Load) for op in needed_ops(block, [load.ptr]))
         self.is_packed = any(local_strides(block, index).get(load.ptr, 0) == 0 for index in block.args[_ROW:])
 
     def fits(self, n: int, k: int) -> bool:
@@ -173,6 +216,7 @@ class _Kernel:
         return totals
 
     def update(self, b: Scalars, cells: list[Value], factors: list[Value], held: list[list[Value]]) -> None:
+        """The same, for sums that are in memory."""
         totals = [b(ttc.Load, cell, type=self.sums) for cell in cells]
         for cell, total in zip(cells, self.add_products(b, totals, factors, held)):
             b.create(ttc.Store, cell, total)
@@ -229,7 +273,7 @@ class _AlongN(_Kernel):
         step = b.block.args[0]
         b = b.loop(0, k, STREAMS)
         first = b.block.args[0]
-        if not is_number(steps, 1):
+        if not is_number(steps, 1) or self.dot.enclosing(scf.For):
             b.create(ttc.Turn, self.address(b, (step, first, 0)), size=n * self.stored_bytes)
         for side, count in _for_one_or_more(b, rows):
             if is_number(count, 1):
@@ -247,16 +291,15 @@ class _AlongN(_Kernel):
         b.create(ttc.Store, factors, self.row_of_a(b, step, 0, 1, first, STREAMS))
         b, columns = self._each_block(b, 4 if self.is_packed else 8)
         # Bytes take too long to convert for the hardware to look far enough. Rows would share cache sets if not skewed.
-        for row in range(STREAMS if self.stored_bytes == 1 else 0):
+        for row in range(STREAMS if self.stored_bytes == 1 and self.may_look_ahead else 0):
             below = self.address(b, (step, b.add(first, STREAMS + row), columns[0]))
             b.create(ttc.Prefetch, b.offset(below, -(row + 1) * CACHE_LINE_BYTES), level=1)
-        cells = [b.offset(self.dot.acc, column) for column in columns]
-        totals = [b(ttc.Load, cell, type=self.sums) for cell in cells]
+        totals, (add, _) = [b.value(0, self.sums)] * len(columns), add_and_multiply(self.sum)
         for word in range(STREAMS // self.group):
             held = self._words(b, step, b.add(first, word * self.group), columns)
             totals = self.add_products(b, totals, self._splats(b, factors, range(word, word + 1)), [held])
-        for cell, total in zip(cells, totals):
-            b.create(ttc.Store, cell, total)
+        for cell, total in zip([b.offset(self.dot.acc, column) for column in columns], totals):
+            b.create(ttc.Store, cell, b(add, b(ttc.Load, cell, type=self.sums), total))
 
     def _rows(self, b: Scalars, step: Value, first: Value, rows: Int) -> None:
         factors, fresh = self.kept(b, self.most_rows * STREAMS, step, 1, rows, first)
@@ -350,7 +393,7 @@ class _AlongK(_Kernel):
         column = b.value(b.add(column, b.block.args[0]))
         outer, body, index, at = self._each_span(b, chunk, span, [b.value(0, self.sums)] * streams)
         columns, totals = [body.add(column, stream) for stream in range(streams)], body.args[1:]
-        for below in [body.add(own, streams) for own in columns if is_slow]:
+        for below in [body.add(own, streams) for own in columns if is_slow and self.may_look_ahead]:
             body.create(ttc.Prefetch, self.address(body, (*index, below)), level=1)
         for offset in range(0, span, self.lanes * self.group):
             factor = self._factor(body, body.offset(chunk.factors, at), offset)
@@ -362,15 +405,13 @@ class _AlongK(_Kernel):
         sums = b.alloc(self.sum, self.most_rows * pitch)
         each = b.loop(0, b.mul(height, pitch), self.lanes)
         each.create(ttc.Store, each.offset(sums, each.args[0]), each.value(0, self.sums))
-        outer, body, index, at = self._each_span(b, chunk, chunk.span, [])
+        _, body, index, at = self._each_span(b, chunk, chunk.span, [])
         body = body.loop(0, STREAMS, 2)
         stream, offsets = body.args[0], range(0, chunk.span, self.lanes * self.group)
         pair = [body.add(body.add(column, stream), which) for which in (0, 1)]
         held = [self._words(body, index, offset, pair) for offset in offsets]
-        start, corner = (
-            body.offset(chunk.factors, body.mul(at, height)),
-            body.offset(sums, body.mul(stream, self.lanes)),
-        )
+        start = body.offset(chunk.factors, body.mul(at, height))
+        corner = body.offset(sums, body.mul(stream, self.lanes))
         for inner, (own, cell) in _pairs_of_rows(body, rows, (start, chunk.span), (corner, pitch)):
             factors = [self._factor(inner, own, offset) for offset in offsets]
             self.update(inner, [cell, inner.offset(cell, self.lanes)], factors, held)

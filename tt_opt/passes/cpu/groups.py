@@ -28,7 +28,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type, i32, i64, pointee
 from tt_opt.passes.cpu.scalarize import deep_recursion
-from tt_opt.passes.cpu.scalars import Body, Int, Scalars
+from tt_opt.passes.cpu.scalars import Body, Int, Scalars, needed_ops
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
 from tt_opt.targets.options import Options
@@ -65,11 +65,11 @@ def _around(op: Op) -> Iterator[Op]:
 def _can_interleave(function: tt.Func, turns: list[ttc.Turn]) -> bool:
     if len(function.region.blocks) > 1 or function.function_type.results:
         return False
-    if any(isinstance(op, _LONERS) for op in function.walk()):
+    if any(isinstance(op, _LONERS) and not _is_precondition(op) for op in function.walk()):
         return False
     shared = {op for turn in turns for op in _around(turn)}
     for op in shared:
-        is_plain_loop = isinstance(op, scf.For) and op.induction.type is i32 and not op.is_unsigned
+        is_plain_loop = isinstance(op, scf.For) and op.induction.type in (i32, i64) and not op.is_unsigned
         if not (is_plain_loop or isinstance(op, scf.If)) or any(result.type.is_tensor for result in op.results):
             return False
     # Vectors have no place to be kept in, and the next program may put something else in a panel.
@@ -81,6 +81,13 @@ def _can_interleave(function: tt.Func, turns: list[ttc.Turn]) -> bool:
             if any(_escapes(panel.result, part) for op in part for panel in op.find(ttc.Panel)):
                 return False
     return True
+
+
+def _is_precondition(op: Op) -> bool:
+    """Whether this is an assertion that each program can test by itself, though another does its work."""
+    if not isinstance(op, tt.Assert) or not isinstance(op.parent_op, tt.Func):
+        return False
+    return all(source.traits & PURE and not source.regions for source in needed_ops(op.block, op.operands))
 
 
 def _is_constant(value: Value) -> bool:
@@ -187,14 +194,15 @@ class _Count(NamedTuple):
 class _Group:
     def __init__(self, function: tt.Func, turns: list[ttc.Turn]) -> None:
         self.function, self.turns = function, turns
-        self.shared = {op for turn in turns for op in _around(turn)}  # The group goes through these together.
+        self.shared: set[Op] = set()  # The loops and branches that the group goes through together.
         self.common: set[Value] = set()  # The values that are the same for all programs.
         self.pitches: dict[Value, int] = {}  # The buffers of which each program has one, and how far apart they lie.
         self.cells: dict[Value, Value] = {}  # Where values are kept for later parts.
         self.program_loops: set[Op] = set()
 
     def build(self) -> None:
-        function, old = self.function, self.function.body.without_terminator()
+        function, old = self.function, self._separate_preconditions()
+        self.shared.update(op for turn in self.turns for op in _around(turn))
         b = Scalars.ahead_of(old[0])
         is_wanted = _are_side_by_side(b, self.turns)
         ids = [b.resize(b.emit(tt.GetProgramId, axis=axis), i64) for axis in "xyz"]
@@ -220,6 +228,21 @@ class _Group:
         limit.value = max(most, 1)
         for buffer, pitch in self.pitches.items():
             self._expand(buffer, pitch, max(most, 1))
+
+    def _separate_preconditions(self) -> list[Op]:
+        """Copies of them come first, for every program. Returns the other ops, which now stop where one would fail."""
+        block = self.function.body
+        first = block.without_terminator()[0]
+        b, assertions = Scalars.ahead_of(first), self.function.find(tt.Assert)
+        for assertion in assertions:
+            b.rebuild(assertion, b.inline(block, {}, assertion.operands), [])
+        for assertion in reversed(assertions):
+            rest, body = list(assertion.following())[:-1], Scalars.ahead_of(assertion).when(assertion.condition)
+            for op in rest:
+                body.insert(op.detach())
+            first = body.op if first is assertion else first
+            assertion.erase()
+        return [first, *first.following()][:-1]
 
     def _cell(self, type: Type) -> Value:
         cell = self.top.alloc(type, 1)
@@ -276,7 +299,8 @@ class _Group:
                 return [(op, None)]
             lower, upper, step = (b.resize(bound, i64) for bound in op.operands)
             runs = b.all([b.compare("slt", lower, upper), b.compare("sgt", step, 0)])
-            counts = [b.select(runs, _divided_up(b, b.sub(upper, lower), b.max(step, 1)), 0, i64)]
+            later = b.div(b.sub(b.sub(upper, lower), 1), b.max(step, 1))
+            counts = [b.select(runs, b.add(later, 1), 0, i64)]
         else:
             counts = [b.select(op.operands[0], taken, 1 - taken, i64) for taken in (1, 0)]
         blocks = [region.block for region in op.regions if region.blocks]
@@ -291,7 +315,7 @@ class _Group:
             if isinstance(op, scf.For):
                 loop.attrs[markers.MAY_LAST] = UNIT
                 op.induction.replace_uses(
-                    body.value(body.add(op.lower, body.mul(body.resize(body.args[0], i32), op.step)))
+                    body.value(body.add(op.lower, body.mul(body.resize(body.args[0], op.step.type), op.step)))
                 )
             for inner in block.without_terminator():
                 body.insert(inner.detach())

@@ -1,10 +1,10 @@
-"""Inductor's Triton kernels for FlexAttention on "cuda" tensors. For a CPU it has only a forward pass, in C++."""
+"""Inductor's Triton kernels for FlexAttention on host memory. For a CPU it has only a forward pass, in C++."""
 
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin.host_cuda.tensors import GPU, is_gpu_in_use
-from tt_opt.triton_plugin.inductor_cpu import is_ours
+from tt_opt.triton_plugin.inductor_cpu.attention import takes_flex_template
 
 if TYPE_CHECKING:
     from torch._inductor.ir import TensorBox
@@ -15,7 +15,7 @@ def adapt_lowering(module: ModuleType) -> None:
     lower_to_cpp = module.lower_cpu
 
     def lower(query: "TensorBox", *rest: object) -> object:
-        if not is_gpu_in_use() and not is_ours(query.get_device()):
+        if not is_gpu_in_use() and not takes_flex_template(query):
             return lower_to_cpp(query, *rest)
 
         def on_gpu_just_once() -> object:

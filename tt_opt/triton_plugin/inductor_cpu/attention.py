@@ -14,11 +14,20 @@ if TYPE_CHECKING:
 
 _WIDTHS = (32, 64, 128)
 _SIDE = 64
+_MIN_FLEX_QUERIES = 128  # For fewer, Inductor's Triton template is one for decoding, and slower than its C++.
 
 
 def adapt(lowering: ModuleType) -> None:
     prefer(lowering, lowering.aten._scaled_dot_product_flash_attention_for_cpu.default, _forward)
     prefer(lowering, lowering.aten._scaled_dot_product_flash_attention_for_cpu_backward.default, _backward)
+
+
+def takes_flex_template(query: "IRNode") -> bool:
+    """Whether FlexAttention on tensors of the host gets Inductor's Triton template, and not its C++."""
+    from torch._inductor import config
+
+    is_as_fast = cpu_has("avx2") and usual(query.get_size()[2]) >= _MIN_FLEX_QUERIES
+    return query.get_size()[-1] in _WIDTHS and takes_template(config.max_autotune_gemm_backends, is_as_fast, query)
 
 
 def _constants(
