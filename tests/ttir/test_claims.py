@@ -51,11 +51,15 @@ FAULTS = {
 }
 
 
+def seed_fault(claim, monkeypatch):
+    FAULTS[claim](monkeypatch)
+    monkeypatch.setattr(axis_rules, "_answers", {})  # It remembers what the right rules gave.
+
+
 @pytest.mark.parametrize("claim", FAULTS)
 def test_a_wrong_rule_is_noticed(claim, monkeypatch):
     run(sample(), INT32_MAX - 2, 2)
-    FAULTS[claim](monkeypatch)
-    monkeypatch.setattr(axis_rules, "_answers", {})
+    seed_fault(claim, monkeypatch)
     with pytest.raises(FalseClaim, match=claim):
         run(sample(), INT32_MAX - 2, 2)
 
@@ -91,7 +95,7 @@ def test_masks_and_remainders_at_the_ends_of_i64(x, n):
 def test_check_by_execution_checks_the_claims(monkeypatch):
     module = sample().module
     ExecutionCheck().start(module)
-    FAULTS["the range"](monkeypatch)
+    seed_fault("the range", monkeypatch)
     with pytest.raises(FalseClaim):
         ExecutionCheck().start(module)
 
