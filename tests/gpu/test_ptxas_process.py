@@ -1,9 +1,13 @@
 """ptxas starts before its input exists. Neither the cubin nor the process's surroundings may show that."""
 
+import multiprocessing
 import os
+import signal
 import subprocess
 import tempfile
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.corpus_cases import case
@@ -41,13 +45,19 @@ def test_a_ptxas_that_is_not_needed_leaves_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.timeout(60)
-def test_a_fork_meanwhile_does_not_hold_it_up(ptx):
-    reader, writer = os.pipe()
-    with toolkit.Assembler("sm_90a") as assembler:
-        if not (child := os.fork()):
-            os.close(writer)
-            os.read(reader, 1)
-            os._exit(0)
+def test_a_fork_meanwhile_does_not_hold_it_up(ptx, monkeypatch):
+    toolkit.chosen_ptxas()  # That runs a process too.
+    (reader, writer), has_pipe, start = os.pipe(), threading.Event(), subprocess.Popen.__init__
+    monkeypatch.setattr(
+        subprocess.Popen, "__init__", lambda *args, **named: start(*args, **named) or has_pipe.set() or time.sleep(0.1)
+    )
+    starting = ThreadPoolExecutor().submit(toolkit.Assembler, "sm_90a")
+    has_pipe.wait()
+    if not (child := os.fork()):
+        os.close(writer)
+        os.read(reader, 1)
+        os._exit(0)
+    with starting.result() as assembler:
         time.sleep(0.3)
         try:
             assert assembler.assemble(ptx).cubin
@@ -55,3 +65,41 @@ def test_a_fork_meanwhile_does_not_hold_it_up(ptx):
             os.close(writer)
     os.close(reader)
     os.waitpid(child, 0)
+
+
+def test_it_runs_in_a_python_without_memfd_create(ptx, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert toolkit.assemble(ptx, "sm_90a").cubin
+
+
+def stand_in(tmp_path, script):
+    """For ptxas."""
+    (path := tmp_path / "ptxas").write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return toolkit.chosen_ptxas()._replace(path=str(path))
+
+
+def test_a_pipe_that_ptxas_leaves_unread_sends_no_signal(ptx, tmp_path):
+    """Many scripts give SIGPIPE back its default, which is to kill."""
+    signals = []
+    usual = signal.signal(signal.SIGPIPE, lambda *_: signals.append(True))
+    try:
+        with pytest.raises(toolkit.Rejected, match="ended by signal 9"):
+            toolkit.assemble(ptx, "sm_90a", ptxas=stand_in(tmp_path, "kill -9 $$"))
+    finally:
+        signal.signal(signal.SIGPIPE, usual)
+    assert not signals
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_while_another_thread_feeds_it_is_not_held_up(ptx, tmp_path):
+    with toolkit.Assembler("sm_90a", ptxas=stand_in(tmp_path, "exec sleep 60")) as assembler:
+        (feeder := threading.Thread(target=assembler.begin, args=[ptx])).start()
+        time.sleep(0.3)
+        (child := multiprocessing.get_context("fork").Process()).start()
+        child.join(20)
+        status = child.exitcode
+        child.kill()
+        assembler._first._process.kill()
+        feeder.join()
+    assert status == 0

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """The IR is full of cycles that stay alive: looking for garbage among them takes time and finds little."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # Else another thread's pause may end right now, and must not be undone.
+        gc.disable()
     try:
         yield
     finally:

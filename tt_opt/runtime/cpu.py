@@ -12,10 +12,10 @@ from functools import cache
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.codegen.cpu.statuses import IN_HANDLER, INTERRUPT_HOOK, INTERRUPTED, MEANINGS, OK, OPENMP_HOOK, POOL_POINTER
+from tt_opt.codegen.memory_files import file_in_memory
 from tt_opt.runtime.arguments import Dim3, Direct, LaunchError, Signature
 from tt_opt.runtime.cpu_direct import direct_launch
 
-_CLOSE_ON_EXEC = 1
 _LAUNCHES_BEFORE_DIRECT = 3  # It takes as long to generate as a hundred launches.
 _OPENMP_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_max_threads")
 _pool: list[int | None] = []  # The first library's, which all share.
@@ -98,17 +98,9 @@ def open_library(code: bytes) -> ctypes.CDLL:
             draft.write(code)
         os.replace(draft.name, path)
         return ctypes.CDLL(path)
-    with open(_file_in_memory(), "wb") as file:
+    with open(file_in_memory(), "wb") as file:
         file.write(code)
         file.flush()
         # The loader knows a library by its path, and descriptors are reused. So the path spells the digest.
         detour = f"{int(digest, 16):064b}".replace("0", "/").replace("1", "./")
         return ctypes.CDLL(f"/proc/self/fd/{detour}{file.fileno()}")
-
-
-def _file_in_memory() -> int:
-    """Python lacks `os.memfd_create` where it was built against an old C library, as conda-forge's is."""
-    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"tt-opt kernel", _CLOSE_ON_EXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return int(descriptor)

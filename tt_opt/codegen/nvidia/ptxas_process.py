@@ -6,13 +6,17 @@ So it starts while the passes are still at work, on a file that is a link to its
 
 import fcntl
 import os
+import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 from weakref import WeakSet
+
+from tt_opt.codegen.memory_files import file_in_memory
 
 # A third of its time would go to page faults. With these, glibc takes one large heap in huge pages.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}:glibc.malloc.mmap_threshold={32 << 20}"
@@ -23,21 +27,23 @@ class PtxasProcess(ExitStack):
 
     def __init__(self, command: Sequence[str]) -> None:
         super().__init__()
-        self._text, self._cubin, self._log = (self.enter_context(_file_in_memory()) for _ in range(3))
+        self._text, self._cubin, self._log = (self.enter_context(_inheritable_file()) for _ in range(3))
         self._source = _link_to("/proc/self/fd/0")
         self.callback(self._source.unlink, missing_ok=True)
         tunables = ":".join(filter(None, [_MALLOC, os.environ.get("GLIBC_TUNABLES")]))  # The last one counts.
-        self._process = subprocess.Popen(
-            [*command, self._source, "-o", _path_of(self._cubin)],
-            env=os.environ | {"GLIBC_TUNABLES": tunables},
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            pass_fds=(self._text.fileno(), self._cubin.fileno()),
-        )
+        with _starting:
+            self._process = subprocess.Popen(
+                [*command, self._source, "-o", _path_of(self._cubin)],
+                env=os.environ | {"GLIBC_TUNABLES": tunables},
+                stdin=subprocess.PIPE,
+                bufsize=0,  # A buffer has a lock, which a child forked during a write could never take.
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=(self._text.fileno(), self._cubin.fileno()),
+            )
+            _started.add(self._process)
         self.enter_context(self._process)
         self.callback(self._process.kill)
-        _started.add(self._process)
 
     def feed(self, ptx: str) -> None:
         """The link now leads to a file, since ptxas reads its input a second time for the line information."""
@@ -45,19 +51,34 @@ class PtxasProcess(ExitStack):
         self._text.flush()
         _link_to(_path_of(self._text)).replace(self._source)
         assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:  # A ptxas that came late has read the file.
-            pipe.write(text)
+        with self._process.stdin as pipe:
+            _offer(text, pipe)
 
     def outcome(self) -> tuple[bytes, str]:
         """The cubin, which is empty if ptxas has failed, and what ptxas has said."""
-        has_failed = self._process.wait()
+        status = self._process.wait()
         cubin, log = (Path(_path_of(file)).read_bytes() for file in (self._cubin, self._log))
-        return b"" if has_failed else cubin, log.decode(errors="replace").replace(str(self._source), "kernel.ptx")
+        said = log.decode(errors="replace").replace(str(self._source), "kernel.ptx")
+        if status < 0:
+            said += f"ptxas was ended by signal {-status}"
+        return b"" if status else cubin, said
 
 
-def _file_in_memory() -> BinaryIO:
+def _offer(text: bytes, pipe: IO[bytes]) -> None:
+    """A ptxas that came late reads the file instead. The SIGPIPE would kill a program that does not ignore it."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    try:
+        while text:
+            text = text[pipe.write(text) :]
+    except BrokenPipeError:
+        signal.sigtimedwait([signal.SIGPIPE], 0)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def _inheritable_file() -> BinaryIO:
     """Its number is not that of a standard stream, even if this process has closed one."""
-    with open(os.memfd_create("ptxas"), "wb") as file:
+    with open(file_in_memory(), "wb") as file:
         return open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "wb")
 
 
@@ -73,6 +94,7 @@ def _link_to(target: str) -> Path:
 
 
 _started = WeakSet[subprocess.Popen[bytes]]()
+_starting = threading.RLock()  # A fork waits until a new pipe is among those.
 
 
 def _close_inherited_inputs() -> None:
@@ -83,3 +105,4 @@ def _close_inherited_inputs() -> None:
 
 
 os.register_at_fork(after_in_child=_close_inherited_inputs)
+os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
