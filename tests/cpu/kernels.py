@@ -206,3 +206,10 @@ def running_maximum(x, out, rows, N: tl.constexpr):
 def widened(out, start, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
     tl.store(out + i, (start + i).to(tl.int64) * 2 + 1)
+
+
+@triton.jit
+def repeat_under_a_mask(x, chosen, out, n, STEP: tl.constexpr, TIMES: tl.constexpr):
+    i = tl.arange(0, 64)
+    is_read = (tl.load(chosen + i) > 0) & (i < n)
+    tl.store(out + i, tl.load(x + i // TIMES * STEP, is_read, -1))

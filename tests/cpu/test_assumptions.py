@@ -53,6 +53,14 @@ def test_run_time_strides_and_overlaps_in_two_dimensions(type):
     agree("copy_2d", f"*{type},*{type},{'i32,' * 7}16,64", launches)
 
 
+@pytest.mark.parametrize(("step", "times"), [(1, 2), (2, 2), (3, 4), (2, 1)])
+def test_lanes_that_read_one_element_under_different_masks(step, times):
+    launches = [
+        (RNG.integers(-9, 9, 300, np.int32), lambda m, n=n: [m[128:], m[:], m[64:], n]) for n in (64, 57, 28, 3)
+    ]
+    agree("repeat_under_a_mask", f"*i32,*i32,*i32,i32,{step},{times}", launches)
+
+
 def test_rearranging_in_place():
     agree("rearrange_in_place", "*i32,*i32,32", [(RNG.integers(0, 999, 1024, np.int32), lambda m: [m, m])])
 

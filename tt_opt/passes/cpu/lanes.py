@@ -5,8 +5,10 @@ contiguous, or to be a shuffle of a contiguous one. Where an i32 is widened, the
 wrap between the lanes. Unless its alignment proves that, an access tests it, and else goes element by element.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import zip_longest
 from typing import NamedTuple
 
 from tt_opt.analysis.integers import divisibility
@@ -199,7 +201,7 @@ class Vectoriser:
         is_close = offsets and max(offsets) - min(offsets) < 4 * self.width
         if offsets == tuple(range(self.width)):
             op.remark("loaded in contiguous vectors")
-        elif is_close and (not mask or len(set(offsets)) == self.width):
+        elif is_close:
             op.remark("loaded in contiguous vectors, from which the lanes are picked")
         else:
             return Lanes(self._scattered(tt.Load, op, vectors).result, (), True)
@@ -225,9 +227,11 @@ class Vectoriser:
             return [b(ttc.Load, pointer.value, *guards, type=element.with_shape((self.width,)))]
         low, high, mask = min(pointer.offsets), max(pointer.offsets) + 1, guards[0] if guards else None
         size = 1 << (high - low).bit_length() - 1
-        owners, pieces = {offset: lane for lane, offset in enumerate(pointer.offsets)}, []
+        owners, pieces = defaultdict[int, list[int]](list), []
+        for lane, offset in enumerate(pointer.offsets):
+            owners[offset].append(lane)
         for start in dict.fromkeys((low, high - size)):
-            spread = mask and _spread(b, mask, [owners.get(start + place) for place in range(size)])
+            spread = mask and _wanted(b, mask, [owners[start + place] for place in range(size)])
             pieces.append(b(ttc.Load, b.offset(pointer.value, start), spread, type=element.with_shape((size,))))
         lanes = [at - low if at < low + size else at - high + 2 * size for at in pointer.offsets]
         picked = shuffle(b, lanes, *pieces)
@@ -268,6 +272,11 @@ class Vectoriser:
             self._unless_wrapped(op, vectors, in_runs)
         else:
             self._scattered(tt.Store, op, vectors)
+
+
+def _wanted(b: Scalars, mask: Value, owners: list[list[int]]) -> Value:
+    """For each element, whether the mask is true in any of the lanes that read it."""
+    return reduce(partial(b, arith.OrI), [_spread(b, mask, lanes) for lanes in zip_longest(*owners)])
 
 
 def _spread(b: Scalars, mask: Value, lanes: Sequence[int | None]) -> Value:

@@ -11,9 +11,11 @@ from tt_opt.analysis.cpu_target import has_tiles
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
+from tt_opt.ir.rewriter import rewrite
 from tt_opt.ir.types import i64
 from tt_opt.passes.cpu.elementwise import convert_formula
 from tt_opt.passes.cpu.scalars import Scalars
+from tt_opt.passes.indices import extrema
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.carry_offsets import carry_offsets, is_uniform, scalar_of
 from tt_opt.targets.options import Options
@@ -27,6 +29,7 @@ def run(module: Module, options: Options) -> None:
     for access in module.walk():
         if isinstance(access, tt.Load | tt.Store) and not access.ptr.type.is_tensor:
             access.remark(f"a scalar {'load' if isinstance(access, tt.Load) else 'store'}")
+    rewrite(module, extrema.PATTERNS)  # Later passes see through a clamp, but not through its spelling as products.
     carry_offsets(module)
     for op in module.walk():
         _merge_steps(op)

@@ -14,6 +14,7 @@ from functools import partial, reduce
 from tt_opt.analysis.cpu_target import has_tiles, target_of
 from tt_opt.analysis.integers.affine import DIVISIONS
 from tt_opt.analysis.integers.nests import dependences
+from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.dialects import tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -34,6 +35,7 @@ from tt_opt.targets.options import Options
 GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
 
 _SHORT_ROW = 256
+_SMALL_STRIDES = (2, 3, 4)
 _UNROLLING = ((24, 4), (90, 2))  # A body of up to so many instructions handles so many vectors at once.
 _UNROLLING_OF_FUNCTIONS = ((80, 4), (120, 2))  # A polynomial is one long chain, and several hide each other's latency.
 
@@ -100,7 +102,7 @@ class _Lowering:
             last = wide if self.accumulations and self.length > _SHORT_ROW else self.width
             unrolled_end, general_start = b.bit_and(interior, -wide), b.bit_and(interior, -self.width)
             totals = self._emit_part(b, INTERIOR, 0, unrolled_end, wide, totals)
-            if wide > self.width and markers.IN_SEGMENTS in self.nest.attrs:
+            if wide > self.width and (markers.IN_SEGMENTS in self.nest.attrs or self._is_short_and_strided()):
                 totals = self._emit_part(b, INTERIOR, unrolled_end, general_start, self.width, totals)
             else:
                 general_start = unrolled_end
@@ -112,6 +114,12 @@ class _Lowering:
             for cell, vector in zip(op.cells, self.accumulators[op].finish(b.located_at(op), carried)):
                 b.store(self.scalars.get(cell, cell), b.extract(vector, [0]))
         self.nest.remark(f"vectorised: {wide} elements at a time, in registers of {self.target.vector_bytes} bytes")
+
+    def _is_short_and_strided(self) -> bool:
+        """Then what the unrolled loop leaves is much of the row, and masks make each of its vectors dear."""
+        strides = local_strides(self.nest.body, self.nest.indices[-1])
+        addresses = [op.result for op in self.nest.find(tt.AddPtr)]
+        return self.length < _SHORT_ROW and any(strides.get(address) in _SMALL_STRIDES for address in addresses)
 
     def _needed(self, version: int) -> list[Op]:
         wanted: set[Value] = set()
