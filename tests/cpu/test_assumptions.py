@@ -118,8 +118,9 @@ def test_sorting_networks(type, shape):
 @pytest.mark.parametrize("type", ["fp32", "bf16", "i32", "i64"])
 @pytest.mark.parametrize("times", [1, 2])  # For --batch-atomics, and for --merge-atomics.
 def test_atomics_on_runs_of_any_alignment_and_stride(type, times):
+    """The terms are small, so that bf16 holds every partial sum exactly, in any order."""
     launches = [
-        (RNG.integers(-5, 5, 900).astype(DTYPES[type]), lambda m, rest=rest, at=at: [m, m[200 + at :], *rest])
+        (RNG.integers(-2, 3, 900).astype(DTYPES[type]), lambda m, rest=rest, at=at: [m, m[200 + at :], *rest])
         for at, *rest in itertools.product((0, 1, 3), (0, 2, 13, 32), (0, 37), (1, 2, 0))
     ]
     agree("add_rows_atomically", f"*{type},*{type},i32,i32,i32,4,32,{times}", launches, grid=(3,))
