@@ -21,6 +21,7 @@ SLOW_FILES = (
     "test_plugin.py",
     "test_tt_python.py",
     "test_gpt2.py",
+    "test_decoding.py",
     "test_lit_suite.py",
     "test_tuning.py",
     "test_drivers.py",

@@ -52,7 +52,7 @@ def product(x_type, w_type, is_by_columns, m, n, k):
         ("padded_dot", "fp32", "fp32", "haswell"),
         ("padded_dot", "bf16", "i8", "skylake-avx512"),
         ("padded_dot", "i8", "i8", "haswell"),
-        ("padded_dot", "i8", "i8", "neoverse-v1"),
+        pytest.param("padded_dot", "i8", "i8", "neoverse-v1", marks=pytest.mark.sweep),
         ("padded_dot", "fp32", "i32", "haswell"),
         ("sum_in_loop", "bf16", "bf16", "haswell"),
         ("sum_in_loop", "fp32", "i32", "x86-64"),

@@ -17,6 +17,7 @@ SAMPLES = {
         *("check_torch_cuda.py", "check_liger.py", "check_plugin.py", "check_fla.py::test_rotary_embedding"),
         "check_compile.py::test_a_triton_op_with_dynamic_shapes",
         *("check_templates.py::test_products_with_their_epilogues", "check_templates.py::test_a_strided_convolution"),
+        "check_templates.py::test_attention_and_its_gradients[masked]",
         "check_compile.py::test_rows_strips_and_transposed_tiles[False]",
     ],
     "sim": [

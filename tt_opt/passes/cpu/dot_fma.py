@@ -11,8 +11,6 @@ corrected: VNNI takes an unsigned A, so 128 is added to A and its share subtract
 subnormal numbers, so chunks that may have any take another path (see dot_subnormals.py).
 """
 
-# Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
-# should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -32,6 +30,8 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
+# Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
+# should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 _CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
 _RESIDENT_WORDS = 1 << 16
