@@ -10,6 +10,8 @@ from click.testing import CliRunner
 from support import corpus_cases, triton_oracle
 
 from tt_opt.cli import diff, run, translate
+from tt_opt.tools.diff import sides
+from tt_opt.tools.tolerances import far_apart
 
 ADD = Path(__file__).parents[2] / "examples" / "add.ttir"
 KERNEL = """
@@ -46,7 +48,9 @@ def compare_edit(old, new, *flags, status, before=KERNEL):
 
 
 def tritons_folder(path, name, stages=("ttir", "ptx", "json")):
-    compiled = triton_oracle.compile_case(corpus_cases.case(name), "sm_90")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_CACHE_DIR", str(Path("oracle").resolve()))  # The tests fill "cache" themselves.
+        compiled = triton_oracle.compile_case(corpus_cases.case(name), "sm_90")
     Path(path).mkdir(parents=True)
     for stage in stages:
         Path(path, f"{compiled.metadata['name']}.{stage}").write_text(
@@ -76,6 +80,45 @@ def test_the_smallest_case_is_found_and_can_be_run_again(old, new, smallest):
     assert CliRunner().invoke(run.main, ["a.py", "--kernel=k", SIGNATURE, "--device=interp", *flags]).exit_code == 0
 
 
+@pytest.mark.parametrize(
+    ("element", "old", "new"),
+    [
+        ("fp32", "tl.maximum(tile, 0)", "tl.clamp(tile, 0, 6)"),
+        ("fp32", "tl.where(tile > 0, 1.0, 0.0)", "tl.where(tile >= 0, 1.0, 0.0)"),
+        (
+            "fp32",
+            "tl.exp(tile - tl.max(tile)) / tl.sum(tl.exp(tile - tl.max(tile)))",
+            "tl.exp(tile) / tl.sum(tl.exp(tile))",
+        ),
+        ("fp32", "tl.argmax(tile, 1, keep_dims=True)", "15 - tl.argmax(tl.flip(tile, 1), 1, keep_dims=True)"),
+        ("fp32", "tile * 3", "tile * 3 + (n == 1000)"),
+        ("i32", "tl.where(tile == -100, 0, tile)", "tile"),
+        ("i32", "tile + 0", "tile.to(tl.int16)"),
+    ],
+)
+def test_edge_values_tell_kernels_apart(element, old, new):
+    before = KERNEL.replace("tile * 3 + 1", old).replace("inside, 0.0", "inside, 0")
+    signature = f"--a={SIGNATURE.replace('fp32', element)}", f"--b={SIGNATURE.replace('fp32', element)}"
+    assert "different: y[" in compare_edit(old, new, *signature, status=1, before=before)
+
+
+def test_edge_values_leave_room_for_rounding():
+    old, new = "tl.softmax(tile.to(tl.bfloat16) * 0.3 * 1.7 + tile * 0, 1)", "tl.softmax(tile * 0.51, 1)"
+    said = compare_edit(old, new, status=0, before=KERNEL.replace("tile * 3 + 1", old))
+    assert "their IR also agrees on 2 of 2 sets with edge values" in said
+
+
+def test_the_grid_has_the_axes_of_both_and_is_said_to_be_made_up():
+    assert "B fails where A does not" in compare_edit("+ 1,", "+ 1 + tl.program_id(1),", status=1)
+    assert "give each its --grid" in compare_edit("8", "4", status=1)
+
+
+def test_an_endless_loop_on_one_side_is_no_agreement(monkeypatch):
+    monkeypatch.setattr(sides, "MAX_ITERATIONS", 50)
+    loop = "    while m > 100:\n        tl.store(y, 0.0, n < 0)\n    inside ="
+    assert "only one of the kernels ends" in compare_edit("    inside =", loop, status=2)
+
+
 def test_a_lost_mask_is_a_difference():
     said = compare_edit(", inside, 0.0)", ")", status=1)
     assert "B fails where A does not" in said and "b.py:9:" in said and "reads out of bounds" in said
@@ -86,6 +129,14 @@ def test_rounding_is_no_difference_unless_that_is_asked():
     assert "the same but for rounding" in compare_edit(*edit, status=0)
     assert "different: y[" in compare_edit(*edit, "--tolerance=0", status=1)
     assert "different: y[" in compare_edit("tile * 3 + 1", "tile * 3 + 1.01", status=1)
+
+
+def test_what_fills_a_masked_part_sets_no_scale_for_rounding():
+    before = KERNEL.replace("tile * 3 + 1", "tl.where(columns < 4, tile * 3, -1e6)")
+    flags = "--grid=1", *(f"--arg={value}" for value in ("_", "_", 8, 16, 16, 1, 16, 1))
+    assert "different: y[" in compare_edit("tile * 3", "tile * 4", *flags, status=1, before=before)
+    exact = np.float32([0] * 9 + [1, 2, 3, 4, 1e-3])
+    assert not far_apart(exact, exact + np.float32([0] * 13 + [1e-6]), None, 1e-4).any()
 
 
 def test_a_rounding_may_tip_a_comparison():
@@ -111,6 +162,16 @@ def test_each_stage_against_its_ttir(stage):
     assert "bit for bit" in compare(f"k.{stage}", f"k.{stage}", status=0)
 
 
+def test_metadata_goes_to_the_side_that_is_ptx():
+    assert CliRunner().invoke(translate.main, ["ptx", str(ADD), "-o", "k.ptx", "--metadata=m.json"]).exit_code == 0
+    assert "bit for bit" in compare(ADD, "k.ptx", "--metadata=m.json", "--a=--device interp", status=0)
+
+
+def test_the_written_case_names_both_grids():
+    said = compare_edit("+ 1,", "+ 2,", "--a=--grid 1", "--b=--grid 2", "-o", "case", status=1)
+    assert "--grid=1,1,1 --arg" in said and "add --b=--grid=2,1,1" in said
+
+
 def test_tritons_cache_against_our_code():
     name, _ = tritons_folder("cache/1", "vector_add"), tritons_folder("cache/2", "transpose_i8_ragged")
     assert "has 2 kernels" in compare("cache", ADD, status=2)
@@ -129,10 +190,11 @@ def test_a_dump_finds_its_metadata_and_a_miscompilation_is_named():
     assert "B's code does not compute what its own IR does" in compare(f"dump/{name}.ttir", "cache", status=1)
 
 
-def test_inputs_with_an_undefined_result_are_dropped():
-    """Negative indices gather from outside the tile."""
-    name = tritons_folder("triton", "gather_both_axes")
-    assert "bit for bit, on 2 of 5 sets" in compare("triton", f"triton/{name}.ttir", status=0)
+@pytest.mark.parametrize("case", ["gather_both_axes", "math_correctly_rounded"])
+def test_inputs_with_an_undefined_result_are_dropped(case):
+    """Negative data gathers from outside the tile, or turns the bounds of a clamp round."""
+    name = tritons_folder("triton", case)
+    assert "(the others were dropped)" in compare("triton", f"triton/{name}.ttir", status=0)
 
 
 def test_tma_counts_as_traffic_and_a_missing_fence_is_a_warning():

@@ -178,6 +178,12 @@ def test_a_lit_test_shows_only_the_errors_that_it_does_not_expect(editor, tmp_pa
     assert [error.range.start for error in file.diagnostics()] == [file.place("|x.z")]
 
 
+def test_a_misspelt_attribute_is_a_warning(editor, tmp_path):
+    text = "tt.func @f(%p: !tt.ptr<f32>) {\n %0 = tt.load %p {cahce = 2 : i32} : !tt.ptr<f32>\n tt.return\n}"
+    (warning,) = editor.open(tmp_path / "misspelt.mlir", text).diagnostics()
+    assert "did you mean 'cache'" in warning.message and warning.severity == types.DiagnosticSeverity.Warning
+
+
 def test_a_file_past_the_limit_is_refused(editor, tmp_path):
     file = editor.open(tmp_path / "huge.mlir", "x" * (MAX_FILE_BYTES + 1))
     assert "larger than the limit" in file.diagnostics()[0].message and not file.outline()

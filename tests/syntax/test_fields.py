@@ -47,5 +47,5 @@ def test_a_misspelt_attribute_is_kept_with_a_warning(name, meant):
     text = f"tt.func @f(%p: !tt.ptr<f32>) {{\n %0 = tt.load %p {{{name} = true}} : !tt.ptr<f32>\n tt.return\n}}"
     with held_diagnostics() as said:
         module = tt_opt.parse(text)
-    assert {item.message for item in said} == {f"tt.load has no attribute '{name}'; did you mean '{meant}'?"}
+    assert [item.message for item in said] == [f"tt.load has no attribute '{name}'; did you mean '{meant}'?"]
     assert name in tt_opt.print_module(module)

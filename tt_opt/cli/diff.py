@@ -122,17 +122,23 @@ def _compare(comparison: "Comparison", words: Sequence[str], output_dir: str | N
     from tt_opt.tools.diff import costs, report
 
     trials = comparison.trials()
-    differing = [trial for trial in trials if trial.differs]
-    telling = [trial for trial in trials if trial.is_fit and not trial.has_failed and trial.has_effect]
+    edge_trials = [] if any(trial.differs for trial in trials) else comparison.edge_trials(trials)
+    differing = [trial for trial in (*trials, *reversed(edge_trials)) if trial.differs]
+    telling = [trial for trial in trials if trial.is_telling]
+    if not differing and (trial := comparison.unfinished(trials)):
+        raise _not_compared(comparison, trial, "it is open whether they differ: only one of the kernels ends")
     if not (differing or telling):
-        raise _nothing_compared(comparison, trials)
+        trial = max(trials, key=lambda each: (each.has_failed, not each.is_fit))
+        otherwise = "store nothing" if trial.is_fit else "do something undefined"
+        problem = f"nothing was compared: the kernels {'fail' if trial.has_failed else otherwise}"
+        raise _not_compared(comparison, trial, problem)
     if differing:
         smallest = comparison.smallest(differing[-1])
         click.echo("\n".join(report.difference(comparison, smallest)))
         if output_dir:
             _write_case(smallest, words, output_dir)
     else:
-        click.echo(report.sameness(comparison, trials))
+        click.echo("\n".join(report.sameness(comparison, trials, edge_trials)))
     if telling:
         case = telling[0].case
         first, second = (costs.costs_of(side, grid, case.args) for side, grid in zip(comparison.sides, case.grids))
@@ -144,15 +150,12 @@ def _compare(comparison: "Comparison", words: Sequence[str], output_dir: str | N
     return DIFFERENT if differing else SAME
 
 
-def _nothing_compared(comparison: "Comparison", trials: Sequence["Trial"]) -> CompileError:
+def _not_compared(comparison: "Comparison", trial: "Trial", problem: str) -> CompileError:
     from tt_opt.tools.diff.report import launch_text
 
-    trial = max(trials, key=lambda each: (each.has_failed, not each.is_fit))
-    failure = next((run.failure for run in trial.runs if run.failure), None)
-    if failure:
+    if failure := next((run.failure for run in trial.runs if run.failure), None):
         terminal.show(failure.report)
-    otherwise = "store nothing" if trial.is_fit else "both depart from their IR"
-    error = CompileError(f"nothing was compared: the kernels {'fail' if failure else otherwise} on these inputs")
+    error = CompileError(f"{problem} on these inputs")
     error.note(f"they ran as {launch_text(comparison.cases, trial.case)}")
     return error.note("give inputs that suit them with --arg and --grid")
 
@@ -173,5 +176,7 @@ def _write_case(trial: "Trial", given: Sequence[str], folder: str) -> None:
     spare_inputs(given, arrays)
     os.makedirs(folder, exist_ok=True)
     write_outputs(arrays)
-    flags = [f"--grid={','.join(map(str, trial.case.grids[0]))}", *(f"--arg={word}" for word in words)]
-    click.echo(f"for tt-run or tt-diff: {shlex.join(flags)}")
+    for_a, for_b = (f"--grid={','.join(map(str, grid))}" for grid in trial.case.grids)
+    click.echo(f"for tt-run or tt-diff: {shlex.join([for_a, *(f'--arg={word}' for word in words)])}")
+    if for_b != for_a:
+        click.echo(f"B takes {for_b}; for tt-diff, add --b={for_b}")

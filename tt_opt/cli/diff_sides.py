@@ -1,6 +1,5 @@
 """From the files and flags of `tt-diff` to its two kernels, compiled where they need to be."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from tt_opt.cli import translate
 from tt_opt.cli.batch import Job
 from tt_opt.cli.command import options_from
 from tt_opt.codegen.artifacts import Artifacts, Metadata
+from tt_opt.codegen.nvidia.toolkit import ptx_target
 from tt_opt.compiler import run_passes
 from tt_opt.compiler.compilation import Request
 from tt_opt.compiler.inputs import is_python, load_module
@@ -45,8 +45,8 @@ def load_sides(paths: Sequence[str], flags: Sequence[Flags]) -> list[Side]:
 
 def _own_arch(files: Files, flags: Flags) -> str | None:
     if files.metadata:
-        target = re.search(r"(?m)^\.target (sm_\d+)", files.source.text)
-        return target[1] if target and gpu_named(target[1]) else None
+        target = ptx_target(files.source.text).rstrip("af")  # As in sm_90a.
+        return target if gpu_named(target) else None
     if (arch := options_from(flags).arch) or is_python(files.source, flags["signature"]):
         return arch
     module = load_module(files.source)

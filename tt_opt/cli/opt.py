@@ -106,13 +106,12 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
 
         write_outputs({output: pass_listing()})
     elif flags["print_pipeline"]:
-        module = _load(read_source(file), wanted, flags) if file else Module.empty()
+        module = _load(_sections(file, flags)[0], wanted, flags) if file else Module.empty()
         write_outputs({output: _listing(plan(module, wanted.steps, wanted.options))})
     elif flags["ir_dump"] == ():
         write_outputs({output: logs.listing(read_source(file or standard_input()))})
     else:
-        whole = read_source(file or standard_input())
-        source, *compared = [pick_dump(whole, number) for number in flags["ir_dump"] or ()] or [whole]
+        source, *compared = _sections(file or standard_input(), flags)
         if flags["run_reproducer"]:
             wanted = read_flags([*_stored_flags(source), *named], options)
         job = _Job(wanted, flags)
@@ -127,6 +126,12 @@ def main(ctx: click.Context, /, file: str | None, output: str, **flags: Any) -> 
             ctx.exit(INPUT_AT_FAULT)
         write_outputs({output: f"\n{SPLIT_MARKER}\n".join(text or "" for text in texts), **job.pages})
         ctx.exit(INPUT_AT_FAULT if None in texts else 0)
+
+
+def _sections(file: str, flags: dict[str, Any]) -> list[Source]:
+    """Those that `--ir-dump` names, or else the whole file."""
+    whole = read_source(file)
+    return [pick_dump(whole, number) for number in flags["ir_dump"] or ()] or [whole]
 
 
 def _listing(runs: Sequence[Run]) -> str:

@@ -6,6 +6,12 @@ from pygls.workspace import PositionCodec
 from tt_opt.syntax.files import normalise
 
 SOURCE = "tt-opt"  # What an editor shows beside each of our diagnostics.
+SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+    "remark": types.DiagnosticSeverity.Hint,
+}
 
 
 class Document:

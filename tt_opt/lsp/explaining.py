@@ -87,11 +87,15 @@ def _compile(source: Source, kernel: str, flags: str) -> Iterable[Message]:
     return [_message(diagnostic, source.name) for diagnostic in by_kernel(said)[0]]
 
 
+def with_notes(diagnostic: Diagnostic) -> str:
+    return "\n".join([diagnostic.message, *(f"note: {note.message}" for note in diagnostic.notes)])
+
+
 def _message(diagnostic: Diagnostic, path: str) -> Message:
     """A remark goes to the kernel's own line, as that is where it holds. A fault goes to where it is."""
     frames = diagnostic.loc.frames()
     rows = [frame.line - 1 for frame in frames if frame.file == path]
-    text = "\n".join([diagnostic.message, *(f"note: {note.message}" for note in diagnostic.notes)])
+    text = with_notes(diagnostic)
     if diagnostic.severity == "remark":
         rows.reverse()
     elif frames and frames[0].file != path:

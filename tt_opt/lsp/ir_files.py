@@ -10,9 +10,11 @@ from lsprotocol import types
 from pygls.uris import from_fs_path
 
 from tt_opt.compiler.inputs import split_source
+from tt_opt.ir.diagnostics import Diagnostic
 from tt_opt.ir.locations import Position, Source
 from tt_opt.lsp import hovers, origins
-from tt_opt.lsp.documents import SOURCE, Document
+from tt_opt.lsp.documents import SEVERITIES, SOURCE, Document
+from tt_opt.lsp.explaining import with_notes
 from tt_opt.lsp.names import Name
 from tt_opt.lsp.sections import Section
 from tt_opt.syntax.files import split_log
@@ -47,16 +49,16 @@ class IrFile:
     def diagnostics(self) -> Iterator[list[types.Diagnostic]]:
         """Section by section, so that the caller can answer questions in between."""
         for placed in self._placed:
-            section, error = placed.section, placed.section.error
-            if not error or is_expected(section.source, error):
-                yield []
-                continue
-            start = min(error.position.offset if error.position else 0, len(section.text))
-            word = _WORD.match(section.text, start)
-            assert word is not None
-            severity = types.DiagnosticSeverity.Error
-            message = "\n".join([error.message, *(f"note: {note.message}" for note in error.notes)])
-            yield [types.Diagnostic(self._range(placed, *word.span()), message, severity, source=SOURCE)]
+            section = placed.section
+            yield [self._diagnostic(placed, each) for each in section.messages if not is_expected(section.source, each)]
+
+    def _diagnostic(self, placed: _Placed, said: Diagnostic) -> types.Diagnostic:
+        text = placed.section.text
+        word = _WORD.match(text, min(said.position.offset if said.position else 0, len(text)))
+        assert word is not None
+        return types.Diagnostic(
+            self._range(placed, *word.span()), with_notes(said), SEVERITIES[said.severity], source=SOURCE
+        )
 
     def hover(self, position: types.Position) -> list[str]:
         placed, offset = self._locate(position)

@@ -6,18 +6,12 @@ from functools import cached_property
 from lsprotocol import types
 
 from tt_opt.lsp import explaining
-from tt_opt.lsp.documents import SOURCE, Document
+from tt_opt.lsp.documents import SEVERITIES, SOURCE, Document
 from tt_opt.lsp.explaining import Message
 from tt_opt.lsp.kernels import Kernel, guessed_comment, kernels_in, parse_python
 
 EXPLAIN = "tt-lsp.explain"
 
-_SEVERITIES = {
-    "error": types.DiagnosticSeverity.Error,
-    "warning": types.DiagnosticSeverity.Warning,
-    "note": types.DiagnosticSeverity.Information,
-    "remark": types.DiagnosticSeverity.Hint,
-}
 _LABEL_WIDTH = 100
 
 
@@ -45,7 +39,7 @@ class PythonFile:
 
     def diagnostics(self) -> list[types.Diagnostic]:
         return [
-            types.Diagnostic(self.document.line_range(row), message.text, _SEVERITIES[message.severity], source=SOURCE)
+            types.Diagnostic(self.document.line_range(row), message.text, SEVERITIES[message.severity], source=SOURCE)
             for row, message in self._all_messages()
         ]
 

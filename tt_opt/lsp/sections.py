@@ -9,7 +9,7 @@ from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.compiler.inputs import holds_only_comments
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op
-from tt_opt.ir.diagnostics import CompileError, Diagnostic, dropped_diagnostics
+from tt_opt.ir.diagnostics import CompileError, Diagnostic, handle_diagnostics
 from tt_opt.ir.locations import UNKNOWN, Location, Source
 from tt_opt.ir.types import Type
 from tt_opt.lsp.names import Name, Names, line_end, line_start
@@ -27,12 +27,12 @@ class Reading:
     def __init__(self, source: Source, allows_unregistered: bool) -> None:
         self.named: Named = {}
         self.module: Module | None = None
-        self.error: Diagnostic | None = None
+        self.messages: list[Diagnostic] = []
         try:
-            with dropped_diagnostics():
+            with handle_diagnostics(self.messages.append):
                 self.module = parse(source.text, source.name, allows_unregistered, named=self.named)
         except CompileError as error:
-            self.error = error.diagnostic
+            self.messages.append(error.diagnostic)
 
     @cached_property
     def facts(self) -> AxisAnalysis | None:
@@ -57,8 +57,8 @@ class Section:
         return _names_of(self)
 
     @cached_property
-    def error(self) -> Diagnostic | None:
-        return None if holds_only_comments(self.source) else self.reading.error
+    def messages(self) -> list[Diagnostic]:
+        return [] if holds_only_comments(self.source) else self.reading.messages
 
     def line_at(self, offset: int) -> Span:
         return Span(line_start(self.text, offset), line_end(self.text, offset))
@@ -130,7 +130,7 @@ class Section:
         return module.body.first if module else None
 
 
-# A log may have hundreds of sections. Of most, only the error is kept.
+# A log may have hundreds of sections. Of most, only the messages are kept.
 @lru_cache(maxsize=4)
 def _reading_of(section: Section) -> Reading:
     return Reading(section.source, section.allows_unregistered)

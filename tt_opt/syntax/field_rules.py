@@ -19,13 +19,18 @@ def _required(kind: type[Op]) -> list[str]:
     return [field.spelling for field in kind.attr_fields.values() if field.default is REQUIRED]
 
 
+def warn_of_misspelt_attributes(op: Op) -> None:
+    """It is no error, since stored IR may have a user's attribute of that name."""
+    fields = declared(type(op))
+    for key in op.attrs:
+        if key not in fields and "." not in key and (meant := _misspelt(key, tuple(fields))):
+            op.warn(f"{op.name} has no attribute '{key}'; did you mean '{meant}'?")
+
+
 def verify_attributes(op: Op) -> None:
     fields = declared(type(op))
     for key, value in op.attrs.items():
         field = fields.get(key)
-        if field is None and "." not in key and (meant := _misspelt(key, tuple(fields))):
-            # No error, since stored IR may have a user's attribute of that name.
-            op.warn(f"{op.name} has no attribute '{key}'; did you mean '{meant}'?")
         if isinstance(field, EnumAttr) and not _is_choice(field, value):
             choices = ", ".join(field.numbers)
             raise op.error(f"the attribute '{key}' of {op.name} must be one of {choices}, not {value!r}")

@@ -18,6 +18,7 @@ from tt_opt.ir.types import TOKEN, Type
 from tt_opt.syntax import verbatim
 from tt_opt.syntax.cursor import STRING, VALUE, WORD, Cursor, Named, Use
 from tt_opt.syntax.draft import Argument, Draft
+from tt_opt.syntax.field_rules import warn_of_misspelt_attributes
 from tt_opt.syntax.files import find_mistake, normalise, refuse_log
 from tt_opt.syntax.formats import Element, compile_syntax
 from tt_opt.syntax.forms import adopt, form_of
@@ -50,6 +51,8 @@ def parse(text: str, name: str = "<input>", allow_unregistered: bool = False, *,
             module = _read_tile(source) if is_tile else Parser(source, allow_unregistered, named).module()
         except CompileError as error:
             raise find_mistake(source) or error from None
+        for op in module.walk():
+            warn_of_misspelt_attributes(op)
         verify(module)
     return module
 

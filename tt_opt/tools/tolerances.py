@@ -9,6 +9,8 @@ _ROUNDINGS = 16  # How many roundings of the coarsest kind in the function a res
 _FINEST_TOLERANCE = {32: 1e-4, 64: 1e-11}  # A long sum in another order.
 _COARSEST_TOLERANCE = 0.25
 _TF32_MANTISSA_BITS = 10
+_FILLER_SHARE = 0.25
+_MIN_DISTINCT = 4
 _EXACT_OPS = ("arith.constant", "arith.select", "arith.extf", "arith.bitcast", "arith.negf", "math.absf")
 
 
@@ -36,5 +38,14 @@ def far_apart(old: np.ndarray, new: np.ndarray, initial: np.ndarray | None, tole
     with np.errstate(all="ignore"):
         want, got = old.astype(np.float64), new.astype(np.float64)
         written = np.isfinite(want) if initial is None else np.isfinite(want) & (old != initial)
-        typical = float(np.median(np.abs(want[written]))) if written.any() else 0.0
+        typical = _typical(np.abs(want[written]))
         return np.asarray(~np.isclose(got, want, rtol=tolerance, atol=tolerance * typical, equal_nan=True))
+
+
+def _typical(sizes: np.ndarray) -> float:
+    """A number that fills much of an array, such as 0 or -1e6 under a mask, says nothing of the computed ones."""
+    distinct, counts = np.unique(sizes, return_counts=True)
+    is_computed = counts <= _FILLER_SHARE * sizes.size
+    if is_computed.sum() >= _MIN_DISTINCT:
+        sizes = np.repeat(distinct[is_computed], counts[is_computed])
+    return float(np.median(sizes)) if sizes.size else 0.0

@@ -195,8 +195,13 @@ def cuda_needed(kernel: Artifacts) -> int:
     return int(kernel.metadata.get("cuda_driver", OLDEST_CUDA))
 
 
+def ptx_target(ptx: str) -> str:
+    """Such as "sm_90a". Empty for a text that names none."""
+    found = re.search(r"(?m)^\.target (\w+)", ptx)
+    return found[1] if found else ""
+
+
 def reassembled(kernel: Artifacts, ptxas: Ptxas) -> bytes:
     """The cubin of the same PTX, from another ptxas."""
     ptx = kernel.asm["ptx"]
-    [target] = re.findall(r"(?m)^\.target (\w+)", ptx)
-    return assemble(ptx, target, kernel.metadata.get("ptxas_flags", ()), ptxas).cubin
+    return assemble(ptx, ptx_target(ptx), kernel.metadata.get("ptxas_flags", ()), ptxas).cubin

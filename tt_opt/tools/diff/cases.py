@@ -12,11 +12,13 @@ from tt_opt.interp.memory import Footprint
 from tt_opt.ir.types import TensorDescType
 from tt_opt.runtime.arguments import Dim3, Signature
 from tt_opt.tools import made_up_inputs as made_up
-from tt_opt.tools.diff.parameters import common_parameters, model_function
+from tt_opt.tools.diff.edges import Filling, fillings, thresholds
+from tt_opt.tools.diff.parameters import common_parameters, model_function, whole_functions
 from tt_opt.tools.diff.sides import Side
 from tt_opt.tools.diff.strides import stride_parameters, with_strides
 
 _MAX_SIZE = 1 << 14
+_MAX_THRESHOLDS = 8
 _CHUNK_BYTES = 16  # TMA writes whole ones.
 
 
@@ -27,6 +29,8 @@ class Plan(NamedTuple):
     programs: Dim3  # Unless the user gives the grid.
     sizes: Mapping[int, int] = {}  # By position, in place of the recipe's.
     ones: frozenset[int] = frozenset()  # The arrays that hold nothing else.
+    filling: Filling | None = None  # In place of the recipe's data.
+    is_edge: bool = False  # Then only the IR runs.
 
 
 class Case(NamedTuple):
@@ -40,7 +44,8 @@ class Cases:
 
     def __init__(self, sides: Sequence[Side], given: Sequence[Any]) -> None:
         self.sides, self.parameters = sides, common_parameters(sides, given)
-        self.function = model_function(sides, self.parameters)
+        self._functions = whole_functions(sides)
+        self.function = model_function(self._functions, self.parameters)
         self.given = list(given) or [None] * len(self.parameters)
         signature = Signature({"name": self.function.sym_name, "parameters": as_json(self.parameters)})
         for convert, value in zip(signature.converters, self.given):
@@ -59,7 +64,8 @@ class Cases:
 
     def plans(self) -> Iterator[Plan]:
         """From the largest down. The first has sizes of two and a half tiles, so that its third program has an edge."""
-        extents = [extent for op in self.function.walk() for result in op.results for extent in result.type.shape]
+        results = (result for function in self._functions for op in function.walk() for result in op.results)
+        extents = [extent for result in results for extent in result.type.shape]
         size = min(5 * max(extents, default=0) // 2 + 3, _MAX_SIZE)
         by_tiles = made_up.Recipe(len(made_up.RECIPES), size, 0, 5, True, 3)
         recipes = sorted([by_tiles, *made_up.RECIPES], key=lambda recipe: -recipe.size)
@@ -68,7 +74,21 @@ class Cases:
         if not self.function.find(tt.Atomic):  # Zeros are for locks. Elsewhere they may be divisors.
             recipes = [recipe._replace(unlocked=False) for recipe in recipes]
         for recipe in recipes[: 1 if self.is_given else None]:
-            yield Plan(recipe, made_up.made_up_grid(self.function, recipe))
+            grids = [made_up.made_up_grid(function, recipe) for function in self._functions or [self.function]]
+            x, y, z = map(max, zip(*grids))
+            yield Plan(recipe, (x, y, z))
+
+    def edge_plans(self, case: Case) -> Iterator[Plan]:
+        """Each changes one thing in a case that suits the kernels."""
+        plan = case.plan._replace(is_edge=True)
+        arrays = {index: array for index, array in self.typed(case.args).items() if self.given[index] is None}
+        for filling in fillings(self._functions, arrays):
+            yield plan._replace(filling=filling)
+        sizes = {index: case.args[index] for index in self.sizes}
+        for index, constant in [each for each in thresholds(self._functions) if each[0] in sizes][:_MAX_THRESHOLDS]:
+            multiple = self.multiple_of(index)
+            for count in range((constant - 1) // multiple, constant // multiple + 2):
+                yield plan._replace(sizes=sizes | {index: count * multiple})
 
     def multiple_of(self, index: int) -> int:
         return promised_divisor(self.function, index)
@@ -77,6 +97,9 @@ class Cases:
         """Its arrays end where the accesses of the first kernel's IR do, so that the second may reach no further."""
         given = [plan.sizes.get(index, value) for index, value in enumerate(self.given)]
         args = made_up.made_up_arguments(self.function, plan.recipe, buffer_size, given)
+        if filling := plan.filling:
+            for index in filling.arrays:
+                args[index] = filling.data_like(args[index], np.random.default_rng(index))
         for index in plan.ones:
             args[index] = np.ones_like(args[index])
         numbers = {p.name: arg for p, arg in zip(self.parameters, args) if isinstance(arg, int)}

@@ -57,10 +57,10 @@ def _on_nvidia(side: Side, code: Artifacts, grid: Dim3, args: Sequence[Any]) -> 
 
 def _of_cubin(code: Artifacts, symbol: str) -> Costs:
     """A cubin that came with the PTX is the work of that compiler's own ptxas."""
-    target = re.search(r"(?m)^\.target (\w+)", code.asm["ptx"])
+    target = toolkit.ptx_target(code.asm["ptx"])
     try:
         flags = code.metadata.get("ptxas_flags", ())
-        cubin = code.asm.get("cubin") or toolkit.assemble(code.asm["ptx"], target[1] if target else "", flags).cubin
+        cubin = code.asm.get("cubin") or toolkit.assemble(code.asm["ptx"], target, flags).cubin
     except toolkit.Rejected:  # It may be for a later ptxas.
         return {}
     facts = read_binary(f"{symbol}.cubin", cubin).get(f"kernel {symbol}")

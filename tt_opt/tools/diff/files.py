@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tt_opt.codegen.artifacts import Metadata
+from tt_opt.codegen.nvidia.toolkit import ptx_target
 from tt_opt.compiler.inputs import read_metadata
 from tt_opt.ir.locations import Source
 from tt_opt.passes.registry import PipelineError
@@ -26,7 +27,7 @@ class Files(NamedTuple):
 def find_files(name: str, kernel: str | None, metadata: str | None) -> Files:
     path = _file_in(Path(name), kernel) if os.path.isdir(name) else Path(name)
     source = read_source(str(path))
-    if path.suffix.lower() != ".ptx" and not metadata:
+    if path.suffix.lower() != ".ptx" and not (metadata and ptx_target(source.text)):  # It may be for the other side.
         return Files(source)
     described = read_metadata(metadata or str(_metadata_for(path)))
     ttir, cubin = path.with_suffix(".ttir"), path.with_suffix(".cubin")

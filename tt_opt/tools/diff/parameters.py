@@ -57,16 +57,22 @@ def _type_of(value: Any) -> str:
     return "*" + next(name for name, dtype in DTYPES.items() if dtype == value.dtype)
 
 
-def model_function(sides: Sequence[Side], parameters: Sequence[Parameter]) -> tt.Func:
-    """The earliest IR, in one piece and with the common promises. Without IR, a function that does nothing."""
-    having = [(level_of(side.module), side.module, side.function) for side in sides if side.module and side.function]
-    if having:
-        level, module, original = min(having, key=lambda each: each[0])
-        module = module.clone()
-        if level is Level.TTIR:
+def whole_functions(sides: Sequence[Side]) -> list[tt.Func]:
+    """A copy of each side's IR, in one piece. The earliest stage comes first."""
+    functions = []
+    having = [(side.module.clone(), side.function.sym_name) for side in sides if side.module and side.function]
+    for module, name in sorted(having, key=lambda each: level_of(each[0])):
+        if level_of(module) is Level.TTIR:
             with dropped_diagnostics():
                 run_passes(module, ["inline", "canonicalize"])
-        function = module.kernel(original.sym_name)
+        functions.append(module.kernel(name))
+    return functions
+
+
+def model_function(functions: Sequence[tt.Func], parameters: Sequence[Parameter]) -> tt.Func:
+    """The first of them, which gets the common promises. Without IR, a function that does nothing."""
+    if functions:
+        function = functions[0]
     else:
         listed = ", ".join(f"%arg{index}: {_ir_type(parameter.type)}" for index, parameter in enumerate(parameters))
         function = parse(f"tt.func public @kernel({listed}) {{ %0 = tt.get_program_id x : i32\n tt.return }}").kernel()

@@ -22,10 +22,17 @@ def launch_text(cases: Cases, case: Case) -> str:
     return f"({listed}) on the grid {first}" + ("" if first == second else f" for A and {second} for B")
 
 
-def sameness(comparison: Comparison, trials: Sequence[Trial]) -> str:
+def sameness(comparison: Comparison, trials: Sequence[Trial], edge_trials: Sequence[Trial]) -> Iterator[str]:
+    yield _closeness(comparison, trials)
+    if edge_trials:
+        count = sum(trial.is_fit for trial in edge_trials)
+        yield f"their IR also agrees on {count} of {len(edge_trials)} sets with edge values"
+
+
+def _closeness(comparison: Comparison, trials: Sequence[Trial]) -> str:
     fit = [trial for trial in trials if trial.is_fit]
     inputs = "the given inputs" if comparison.cases.is_given else f"{len(fit)} of {len(trials)} sets of inputs"
-    inputs += " (the others suit neither)" if len(fit) < len(trials) else ""
+    inputs += " (the others were dropped)" if len(fit) < len(trials) else ""
     count, furthest = 0, (0.0, "")
     for trial in fit:
         first, second = (comparison.cases.typed(run.args) for run in trial.runs)
@@ -53,11 +60,21 @@ def difference(comparison: Comparison, trial: Trial) -> Iterator[str]:
     else:
         yield from _wrong_element(comparison, trial)
     yield f"{'the case' if cases.is_given else 'the smallest case found'}: {launch_text(cases, trial.case)}"
+    plan = trial.case.plan
     for index, array in cases.typed(trial.case.args).items():
-        if index in trial.case.plan.ones:
+        if index in plan.ones:
             yield f"  {cases.parameters[index].name} = 1 in every element"
         elif array.size <= _MAX_SHOWN:
             yield f"  {cases.parameters[index].name} = [{', '.join(map(str, array.ravel()))}]"
+        elif plan.filling and index in plan.filling.arrays:
+            yield f"  {cases.parameters[index].name} holds {plan.filling.description}"
+    if _is_written_by_one(cases, trial) and not all(side.grid for side in comparison.sides):
+        yield "note: the grid is made up; if the kernels share out their work differently, give each its --grid"
+
+
+def _is_written_by_one(cases: Cases, trial: Trial) -> bool:
+    initial, a, b = (cases.typed(args) for args in (trial.case.args, *(run.args for run in trial.runs)))
+    return any(((a[i] == initial[i]) | (b[i] == initial[i]))[wrong].all() for i, wrong in trial.wrong.items())
 
 
 def _wrong_element(comparison: Comparison, trial: Trial) -> Iterator[str]:
@@ -72,5 +89,5 @@ def _wrong_element(comparison: Comparison, trial: Trial) -> Iterator[str]:
     yield f"different: {cases.parameters[index].name}{list(place)} is {first} in A and {second} in B{more}"
     for side, result, run in zip(comparison.sides, (a, b), trial.interpreted):
         meant = cases.typed(run.args)[index] if run else result
-        if far_apart(meant, result, initial, comparison.tolerance)[place]:
+        if far_apart(meant, result, initial, comparison.usual_tolerance)[place]:
             yield f"{side.label}'s code does not compute what its own IR does, which gives {meant[place]!s}"

@@ -11,19 +11,18 @@ import numpy as np
 
 from tt_opt import interp, ptxsim
 from tt_opt.codegen.artifacts import Artifacts
-from tt_opt.dialects import arith, tt
+from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.interp.memory import Footprint
-from tt_opt.ir.core import Value
 from tt_opt.ir.diagnostics import CompileError, dropped_diagnostics
 from tt_opt.runtime import cpu, sim
 from tt_opt.runtime.arguments import ArgumentError, Dim3
 from tt_opt.tools.diff.grids import GridFormula
+from tt_opt.tools.diff.undefined import Watch
 from tt_opt.tools.made_up_inputs import MAX_ITERATIONS
 
 UNFIT = "limit"  # The kind of a failure that says nothing about the kernel, as when a run is too long.
 _STEPS_PER_ITERATION = 1000
-_DIVISIONS = arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI
 
 
 class Failure(NamedTuple):
@@ -34,6 +33,7 @@ class Failure(NamedTuple):
 class Run(NamedTuple):
     args: list[Any]  # As the kernel has left them.
     failure: Failure | None = None
+    has_met_undefined: bool = False  # Such as a clamp whose bounds are the wrong way round.
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Side:
     path: str | None = None  # Of given PTX.
 
     def __post_init__(self) -> None:
-        self._max_iterations, self._divisors = inf, set[Value]()
+        self._trusts_inputs = True
         self.launcher = self.new_launcher() if self.code else None
 
     def new_launcher(self, stats: bool = False) -> sim.Launcher | cpu.Launcher:
@@ -68,18 +68,9 @@ class Side:
 
     def distrust_inputs(self) -> None:
         """Made-up ones may make a loop endless, or a divisor zero, which gives each compiler another result."""
-        self._max_iterations = MAX_ITERATIONS
-        for op in self.module.walk() if self.module else ():
-            if isinstance(op, _DIVISIONS) and (not op.rhs.type.is_tensor or op.rhs.defined_by(tt.Splat)):
-                self._divisors.add(op.rhs)
+        self._trusts_inputs = False
         if isinstance(self.launcher, sim.Launcher):
             self.launcher.max_steps = MAX_ITERATIONS * _STEPS_PER_ITERATION
-
-    def _check_divisor(self, value: Value, contents: Any) -> None:
-        if value in self._divisors and not np.any(contents):
-            error = interp.ExecutionError("this is zero, and an integer is divided by it", value.loc)
-            error.kind = "undefined"
-            raise error
 
     def interpret(
         self, grid: Dim3, args: Sequence[Any], footprint: Footprint | None = None, check_races: bool = True
@@ -87,11 +78,12 @@ class Side:
         """None if there is no IR that the interpreter can run, and the simulator has to do without."""
         if self.module is None or self.function is None:
             return None
-        copies, observe = copied(args), self._check_divisor if self._divisors else None
+        copies, watch = copied(args), None if self._trusts_inputs else Watch(self.module)
+        limit, observe = (MAX_ITERATIONS, watch.observe) if watch else (inf, None)
         try:
             with quietly():
                 interp.run(
-                    self.module, grid, copies, self.function.sym_name, max_iterations=self._max_iterations,
+                    self.module, grid, copies, self.function.sym_name, max_iterations=limit,
                     check_races=check_races, footprint=footprint, observe=observe,
                 )  # fmt: skip
         except interp.ExecutionError as error:
@@ -100,7 +92,7 @@ class Side:
             if self.device == "sim":
                 return None
             raise
-        return Run(copies)
+        return Run(copies, has_met_undefined=bool(watch and watch.has_met_undefined))
 
     def execute(self, grid: Dim3, args: Sequence[Any]) -> Run:
         """Native code checks nothing, so the interpreter must have found these arguments safe."""
