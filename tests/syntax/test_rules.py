@@ -7,6 +7,7 @@ import pytest
 
 from tt_opt.ir import CompileError
 from tt_opt.syntax import parse
+from tt_opt.syntax.triton_rules import verify_as_triton_does
 
 PRELUDE, RULES = (Path(__file__).parent / "rules.txt").read_text(encoding="utf-8").split("\n=====\n")
 ROWS = [line.split("  =>  ") for line in RULES.splitlines() if line and not line.startswith("//")]
@@ -21,7 +22,7 @@ def test_rule(line, message):
     """A line that starts with `!!` is a whole file."""
     text = line[2:].replace("\\n", "\n") if line.startswith("!!") else PRELUDE.replace("HERE", line)
     with pytest.raises(CompileError) as caught:
-        parse(text, "bad.mlir")
+        verify_as_triton_does(parse(text, "bad.mlir"))
     diagnostic = caught.value.diagnostic
     assert message in diagnostic.message
     if not line.startswith("!!"):

@@ -145,6 +145,10 @@ def _load(source: Source, wanted: Wanted, flags: dict[str, Any]) -> Module:
     target = next((target for target in targets if target != "any"), wanted.lowers_for or "gpu")
     unregistered = flags["allow_unregistered_dialect"]
     module = load_module(source, wanted.options, flags["signature"], target, allow_unregistered=unregistered)
+    if flags["verify_diagnostics"]:
+        from tt_opt.syntax.triton_rules import verify_as_triton_does
+
+        verify_as_triton_does(module)
     if flags["mlir_use_nameloc_as_prefix"]:
         name_after_locations(module)
     if flags["strip_debuginfo"]:

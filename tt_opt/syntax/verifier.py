@@ -17,7 +17,6 @@ from tt_opt.syntax.layout_rules import Launch, type_fault
 
 Visible = dict[Value, None]
 
-_MOVING_ELEMENTS = frozenset({tt.Trans, tt.Join, tt.Split, ttg.MemDescSubslice})
 _MARKER_VALUES: dict[markers.Kind, type | tuple[type, ...]] = {
     markers.Kind.FLAG: Unit,
     markers.Kind.BOOL: bool,
@@ -84,10 +83,10 @@ class _Verifier:
         for number, region in enumerate(op.regions):
             self._region(region, {} if op.traits & ISOLATED else visible, _launch_inside(op, number, launch))
         op.verify()
-        if type(op) in _MOVING_ELEMENTS and op.operands[0].type.encoding:
-            from tt_opt.syntax.element_rules import verify_elements
+        if isinstance(op, ttg.MemDescSubslice) and op.src.type.encoding:
+            from tt_opt.syntax.slice_rules import verify_slice
 
-            verify_elements(op)
+            verify_slice(op)
 
     def _region(self, region: Region, visible: Visible, launch: Launch) -> None:
         count = len(visible)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from tt_opt.dialects.encodings import DotOperand, NvidiaMma, Open, Slice
+from tt_opt.dialects.encodings import DotOperand, Open, Slice
 from tt_opt.dialects.tt.enums import PRECISIONS, SCALED_TYPES
 from tt_opt.ir.constraints import (
     BOOLS,
@@ -21,7 +21,7 @@ from tt_opt.ir.constraints import (
 from tt_opt.ir.core import Block, Op
 from tt_opt.ir.fields import BoolAttr, EnumAttr, FlagAttr, IntAttr, Operand, Operands, OptionalOperand, RegionField
 from tt_opt.ir.traits import EXCHANGES, PURE, TERMINATOR
-from tt_opt.ir.types import Type, f32, i1
+from tt_opt.ir.types import Type, i1
 
 _SMALLEST_SCALED_GROUP = 16  # Elements under one scale, in NVIDIA's fp4. The other formats have 32.
 
@@ -55,11 +55,6 @@ class Dot(Op):
                 raise self.error(
                     f"operand {index} of tt.dot needs opIdx = {index} and the result's encoding as its parent"
                 )
-        if isinstance(c.encoding, NvidiaMma) and isinstance(a.encoding, DotOperand):
-            if isinstance(b.encoding, DotOperand) and a.encoding.k_width != b.encoding.k_width:
-                raise self.error("the operands of tt.dot need the same kWidth")
-            if a.element is f32 and self.input_precision == "ieee":
-                raise self.error("#ttg.nvidia_mma multiplies f32 only as tf32, so inputPrecision cannot be ieee")
 
 
 class DotScaled(Op):

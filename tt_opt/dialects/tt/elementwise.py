@@ -159,9 +159,6 @@ class MapElementwise(Op):
         require_types(self, "block arguments", self.region.block.args, taken)
         for last in require_endings(self, self.region, MapElementwiseReturn):
             require_types(last, "values", last.operands, given)
-        for op in self.walk():
-            if op.name == "tt.store":
-                raise op.error("tt.map_elementwise may run its body more than once for an element, so it cannot store")
 
 
 class MapElementwiseReturn(Op):
