@@ -39,6 +39,8 @@ def test_a_ptxas_that_is_not_needed_leaves_nothing(tmp_path, monkeypatch):
     files = os.listdir("/proc/self/fd")
     with toolkit.Assembler("sm_90a") as assembler:
         pid = assembler._first._process.pid
+    with pytest.raises(FileNotFoundError):
+        toolkit.Assembler("sm_90a", ptxas=assembler.ptxas._replace(path=str(tmp_path / "gone")))
     assert not os.path.exists(f"/proc/{pid}") and not os.listdir(tmp_path)
     assert len(os.listdir("/proc/self/fd")) <= len(files)
 

@@ -27,6 +27,13 @@ class PtxasProcess(ExitStack):
 
     def __init__(self, command: Sequence[str]) -> None:
         super().__init__()
+        try:
+            self._start(command)
+        except BaseException:  # Ctrl-C too. No `with` holds this object yet.
+            self.close()
+            raise
+
+    def _start(self, command: Sequence[str]) -> None:
         self._text, self._cubin, self._log = (self.enter_context(_inheritable_file()) for _ in range(3))
         self._source = _link_to("/proc/self/fd/0")
         self.callback(self._source.unlink, missing_ok=True)
