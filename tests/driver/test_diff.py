@@ -113,6 +113,11 @@ def test_the_grid_has_the_axes_of_both_and_is_said_to_be_made_up():
     assert "give each its --grid" in compare_edit("8", "4", status=1)
 
 
+def test_code_that_no_input_reached_is_named():
+    branch = "    if tl.program_id(0) == 7:\n        tile += 1\n    if m > 1:\n        tile *= 1\n    tl.store"
+    assert "no input reached the code at b.py:11; try" in compare_edit("    tl.store", branch, status=0)
+
+
 def test_an_endless_loop_on_one_side_is_no_agreement(monkeypatch):
     monkeypatch.setattr(sides, "MAX_ITERATIONS", 50)
     loop = "    while m > 100:\n        tl.store(y, 0.0, n < 0)\n    inside ="

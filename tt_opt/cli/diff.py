@@ -119,7 +119,7 @@ def _with_own(shared: Flags, name: str, texts: Sequence[str]) -> Flags:
 
 
 def _compare(comparison: "Comparison", words: Sequence[str], output_dir: str | None) -> int:
-    from tt_opt.tools.diff import costs, report
+    from tt_opt.tools.diff import costs, report, shrinking
 
     trials = comparison.trials()
     edge_trials = [] if any(trial.differs for trial in trials) else comparison.edge_trials(trials)
@@ -133,7 +133,7 @@ def _compare(comparison: "Comparison", words: Sequence[str], output_dir: str | N
         problem = f"nothing was compared: the kernels {'fail' if trial.has_failed else otherwise}"
         raise _not_compared(comparison, trial, problem)
     if differing:
-        smallest = comparison.smallest(differing[-1])
+        smallest = shrinking.smallest(comparison, differing[-1])
         click.echo("\n".join(report.difference(comparison, smallest)))
         if output_dir:
             _write_case(smallest, words, output_dir)

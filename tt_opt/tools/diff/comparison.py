@@ -1,7 +1,6 @@
-"""Running both kernels on a case, and looking for the smallest on which they differ."""
+"""Running both kernels on a case, and telling a difference from rounding and from unfit inputs."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -162,48 +161,7 @@ class Comparison:
                 nudged[id(args[index])] = moved.view(args[index].dtype)
         return [nudged.get(id(arg), arg) for arg in args]
 
-    def smallest(self, trial: Trial) -> Trial:
-        """Fewer programs, then each size, then plainer data, while they differ. No failure replaces a wrong result."""
-
-        def accepts(**changes: Any) -> bool:
-            nonlocal trial
-            candidate = self.trial(trial.case.plan._replace(**changes))
-            if is_kept := candidate.differs and (trial.has_failed or not candidate.has_failed):
-                trial = candidate
-            return is_kept
-
-        def with_programs(axis: int, count: int) -> bool:
-            programs = trial.case.plan.programs
-            return accepts(programs=(*programs[:axis], count, *programs[axis + 1 :]))
-
-        def with_size(index: int, count: int) -> bool:
-            return accepts(sizes={**trial.case.plan.sizes, index: count * self.cases.multiple_of(index)})
-
-        # The recipe gives a size by how many it has made up before, so all are fixed first.
-        fixed = {index: trial.case.args[index] for index in self.cases.sizes}
-        trial, before = trial._replace(case=trial.case._replace(plan=trial.case.plan._replace(sizes=fixed))), None
-        while trial.case.plan != before:  # One size may have held another up.
-            before = trial.case.plan
-            for axis in range(0 if all(side.grid for side in self.sides) else 3):
-                _lower(trial.case.plan.programs[axis], partial(with_programs, axis))
-            for index in self.cases.sizes:
-                _lower(trial.case.args[index] // self.cases.multiple_of(index), partial(with_size, index))
-        for index in self.cases.arrays:
-            accepts(ones=trial.case.plan.ones | {index})
-        return trial
-
 
 def _without(elements: Elements, excused: Elements) -> Elements:
     left = {index: each & ~excused[index] if index in excused else each for index, each in elements.items()}
     return {index: each for index, each in left.items() if each.any()}
-
-
-def _lower(count: int, accepts: Callable[[int], bool]) -> None:
-    """Offers counts from 1 up, as small cases are quick to run: doubling, and then halving the gap that is left."""
-    refused, step = 0, 1
-    while refused + 1 < count:
-        candidate = min(refused + step, (refused + count + 1) // 2, count - 1)
-        if accepts(candidate):
-            count = candidate
-        else:
-            refused, step = candidate, 2 * step

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tt_opt.compiler.stages import Level, level_of
 from tt_opt.tools.diff.cases import Case, Cases
 from tt_opt.tools.diff.comparison import Comparison, Trial
+from tt_opt.tools.diff.coverage import unreached
 from tt_opt.tools.tolerances import far_apart
 
 _MAX_SHOWN = 16  # Elements of an array.
+_MAX_LINES = 4
 
 
 def launch_text(cases: Cases, case: Case) -> str:
@@ -27,6 +30,12 @@ def sameness(comparison: Comparison, trials: Sequence[Trial], edge_trials: Seque
     if edge_trials:
         count = sum(trial.is_fit for trial in edge_trials)
         yield f"their IR also agrees on {count} of {len(edge_trials)} sets with edge values"
+    # At later stages the compiler has added branches of its own.
+    written = [side for side in comparison.sides if side.module and level_of(side.module) is Level.TTIR]
+    ops = (op for side in written if side.module for op in unreached(side.module, side.computed))
+    if lines := list(dict.fromkeys(f"{frame.file}:{frame.line}" for op in ops for frame in op.loc.frames()[-1:])):
+        more = ", …" if len(lines) > _MAX_LINES else ""
+        yield f"no input reached the code at {', '.join(lines[:_MAX_LINES])}{more}; try other --arg or --grid"
 
 
 def _closeness(comparison: Comparison, trials: Sequence[Trial]) -> str:

@@ -14,6 +14,7 @@ from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.dialects import tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.interp.memory import Footprint
+from tt_opt.ir.core import Value
 from tt_opt.ir.diagnostics import CompileError, dropped_diagnostics
 from tt_opt.runtime import cpu, sim
 from tt_opt.runtime.arguments import ArgumentError, Dim3
@@ -51,6 +52,7 @@ class Side:
 
     def __post_init__(self) -> None:
         self._trusts_inputs = True
+        self.computed: set[Value] = set()  # By any run of the IR on made-up inputs.
         self.launcher = self.new_launcher() if self.code else None
 
     def new_launcher(self, stats: bool = False) -> sim.Launcher | cpu.Launcher:
@@ -92,7 +94,10 @@ class Side:
             if self.device == "sim":
                 return None
             raise
-        return Run(copies, has_met_undefined=bool(watch and watch.has_met_undefined))
+        if watch is None:
+            return Run(copies)
+        self.computed |= watch.computed
+        return Run(copies, has_met_undefined=watch.has_met_undefined)
 
     def execute(self, grid: Dim3, args: Sequence[Any]) -> Run:
         """Native code checks nothing, so the interpreter must have found these arguments safe."""

@@ -17,7 +17,7 @@ class Watch:
     """Of one run. A single element may be one that a mask discards, so only a divisor for all of them ends the run."""
 
     def __init__(self, module: Module) -> None:
-        self.has_met_undefined = False
+        self.has_met_undefined, self.computed = False, set[Value]()
         ops = list(module.walk())
         divisors = (op.rhs for op in ops if isinstance(op, _DIVISIONS))
         self._divisors = {value for value in divisors if not value.type.is_tensor or value.defined_by(tt.Splat)}
@@ -26,6 +26,7 @@ class Watch:
         self._operands: dict[Value, Any] = {value: None for op in partial_ops for value in op.operands}
 
     def observe(self, value: Value, contents: Any) -> None:
+        self.computed.add(value)
         if value in self._divisors and not np.any(contents):
             error = interp.ExecutionError("this is zero, and an integer is divided by it", value.loc)
             error.kind = "undefined"
