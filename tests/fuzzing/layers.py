@@ -198,7 +198,10 @@ class Layers(Products):
             return [self.dot(a, self.tile((self.depth, self.columns), [[*along, expert], moves]), total)]
 
         (total,) = self.carried([self.zeros(self.shape)], step, self.depth, in_order=self.chance(0.8))
+        counters = k.counters  # A store moves with all of them, and these two stand for the first.
+        k.counters = [block, part, *(counter for counter in counters if counter is not self.x[0])]
         self.put(total, [[block], [part, *self.y]], rows)
+        k.counters = counters
 
     def split(self, x):
         """A program's number as that of a block of rows and that of a part of the columns, in bands of blocks."""
