@@ -38,6 +38,13 @@ def test_kernels_with_dots_reach_the_fast_paths(worker):
     assert reached == {"promotion to TMA", "a producer", "persistence"}
 
 
+@pytest.mark.gpu
+def test_a_fault_of_ptxas_stays_avoided(worker):
+    (path,) = [path for path in FOUND if path.stem == "sum_read_before_and_after_a_dot"]
+    outcome = worker.check(trials.from_file(path.read_text())[0], "cuda:sm_90")
+    assert outcome is None, getattr(outcome, "details", outcome)
+
+
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
 def test_a_fault_that_was_found_stays_fixed(worker, path):
     outcome = worker.check(*trials.from_file(path.read_text()))

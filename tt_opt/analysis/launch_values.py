@@ -38,15 +38,18 @@ def is_launch_invariant(value: Value) -> bool:
     return launch_expression(value) is not None
 
 
-def launch_expression(value: Value) -> Expression | None:
+def launch_expression(value: Value, is_launched: bool = False) -> Expression | None:
+    """The parameters of a private function come from a call, unless it has a fallback or `is_launched` as one."""
     try:
-        return _expression(value, [_MAX_STEPS])
+        return _expression(value, [_MAX_STEPS], is_launched)
     except (_NotInvariant, RecursionError):
         return None
 
 
 def operand_expressions(op: Op) -> list[Expression]:
-    expressions = [found for operand in op.operands if (found := launch_expression(operand)) is not None]
+    kernel = op.enclosing(tt.Func)
+    is_launched = any(fallback_of(other) is kernel for other in module_of(op).functions)
+    expressions = [found for value in op.operands if (found := launch_expression(value, is_launched)) is not None]
     if len(expressions) < len(op.operands):
         raise op.error(f"the launcher works out this {op.name}, so it may depend only on the kernel's parameters")
     return expressions
@@ -80,7 +83,7 @@ def all_versions(module: Module) -> list[tt.Func]:
     return [version for kernel in module.definitions if kernel.is_public for version in versions_of(kernel)]
 
 
-def _expression(value: Value, budget: list[int]) -> Expression:
+def _expression(value: Value, budget: list[int], is_launched: bool) -> Expression:
     budget[0] -= 1
     op, bits = value.op, value.type.bits
     if budget[0] < 0 or not (value.type.is_int or value.type.is_pointer):
@@ -89,7 +92,7 @@ def _expression(value: Value, budget: list[int]) -> Expression:
         kernel = value.block.parent_op
         if not isinstance(kernel, tt.Func) or value.block is not kernel.body:
             raise _NotInvariant
-        if not kernel.is_public and markers.FALLBACK not in kernel.attrs:  # Its parameters come from a call.
+        if not (is_launched or kernel.is_public or markers.FALLBACK in kernel.attrs):
             raise _NotInvariant
         is_grid_size = markers.GRID_SIZE in kernel.param_attrs(value.index)
         return ("grid", value.index - len(kernel.params) + 3) if is_grid_size else ("parameter", value.index)
@@ -98,7 +101,7 @@ def _expression(value: Value, budget: list[int]) -> Expression:
     kernel = op.enclosing(tt.Func)
     if isinstance(op, tt.GetNumPrograms) and kernel and markers.PERSISTENT not in kernel.attrs:
         return "grid", tt.AXES[op.axis]
-    operands = [_expression(operand, budget) for operand in op.operands]
+    operands = [_expression(operand, budget, is_launched) for operand in op.operands]
     source_bits = op.operands[0].type.bits if operands else 0
     if type(op) in _OPERATIONS:
         return _OPERATIONS[type(op)], bits, *operands

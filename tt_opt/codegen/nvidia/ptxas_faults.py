@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from tt_opt.codegen.nvidia.ptxas_rereads import OPAQUE_ZERO, with_distinct_rereads
 from tt_opt.ir.graphs import reachable
 
 Release = tuple[int, int]
@@ -29,9 +30,8 @@ _FUNCTION_START = re.compile(r"(?m)^(?=(?:\.visible )?\.(?:entry|func)\b)")
 
 def safe_ptx(ptx: str, release: Release) -> str:
     def safe(function: str) -> str:
-        if may_drop_wgmmas(release):
-            return _without_unrolling(_with_hidden_constants(function))
-        return _with_full_waits(function)
+        function = _with_hidden_constants(function) if may_drop_wgmmas(release) else _with_full_waits(function)
+        return _without_unrolling(with_distinct_rereads(function))
 
     return "".join(safe(function) if _WGMMA in function else function for function in _FUNCTION_START.split(ptx))
 
@@ -52,8 +52,7 @@ def _with_hidden_constants(function: str) -> str:
         words = set(_REGISTER.findall(instruction[0]))
         if not (words & companions and (hidden := {word: f"hidden_{word[1:]}" for word in sorted(words & constants)})):
             return instruction[0]
-        # Lane 0 is greater than no lane, so the lowest bit of this mask is zero.
-        lines = [".reg .b32 zero;", "mov.b32 zero, %lanemask_gt;", "and.b32 zero, zero, 1;"]
+        lines = [OPAQUE_ZERO]
         lines += [f".reg .b32 {name}; xor.b32 {name}, {word}, zero;" for word, name in hidden.items()]
         return (
             "{ " + " ".join([*lines, _REGISTER.sub(lambda word: hidden.get(word[0], word[0]), instruction[0])]) + " }"
@@ -77,7 +76,7 @@ def _with_full_waits(function: str) -> str:
 
 
 def _without_unrolling(function: str) -> str:
-    """So that each `wgmma` becomes one instruction, and they can be counted."""
+    """So that each `wgmma` becomes one instruction, and they can be counted; and so that ptxas makes no rereads."""
     return function.replace("\n{\n", '\n.pragma "nounroll";\n{\n', 1)
 
 
