@@ -5,6 +5,7 @@ import pytest
 
 import tt_opt
 from tt_opt.syntax import parse
+from tt_opt.syntax.strictness import reading_strictly
 from tt_opt.syntax.triton_rules import verify_as_triton_does
 
 KERNEL = """
@@ -84,3 +85,20 @@ def test_it_runs(refusal):
 def test_later_rows_that_cut_through_a_swizzle_are_refused():
     with pytest.raises(tt_opt.CompileError, match="cuts through"):
         parse(KERNEL.replace("BODY", SLICE.replace("[0, 0]", "[4, 0]")))
+
+
+WGMMA = "#ttg.nvidia_mma<{versionMajor = 3, versionMinor = 0, warpsPerCTA = [4, 1], instrShape = [16, 32, 16]}>"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        f"#ttg.dot_op<{{opIdx = 1, parent = {WGMMA}, kWidth = 2}}>",
+        "#ttg.shared_linear<{offset = [[1]], alignment = 16}>",
+    ],
+)
+def test_a_layout_that_only_triton_refuses_is_read(layout):
+    text = f"#layout = {layout}\ntt.func @empty() {{\n tt.return\n}}"
+    with reading_strictly(), pytest.raises(tt_opt.CompileError, match="opIdx|after the braces"):
+        parse(text)
+    assert parse(text).function("empty")

@@ -7,6 +7,7 @@ import pytest
 
 from tt_opt.ir import CompileError
 from tt_opt.syntax import parse
+from tt_opt.syntax.strictness import reading_strictly
 from tt_opt.syntax.triton_rules import verify_as_triton_does
 
 PRELUDE, RULES = (Path(__file__).parent / "rules.txt").read_text(encoding="utf-8").split("\n=====\n")
@@ -21,7 +22,7 @@ def test_the_prelude_is_valid():
 def test_rule(line, message):
     """A line that starts with `!!` is a whole file."""
     text = line[2:].replace("\\n", "\n") if line.startswith("!!") else PRELUDE.replace("HERE", line)
-    with pytest.raises(CompileError) as caught:
+    with reading_strictly(), pytest.raises(CompileError) as caught:
         verify_as_triton_does(parse(text, "bad.mlir"))
     diagnostic = caught.value.diagnostic
     assert message in diagnostic.message

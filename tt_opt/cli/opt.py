@@ -39,6 +39,7 @@ from tt_opt.passes.loading import load_installed_passes
 from tt_opt.syntax import read_source
 from tt_opt.syntax.files import pick_dump
 from tt_opt.syntax.releases import RELEASES, release_named
+from tt_opt.syntax.strictness import reading_strictly
 from tt_opt.targets.options import Options
 from tt_opt.tools import observers
 from tt_opt.tools.debug_info import name_after_locations, strip_locations
@@ -144,7 +145,8 @@ def _load(source: Source, wanted: Wanted, flags: dict[str, Any]) -> Module:
     targets = (registry.find(step.flag).target for step in wanted.steps)
     target = next((target for target in targets if target != "any"), wanted.lowers_for or "gpu")
     unregistered = flags["allow_unregistered_dialect"]
-    module = load_module(source, wanted.options, flags["signature"], target, allow_unregistered=unregistered)
+    with reading_strictly(flags["verify_diagnostics"]):
+        module = load_module(source, wanted.options, flags["signature"], target, allow_unregistered=unregistered)
     if flags["verify_diagnostics"]:
         from tt_opt.syntax.triton_rules import verify_as_triton_does
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from tt_opt.dialects import encodings
 from tt_opt.dialects.encodings import Bases, Ints
@@ -13,6 +13,7 @@ from tt_opt.syntax.layout_rules import encoding_fault
 from tt_opt.syntax.numbers import LiteralError
 from tt_opt.syntax.old_encodings import downgrade_parameters, upgrade_parameters
 from tt_opt.syntax.releases import Evidence, Release, name_in
+from tt_opt.syntax.strictness import IS_STRICT
 
 # For each encoding: its alias, and its parameters in the order they are written. One in brackets is left out when it
 # has its default.
@@ -93,14 +94,22 @@ def read_encoding(name: str, parameters: tuple[object, ...], evidence: Evidence)
     for key, field in fields.items():
         if key not in given and field not in kind.field_defaults:
             raise LiteralError(f"#{name} needs the parameter '{key}'")
-    if kind is encodings.SharedLinear and "alignment" in parts[0].entries and "offset" in parts[0].entries:
-        raise LiteralError(f"the alignment of #{name} stands after the braces")
     if kind is encodings.PaddedShared and ("offset" in given) != ("block" in given):
         raise LiteralError(f"#{name} needs both 'offset' and 'block', or neither")
     encoding = kind(**{fields[key]: value for key, value in given.items()})
     if fault := encoding_fault(encoding):
         raise LiteralError(fault)
+    if IS_STRICT.get():
+        _refuse_as_triton_does(encoding, parts[0].entries)
     return encoding
+
+
+def _refuse_as_triton_does(encoding: Encoding, first_keys: Container[str]) -> None:
+    match encoding:
+        case encodings.SharedLinear() if "alignment" in first_keys and "offset" in first_keys:
+            raise LiteralError(f"the alignment of #{encoding.name} stands after the braces")
+        case encodings.DotOperand(op_idx=1, parent=encodings.NvidiaMma(version_major=3)):
+            raise LiteralError("wgmma takes only its first operand from registers, so its #ttg.dot_op has opIdx = 0")
 
 
 def alias_of(encoding: Encoding) -> str:

@@ -78,20 +78,18 @@ def _own_fault(encoding: Encoding) -> str | None:
         case encodings.AmdMfma() if encoding.element_bit_width < 32:
             return "the sums of #ttg.amd_mfma have an elementBitWidth of 32 or 64"
         case DotOperand():
-            return _operand_fault(encoding.op_idx, encoding.parent, encoding.k_width)
+            return _operand_fault(encoding.parent, encoding.k_width)
         case encodings.PaddedShared():
             return _padding_fault(encoding)
     return None
 
 
-def _operand_fault(index: int, parent: Encoding, k_width: int) -> str | None:
+def _operand_fault(parent: Encoding, k_width: int) -> str | None:
     match parent:
         case encodings.Blocked() if k_width:
             return "a #ttg.dot_op with a blocked parent has no kWidth"
         case encodings.NvidiaMma(version_major=1):
             return "a #ttg.dot_op for version 1 of #ttg.nvidia_mma has no kWidth" if k_width else None
-        case encodings.NvidiaMma(version_major=3) if index == 1:
-            return "wgmma takes only its first operand from registers, so the opIdx of its #ttg.dot_op is 0"
         case encodings.NvidiaMma() | encodings.AmdMfma() | encodings.AmdWmma() if not k_width:
             return f"a #ttg.dot_op with the parent #{parent.name} needs a kWidth"
         case encodings.AmdWmma() if k_width not in _WMMA_K_WIDTHS.get(parent.version, (k_width,)):
