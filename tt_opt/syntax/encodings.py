@@ -100,7 +100,7 @@ def read_encoding(name: str, parameters: tuple[object, ...], evidence: Evidence)
     if fault := encoding_fault(encoding):
         raise LiteralError(fault)
     if IS_STRICT.get():
-        _refuse_as_triton_does(encoding, parts[0].entries)
+        _refuse_as_triton_does(encoding, parts[0].entries if parts else ())
     return encoding
 
 
