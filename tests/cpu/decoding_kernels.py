@@ -76,3 +76,32 @@ def paged(x, w, pages, out, M, K):
         right = tl.load(w + tl.load(pages + k)[:, None] * 32 + n).to(tl.float32)
         total = tl.dot(tl.load(x + m * K + k[None, :], m < M, 0.0), right, total)
     tl.store(out + m * 32 + n, total, m < M)
+
+
+@triton.jit
+def sum_and_maximum(a, b, c, d):
+    return a + c, tl.maximum(b, d)
+
+
+@triton.jit
+def other_reductions(x, w, out, K):
+    """One has the row's index among its terms, and one has the same term twice."""
+    n, total = tl.arange(0, 32), tl.zeros((32,), tl.int32)
+    for start in range(0, K, 32):
+        k = start + tl.arange(0, 32)[:, None]
+        terms = tl.load(w + k * 32 + n[None, :]) * tl.load(x + k)
+        whole, largest = tl.reduce((terms, terms), 0, sum_and_maximum)
+        total += 10000 * tl.argmax(terms, 0) + whole + 100 * largest
+    tl.store(out + n, total)
+
+
+@triton.jit
+def weighted_by_index(x, w, out, K):
+    n, total = tl.arange(0, 8), tl.zeros((8,), tl.int32)
+    for start in range(0, K, 32):
+        k = tl.arange(0, 32)[None, :]
+        rows = w + n[:, None] * K + start + k
+        total += tl.sum(tl.load(rows) * k, 1)
+        total += tl.sum(tl.load(rows + 8 * K) * (start + k), 1)
+        total += tl.sum(tl.load(rows + 16 * K) * (k // 4 + tl.load(x)), 1)
+    tl.store(out + n, total)

@@ -140,3 +140,12 @@ def test_no_index_is_loaded_for_a_prefetch():
     x, w, pages, out = whole(1, 32), whole(5, 32, type="i8"), RNG.integers(0, 5, 32, np.int32), whole(1, 32)
     interp.run(module, (1,), [x, w, pages, out, 1, 32])
     np.testing.assert_array_equal(out, x @ w[pages])
+
+
+@pytest.mark.parametrize("kernel", ["other_reductions", "weighted_by_index"])
+def test_products_whose_terms_are_indices_too(kernel):
+    module = load_kernel(read_source(str(KERNELS)), kernel, "*i32,*i32,*i32,i32")
+    x, w, got, want = whole(64, type="i32"), whole(64, 32, type="i32"), *np.zeros((2, 32), np.int32)
+    interp.run(module, (1,), [x, w, want, 64])
+    tt_opt.compile(module)[1](x, w, got, 64)
+    np.testing.assert_array_equal(got, want)

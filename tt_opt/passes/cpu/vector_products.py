@@ -111,7 +111,9 @@ def _stream(nest: ttc.Nest, lanes: int) -> None:
         if rows >= STREAMS and all(total.axis == 0 for total in totals):
             _across_rows(plain, next(op for op in plain.find(tt.Load) if op.result is copies[weight]))
     elif rows <= STREAMS and columns >= lanes and all(_is_sum_of_a_row(total) for total in totals):
-        _along_rows(plain, copies[factor], lanes)
+        if _is_converted(nest, factor):
+            _convert_once(plain, copies[factor])
+        _along_rows(plain, lanes)
 
 
 def _is_sum_of_a_row(total: ttc.Accumulate) -> bool:
@@ -135,17 +137,28 @@ def _across_rows(nest: ttc.Nest, weight: tt.Load) -> None:
         body = _nest(b, shape)
         values = [body.load(body.cell(part, body.args, shape)) for part in own]
         cells = body.inline(nest.body, dict(zip(nest.indices, body.args)), total.cells)
-        body.clone(total, dict(zip(total.operands, (*values, *cells, body.args[0]))))
+        body.rebuild(total, [*values, *cells, body.args[0]], total.infer_types())
     nest.erase()
 
 
-def _along_rows(nest: ttc.Nest, factor: Value, lanes: int) -> None:
+def _is_converted(nest: ttc.Nest, factor: Value) -> bool:
+    """Whether it is computed from a loaded vector. One that is made of indices alone may be rewritten with them."""
+    sources, ops = dependences(nest.body), needed_ops(nest.body, [factor])
+    return any(isinstance(op, tt.Load) and op is not factor.op and sources[op.result] for op in ops)
+
+
+def _convert_once(nest: ttc.Nest, factor: Value) -> None:
+    """And not in each row."""
+    assert factor.op is not None
+    b, column, columns = Scalars.ahead_of(nest), nest.indices[1], nest.shape[1]
+    factors, body, inner = b.alloc(factor.type, columns), _nest(b, [columns]), Scalars.behind(factor.op)
+    (value,) = body.inline(nest.body, {column: body.args[0]}, [factor])
+    body.store(body.offset(factors, body.args[0]), value)
+    factor.replace_uses(inner.load(inner.offset(factors, column)))
+
+
+def _along_rows(nest: ttc.Nest, lanes: int) -> None:
     b, (rows, columns), totals = Scalars.ahead_of(nest), nest.shape, nest.find(ttc.Accumulate)
-    if not isinstance(factor.op, tt.Load):  # It is converted once, and not in each row.
-        factors, body, inner = b.alloc(factor.type, columns), _nest(b, [columns]), Scalars.behind(factor.op or nest)
-        (value,) = body.inline(nest.body, {nest.indices[1]: body.args[0]}, [factor])
-        body.store(body.offset(factors, body.args[0]), value)
-        factor.replace_uses(inner.load(inner.offset(factors, nest.indices[1])))
     span = min(columns, _UNROLLED_VECTORS * lanes)
     shape = rows, columns // span, lanes
     parts = [b.alloc(total.values[0].type, rows * shape[1] * lanes) for total in totals]
