@@ -24,15 +24,21 @@ def threads_after_adding(programs):
     return len(os.listdir("/proc/self/task"))
 
 
-alone = threads_after_adding(1)
+def add_in_a_child():
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os.environ["TT_NUM_THREADS"] = "2"
+        os._exit(threads_after_adding(999) != 2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+alone = len(os.listdir("/proc/self/task"))
+cpu.load_library(add.asm["so"], "native")
 cpu.run_on_openmp_of(gomp := ctypes.CDLL("libgomp.so.1"))
 gomp.GOMP_parallel(ctypes.CDLL(None).getpid, None, 0, 0)
+add_in_a_child()  # The parent has launched nothing yet.
 assert {threads_after_adding(programs) for programs in (1, 40, 70, 999) * 5} == {alone + 2}
-
-if not (child := os.fork()):
-    os.environ["TT_NUM_THREADS"] = "2"
-    os._exit(threads_after_adding(999) != 2)
-assert os.waitpid(child, 0)[1] == 0
+add_in_a_child()
 
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
 with pytest.raises(KeyboardInterrupt):

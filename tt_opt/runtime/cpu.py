@@ -18,8 +18,7 @@ from tt_opt.runtime.cpu_direct import direct_launch
 
 _LAUNCHES_BEFORE_DIRECT = 3  # It takes as long to generate as a hundred launches.
 _OPENMP_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_max_threads")
-_pool: list[int | None] = []  # The first library's, which all share.
-_pool_owner: list[ctypes.CDLL] = []
+_pool_owner: list[ctypes.CDLL] = []  # The first library. All share its pool.
 _raised: list[BaseException] = []  # By the handler of SIGINT, during the main thread's launch.
 _MEANINGS = MEANINGS | {IN_HANDLER: "a signal handler cannot launch a kernel while the one that it interrupted runs"}
 
@@ -71,13 +70,11 @@ def load_library(code: bytes, arch: str) -> ctypes.CDLL:
         raise LaunchError(f"the code for {arch} cannot be loaded on this machine: {error}") from None
     if not hasattr(library, POOL_POINTER):  # It is for a GPU, or from a release with another pool, which it keeps.
         return library
-    pointer = ctypes.c_void_p.in_dll(library, POOL_POINTER)
-    if not _pool:
-        _pool.append(pointer.value)
+    if not _pool_owner:
         _pool_owner.append(library)
         hook = (ctypes.c_void_p * 2).in_dll(library, INTERRUPT_HOOK)
         hook[:] = [ctypes.cast(_deliver_interrupt, ctypes.c_void_p), threading.main_thread().ident]
-    pointer.value = _pool[0]
+    ctypes.c_void_p.in_dll(library, POOL_POINTER).value = ctypes.c_void_p.in_dll(_pool_owner[0], POOL_POINTER).value
     return library
 
 
@@ -86,6 +83,8 @@ def run_on_openmp_of(host: ctypes.CDLL) -> None:
     if hasattr(_pool_owner[0], OPENMP_HOOK):  # A stored library may be from before there was one.
         hook = (ctypes.c_void_p * len(_OPENMP_FUNCTIONS)).in_dll(_pool_owner[0], OPENMP_HOOK)
         hook[:] = [ctypes.cast(host[name], ctypes.c_void_p) for name in _OPENMP_FUNCTIONS]
+        # In the child of a fork, libgomp would wait for ever for the parent's team.
+        os.register_at_fork(after_in_child=lambda: ctypes.memset(hook, 0, ctypes.sizeof(hook)))
 
 
 def open_library(code: bytes) -> ctypes.CDLL:

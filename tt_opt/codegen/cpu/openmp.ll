@@ -60,9 +60,3 @@ take:
 done:
   ret void
 }
-
-; In the child of a fork, libgomp would wait for ever for the parent's team.
-define internal void @forget_team() nounwind {
-  store %OpenMP zeroinitializer, ptr @$openmp
-  ret void
-}

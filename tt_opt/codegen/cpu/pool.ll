@@ -177,7 +177,6 @@ define internal void @forget() nounwind {
   call void @llvm.memset.p0.i64(ptr @pool, i8 0, i64 224, i1 false)
   store %Mask zeroinitializer, ptr @worker_mask
   store i1 false, ptr @is_delivering
-  call void @forget_team()
   call void @stop_watching()
   ret void
 }
