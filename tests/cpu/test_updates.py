@@ -68,6 +68,18 @@ def test_no_sum_is_lost_and_nothing_else_is_touched(name, dtype, run, monkeypatc
         assert args[0].tobytes() == want.tobytes()
 
 
+@pytest.mark.parametrize(("name", "dtype", "run"), [("bf16", ml_dtypes.bfloat16, 1), ("fp16", np.float16, 16)])
+def test_narrow_sums_are_rounded_to_nearest(name, dtype, run):
+    """Each cell gets many zeros, which make its page a busy one, and one other term. So no order changes the sum."""
+    rng, cells, rounds = np.random.default_rng(0), 4096, 64
+    out, terms = (rng.normal(size=(2, cells)) * 2.0 ** rng.integers(-20, 12, cells)).astype(dtype)
+    x, want = np.zeros((rounds, cells), dtype), (out.astype(float) + terms.astype(float)).astype(dtype)
+    x[rng.integers(rounds, size=cells), np.arange(cells)] = terms
+    index = np.tile(np.arange(0, cells, run), rounds)
+    compiled("scatter", f"*{name},*i64,*{name},i32,{run},256")[x.size // 256](out, index, x, x.size)
+    np.testing.assert_array_equal(out.astype(float), want.astype(float))
+
+
 def contest(run):
     """A kernel, its arguments, and what a launch adds. A fork shares the output, of which some pages get private."""
     kernel = compiled("scatter", f"*fp32,*i64,*fp32,i32,{run},256")
