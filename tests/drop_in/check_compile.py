@@ -74,6 +74,14 @@ def test_rows_strips_and_transposed_tiles(dynamic):
     assert any(event.key.startswith("triton_") for event in profile.key_averages())
 
 
+def test_more_rows_of_tiles_than_a_gpus_grid_has():
+    """An odd number, which no grid of two layers fits. The row behind them must stay as it is."""
+    rows = 65537
+    x, memory = torch.ones(rows + 1, 9, 8, device="cuda"), torch.zeros(rows + 1, 8, device="cuda")
+    torch.compile(lambda x, out: out.copy_(x.sum(1)))(x[:rows], memory[:rows])
+    assert (memory[:rows] == 9).all() and not memory[rows].any()
+
+
 def test_a_users_kernel(launched):
     @torch.compile(fullgraph=True)
     def function(x):

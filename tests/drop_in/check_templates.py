@@ -40,6 +40,12 @@ def test_what_stays_with_the_library():
     assert "extern_kernels.mm" in code
 
 
+def test_a_search_leaves_out_inductors_cpp(monkeypatch):
+    monkeypatch.setattr("torch._inductor.codegen.cpp_bmm_template.CppBmmTemplate.add_choices", None)
+    options = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "ATEN,CPP"}
+    assert "extern_kernels.bmm" in check(torch.bmm, whole(2, 32, 32), whole(2, 32, 32), options=options)
+
+
 def test_a_strided_convolution():
     test_a_convolution_and_its_gradients((3, 2), (2, 3), (1, 0))
 
@@ -78,9 +84,11 @@ def test_attention_and_its_gradients(how):
     assert len(code) == 2 and "= torch.ops.aten._scaled_dot" not in "".join(code)
 
 
-def test_flex_attention_on_host_tensors():
-    q, k, v = (torch.randn(1, 2, 160, 32) for _ in range(3))
-    mask = create_block_mask(lambda batch, head, i, j: i >= j, None, None, 160, 160, device="cpu")
+@pytest.mark.parametrize(("queries", "block", "width"), [(160, 128, 32), (3, 128, 24), (40, (32, 20), 16)], ids=str)
+def test_flex_attention_on_host_tensors(queries, block, width):
+    q, k, v = (torch.randn(1, 2, length, width) for length in (queries, 160, 160))
+    mask = create_block_mask(lambda batch, head, i, j: i >= j, None, None, queries, 160, "cpu", block)
+    torch.compiler.reset()
     result, (code,) = run_and_get_code(torch.compile(flex_attention), q, k, v, block_mask=mask)
     assert_close(result, F.scaled_dot_product_attention(q, k, v, is_causal=True))
     assert "triton_tem_fused" in code

@@ -18,7 +18,10 @@ SAMPLES = {
         "check_compile.py::test_a_triton_op_with_dynamic_shapes",
         *("check_templates.py::test_products_with_their_epilogues", "check_templates.py::test_a_strided_convolution"),
         "check_templates.py::test_attention_and_its_gradients[masked]",
+        "check_templates.py::test_flex_attention_on_host_tensors[40-(32, 20)-16]",
+        "check_templates.py::test_a_search_leaves_out_inductors_cpp",
         "check_compile.py::test_rows_strips_and_transposed_tiles[False]",
+        "check_compile.py::test_more_rows_of_tiles_than_a_gpus_grid_has",
     ],
     "sim": [
         *("check_liger.py::test_rms_norm", "check_fla.py::test_gated_rms_norm", "check_simulator.py"),

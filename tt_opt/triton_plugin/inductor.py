@@ -14,15 +14,19 @@ from tt_opt.triton_plugin.inductor_cpu import attention, convolutions, launches,
 from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
+    from torch._inductor.ir import Layout
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
 
 def watch_imports() -> None:
     after_import("torch.utils._triton", _allow_descriptors)
     after_import("torch._inductor.config", _write_triton_for_host_memory)
+    after_import("torch._inductor.utils", _leave_out_cpp_templates)
     after_import("torch._inductor.codecache", _separate_caches)
     after_import("torch._inductor.choices", tiles.adapt)
-    after_import("torch._inductor.lowering", _adapt_lowerings)
+    after_import("torch._inductor.codegen.triton", tiles.adapt_grids)
+    for part in (lowering, products, convolutions, attention):
+        after_import("torch._inductor.lowering", part.adapt)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
     after_import("torch._inductor.runtime.triton_heuristics", _adapt_kernels)
 
@@ -43,11 +47,6 @@ def restart() -> None:
             answer.cache_clear()
 
 
-def _adapt_lowerings(module: ModuleType) -> None:
-    for part in (lowering, products, convolutions, attention):
-        part.adapt(module)
-
-
 def _allow_descriptors(facts: ModuleType) -> None:
     """Dynamo knows host descriptors only if it finds a GPU with TMA. We compile them for every device."""
     vars(facts).update(_device_supports_tma=lambda: True)
@@ -58,6 +57,18 @@ def _write_triton_for_host_memory(config: ModuleType) -> None:
     if selection().stand_in:  # These are defaults, since an assignment would hold only in this thread.
         config._config["cpu_backend"].default = "triton"
         config._config["benchmark_epilogue_fusion"].default = False
+
+
+def _leave_out_cpp_templates(utils: ModuleType) -> None:
+    """With `max-autotune`, Inductor would time them too, though one that wins cannot stand among Triton kernels."""
+    usual = utils._use_template_for_cpu
+
+    def use_template_for_cpu(layout: "Layout") -> bool:
+        from torch._inductor.ir import is_triton
+
+        return usual(layout) and not is_triton(layout.device)
+
+    vars(utils).update(_use_template_for_cpu=use_template_for_cpu)
 
 
 def _separate_caches(codecache: ModuleType) -> None:

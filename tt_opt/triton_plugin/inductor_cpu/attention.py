@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin.inductor_cpu.accesses import usual
-from tt_opt.triton_plugin.inductor_cpu.products import MIN_SIDE, cpu_has, instantiate, prefer, takes_template
+from tt_opt.triton_plugin.inductor_cpu.products import MIN_SIDE, instantiate, prefer, stops_at_avx2, takes_template
 
 if TYPE_CHECKING:
     import torch
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _WIDTHS = (32, 64, 128)
 _SIDE = 64
-_MIN_FLEX_QUERIES = 128  # For fewer, Inductor's Triton template is one for decoding, and slower than its C++.
 
 
 def adapt(lowering: ModuleType) -> None:
@@ -22,23 +21,15 @@ def adapt(lowering: ModuleType) -> None:
     prefer(lowering, lowering.aten._scaled_dot_product_flash_attention_for_cpu_backward.default, _backward)
 
 
-def takes_flex_template(query: "IRNode") -> bool:
-    """Whether FlexAttention on tensors of the host gets Inductor's Triton template, and not its C++."""
-    from torch._inductor import config
-
-    is_as_fast = cpu_has("avx2") and usual(query.get_size()[2]) >= _MIN_FLEX_QUERIES
-    return query.get_size()[-1] in _WIDTHS and takes_template(config.max_autotune_gemm_backends, is_as_fast, query)
-
-
 def _constants(
     operands: Sequence["IRNode"], dropout: float, is_causal: bool, mask: "IRNode | None", scale: float | None
 ) -> dict[str, object] | None:
-    """For the queries, keys and values, if the templates take them. With AVX-512 these are untimed."""
+    """For the queries, keys and values, if the templates take them."""
     from torch._inductor import config
     from torch._inductor.virtualized import V
 
     (batch, heads, queries, width), keys, values = (operand.get_size() for operand in operands)
-    is_as_fast = cpu_has("avx2") and not cpu_has("avx512f") and min(usual(queries), usual(keys[2])) >= MIN_SIDE
+    is_as_fast = stops_at_avx2() and min(usual(queries), usual(keys[2])) >= MIN_SIDE
     if dropout or not isinstance(scale, float | None):
         return None
     if not takes_template(config.max_autotune_gemm_backends, is_as_fast, *operands) or usual(width) not in _WIDTHS:

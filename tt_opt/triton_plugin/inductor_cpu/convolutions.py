@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from tt_opt.triton_plugin.inductor_cpu.accesses import usual
 from tt_opt.triton_plugin.inductor_cpu.products import (
     MIN_SIDE,
-    cpu_has,
     enough_programs,
     instantiate,
     prefer,
     programs_of,
+    stops_at_avx2,
     takes_template,
     tile_for,
 )
@@ -57,11 +57,11 @@ def _window(
 
 
 def _takes(is_as_fast_in_f32: bool, x: "IRNode", weight: "IRNode") -> bool:
-    """With AVX2, the libraries have no fast code for narrower floats. With AVX-512 the templates are untimed."""
+    """With AVX2, the libraries have no fast code for narrower floats."""
     import torch
     from torch._inductor import config
 
-    is_as_fast = cpu_has("avx2") and not cpu_has("avx512f") and (is_as_fast_in_f32 or x.get_dtype() != torch.float32)
+    is_as_fast = stops_at_avx2() and (is_as_fast_in_f32 or x.get_dtype() != torch.float32)
     return takes_template(config.max_autotune_conv_backends, is_as_fast, x, weight)
 
 

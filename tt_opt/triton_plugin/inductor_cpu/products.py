@@ -62,7 +62,12 @@ def takes_template(backends: str, is_as_fast: bool, *operands: "IRNode") -> bool
     return is_wanted and is_plain and all(V.graph.sizevars.statically_known_gt(size, 0) for size in sizes)
 
 
-def cpu_has(feature: str) -> bool:
+def stops_at_avx2() -> bool:
+    """Only on such a CPU have the templates for convolutions and attention been timed."""
+    return _cpu_has("avx2") and not _cpu_has("avx512f")
+
+
+def _cpu_has(feature: str) -> bool:
     target = cpu_named(selection().arch)
     return target is not None and target.has(feature)
 
@@ -77,7 +82,7 @@ def enough_programs() -> int:
 def tile_for(rows: "Expr", columns: "Expr", copies: "Expr | int" = 1) -> dict[str, int]:
     """The largest that leaves each thread a few programs. The grid has so many `copies` of the matrix."""
     height, width = (max(1 << (usual(size) - 1).bit_length(), _MIN_ROWS) for size in (rows, columns))
-    tallest, widest = _SQUARE_TILE if cpu_has("avx512f") else _TALL_TILE
+    tallest, widest = _SQUARE_TILE if _cpu_has("avx512f") else _TALL_TILE
     tile = {"ROWS": min(height, tallest), "COLUMNS": min(width, widest)}
     while programs_of(tile, rows, columns) * usual(copies) < enough_programs() and max(tile.values()) > MIN_SIDE:
         tile["ROWS" if tile["ROWS"] > tile["COLUMNS"] or tile["COLUMNS"] <= MIN_SIDE else "COLUMNS"] //= 2
@@ -133,7 +138,7 @@ def _product(
     tile = tile_for(m, n, prod(batch))
     # With fewer programs than threads the libraries do better, since they can share K among threads.
     is_shared = programs_of(tile, m, n) * usual(prod(batch)) >= torch.get_num_threads() or usual(k) <= _SHALLOW
-    is_as_fast = cpu_has("avx2") and is_shared and min(usual(n), usual(k)) >= MIN_SIDE
+    is_as_fast = _cpu_has("avx2") and is_shared and min(usual(n), usual(k)) >= MIN_SIDE
     if not takes_template(config.max_autotune_gemm_backends, is_as_fast, a, b):
         return None
     *_, layout, a, b, bias = mm_args(a, b, term[0]) if term else [*mm_args(a, b), None]

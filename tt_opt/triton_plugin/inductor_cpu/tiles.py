@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import torch
     from sympy import Expr
     from torch._inductor.codegen.simd_kernel_features import SIMDKernelFeatures
+    from torch._inductor.codegen.triton import TritonKernel
     from torch._inductor.loop_body import LoopBody
 
 Tiling = dict[str, "Expr"]  # The size of each dimension, by its prefix: "y", "x", and "r0_" for the reduced one.
@@ -66,6 +67,18 @@ def adapt(module: ModuleType) -> None:
 
     choices.reduction_split_factor = staticmethod(reduction_split_factor)
     choices.triton_kernel_kwargs = triton_kernel_kwargs
+
+
+def adapt_grids(codegen: ModuleType) -> None:
+    """A CPU's grid may have any height. Inductor would fold one that is too high for a GPU into more programs than it
+    needs, and with tiles of one row it leaves out the mask that stops those."""
+    usual_test = codegen.TritonKernel.needs_yz_grid_overflow
+
+    def needs_yz_grid_overflow(kernel: "TritonKernel", dimension: object) -> bool:
+        has_our_tiles = kernel.fixed_config and is_ours(kernel.features.scheduler_nodes()[0].get_device())
+        return not has_our_tiles and usual_test(kernel, dimension)
+
+    codegen.TritonKernel.needs_yz_grid_overflow = needs_yz_grid_overflow
 
 
 def _is_free(kernel: type, features: "SIMDKernelFeatures") -> bool:
