@@ -113,7 +113,9 @@ def _stream(nest: ttc.Nest, lanes: int) -> None:
     elif rows <= STREAMS and columns >= lanes and all(_is_sum_of_a_row(total) for total in totals):
         if _is_converted(nest, factor):
             _convert_once(plain, copies[factor])
+            _convert_once(nest, factor)
         _along_rows(plain, lanes)
+        _along_rows(nest, lanes)  # So a row has the same sum, whether or not a mask cuts off its neighbours.
 
 
 def _is_sum_of_a_row(total: ttc.Accumulate) -> bool:
