@@ -162,7 +162,9 @@ def test_a_launch_goes_on_if_the_handler_returns(add):
     assert cells[2] == 4
 
 
-def test_a_load_after_a_volatile_wait_sees_what_was_stored_meanwhile():
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_load_after_a_volatile_wait_sees_what_was_stored_meanwhile(threads, monkeypatch):
+    monkeypatch.setenv("TT_NUM_THREADS", threads)
     cells = np.zeros(4, np.int32)
     waiting("hand_over")[2](cells)
     assert cells[3] == 7

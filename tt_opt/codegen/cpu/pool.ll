@@ -284,10 +284,10 @@ entry:
   %worthwhile = udiv i64 %programs, %parts.odd  ; Half of the least work that a thread is woken for.
   %larger = call i64 @llvm.umax.i64(i64 %sixteenth, i64 %worthwhile)
   %some = call i64 @llvm.umax.i64(i64 %larger, i64 1)
-  %shared_chunk = select i1 %in_order, i64 1, i64 %some
   %is_alone = icmp eq i64 %count, 1
   %is_whole = or i1 %is_alone, %is_brief
-  %chunk = select i1 %is_whole, i64 %programs, i64 %shared_chunk
+  %in_any_order = select i1 %is_whole, i64 %programs, i64 %some
+  %chunk = select i1 %in_order, i64 1, i64 %in_any_order  ; Even a lone thread must leave the rest for a rescuer.
   br label %loop
 loop:
   %i = phi i64 [0, %entry], [%next, %loop]
