@@ -105,3 +105,12 @@ def weighted_by_index(x, w, out, K):
         total += tl.sum(tl.load(rows + 8 * K) * (start + k), 1)
         total += tl.sum(tl.load(rows + 16 * K) * (k // 4 + tl.load(x)), 1)
     tl.store(out + n, total)
+
+
+@triton.jit
+def short_rows(x, w, out, N, K):
+    n, total = tl.arange(0, 8), tl.zeros((8,), tl.float32)
+    for start in range(0, K, 64):
+        k = start + tl.arange(0, 64)[None, :]
+        total += tl.sum(tl.load(w + n[:, None] * K + k, n[:, None] < N, 0.0) * tl.load(x + k), 1)
+    tl.store(out + n, total, n < N)

@@ -1,4 +1,4 @@
-"""Products with few rows, and programs that take turns. All numbers are small and whole, so every result is exact."""
+"""Products with few rows, and programs that take turns. Small whole numbers make the results exact."""
 
 from pathlib import Path
 
@@ -149,3 +149,12 @@ def test_products_whose_terms_are_indices_too(kernel):
     interp.run(module, (1,), [x, w, want, 64])
     tt_opt.compile(module)[1](x, w, got, 64)
     np.testing.assert_array_equal(got, want)
+
+
+def test_a_short_row_has_the_same_sum_in_a_tile_that_is_cut_short():
+    x, w, sums = RNG.standard_normal(512, np.float32), RNG.standard_normal((8, 512), np.float32), []
+    kernel = tt_opt.compile(KERNELS, kernel="short_rows", signature="*fp32,*fp32,*fp32,i32,i32")
+    for rows in (7, 8):
+        sums.append(np.zeros(8, np.float32))
+        kernel[1](x, w, sums[-1], rows, 512)
+    np.testing.assert_array_equal(sums[0][:7], sums[1][:7])

@@ -59,7 +59,8 @@ def _stored(b: Scalars, nest: Op, dot: ttc.Dot, dim: int, late: set[Value]) -> I
 
 def claim_destinations(dot: ttc.Dot) -> list[Value]:
     """Addresses for the dot to prefetch: where the nest that takes its result stores, or loads a residual."""
-    later = list((dot.ancestor_in(dot.acc.block) or dot).following())
+    outermost = dot.ancestor_in(dot.acc.block) or dot
+    later = list(outermost.following())
     readers = [op for op in later if buffers.touches(op, dot.acc)]
     nest = readers[0] if len(readers) == 1 else None
     if (
@@ -68,7 +69,7 @@ def claim_destinations(dot: ttc.Dot) -> list[Value]:
         or dot.enclosing(scf.For) is not nest.enclosing(scf.For)
     ):
         return []
-    late = {value for op in later for value in op.results}
+    late = {value for op in (outermost, *later) for value in op.results}
     sources, strides = dependences(nest.body), local_strides(nest.body, nest.indices[1])
     pointers = [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store) and buffers.memory_of(op.ptr) is None]
     pointers = [x for x in pointers if strides.get(x) == 1 and len(sources[x]) == 2 and _is_at_hand(nest, x, late)]
