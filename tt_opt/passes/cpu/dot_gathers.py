@@ -14,6 +14,10 @@ from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
 _MIN_ROW_LENGTH = 32
 
 
+def pads_with_zeros(load: tt.Load) -> bool:
+    return not load.other or arith.constant_value(load.other) == 0
+
+
 def gathers_rows(dot: ttc.Dot, load: tt.Load) -> bool:
     """Whether the load, which gives A, takes contiguous rows from places that no stride describes."""
     block, sources = dot.a.block, dependences(dot.a.block)
@@ -22,8 +26,7 @@ def gathers_rows(dot: ttc.Dot, load: tt.Load) -> bool:
     is_gathered = any(row in sources[op.result] for op in steps)
     is_contiguous = local_strides(block, column).get(load.ptr) == 1
     is_contiguous &= not any(column in sources[op.result] for op in steps)
-    pads_with_zeros = not load.other or arith.constant_value(load.other) == 0
-    return is_gathered and is_contiguous and pads_with_zeros and dot.shape[2] >= _MIN_ROW_LENGTH
+    return is_gathered and is_contiguous and pads_with_zeros(load) and dot.shape[2] >= _MIN_ROW_LENGTH
 
 
 def row_addresses(b: Scalars, dot: ttc.Dot, load: tt.Load, first: Int, count: Int, most: int) -> Value:

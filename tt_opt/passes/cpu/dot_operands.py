@@ -17,7 +17,7 @@ from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
-from tt_opt.passes.cpu.dot_gathers import gathers_rows, row_addresses
+from tt_opt.passes.cpu.dot_gathers import gathers_rows, pads_with_zeros, row_addresses
 from tt_opt.passes.cpu.dot_subnormals import MIN_FP8_EXPONENT, min_exponent, stays_normal
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
@@ -131,7 +131,7 @@ def _zeros_from(b: Scalars, region: Region, position: int, step: Int, extent: in
     """From where on, along the index at `position`, one step's operand is loaded as zero."""
     block, index = region.block, region.block.args[position]
     load = block.terminator.operands[0].defined_by(tt.Load)
-    if not load or not load.mask or (load.other and arith.constant_value(load.other) != 0):
+    if not load or not load.mask or not pads_with_zeros(load):
         return None
     sources = dependences(block)
     parts = [part for part in conjuncts(load.mask) if sources.get(part, frozenset()) - {block.args[0]} == {index}]

@@ -29,6 +29,7 @@ from tt_opt.ir.types import PointerType, i1, i32, i64
 from tt_opt.passes.cpu import panel_keys
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.dot_fma import instruction_for, multiply_add
+from tt_opt.passes.cpu.dot_gathers import pads_with_zeros
 from tt_opt.passes.cpu.dot_operands import add_and_multiply, clear_accumulator, widened
 from tt_opt.passes.cpu.interiors import assume_interior, mask_parts
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle, splat
@@ -119,7 +120,7 @@ def _row_bounds(dot: ttc.Dot) -> list[Value]:
     """The tests, the same in all steps, beyond which the rows of A are loaded as zeros."""
     block, sources = dot.a.block, dependences(dot.a.block)
     load = block.terminator.operands[0].defined_by(tt.Load)
-    if not load or not load.mask or (load.other and arith.constant_value(load.other) != 0):
+    if not load or not load.mask or not pads_with_zeros(load):
         return []
     parts = [part for part in conjuncts(load.mask) if sources.get(part) == {block.args[_ROW]}]
     return [part for part in parts if all(map(can_speculate, needed_ops(block, [part])))]

@@ -347,9 +347,8 @@ class _Group:
             b.insert(op.detach())
         for alloc in kept:
             line = CACHE_LINE_BYTES // pointee(alloc.result.type).element_bytes
-            self.pitches[self.top.insert(alloc.detach()).result] = (
-                -(-alloc.size // line) | 1
-            ) * line  # Odd, for the sets.
+            lines = -(-alloc.size // line) | 1  # An odd number, so that the programs use different cache sets.
+            self.pitches[self.top.insert(alloc.detach()).result] = lines * line
         if self.place.op in part:
             self.place.replace_uses(body.args[0])
         start = Scalars(b.block, b.block.first, b.op)
