@@ -103,9 +103,9 @@ def test_the_choice_of_ptxas(monkeypatch, installed, cuda, chosen):
 def test_an_older_ptxas_sees_no_input_registers_in_flight(name, reads_registers):
     ptx = tt_opt.compile(case(name).ttir, device="sim", **case(name).options).asm["ptx"]
     partial_wait = r"wgmma\.wait_group\.sync\.aligned [1-9]"
-    assert re.search(partial_wait, ptx) and safe_ptx(ptx, (13, 3)).replace('.pragma "nounroll";\n{', "{") == ptx
-    older = safe_ptx(ptx, (12, 9))
-    assert not re.search(partial_wait, older.split(".entry")[1]) if reads_registers else older == ptx
+    older, newer = safe_ptx(ptx, (12, 9)), safe_ptx(ptx, (13, 3))
+    assert re.search(partial_wait, ptx) and newer.replace('.pragma "nounroll";\n{', "{") == ptx
+    assert not re.search(partial_wait, older.split(".entry")[1]) if reads_registers else older == newer
 
 
 @LAUNCHERS

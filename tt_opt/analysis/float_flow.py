@@ -1,9 +1,10 @@
 """Where a float comes from and where it goes, and so how much of its precision anybody can see."""
 
 from collections.abc import Callable, Iterator
-from math import frexp
+from math import frexp, inf
 
 from tt_opt.dialects import arith, libdevice, math, scf, tt
+from tt_opt.dialects.arith import constant_value
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import f16
 
@@ -41,6 +42,16 @@ def is_sum(op: Op | None) -> bool:
 def is_maximum(op: Op | None) -> bool:
     """Whether this is a reduction that finds the greatest float."""
     return isinstance(combined_by(op), _MAXIMA)
+
+
+def is_plain_score(value: Value) -> bool:
+    """Whether this is a dot's result with no bias, and no finite number for "masked off". Those may be huge."""
+    choice = value.defined_by(arith.Select)
+    if choice and constant_value(choice.false_value) == -inf:
+        return is_plain_score(choice.true_value)
+    if isinstance(value.op, tt.Dot):  # A bias that is added to a dot has become its accumulator.
+        return is_plain_score(value.op.c)
+    return constant_value(value) == 0 or function_of(value.op) == "tanh"
 
 
 def unbroadcast(value: Value) -> Value:

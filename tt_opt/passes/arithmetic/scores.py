@@ -12,7 +12,7 @@ A `tanh` on the way is a soft cap. It is marked, and is then quicker for small a
 
 from math import inf
 
-from tt_opt.analysis.float_flow import destinations, function_of, is_maximum
+from tt_opt.analysis.float_flow import destinations, function_of, is_maximum, is_plain_score
 from tt_opt.dialects import arith, math, tt
 from tt_opt.dialects.arith import constant_value
 from tt_opt.dialects.builtin import Module
@@ -40,7 +40,7 @@ def run(module: Module, options: Settings) -> None:
             op.remark("threads in which all arguments of this tanh are small take a shorter path")
         elif isinstance(op, arith.MulF) and _scaled(op.result):
             _absorb_scale(op)
-            if _is_plain_score(op.lhs):
+            if is_plain_score(op.lhs):  # With a bias the error of m is huge, and an FMA would show it.
                 _scale_last(op)
     if ops:
         erase_dead_ops(module)
@@ -83,16 +83,6 @@ def _absorb_scale(product: arith.MulF) -> None:
         product.lhs = inner[0]
     product.rhs = arith.constant(Builder.before(product), f32.round(inner[1] * outer[1]), product.result.type)
     product.remark("two scales of these scores are now one")
-
-
-def _is_plain_score(value: Value) -> bool:
-    """Not so with a bias or a finite number for "masked off": the error of m is then huge, and an FMA would show it."""
-    choice = value.defined_by(arith.Select)
-    if choice and constant_value(choice.false_value) == -inf:
-        return _is_plain_score(choice.true_value)
-    if isinstance(value.op, tt.Dot):  # A bias that is added to a dot has become its accumulator.
-        return _is_plain_score(value.op.c)
-    return constant_value(value) == 0 or function_of(value.op) == "tanh"
 
 
 def _scale_last(product: arith.MulF) -> None:
