@@ -58,6 +58,8 @@ def _origins(value: Value, block: Block) -> list[Value]:
 
 def _may_join(group: list[tt.Store], store: tt.Store) -> bool:
     """Only if it gains. Stores through one pointer tend to interleave, which the test for overlaps cannot tell."""
+    if any(buffers.memory_of(each.ptr) for each in (*group, store)):
+        return False  # The formulas in between may read the program's own buffers.
     if not group or len(group) == _MAX_STORES or is_single(store):
         return len(group) < _MAX_STORES
     tiles, block = [other for other in group if not is_single(other)], store.block
