@@ -33,8 +33,8 @@ def adapt_lowering(module: ModuleType) -> None:
 
         if not is_triton(query.get_device()):
             return lower_to_cpp(query, key, value, score, mask, scale, options, *buffers)
-        if not is_gpu_in_use():
-            options = options | _tiles_within(mask)
+        # A program for a GPU may name its own tiles. It may attend on the CPU too, and the tensors look alike.
+        options = _tiles_within(mask) | options if is_gpu_in_use() else options | _tiles_within(mask)
 
         def on_gpu_just_once() -> object:
             del query.get_device
