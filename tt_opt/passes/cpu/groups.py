@@ -206,8 +206,8 @@ class _Group:
         b = Scalars.ahead_of(old[0])
         is_wanted = _are_side_by_side(b, self.turns)
         askers = {query.axis: query for query in function.find(tt.GetProgramId)}  # An id keeps its source line.
-        ids = [b.located_at(askers.get(axis, function)).emit(tt.GetProgramId, axis=axis) for axis in "xyz"]
-        ids = [b.located_at(function).resize(id, i64) for id in ids]
+        narrow = [b.located_at(askers.get(axis, function)).emit(tt.GetProgramId, axis=axis) for axis in "xyz"]
+        ids = [b.located_at(function).resize(each, i64) for each in narrow]
         x, y, z = (b.resize(b.emit(tt.GetNumPrograms, axis=axis), i64) for axis in "xyz")
         number, programs = b.dot(ids, (1, x, b.mul(x, y))), b.mul(b.mul(x, y), z)
         # Equal groups, and as many for each thread. The limit is set when the buffers are known.
