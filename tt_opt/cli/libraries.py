@@ -138,7 +138,7 @@ def _loaded(job: Job, variant: Variant) -> tuple[Job, Module]:
 def _kernels_of(job: Job, module: Module) -> list[str | None]:
     """Those to export. For None, compiling says that there is none."""
     chosen = job.request.options.kernel
-    public = [function.sym_name for function in module.functions if function.is_public and function.region.blocks]
+    public = [function.sym_name for function in module.definitions if function.is_public]
     return [*public] if public and not chosen else [chosen]
 
 

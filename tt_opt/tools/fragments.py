@@ -72,7 +72,7 @@ def llvm_of(module: Module, options: Options, family: str, observers: Sequence[O
 def _uncalled(module: Module) -> list[str]:
     """The others are written out in their callers."""
     called = {call.callee for call in module.find(tt.Call)}
-    names = [each.sym_name for each in module.functions if each.region.blocks and each.sym_name not in called]
+    names = [each.sym_name for each in module.definitions if each.sym_name not in called]
     return names or [module.kernel().sym_name]
 
 

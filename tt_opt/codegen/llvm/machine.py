@@ -22,9 +22,8 @@ def _initialise() -> None:
     # It is switched off by a counter: of its rewrites, allow just one that is never reached. `-opt-disable` would be
     # quicker, but crashes any user of llvmlite in this process who runs one pass builder twice.
     llvm.set_option("tt-opt", f"-debug-counter=slsr-counter={2**62}")
-    llvm.set_option(
-        "tt-opt", "-enable-poison-reuse-guard=false"
-    )  # Half its search is for the safety of those rewrites.
+    # Half its search is for the safety of those rewrites.
+    llvm.set_option("tt-opt", "-enable-poison-reuse-guard=false")
 
 
 def read(content: str | bytes, context: llvm.ContextRef | None = None) -> llvm.ModuleRef:

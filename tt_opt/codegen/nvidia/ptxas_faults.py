@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from tt_opt.codegen.nvidia.ptxas_rereads import OPAQUE_ZERO, with_distinct_rereads
+from tt_opt.codegen.nvidia.ptxas_rereads import OPAQUE_ZERO, REGISTER, with_distinct_rereads
 from tt_opt.ir.graphs import reachable
 
 Release = tuple[int, int]
@@ -22,7 +22,6 @@ _INSTRUCTION_BYTES = 16
 _ZERO_REGISTER = 0xFF  # The destination of a GMMA that only commits a group.
 _WGMMA_FROM_REGISTERS = re.compile(r"wgmma\.mma_async\S*\s*\{[^}]*\},\s*\{([^}]*)\}")
 _WGMMA_WAIT = re.compile(r"(wgmma\.wait_group\.sync\.aligned)\s+\d+")
-_REGISTER = re.compile(r"%r\d+")
 _COPY = re.compile(r"(?:mov|ld\.param)\.\w32\s+(%r\d+), ([^{;]+);")
 _READS_A_VECTOR = re.compile(r"(?:@!?%p\d+\s+)?\b(?:st|stmatrix|mma|red)\.[^;{]*\{[^;]*;")
 _FUNCTION_START = re.compile(r"(?m)^(?=(?:\.visible )?\.(?:entry|func)\b)")
@@ -42,28 +41,26 @@ def _with_hidden_constants(function: str) -> str:
     So every other instruction that reads such a vector gets a copy of the constant that ptxas cannot see through.
     """
     sources = dict(_COPY.findall(function))
-    vectors = [set(_REGISTER.findall(words)) for words in _WGMMA_FROM_REGISTERS.findall(function)]
+    vectors = [set(REGISTER.findall(words)) for words in _WGMMA_FROM_REGISTERS.findall(function)]
     constants = {word for vector in vectors for word in vector if _is_constant(word, sources)}
     if not constants:
         return function
     companions = {word for vector in vectors if vector & constants for word in vector} - constants
 
     def hide(instruction: re.Match[str]) -> str:
-        words = set(_REGISTER.findall(instruction[0]))
+        words = set(REGISTER.findall(instruction[0]))
         if not (words & companions and (hidden := {word: f"hidden_{word[1:]}" for word in sorted(words & constants)})):
             return instruction[0]
         lines = [OPAQUE_ZERO]
         lines += [f".reg .b32 {name}; xor.b32 {name}, {word}, zero;" for word, name in hidden.items()]
-        return (
-            "{ " + " ".join([*lines, _REGISTER.sub(lambda word: hidden.get(word[0], word[0]), instruction[0])]) + " }"
-        )
+        return "{ " + " ".join([*lines, REGISTER.sub(lambda word: hidden.get(word[0], word[0]), instruction[0])]) + " }"
 
     return _READS_A_VECTOR.sub(hide, function)
 
 
 def _is_constant(register: str, sources: dict[str, str]) -> bool:
     """Whether it may be a number or a parameter, perhaps through moves. These can form a cycle in a loop."""
-    return any(not _REGISTER.fullmatch(source) for source in reachable([register], partial(_source_of, sources)))
+    return any(not REGISTER.fullmatch(source) for source in reachable([register], partial(_source_of, sources)))
 
 
 def _source_of(sources: dict[str, str], register: str) -> list[str]:

@@ -15,7 +15,7 @@ OPAQUE_ZERO = ".reg .b32 zero; mov.b32 zero, %lanemask_gt; and.b32 zero, zero, 1
 
 _SUMS = re.compile(r"wgmma\.mma_async\S*\s*\{([^}]*)\}")
 _GROUP_END = "wgmma.commit_group"
-_REGISTER = re.compile(r"%r\d+")
+REGISTER = re.compile(r"%r\d+")
 _LABEL_OR_BRANCH = re.compile(r"(?m)^(\$\w+):|\bbra(?:\.uni)?\s+(\$\w+);")
 # An opcode, and the operands that follow its result.
 _COMPUTATION = re.compile(r"\b([a-z][\w.:]*)\s+(?:\{[^}]*\}|[%\w|]+),([^;]*);")
@@ -41,7 +41,7 @@ def _ends_of_loops(function: str) -> list[int]:
 
 def _adds_twice(stretch: str) -> bool:
     """Whether a register is a result in two groups of `wgmma`s."""
-    groups = [{*_REGISTER.findall(" ".join({*_SUMS.findall(group)}))} for group in stretch.split(_GROUP_END)[:-1]]
+    groups = [{*REGISTER.findall(" ".join({*_SUMS.findall(group)}))} for group in stretch.split(_GROUP_END)[:-1]]
     return sum(map(len, groups)) > len(set().union(*groups))
 
 
@@ -51,14 +51,14 @@ def _mended(stretch: str) -> str:
     lines, group = [], 1
     for line in stretch.split("\n"):
         if sums := _SUMS.search(line):
-            for register in _REGISTER.findall(sums[1]):
+            for register in REGISTER.findall(sums[1]):
                 earlier.setdefault(register, set()).update(readers.get(register, ()))
                 readers[register] = set()
         elif _GROUP_END in line:
             group += 1
         else:
             for opcode, operands in _COMPUTATION.findall(line):
-                for register in filter(readers.__contains__, _REGISTER.findall(operands)):
+                for register in filter(readers.__contains__, REGISTER.findall(operands)):
                     if opcode in earlier[register]:
                         lines.append(_disguise(register, group))
                         earlier[register] |= readers.pop(register)

@@ -96,13 +96,16 @@ def _cut(linear: Linearizer, op: Op) -> _Cut | None:
     return _Cut(value, first, count, holds)
 
 
+def _live_ops(block: Block, ignored: list[Value]) -> set[Op]:
+    effects = [op for op in block if not op.results or op.regions]
+    return {*effects, *needed_ops(block, [value for op in effects for value in op.operands], ignored)}
+
+
 def _outermost_forms(
     linear: Linearizer, block: Block, indices: Mapping[Value, Int], ignored: list[Value]
 ) -> dict[Value, Linear]:
     """Of the linear values that go into something that is not linear."""
-    effects = [op for op in block if not op.results or op.regions]
-    needed = {*effects, *needed_ops(block, [value for op in effects for value in op.operands], ignored)}
-    sources = dependences(block)
+    needed, sources = _live_ops(block, ignored), dependences(block)
 
     def is_linear(op: Op) -> bool:
         return len(op.results) == 1 and op.result not in indices and linear.form(op.result) is not None
@@ -133,8 +136,7 @@ def _drop_true_masks(block: Block) -> None:
             if isinstance(op, tt.Load):
                 op.other = None
             op.mask = None
-    effects = [op for op in block if not op.results or op.regions]
-    needed = {*effects, *needed_ops(block, [value for op in effects for value in op.operands])}
+    needed = _live_ops(block, [])
     for op in reversed(list(block)):
         if op not in needed:
             op.erase()

@@ -18,6 +18,11 @@ def usual(size: "Expr") -> int:
     return int(V.graph.sizevars.optimization_hint(size))
 
 
+def covering(size: "Expr") -> int:
+    """The least power of two that is not below the usual size."""
+    return 1 << max(usual(size) - 1, 0).bit_length()
+
+
 def stride(body: "LoopBody", address: "Expr", index: "Expr") -> float:
     """A guess, from the first steps of the index. What is loaded counts as constant."""
     from torch.utils._sympy.functions import Identity

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tt_opt.targets.cpu import cpu_named
 from tt_opt.triton_plugin.inductor_cpu import is_ours
-from tt_opt.triton_plugin.inductor_cpu.accesses import usual
+from tt_opt.triton_plugin.inductor_cpu.accesses import covering, usual
 from tt_opt.triton_plugin.selection import selection
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def enough_programs() -> int:
 
 def tile_for(rows: "Expr", columns: "Expr", copies: "Expr | int" = 1) -> dict[str, int]:
     """The largest that leaves each thread a few programs. The grid has so many `copies` of the matrix."""
-    height, width = (max(1 << (usual(size) - 1).bit_length(), _MIN_ROWS) for size in (rows, columns))
+    height, width = (max(covering(size), _MIN_ROWS) for size in (rows, columns))
     tallest, widest = _SQUARE_TILE if _cpu_has("avx512f") else _TALL_TILE
     tile = {"ROWS": min(height, tallest), "COLUMNS": min(width, widest)}
     while programs_of(tile, rows, columns) * usual(copies) < enough_programs() and max(tile.values()) > MIN_SIDE:

@@ -14,6 +14,7 @@ from tt_opt.triton_plugin.inductor_cpu import is_ours
 from tt_opt.triton_plugin.inductor_cpu.accesses import (
     SHORTEST_ROW,
     addresses,
+    covering,
     crossing_loops,
     innermost_row,
     inside,
@@ -104,10 +105,6 @@ def _fixed(tile: Tile) -> Keywords:
     }
 
 
-def _covering(size: "Expr") -> int:
-    return 1 << max(usual(size) - 1, 0).bit_length()
-
-
 def _flat(features: "SIMDKernelFeatures") -> Tiling:
     return {"x": features.numel, "r0_": features.reduction_numel}
 
@@ -131,19 +128,19 @@ def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
     for rows, widest in ((crossing, _NARROW), (innermost, _TILE)):
         for row in rows:
             if usual(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
-                width = min(_covering(row), widest)
-                return Tile(sizes, {"y": min(_covering(sizes["y"]), _TILE // width), "x": width})
-    return Tile(_flat(features), {"x": min(_covering(features.numel), _TILE)})
+                width = min(covering(row), widest)
+                return Tile(sizes, {"y": min(covering(sizes["y"]), _TILE // width), "x": width})
+    return Tile(_flat(features), {"x": min(covering(features.numel), _TILE)})
 
 
 def _for_reduction(features: "SIMDKernelFeatures") -> Tile:
-    length = _covering(features.reduction_numel)
+    length = covering(features.reduction_numel)
     bodies = [node._body for node in features.reduction_nodes() if node._body.reduce_vars]
     for body in bodies:
         for index in crossing_loops(body, body.reduce_vars[-1]):
             if strip := _strip(features, body, index):
                 return strip
-    rows = {"x": min(_covering(features.numel), max(_TILE_OF_REDUCED_ROWS // length, 1))}
+    rows = {"x": min(covering(features.numel), max(_TILE_OF_REDUCED_ROWS // length, 1))}
     if features.reduction_numel.is_Integer and length <= _LONGEST_WHOLE_ROW:
         return Tile(_flat(features), rows, has_whole_rows=True)
     return Tile(_flat(features), rows | {"r0_": min(length, _TILE)})
@@ -159,9 +156,9 @@ def _strip(features: "SIMDKernelFeatures", body: "LoopBody", index: "Expr") -> T
         return None
     is_mixed = any(stride(body, address, index) > 1 for address in body.get_read_exprs())
     is_mixed = is_mixed or any(_runs_along_reduced(features, node._body) for node in features.scheduler_nodes())
-    widest = _NARROW if is_mixed else min(max(_covering(features.numel) // _ENOUGH_PROGRAMS, _NARROW), _STRIP_WIDTH)
-    width = min(_covering(sizes[across]), widest)
-    height = min(_covering(features.reduction_numel), _STRIP // width)
+    widest = _NARROW if is_mixed else min(max(covering(features.numel) // _ENOUGH_PROGRAMS, _NARROW), _STRIP_WIDTH)
+    width = min(covering(sizes[across]), widest)
+    height = min(covering(features.reduction_numel), _STRIP // width)
     return Tile(sizes, dict.fromkeys(sizes, 1) | {across: width, "r0_": height})
 
 
