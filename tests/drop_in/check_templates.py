@@ -1,5 +1,7 @@
 """On the device `cpu`, `torch.compile` makes products and convolutions into kernels. Whole numbers keep them exact."""
 
+from itertools import product
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -74,14 +76,22 @@ def test_attention_and_its_gradients(how):
         result = function(q, k, v, mask)
         return result, torch.autograd.grad(result, (q, k, v), gradient)
 
-    q, k, v = (torch.randn(2, heads, length, 32).requires_grad_() for heads, length in ((4, 150), (2, 200), (2, 200)))
+    q, k, v = (torch.randn(2, heads, length, 32).requires_grad_() for heads, length in ((4, 150), (2, 600), (2, 600)))
     gradient, mask = torch.randn(q.shape), None
     if how == "masked":  # With whole tiles and whole rows that see nothing.
-        mask = torch.randn(150, 200).masked_fill(torch.ones(150, 200).triu(-5).bool(), -torch.inf)
+        mask = torch.randn(150, 600).masked_fill(torch.ones(150, 600).triu(-5).bool(), -torch.inf)
     torch.compiler.reset()
-    results, code = run_and_get_code(with_gradients, torch.compile(attend, dynamic=how == "causal"))
+    compiled = torch.compile(attend, dynamic=how == "causal")
+    results, code = run_and_get_code(with_gradients, compiled)
     assert_close(results, with_gradients(attend), rtol=1e-5, atol=2e-5)
     assert len(code) == 2 and "= torch.ops.aten._scaled_dot" not in "".join(code)
+
+    # What is not finite spreads from hidden tiles as it does in ATen.
+    values = (torch.nan, torch.inf) if how == "masked" else (torch.nan,)
+    for tensor, row, value in product((q, k, v, gradient), (3, 140, -1), values):
+        tensor.data[0, 0, row, 5] = value
+        assert_close(with_gradients(compiled), with_gradients(attend), rtol=1e-5, atol=2e-5, equal_nan=True)
+        tensor.data[0, 0, row, 5] = 1
 
 
 @pytest.mark.parametrize(("queries", "block", "width"), [(160, 128, 32), (3, 128, 24), (40, (32, 20), 16)], ids=str)

@@ -1,4 +1,9 @@
-"""`scaled_dot_product_attention` and its gradients, as templates. They skip the tiles that a mask hides altogether."""
+"""`scaled_dot_product_attention` and its gradients, as templates.
+
+A tile that the mask hides altogether adds only zeros, unless it meets a NaN, an infinity or an overflow. So it is
+skipped only if all its numbers are moderate. Otherwise a NaN spreads as in ATen, which skips nothing under a mask, and
+with `is_causal` only the blocks of 512 keys that lie beyond the diagonal.
+"""
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -13,7 +18,8 @@ if TYPE_CHECKING:
     from torch._inductor.ir import IRNode, Layout, TensorBox
 
 _WIDTHS = (32, 64, 128)
-_SIDE = 64
+_SIDE, _ATEN_KEYS = 64, 512
+_MODERATE = 1e12  # A sum of 128 products of three such numbers is finite in f32.
 
 
 def adapt(lowering: ModuleType) -> None:
@@ -30,7 +36,7 @@ def _constants(
 
     (batch, heads, queries, width), keys, values = (operand.get_size() for operand in operands)
     is_as_fast = stops_at_avx2() and min(usual(queries), usual(keys[2])) >= MIN_SIDE
-    if dropout or not isinstance(scale, float | None):
+    if dropout or not isinstance(scale, float | None) or not abs(scale or 0) < _MODERATE:
         return None
     if not takes_template(config.max_autotune_gemm_backends, is_as_fast, *operands) or usual(width) not in _WIDTHS:
         return None
@@ -39,7 +45,7 @@ def _constants(
         return None
     width, sharing = sizes.guard_int(width), sizes.guard_int(heads) // sizes.guard_int(keys[1])
     scale = width**-0.5 if scale is None else scale
-    kinds = {"IS_CAUSAL": is_causal, "HAS_MASK": mask is not None}
+    kinds = {"IS_CAUSAL": is_causal, "HAS_MASK": mask is not None, "ATEN_KEYS": _ATEN_KEYS, "MODERATE": _MODERATE}
     return {"SIDE": _SIDE, "WIDTH": width, "SHARING": sharing, "SCALE": scale, **kinds}
 
 

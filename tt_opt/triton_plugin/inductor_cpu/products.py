@@ -97,7 +97,8 @@ def programs_of(tile: dict[str, int], rows: "Expr", columns: "Expr") -> int:
 def _template(name: str, grid: Grid) -> "TritonTemplate":
     from torch._inductor.select_algorithm import SymbolicGridFn, TritonTemplate
 
-    source = (Path(__file__).with_name("templates") / f"{name}.jinja").read_text()
+    folder = Path(__file__).with_name("templates")
+    source = "".join((folder / f"{part}.jinja").read_text() for part in ("macros", name))
     return TritonTemplate(f"tt_opt_{name}", SymbolicGridFn(grid), source)
 
 
