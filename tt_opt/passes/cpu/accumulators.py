@@ -80,6 +80,7 @@ class Tree(Chain):
     """Each stretch of `unrolled_width` elements leaves one vector in a buffer, which is summed in pairs at the end.
 
     A loop that takes one vector at a time carries those before it, so the last iteration of a stretch has all of them.
+    Either loop makes the same tree, so a sum does not depend on where its row is split.
     """
 
     def __init__(self, b: Scalars, op: ttc.Accumulate, length: int, width: int, unrolled_width: int) -> None:
@@ -92,7 +93,8 @@ class Tree(Chain):
 
     def step(self, b: Scalars, column: Value, values: Vectors, carried: list[Value]) -> tuple[Vectors, list[Value]]:
         if values[0].type.size == self.stretch:
-            total = self._fold(b, values, self.width)
+            pieces = [range(start, start + self.width) for start in range(0, self.stretch, self.width)]
+            total = self._in_pairs(b, [[shuffle(b, piece, vector) for vector in values] for piece in pieces])
         else:
             recent, count = [*carried, *values], len(values)
             total = self._in_pairs(b, [recent[start : start + count] for start in range(0, len(recent), count)])

@@ -7,7 +7,7 @@
                                             ttc.tile_store %acc, %sums
 
 Only for operands that are exact as bf16 or i8. K is padded with zeros in both operands, which adds nothing. The unit
-flushes subnormal numbers, so chunks that may have any are multiplied in f32 (see dot_subnormals.py).
+flushes subnormal numbers, so sums that may meet one are made in f32 (see dot_subnormals.py).
 """
 
 from functools import partial
@@ -62,7 +62,7 @@ def _multiply(dot: ttc.Dot, packing: Packing, b: Scalars, chunk: Chunk) -> None:
     b = b.loop(0, dot.rows or m, tall * _SIDE)
     rows = [b.add(b.block.args[0], i * _SIDE) for i in range(tall)]
     panels = [b.add(first_panel, j) for j in range(wide)]
-    cells = [b.offset(dot.acc, b.dot((row, panel), (n, _SIDE))) for row in rows for panel in panels]
+    cells = [b.offset(chunk.sums, b.dot((row, panel), (n, _SIDE))) for row in rows for panel in panels]
     lhs = [b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)) for row in rows]
     rhs = [b.offset(chunk.b, b.mul(panel, chunk.panel_size)) for panel in panels]
     sums = [b(ttc.TileZero) if dot.overwrites else b(ttc.TileLoad, cell, acc_stride) for cell in cells]

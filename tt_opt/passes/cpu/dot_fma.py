@@ -8,7 +8,7 @@
 
 A dot may add its products in any order, and need not round them first. Two instructions differ from it and are
 corrected: VNNI takes an unsigned A, so 128 is added to A and its share subtracted from the sums; AVX512-BF16 flushes
-subnormal numbers, so chunks that may have any take another path (see dot_subnormals.py).
+subnormal numbers, so sums that may meet one take another path (see dot_subnormals.py).
 """
 
 from collections.abc import Callable, Iterator
@@ -18,6 +18,7 @@ from typing import NamedTuple
 from tt_opt.analysis.cpu_target import target_of
 from tt_opt.dialects import arith, math, ttc
 from tt_opt.dialects.builtin import Module
+from tt_opt.ir import markers
 from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64, pointee
@@ -32,7 +33,7 @@ from tt_opt.targets.options import Options
 
 # Long chunks let the hardware prefetch the rows of A. With few rows, reading B is most of the work: a chunk of it
 # should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
-_CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
+CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
 _RESIDENT_WORDS = 1 << 16
 _IN_WORDS = (*ttc.PRODUCTS, "pairs")
@@ -60,9 +61,9 @@ def run(module: Module, options: Options) -> None:
         vectors = min(n // lanes, target.vector_registers // 8)
         rows = min(m, 8, (target.vector_registers - 2) // vectors - 1)
         plan, columns = _Plan(product, acc.with_shape((lanes,)), vectors, rows), vectors * lanes
-        is_skinny = m <= _SKINNY_ROWS and n > m
+        is_skinny = m <= _SKINNY_ROWS and n > m and not _follows_thin_kernel(dot)
         looks_ahead = is_skinny and dot_operands.streams_rows_of_b(dot)
-        words = _SKINNY_CHUNK_WORDS if is_skinny else _CHUNK_WORDS
+        words = _SKINNY_CHUNK_WORDS if is_skinny else CHUNK_WORDS
         depth = group * (_PREFETCHED_WORDS if looks_ahead else words)
         packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
         packing = packing._replace(alignment=4) if group > 1 else packing._replace(takes_addresses=not looks_ahead)
@@ -70,6 +71,11 @@ def run(module: Module, options: Options) -> None:
         for_subnormals = widening_kernel(dot, columns) if product == "bf16" else None
         dot_operands.lower(dot, packing, partial(_multiply, dot, plan, claim_destinations(dot)), for_subnormals)
     erase_dead_ops(module)
+
+
+def _follows_thin_kernel(dot: ttc.Dot) -> bool:
+    """Then the sums must round as they do there: chunks of `CHUNK_WORDS`, and one multiply-add for each product."""
+    return markers.NOT_THIN in dot.attrs and dot.types[2].is_float
 
 
 def widening_kernel(dot: ttc.Dot, columns: int) -> dot_operands.Kernel:
@@ -81,7 +87,8 @@ def instruction_for(dot: ttc.Dot, target: CpuTarget, is_whole: bool) -> tuple[st
     """The instruction, the type that it reads, and how many of those go into one lane."""
     (a, b, acc), k = dot.types, dot.shape[2]
     if is_whole and k >= 4:
-        if acc is f32 and target.has("avx512bf16") and all(x is bf16 or x.bits == 8 for x in (a, b)):
+        are_bf16 = acc is f32 and all(x is bf16 or x.bits == 8 for x in (a, b))
+        if are_bf16 and target.has("avx512bf16") and not _follows_thin_kernel(dot):
             return "bf16", bf16, 2
         if acc is i32 and a is b is i8:
             if target.has("avx512vnni") or (target.has("avxvnni") and target.vector_bytes == 32):
@@ -104,7 +111,9 @@ def _row_blocks(m: int, rows: int) -> list[tuple[int, int, int]]:
 def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, chunk: Chunk) -> None:
     (m, n, k), columns = dot.shape, plan.vector.size * plan.vectors
     group = 4 // pointee(chunk.a.type).element_bytes if plan.product in _IN_WORDS else 1
-    a, stride = (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else chunk[:2]
+    a, stride = (
+        (b.reinterpret(chunk.a, i32), _exactly(b, chunk.a_stride, group)) if group > 1 else (chunk.a, chunk.a_stride)
+    )
     panels = b.div(b.add(dot.columns or n, columns - 1), columns)
     zeros, (add, _) = [b.value(0, plan.vector)] * plan.vectors, dot_operands.add_and_multiply(plan.vector)
 
@@ -113,7 +122,7 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
 
     def multiply_block(b: Scalars, row: Int, rows: int, number: Int, excess: list[Value] | None) -> None:
         block = block_of(b, number)
-        corner = b.offset(dot.acc, b.dot((row, number), (n, columns)))
+        corner = b.offset(chunk.sums, b.dot((row, number), (n, columns)))
         cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
         for i in range(rows):
             _fetch_destinations(b, destinations, b.add(row, i), b.mul(number, columns), columns)

@@ -38,7 +38,7 @@ def _multiply(dot: ttc.Dot, b: Scalars, chunk: Chunk) -> None:
     m, n, _ = dot.shape
     b = b.loop(0, dot.rows or m)
     row = b.block.args[0]
-    lhs, sums = b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)), b.offset(dot.acc, b.mul(row, n))
+    lhs, sums = b.offset(chunk.a, b.mul(b.resize(row, i64), chunk.a_stride)), b.offset(chunk.sums, b.mul(row, n))
     step = b.loop(0, chunk.depth)
     factor, rhs = step.load(step.offset(lhs, step.args[0])), step.offset(chunk.b, step.mul(step.args[0], n))
     body = step.nest([n], independent=True)

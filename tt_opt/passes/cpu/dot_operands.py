@@ -18,7 +18,15 @@ from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
 from tt_opt.passes.cpu.dot_gathers import gathers_rows, pads_with_zeros, row_addresses
-from tt_opt.passes.cpu.dot_subnormals import MIN_FP8_EXPONENT, min_exponent, stays_normal
+from tt_opt.passes.cpu.dot_subnormals import (
+    MIN_FP8_EXPONENT,
+    least_of_columns,
+    least_of_rows,
+    min_exponent,
+    stays_normal,
+    take_where_flushed,
+)
+from tt_opt.passes.cpu.interiors import mask_parts
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
 
@@ -39,6 +47,7 @@ class Packing(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    sums: Value  # What its product is added to.
     a: Value
     a_stride: Int  # An i64, in elements.
     b: Value  # To words, if elements are grouped.
@@ -54,7 +63,7 @@ Kernel = Callable[[Scalars, Chunk], None]
 def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel | None = None) -> None:
     """Replace the dot by a loop that calls `kernel` to add each chunk's product to the accumulator.
 
-    A kernel that flushes subnormal numbers names another for the chunks that may have any.
+    A kernel that flushes subnormal numbers names another for the sums that may have any.
     """
     b, k = Scalars.ahead_of(dot), dot.shape[2]
     steps, max_steps = folded(dot.steps), max(packing.depth // k, 1)
@@ -63,7 +72,7 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel
         count: Int = steps
         max_steps = steps
     else:
-        edge = _edge_steps(b, dot, packing)
+        edge = edge_steps(b, dot)
         whole = b.sub(b.max(steps, 0), edge)
         b = b.loop(0, b.add(b.div(b.add(whole, max_steps - 1), max_steps), edge))
         b.op.attrs[markers.MAY_LAST] = UNIT
@@ -80,15 +89,35 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
     if not is_number(steps, 1):
         depth = _without_padding(b, dot, packing, first, count) or depth
-    chunk = Chunk(a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b))
+    chunk = Chunk(dot.acc, a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b))
     chunk = chunk._replace(gathered_steps=count) if is_gathered else chunk
     if for_subnormals and not is_number(is_normal := stays_normal(b, dot, *operands.min_exponents(b, chunk)), 1):
-        b, rarely = b.branch(is_normal)
-        for_subnormals(rarely, chunk._replace(upcoming=None))
-    kernel(b, chunk)
+        _with_subnormals(b, operands, chunk, b.compare("eq", is_normal, False), kernel, for_subnormals)
+    else:
+        kernel(b, chunk)
     if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
         panel_keys.function_of(dot).attrs[markers.BANDED] = UNIT
     dot.erase()
+
+
+def _with_subnormals(
+    b: Scalars, operands: "_Operands", chunk: Chunk, is_needed: Int, kernel: Kernel, exact_kernel: Kernel
+) -> None:
+    """Both kernels run, since they round differently: one tiny number must not change the bits of other rows."""
+    dot, (m, n, k) = operands.dot, operands.dot.shape
+    before, exact = (b.alloc(dot.types[2], m * n) for _ in range(2))
+    rarely = b.when(is_needed)
+    body = rarely.nest([m * n], independent=True, cold=True)
+    start = body.value(0, dot.types[2]) if dot.overwrites else body.load(body.offset(dot.acc, body.args[0]))
+    for copy in (before, exact):
+        body.store(body.offset(copy, body.args[0]), start)
+    exact_kernel(rarely, chunk._replace(sums=exact, upcoming=None))
+    kernel(b, chunk)
+    rarely = b.when(is_needed)
+    depth = rarely.mul(operands.count, k)
+    rows = least_of_rows(rarely, chunk.a, m, chunk.a_stride, operands.count, k)
+    columns = least_of_columns(rarely, chunk.b, n, operands.packing.columns, chunk.panel_size, depth)
+    take_where_flushed(rarely, dot, rows, columns, before, exact)
 
 
 def streams_rows_of_b(dot: ttc.Dot) -> bool:
@@ -106,13 +135,21 @@ def _plain_load(dot: ttc.Dot, packing: Packing) -> tt.Load | None:
     return load if load and load.result.type is packing.element and not packing.is_biased else None
 
 
-def _edge_steps(b: Scalars, dot: ttc.Dot, packing: Packing) -> Int:
-    """1 if the last step is masked, and so gets a chunk of its own: then the others can still be read in place."""
-    load, block = _plain_load(dot, packing), dot.a.block
-    if load is None or load.mask is None or any(op is not load and not op.traits & PURE for op in block):
+def edge_steps(b: Scalars, dot: ttc.Dot) -> Int:
+    """1 if a mask cuts the last step short, which then gets a chunk of its own: so the others need no masks.
+
+    Chunks decide the order of a sum. So only those tests count that are the same for all rows and columns.
+    """
+    if is_number(dot.steps, 1):
         return 0
-    linear = Linearizer(b, block, dict(zip(block.args, (1, 1, dot.shape[2]))), {block.args[0]: b.sub(dot.steps, 1)})
-    return b.select(b.all([b.compare("sgt", dot.steps, 1), b.compare("eq", linear.is_true(load.mask), 0)]), 1, 0)
+    tests = []
+    for block, position in ((dot.a.block, 2), (dot.b.block, 1)):
+        step, depth, sources = block.args[0], block.args[position], dependences(block)
+        parts = [part for part in mask_parts(block) if sources.get(part, frozenset()) - {depth} == {step}]
+        parts = [part for part in parts if all(op.traits & PURE for op in needed_ops(block, [part]))]
+        linear = Linearizer(b, block, {step: 1, depth: dot.shape[2]}, {step: b.sub(dot.steps, 1)})
+        tests.append(linear.holds([], list(filter(None, map(linear.margin, parts)))))
+    return b.select(b.all(tests), 0, b.select(b.compare("sgt", dot.steps, 1), 1, 0))
 
 
 def _without_padding(b: Scalars, dot: ttc.Dot, packing: Packing, first: Int, count: Int) -> Int | None:

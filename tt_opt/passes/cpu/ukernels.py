@@ -49,7 +49,7 @@ def convert_dots(module: Module, options: Options, library: str = "onednn") -> N
 
 def _multiply(dot: ttc.Dot, library: str, b: Scalars, chunk: Chunk) -> None:
     stride, depth = b.value(b.resize(chunk.a_stride, i32)), b.value(chunk.depth)
-    b.create(ttc.Ukernel, chunk.a, stride, chunk.b, dot.acc, depth, library=library, shape=dot.shape[:2])
+    b.create(ttc.Ukernel, chunk.a, stride, chunk.b, chunk.sums, depth, library=library, shape=dot.shape[:2])
 
 
 @register_pass("ukernels-to-calls", target="cpu", aliases=("triton-cpu-ukernels-to-calls",))

@@ -3,14 +3,14 @@
     ttc.nest [64, 64] { ^(%k, %n):                    if no mask cuts the tile:
       ttc.accumulate %w[%k, %n] * %x[%k]      =>        for each 8 rows:  ttc.turn;  %parts[%k / 8, %n] = their sum
         along %k }                                      ttc.nest [8, 64] { ttc.accumulate %parts[%i, %n] along %i }
-                                                      else as before
+                                                      else the same, with masks
 
 The rows of such a tile are short, so its masks are tested once and not in each row. If the sum runs across the rows,
 neighbouring programs have the rest of them, and take turns with this one (see groups.py). If it runs along them, later
 iterations have the rest, so the loop runs in bands (see bands.py), and the lanes of a band's rows are added together.
 
-Long rows are read four at a time instead. The terms still meet in a balanced tree. The nest is `independent`, so it
-may be run in pieces.
+Long rows are read four at a time instead. The terms still meet in a balanced tree, the same with masks as without. The
+nest is `independent`, so it may be run in pieces.
 """
 
 from collections.abc import Sequence
@@ -29,9 +29,10 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.bands import run_in_bands
 from tt_opt.passes.cpu.combiners import only_op
-from tt_opt.passes.cpu.dot_thin import STREAMS, sum_lanes
+from tt_opt.passes.cpu.contraction import keep_unfused
 from tt_opt.passes.cpu.interiors import assume_interior
 from tt_opt.passes.cpu.scalars import Body, Int, Scalars, needed_ops
+from tt_opt.passes.cpu.thin_kernels import STREAMS, sum_lanes
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.options import Options
 
@@ -100,6 +101,7 @@ def _stream(nest: ttc.Nest, lanes: int) -> None:
     b, copies, (weight, factor) = Scalars.ahead_of(nest), dict[Value, Value](), _factors(nest)
     sums_rows = _sums_rows(nest)
     nest.attrs[markers.STREAMED] = UNIT
+    keep_unfused([op for op in nest.body if isinstance(op, arith.MulF) and factor not in op.operands])
     plain = b.insert(nest.clone(copies))
     extents = dict(zip(plain.indices, nest.shape))
     inside, edge = b.branch(assume_interior(Scalars.ahead_of(plain), plain.body, extents, plain.indices[1]))
@@ -110,26 +112,29 @@ def _stream(nest: ttc.Nest, lanes: int) -> None:
     if sums_rows:
         if rows >= STREAMS and all(total.axis == 0 for total in totals):
             _across_rows(plain, next(op for op in plain.find(tt.Load) if op.result is copies[weight]))
+            _across_rows(nest)
     elif rows <= STREAMS and columns >= lanes and all(_is_sum_of_a_row(total) for total in totals):
         if _is_converted(nest, factor):
             _convert_once(plain, copies[factor])
             _convert_once(nest, factor)
         _along_rows(plain, lanes)
-        _along_rows(nest, lanes)  # So a row has the same sum, whether or not a mask cuts off its neighbours.
+        _along_rows(nest, lanes)
 
 
 def _is_sum_of_a_row(total: ttc.Accumulate) -> bool:
     return total.axis == 1 and isinstance(only_op(total.region), arith.AddF | arith.AddI)
 
 
-def _across_rows(nest: ttc.Nest, weight: tt.Load) -> None:
+def _across_rows(nest: ttc.Nest, weight: tt.Load | None = None) -> None:
+    """The program lets others take a turn before each few rows of `weight`."""
     b, (rows, columns), totals = Scalars.ahead_of(nest), nest.shape, nest.find(ttc.Accumulate)
     shape = rows // STREAMS, columns
     parts = [[b.alloc(value.type, shape[0] * columns) for value in total.values] for total in totals]
     each = b.loop(0, shape[0])
     first = each.value(each.mul(each.args[0], STREAMS))
-    (start,) = each.inline(nest.body, dict(zip(nest.indices, (first, each.value(0)))), [weight.ptr])
-    each.create(ttc.Turn, start, size=columns * weight.result.type.element_bytes)
+    if weight:
+        (start,) = each.inline(nest.body, dict(zip(nest.indices, (first, each.value(0)))), [weight.ptr])
+        each.create(ttc.Turn, start, size=columns * weight.result.type.element_bytes)
     body = _nest(each, [columns])
     sums = _run_at(body, nest, [(body.add(first, row), body.args[0]) for row in range(STREAMS)])
     for own, values in zip(parts, sums):

@@ -24,6 +24,7 @@ from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu.accumulators import Chain, accumulator_for
 from tt_opt.passes.cpu.column_sums import accumulate_across_rows
+from tt_opt.passes.cpu.contraction import settle_products
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
 from tt_opt.passes.cpu.streams import LONG_ROW_BYTES
@@ -49,6 +50,7 @@ def run(module: Module, options: Options) -> None:
     for function in module.functions:
         record_work(function, target.lanes)
     for nest in module.find(ttc.Nest):
+        settle_products(nest.body)
         accumulate_across_rows(nest)
     for op in module.walk():
         if isinstance(op, ttc.Nest):
