@@ -66,3 +66,10 @@ def test_the_warp_meets_between_making_an_mbarrier_and_arriving_at_it(case):
     steps = " ".join(re.findall(r"mbarrier\.init|mbarrier\.arrive|\bbar\.(?:warp\.)?sync", ptx))
     assert "mbarrier.init" in steps
     assert "mbarrier.init mbarrier.arrive" not in steps
+
+
+def test_one_branch_makes_all_the_mbarriers_of_a_producer():
+    (case,) = (case for case in cases() if str(case) == "matmul_tma_host")
+    ptx = compiled(case.ttir.read_text(), until="ptx", **case.options).asm["ptx"]
+    setup = ptx[ptx.index("mbarrier.init") : ptx.rindex("mbarrier.init")]
+    assert setup.count("mbarrier.init") > 4 and "elect" not in setup and "@" not in setup

@@ -156,7 +156,7 @@ def _for(e: Emitter, op: scf.For) -> None:
 
 def _annotate_back_edge(e: Emitter, loop: Op) -> None:
     if scf.keeps_invariants(loop):
-        e.lines[-1] = f"{e.lines[-1]}, !llvm.loop {e.line_table.loop_node('llvm.licm.disable')}"
+        e.hint_loop("llvm.licm.disable")
 
 
 @lowers(scf.While)

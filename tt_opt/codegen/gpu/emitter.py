@@ -94,6 +94,7 @@ class Emitter(WordBuilder, ABC):
         # What follows from a load that ends in a branch is put off until the next loads are issued too: no scheduler
         # would move those across the branch, and each would wait for the one before.
         self.postponed: dict[Value, Callable[[], None]] = {}
+        self.left_out: set[Op] = set()  # Ops that need no code.
         self.labels: dict[Block, Label] = {}
         self.frame_offset = 0  # Where the shared memory of the function being emitted starts.
         self.return_to: Label | None = None
@@ -123,6 +124,8 @@ class Emitter(WordBuilder, ABC):
         self.values.update(zip(block.args, arguments, strict=True))
         location = self.location
         for op in block.without_terminator():
+            if op in self.left_out:
+                continue
             must_wait = bool(self.postponed) and any(operand in self.postponed for operand in op.operands)
             # An op with scratch memory keeps its place: the barriers were put in for this order.
             is_arithmetic = op.traits & PURE and not op.regions and len(op.results) == 1 and SIZE not in op.attrs
@@ -172,6 +175,10 @@ class Emitter(WordBuilder, ABC):
         with self.scope():
             self.jump(after, emit())
         return self.start(after)
+
+    def hint_loop(self, hint: str) -> None:
+        """For the loop whose back edge has just been emitted."""
+        self.lines[-1] = f"{self.lines[-1]}, !llvm.loop {self.line_table.loop_node(hint)}"
 
     # Where a thread is.
 

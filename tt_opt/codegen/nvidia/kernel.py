@@ -30,11 +30,13 @@ from tt_opt.codegen.nvidia import (
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.launch_plan import TensorMap, Version
 from tt_opt.codegen.nvidia.ptx import Statement
-from tt_opt.dialects import tt, ttg
+from tt_opt.dialects import arith, tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers, types
 from tt_opt.ir.attributes import DenseArray
 from tt_opt.ir.core import Op
+from tt_opt.ir.graphs import reachable
+from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Im2colDescType, TensorDescType, Type
 from tt_opt.targets.gpu import PADDED_FP4
 
@@ -54,6 +56,20 @@ def symbol_of(kernel: tt.Func) -> str:
     name = re.sub(r"[^A-Za-z0-9_]", "_", kernel.sym_name)
     is_taken = name in ("", "_", "vprintf", "WARP_SZ") or name[0].isdigit() or name.startswith(("__nv", "__assert"))
     return f"kernel_{name}" if is_taken else name
+
+
+def _only_for_the_launcher(kernel: tt.Func) -> set[Op]:
+    """The guards that test a product, and what only they need. Tensor maps bring many, which only slow LLVM down."""
+    products = reachable([op for op in kernel.body if isinstance(op, arith.MulI)], _users_in_block)
+    found = {op for op in products if markers.GUARD in op.attrs}
+    for op in reversed(kernel.body.without_terminator()) if found else ():
+        if op.traits & PURE and len(op.results) == 1 and found.issuperset(op.result.users):
+            found.add(op)
+    return found
+
+
+def _users_in_block(op: Op) -> list[Op]:
+    return [user for result in op.results for user in result.users if user.parent is op.parent]
 
 
 class _GlobalScratch:
@@ -97,6 +113,7 @@ class Entry:
     def emit(self) -> str:
         e, kernel = self.e, self.kernel
         e.state[Entry] = self
+        e.left_out = _only_for_the_launcher(kernel) if self.hidden_maps else set()
         attachment = e.line_table.start_function(symbol_of(kernel), kernel)
         e.location = e.line_table.attachment(kernel)
         parameters = [f"{self._parameter_type(param.type)} %arg{param.index}" for param in kernel.params]

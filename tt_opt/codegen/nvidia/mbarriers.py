@@ -3,7 +3,7 @@
 from tt_opt.analysis.layouts import copying_ctas
 from tt_opt.codegen.nvidia.emitter import NvidiaEmitter, nvidia_lowers
 from tt_opt.codegen.nvidia.ptx import Statement
-from tt_opt.dialects import ttng
+from tt_opt.dialects import arith, ttg, ttng
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op, Value
 
@@ -42,20 +42,29 @@ def cta_mask(e: NvidiaEmitter, *groups: int) -> str:
     return e.cast("trunc", "i32", mask, "i16")
 
 
-@nvidia_lowers(ttng.InitBarrier)
-def _initialise(e: NvidiaEmitter, op: ttng.InitBarrier) -> None:
+@nvidia_lowers(ttng.InitBarrier, ttng.InvalBarrier)
+def _set_up_or_take_down(e: NvidiaEmitter, op: ttng.InitBarrier | ttng.InvalBarrier) -> None:
+    """The leader does a whole row of these in one branch. Under a predicate of its own, each takes ten instructions."""
     if not e.gpu.has_cp_async:
         raise op.error(f"{e.gpu.arch} has no mbarriers")
-    asm, count = Statement(e), op.count << (markers.PAIRED in op.attrs) + sharers(e, op.barrier).bit_count()
-    asm.emit(f"{asm.guard(e.leader())}mbarrier.init.shared::cta.b64 {asm.at(address_of(e, op.barrier))}, {count};")
-    # ptxas has the whole warp do it, and without this racecheck warns of the leader's next use.
-    e.warp_barrier()
+    asm, lines = e.state.setdefault(type(op), (Statement(e), []))
+    at = asm.at(address_of(e, op.barrier))
+    if isinstance(op, ttng.InitBarrier):
+        count = op.count << (markers.PAIRED in op.attrs) + sharers(e, op.barrier).bit_count()
+        lines.append(f"mbarrier.init.shared::cta.b64 {at}, {count};")
+    else:
+        lines.append(f"mbarrier.inval.shared::cta.b64 {at};")
+    if type(next(later for later in op.following() if not _only_names_memory(later))) is type(op):
+        return
+    del e.state[type(op)]
+    asm.emit("\n\t".join([f"{{ @!{asm.use('i1', e.leader())} bra over;", *lines, "over: }"]))
+    if isinstance(op, ttng.InitBarrier):
+        e.warp_barrier()  # ptxas has the whole warp do it, and without this racecheck warns of the leader's next use.
 
 
-@nvidia_lowers(ttng.InvalBarrier)
-def _invalidate(e: NvidiaEmitter, op: ttng.InvalBarrier) -> None:
-    asm = Statement(e)
-    asm.emit(f"{asm.guard(e.leader())}mbarrier.inval.shared::cta.b64 {asm.at(address_of(e, op.barrier))};")
+def _only_names_memory(op: Op) -> bool:
+    is_empty_buffer = isinstance(op, ttg.LocalAlloc) and not op.operands
+    return is_empty_buffer or isinstance(op, arith.Constant | ttg.MemDescView | ttg.LocalDealloc)
 
 
 @nvidia_lowers(ttng.BarrierExpect)

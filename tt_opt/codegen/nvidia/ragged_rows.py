@@ -79,6 +79,7 @@ class RaggedEdge:
             yield e.add(done, own)
             following = e.add(done, threads)
             e.branch(e.compare("ult", following, count), e.edge(body, [following]), e.edge(after))
+            e.hint_loop("llvm.loop.unroll.disable")  # It runs for few tiles, if any.
         e.start(after)
 
     def _copy(self, row: str, column_in_box: str, outer_coords: Values) -> None:

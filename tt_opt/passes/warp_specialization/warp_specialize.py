@@ -90,10 +90,8 @@ def split_off_loads(
     draws = tickets.draws_in(kernel)
     mailboxes = [_allocate_mailbox(b, producers, warps) for _ in draws]
     special = b.located_at(loop).create(ttg.WarpSpecialize, partition_num_warps=(producers,))
-    for circular in allocated + mailboxes:
-        for barriers in (circular.full, circular.empty):
-            circular_buffers.free_barriers(b, barriers)
-        for buffer in circular.buffers:
+    for circular in allocated + mailboxes:  # The kernel ends here, so its mbarriers need not be invalidated.
+        for buffer in (circular.full, circular.empty, *circular.buffers):
             b.create(ttg.LocalDealloc, buffer)
 
     Builder.at_end(special.holder.add_block()).create(ttg.WarpSpecializePartitions)
