@@ -10,7 +10,7 @@ or `allocation_of`, which follow only the ops whose results certainly point into
 
 from tt_opt.dialects import cf, scf, tt, ttg, ttng, ub
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.graphs import ends
+from tt_opt.ir.graphs import ends, reachable
 from tt_opt.ir.traits import GLOBAL, PURE, READ, TENSORMAP_PROXY, WRITE
 
 # Their results, and the arguments of their blocks, are values that were made elsewhere.
@@ -22,6 +22,11 @@ def address_of(op: Op) -> Value | None:
     if op.regions or op.traits & TENSORMAP_PROXY:
         return None
     return next(iter(op.accessed(GLOBAL, READ, WRITE)), None)
+
+
+def makers(values: list[Value]) -> list[Value]:
+    """The values and all that they are computed from, as far back as the arguments of blocks."""
+    return list(reachable(values, lambda value: value.op.operands if value.op else []))
 
 
 def roots_of(value: Value) -> list[Value]:

@@ -147,6 +147,7 @@ UNTIL_WRITTEN = _declare(
 
 # Pipelining and warp specialisation.
 IN_ORDER = _declare("tt_opt.in_order", Kind.FLAG, "tt.load", "A store of its loop may reach it, so it keeps its place.")
+WHOLE_LINES = _declare("tt_opt.whole_lines", Kind.FLAG, "tt.load", "L2 fetches the whole line of each element.")
 GROUPED = _declare("tt_opt.grouped", Kind.FLAG, "scf.for", "Each of its iterations is a group of the original ones.")
 KEEPS_ROWS = _declare("tt_opt.keeps_rows", Kind.FLAG, _KERNEL, "Rows fill its shared memory, so few warps run at once.")
 LEFTOVER = _declare("tt_opt.leftover", Kind.FLAG, "scf.for", "It runs the iterations that no group has taken.")

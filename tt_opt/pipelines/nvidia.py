@@ -278,6 +278,7 @@ MAKE_LOWERABLE = [
     Step("prefetch-rows", own=True, bet=True),  # Only now, so that TTGIR keeps to Triton's ops.
     Step("prefetch-programs", own=True, bet=True),  # Likewise.
     Step("prefetch-tiles", own=True),  # Likewise.
+    Step("fetch-whole-lines", own=True, needs=()),  # Likewise.
     Step("avoid-empty-maps", own=True),  # These two make TMA keep to a tensor's bounds, once all copies exist.
     Step("bound-tma-stores", own=True),
     Step("complete-tma-stores"),  # Once the stores are final.

@@ -13,9 +13,9 @@ from tt_opt.codegen.nvidia import atomics, division, numerics, products
 from tt_opt.codegen.nvidia.ptx import Statement, access_type
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir import types
+from tt_opt.ir import markers, types
 from tt_opt.ir.core import Op
-from tt_opt.targets.gpu import MAX_THREADS, GpuTarget
+from tt_opt.targets.gpu import LINE_BYTES, MAX_THREADS, GpuTarget
 
 nvidia_lowers = Rules(lowers)
 
@@ -162,6 +162,8 @@ class NvidiaEmitter(Emitter):
         asm = Statement(self)
         results = asm.results("i32", [None if condition == "true" else word for word in otherwise])
         qualifiers, policy = ("", "") if op.is_volatile else self._cache_options(asm, op, ("ca", "cg", "cs", "cv"))
+        if markers.WHOLE_LINES in op.attrs:
+            qualifiers += f".L2::{LINE_BYTES}B"
         name = f"ld{'.volatile' if op.is_volatile else ''}.global{qualifiers}.{access_type(size)}"
         return asm.emit(f"{asm.guard(condition)}{name} {results}, [{asm.use(GLOBAL_POINTER, pointer)}]{policy};")
 

@@ -9,9 +9,10 @@ which thread holds an element, so only code that looks at the hardware can tell.
 A long product of 64 x 64 gets one warp group: two would split its columns, and wait for shared memory.
 """
 
-from tt_opt.dialects import scf, tt
+from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
+from tt_opt.passes.layouts.dots import has_dot
 from tt_opt.passes.layouts.to_ttgpuir import target_of, warps_so_far
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.registry import register_pass
@@ -23,6 +24,7 @@ _ELEMENTS_PER_THREAD = 8
 _ELEMENTS_PER_REDUCING_THREAD = 16
 _MIN_WARPS = 2  # A multiprocessor holds 32 CTAs, so CTAs of one warp would leave half of it empty.
 _LARGE_CTA_WARPS = 8  # Fewer, larger CTAs than these leave a multiprocessor idle while they wait at a barrier.
+_SHORT_LOOP, _MIN_WARPS_OF_LOOP, _MANY_LOOPING_PROGRAMS = 8, 4, 512
 _NARROW_TILE = (64, 64)
 _LONG_SUM = 2048  # Terms. After a shorter one the epilogue weighs more, and that is faster on more warps.
 
@@ -37,16 +39,28 @@ def run(module: Module, options: Options) -> None:
     if target_of(module, options).has_wgmma and before > WARPS_PER_GROUP and _is_narrow_product(kernel):
         module.attrs[markers.CHOSEN_WARPS] = WARPS_PER_GROUP
         kernel.remark(f"a CTA has {WARPS_PER_GROUP} warps, since more would each read all of A for a sliver of B")
-    if not sizes.is_one_of_many_short_programs(kernel):
+    if sizes.is_one_of_many_short_programs(kernel):
+        least = _MIN_WARPS
+    elif _is_mostly_its_last_reduction(kernel):
+        least = _MIN_WARPS_OF_LOOP
+    else:
         return
     elements = sizes.block_elements(kernel)
     per_thread = _ELEMENTS_PER_REDUCING_THREAD if kernel.find(tt.Reduce) else _ELEMENTS_PER_THREAD
-    warps = max(elements // (32 * per_thread), _MIN_WARPS)
+    warps = max(elements // (32 * per_thread), least)
     if warps == 2 * _LARGE_CTA_WARPS and kernel.find(tt.Reduce):
         warps = _LARGE_CTA_WARPS
     if warps < before:
         module.attrs[markers.CHOSEN_WARPS] = warps
         kernel.remark(f"a CTA has {warps} warps in place of {before}, so that each thread moves more at a time")
+
+
+def _is_mostly_its_last_reduction(kernel: tt.Func) -> bool:
+    """After a short loop, every thread takes about ten steps of it. That weighs if each divides, as Welford's does."""
+    programs = sizes.programs_that_masks_allow(kernel)
+    are_many = programs >= _MANY_LOOPING_PROGRAMS if programs else bool(kernel.find(tt.GetProgramId))
+    divides = any(reduction.find(arith.DivF) for reduction in kernel.find(tt.Reduce))
+    return are_many and divides and 0 < sizes.most_iterations(kernel) <= _SHORT_LOOP and not has_dot(kernel)
 
 
 def _is_narrow_product(kernel: tt.Func) -> bool:

@@ -10,13 +10,13 @@ start in the order of their ids. A prefetch changes no value and cannot fault, w
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.launch_values import all_versions
+from tt_opt.analysis.origins import makers
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR
 from tt_opt.dialects import arith, scf, tt, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
-from tt_opt.ir.graphs import reachable
 from tt_opt.ir.types import i1
 from tt_opt.passes.layouts.dots import DOTS
 from tt_opt.passes.mapping.streams import bytes_loaded
@@ -53,10 +53,6 @@ def _long_rows(kernel: tt.Func, module: Module) -> list[tt.Load]:
     return [load for load in loads if max(axis[load.ptr].contiguity) >= _MIN_RUN and _follows_from_id(load)]
 
 
-def _makers(values: list[Value]) -> list[Value]:
-    return list(reachable(values, lambda value: value.op.operands if value.op else []))
-
-
 def _address_of(load: tt.Load) -> list[Value]:
     return [load.ptr, load.mask] if load.mask else [load.ptr]
 
@@ -66,9 +62,9 @@ def _is_id(op: Op | None) -> bool:
 
 
 def _follows_from_id(load: tt.Load) -> bool:
-    ops = [value.op for value in _makers(_address_of(load)) if value.op]
+    ops = [value.op for value in makers(_address_of(load)) if value.op]
     is_computed = all(can_speculate(op) and not op.regions for op in ops)
-    return is_computed and any(_is_id(value.op) for value in _makers([load.ptr]))
+    return is_computed and any(_is_id(value.op) for value in makers([load.ptr]))
 
 
 def _prefetch(loads: list[tt.Load]) -> None:
@@ -78,7 +74,7 @@ def _prefetch(loads: list[tt.Load]) -> None:
     own = b(tt.GetProgramId, axis="x")
     exists = b(arith.CmpI, own, b(arith.SubI, b(tt.GetNumPrograms, axis="x"), distance), predicate="slt")
     later = b(arith.AddI, own, distance)
-    needed = {value.op for load in loads for value in _makers(_address_of(load))}
+    needed = {value.op for load in loads for value in makers(_address_of(load))}
     copies: ValueMap = {}
     for op in [op for op in kernel.walk() if op in needed]:
         if _is_id(op):

@@ -1,5 +1,7 @@
 """How much a program does, for the passes that decide how much hardware it gets. These are guesses at speed only."""
 
+import math
+
 from tt_opt.dialects import arith, scf, tt
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Value
@@ -7,6 +9,7 @@ from tt_opt.ir.traits import CONSTANT, ELEMENTWISE
 from tt_opt.ir.types import pointee
 from tt_opt.passes.layouts.accesses import Access
 from tt_opt.passes.layouts.to_ttgpuir import ctas_asked_for
+from tt_opt.passes.simplify.simplify_control import trip_count
 from tt_opt.targets.options import Options
 
 _MAX_LIGHT_OPS = 250  # Of a program that ends within microseconds even on few threads.
@@ -53,28 +56,34 @@ def is_one_of_many_short_programs(kernel: tt.Func) -> bool:
     return sum(bool(op.traits & ELEMENTWISE) for op in ops) <= _MAX_LIGHT_OPS
 
 
+def most_iterations(kernel: tt.Func) -> float:
+    """Of any of its loops. Infinite if a bound is not known, or a loop holds another."""
+    counts = [trip_count(loop) if not loop.enclosing(scf.For) else None for loop in kernel.find(scf.For)]
+    return math.inf if None in counts or kernel.find(scf.While) else max(filter(None, counts), default=0)
+
+
 def programs_that_masks_allow(kernel: tt.Func) -> int | None:
     """`pid * 128 + arange(128) < 1000` leaves work for only 8 programs. Inductor writes such masks."""
     if any(query.axis != "x" for query in kernel.find(tt.GetProgramId)):
         return None
     for compare in kernel.find(arith.CmpI):
         limit = arith.constant_value(compare.rhs)
-        if compare.predicate == "slt" and limit and (step := _step_between_programs(compare.lhs)):
+        if compare.predicate == "slt" and limit and (step := step_between_programs(compare.lhs)):
             return -(-limit // step)
     return None
 
 
-def _step_between_programs(value: Value, depth: int = 8) -> int:
-    """0 if there is none that is easy to see."""
+def step_between_programs(value: Value, depth: int = 8) -> int:
+    """By how much an index grows from one program to the next. 0 if that is not easy to see."""
     op = value.op
     if isinstance(op, tt.GetProgramId):
         return 1
     if op is None or not depth:
         return 0
     if isinstance(op, arith.MulI):
-        return _step_between_programs(op.lhs, depth - 1) * max(arith.constant_value(op.rhs) or 0, 0)
+        return step_between_programs(op.lhs, depth - 1) * max(arith.constant_value(op.rhs) or 0, 0)
     if isinstance(op, arith.AddI | arith.ExtSI | tt.Rearrangement):
-        return sum(_step_between_programs(operand, depth - 1) for operand in op.operands)
+        return sum(step_between_programs(operand, depth - 1) for operand in op.operands)
     return 0
 
 

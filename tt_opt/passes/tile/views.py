@@ -6,6 +6,7 @@ import math
 from functools import partial, reduce
 from typing import NamedTuple
 
+from tt_opt.analysis.origins import makers
 from tt_opt.analysis.tuning_hints import attribute_name
 from tt_opt.dialects import arith, tt
 from tt_opt.dialects.cuda_tile import TileOp
@@ -166,7 +167,7 @@ def _is_near_product(tile: Value, is_loaded: bool) -> bool:
     if is_loaded:
         copies = reachable([tile], lambda value: [op.result for op in value.users if op.name in _KEEPS_A_FACTOR])
         return any(_is_product(op) and value is not op.operands[2] for value in copies for op in value.users)
-    sources = reachable([tile], lambda value: value.op.operands if value.op else [])
+    sources = makers([tile])
     return any(_is_product(op) for value in sources if value.op for op in value.op.walk())
 
 
