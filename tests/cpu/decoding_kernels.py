@@ -20,6 +20,16 @@ def ragged_products(x, w, lengths, out, visits, N):
 
 
 @triton.jit
+def terms_by_pointers(x, w, out, first, end):
+    k, n = tl.arange(0, 16)[:, None], tl.program_id(0) * 32 + tl.arange(0, 32)[None, :]
+    terms, x, w = tl.zeros((16, 32), tl.float32), x + k, w + k * 96 + n
+    for start in range(first, end, 16):
+        terms += tl.load(w, k < end - start, 0.0) * tl.load(x, k < end - start, 0.0)
+        x, w = x + 16, w + 16 * 96
+    tl.store(out + k * 96 + n, terms)
+
+
+@triton.jit
 def rows_that_meet(x, w, out, K):
     n, total = tl.arange(0, 16), tl.zeros((16,), tl.float32)
     for start in range(0, K, 32):

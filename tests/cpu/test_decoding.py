@@ -57,6 +57,7 @@ def product(x_type, w_type, is_by_columns, m, n, k):
         ("sum_in_loop", "bf16", "bf16", "haswell"),
         ("sum_in_loop", "fp32", "i32", "x86-64"),
         ("sum_after_loop", "i8", "i8", "haswell"),
+        pytest.param("sum_after_loop", "bf16", "bf16", "neoverse-v1", marks=pytest.mark.sweep),
     ],
 )
 def test_products_with_edges_on_every_side(kernel, x_type, w_type, arch, is_by_columns):
@@ -87,6 +88,21 @@ def test_programs_that_take_turns_may_each_go_their_own_way():
             run(x, w, lengths, out, visits, 16 * programs)
             np.testing.assert_array_equal(out, expected)
             np.testing.assert_array_equal(visits, 1)
+
+
+@pytest.mark.parametrize("first", [0, -40, 2**31 - 600])
+def test_eight_iterations_at_a_time_add_in_the_order_of_the_loop(first):
+    signature = "*fp32,*fp32,*fp32,i32,i32"
+    module, native = lowered(KERNELS, "terms_by_pointers", signature, "haswell")
+    plain = tt_opt.compile(KERNELS, kernel="terms_by_pointers", signature=signature, disable=["stream-vector-products"])
+    for k in (0, 100, 128, 130, 255, 256, 599):
+        x, w = RNG.standard_normal(k + 1, np.float32), RNG.standard_normal((k + 1, 96), np.float32)
+        got, want = np.zeros((2, 16, 96), np.float32)
+        native[3](x, w, got, first, first + k)
+        plain[3](x, w, want, first, first + k)
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_allclose(got.sum(0), x[:k] @ w[:k], atol=1e-4)
+    interp.run(module, (3,), [x, w, got, first, first + k])
 
 
 def test_rows_that_meet_in_the_loop_are_not_run_in_bands():

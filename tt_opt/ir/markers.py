@@ -243,6 +243,7 @@ BANDED = _declare("ttc.banded", Kind.FLAG, _KERNEL, "Its programs share one oper
 STREAMS_CHOSEN = _declare("ttc.streams", Kind.FLAG, _KERNEL, "`--stream-memory` has been over it.")
 STREAMS_FROM = _declare("ttc.streams_from", Kind.INT, _ANY, "From so many programs on, this store bypasses the caches.")
 MAY_LAST = _declare("ttc.may_last", Kind.FLAG, _ANY, "A launch must be able to stop in this loop.")
+ROLLED = _declare("ttc.rolled", Kind.FLAG, _ANY, "LLVM must not unroll this loop.")
 PREFETCHED = _declare("ttc.prefetched", Kind.FLAG, _ANY, "The loads of this nest need no further prefetching.")
 NOT_THIN = _declare("ttc.not_thin", Kind.FLAG, _ANY, "This dot has what `--thin-dots` has left of it.")
 STREAMED = _declare("ttc.streamed", Kind.FLAG, _ANY, "`--stream-vector-products` has been over this nest.")

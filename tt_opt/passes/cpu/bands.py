@@ -44,7 +44,7 @@ def _nests_with_rows(loop: scf.For, product: ttc.Nest) -> list[ttc.Nest]:
             cut.append(nest)
     for nest in nests:
         if nest in cut:
-            is_apart = nest.shape[:1] == (rows,) and _keeps_rows_apart(nest, own)
+            is_apart = nest.shape[:1] == (rows,) and keeps_rows_apart(nest, own)
         else:  # It must give the same when it runs again.
             is_apart = all(x and x not in own and loop.contains(x) for x in buffers.writes(nest))
             is_apart &= own.isdisjoint(buffers.reads(nest))
@@ -53,7 +53,7 @@ def _nests_with_rows(loop: scf.For, product: ttc.Nest) -> list[ttc.Nest]:
     return cut
 
 
-def _keeps_rows_apart(nest: ttc.Nest, own: set[buffers.Memory]) -> bool:
+def keeps_rows_apart(nest: ttc.Nest, own: set[buffers.Memory]) -> bool:
     totals = nest.find(ttc.Accumulate)
     pointers: list[Value] = [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store)]
     linear = Linearizer(Scalars.ahead_of(nest), nest.body, dict(zip(nest.indices, nest.shape)), sees_wraps=False)

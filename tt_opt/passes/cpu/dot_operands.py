@@ -12,7 +12,7 @@ from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
-from tt_opt.ir.core import Op, Region, Value
+from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, i32, i64
@@ -138,18 +138,23 @@ def _plain_load(dot: ttc.Dot, packing: Packing) -> tt.Load | None:
 def edge_steps(b: Scalars, dot: ttc.Dot) -> Int:
     """1 if a mask cuts the last step short, which then gets a chunk of its own: so the others need no masks.
 
-    Chunks decide the order of a sum. So only those tests count that are the same for all rows and columns.
+    Chunks decide the order of a sum, so they must not depend on any one row or column.
     """
     if is_number(dot.steps, 1):
         return 0
-    tests = []
-    for block, position in ((dot.a.block, 2), (dot.b.block, 1)):
-        step, depth, sources = block.args[0], block.args[position], dependences(block)
-        parts = [part for part in mask_parts(block) if sources.get(part, frozenset()) - {depth} == {step}]
-        parts = [part for part in parts if all(op.traits & PURE for op in needed_ops(block, [part]))]
-        linear = Linearizer(b, block, {step: 1, depth: dot.shape[2]}, {step: b.sub(dot.steps, 1)})
-        tests.append(linear.holds([], list(filter(None, map(linear.margin, parts)))))
+    tests = [
+        is_last_step_whole(b, x.block, position, dot.shape[2], dot.steps) for x, position in ((dot.a, 2), (dot.b, 1))
+    ]
     return b.select(b.all(tests), 0, b.select(b.compare("sgt", dot.steps, 1), 1, 0))
+
+
+def is_last_step_whole(b: Scalars, block: Block, position: int, extent: int, steps: Int) -> Int:
+    """By the masks that depend on the step, which is the first argument, and else only on the one at `position`."""
+    step, depth, sources = block.args[0], block.args[position], dependences(block)
+    parts = [part for part in mask_parts(block) if sources.get(part, frozenset()) - {depth} == {step}]
+    parts = [part for part in parts if all(op.traits & PURE for op in needed_ops(block, [part]))]
+    linear = Linearizer(b, block, {step: 1, depth: extent}, {step: b.sub(steps, 1)})
+    return linear.holds([], list(filter(None, map(linear.margin, parts))))
 
 
 def _without_padding(b: Scalars, dot: ttc.Dot, packing: Packing, first: Int, count: Int) -> Int | None:

@@ -29,6 +29,7 @@ from tt_opt.passes.cpu.dot_fma import instruction_for
 from tt_opt.passes.cpu.dot_gathers import pads_with_zeros
 from tt_opt.passes.cpu.dot_operands import add_and_multiply, clear_accumulator, edge_steps, widened
 from tt_opt.passes.cpu.interiors import assume_interior
+from tt_opt.passes.cpu.lanes import shuffle
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.passes.cpu.thin_kernels import COLUMN, ROW, STEP, AlongK, AlongN, Chunk, Kernel, Turned, streamed_loads
 from tt_opt.passes.registry import register_pass
@@ -124,7 +125,8 @@ def _in_chunks(b: Scalars, kernel: Kernel, steps: Int, rows: Int, has_rows_of_ze
     sums. Then they are dropped, and the dot does that chunk and the later ones.
     """
     dot, (m, n, k) = kernel.dot, kernel.dot.shape
-    sums, most = b.alloc(kernel.sum, kernel.height(min(m, kernel.most_rows)) * n), max(kernel.depth // k, 1)
+    sums, most = b.alloc(kernel.sum, min(m, kernel.most_rows) * n), max(kernel.depth // k, 1)
+    order = [kernel.columns.index(column) for column in sorted(kernel.columns)]
 
     def add_chunk(b: Scalars, chunk: Chunk, is_next: Int) -> Int:
         kernel.sum_chunk(b, chunk)
@@ -132,9 +134,9 @@ def _in_chunks(b: Scalars, kernel: Kernel, steps: Int, rows: Int, has_rows_of_ze
         taken = b.when(is_taken) if isinstance(is_taken, Value) else b
         if has_rows_of_zeros:
             clear_accumulator(taken, dot)
-        body = taken.loop(0, taken.mul(rows, n), min(n, kernel.unit))
-        for offset, total in kernel.in_order(body, body.offset(sums, body.args[0])):
-            kernel.add_to(body, body.offset(dot.acc, body.add(body.args[0], offset)), total)
+        body = taken.loop(0, taken.mul(rows, n), len(order))
+        totals = body(ttc.Load, body.offset(sums, body.args[0]), type=kernel.sum.with_shape((len(order),)))
+        kernel.add_to(body, body.offset(dot.acc, body.args[0]), shuffle(body, order, totals))
         return b.select(is_taken, chunk.steps, 0)
 
     if isinstance(known := folded(steps), int) and known <= most:

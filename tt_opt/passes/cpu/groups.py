@@ -33,8 +33,8 @@ from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
 from tt_opt.targets.options import Options
 
-_ROW_BYTES = 16 << 10  # What a group aims to read of each row.
-_STATE_BYTES = 320 << 10  # What it keeps must stay in the second-level cache.
+_ROW_BYTES = 12 << 10  # What a group aims to read of each row.
+_STATE_BYTES = 1280 << 10  # What it keeps. Each turn uses only a little of that.
 _MAX_PROGRAMS = 128
 # These wait for other programs, tell which program runs them, or hide what they do.
 _LONERS = (ttc.Pause, ttc.Check, ttc.Print, tt.Assert, tt.Call, ttc.Nest)

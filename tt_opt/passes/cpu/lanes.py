@@ -17,6 +17,7 @@ from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Region, Value, ValueMap
+from tt_opt.ir.graphs import reduce_in_pairs
 from tt_opt.ir.types import IntType, Type, i32, pointee
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number
@@ -54,6 +55,21 @@ def shuffle(b: Scalars, lanes: Sequence[int], lhs: Value, rhs: Value | None = No
     if tuple(lanes) == tuple(range(lhs.type.size)):
         return lhs
     return b.emit(ttc.Shuffle, lhs, rhs or lhs, lanes=tuple(lanes))
+
+
+def joined(b: Scalars, vectors: list[Value]) -> Value:
+    return reduce_in_pairs(lambda low, high: shuffle(b, range(2 * low.type.size), low, high), vectors)
+
+
+def transposed(b: Scalars, rows: list[Value]) -> list[Value]:
+    """Of a square. Each round exchanges the off-diagonal quarters of squares half as large as the round before."""
+    size, half = len(rows), len(rows) // 2
+    while half:
+        low = [size + lane - half if lane & half else lane for lane in range(size)]
+        high = [size + lane if lane & half else lane + half for lane in range(size)]
+        rows = [shuffle(b, high if i & half else low, rows[i & ~half], rows[i | half]) for i in range(size)]
+        half //= 2
+    return rows
 
 
 def splat(b: Scalars, scalar: Value, width: int) -> Value:
