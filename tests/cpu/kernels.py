@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -213,3 +214,15 @@ def repeat_under_a_mask(x, chosen, out, n, STEP: tl.constexpr, TIMES: tl.constex
     i = tl.arange(0, 64)
     is_read = (tl.load(chosen + i) > 0) & (i < n)
     tl.store(out + i, tl.load(x + i // TIMES * STEP, is_read, -1))
+
+
+@triton.jit
+def transposed_product(a, b, first, second, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    m, n = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None], tl.program_id(1) * 64 + tl.arange(0, 64)[None, :]
+    total = tl.zeros((32, 64), tl.float32)
+    for start in range(0, K, 16):
+        k = start + tl.arange(0, 16)
+        total = tl.dot(tl.load(a + m + k[None, :] * M), tl.load(b + k[:, None] * N + n), total)
+    total += tl.load(b + n)
+    tl.store(first + m * N + n, total)
+    tl.store(second + m * N + n, libdevice.floor(total))

@@ -209,6 +209,14 @@ def test_two_products_in_one_loop():
     agree("two_products", "*fp32,*fp32,i32,16", launches)
 
 
+def test_a_product_that_overwrites_its_sums():
+    kernel = build(ttir("transposed_product", "*fp32,*fp32,*fp32,*fp32,64,128,48"))
+    a, b = (RNG.integers(-8, 8, (48, width)).astype(np.float32) for width in (64, 128))
+    results = np.empty((2, 64, 128), np.float32)
+    kernel[2, 2](a, b, *results)
+    np.testing.assert_array_equal(results, [a.T @ b + b[0]] * 2)
+
+
 def test_more_panels_than_a_thread_keeps():
     kernel = build(ttir("matmul", "*fp32,*fp32,*fp32,i32,i32,i32,i32,1,i32,1,16,16,16"))
     a, b = RNG.integers(-8, 8, (48, 16)).astype(np.float32), RNG.integers(-8, 8, (16, 40000)).astype(np.float32)

@@ -16,7 +16,7 @@ from tt_opt.dialects import tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.ir.traits import TERMINATOR
+from tt_opt.ir.traits import PURE, TERMINATOR
 from tt_opt.passes.cpu.buffer_layouts import MIN_VECTOR_LENGTH, awkwardness, turn_buffers
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.overlaps import is_uniform, stage, stores_by_memory
@@ -104,6 +104,12 @@ def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None
         body.store(body.cell(source, body.args, [*batch, *shape]), body.inline(nest.body, mapping, load.results)[0])
         assert isinstance(body.op, ttc.Nest)
         _hoist_invariants(body.op)
+    if store := _only_copies(nest, load):
+        destination, pitch = _as_matrix(b, nest, store, along, last)
+        if destination and memory_of(destination) is not memory_of(source):
+            b.create(ttc.Transpose, source, destination, shape=shape, strides=(stride, pitch))
+            store.erase()
+            return
     turned = b.alloc(element, prod(batch) * prod(shape))
     each, (number,) = b.loops([prod(batch)])
     start = each.mul(number, prod(shape))
@@ -114,11 +120,20 @@ def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None
     load.replace_with(inside.load(inside.cell(turned, [*others, along, last], [*batch, *shape[::-1]])))
 
 
-def _as_matrix(b: Scalars, nest: ttc.Nest, load: tt.Load, row: Value, column: Value) -> tuple[Value | None, int]:
-    """The first element and the stride of the rows, if the load reads them straight from a buffer."""
-    if load.mask is None and memory_of(load.ptr) is not None:
+def _only_copies(nest: ttc.Nest, load: tt.Load) -> tt.Store | None:
+    """The store, if the nest does nothing but store the matrix that it loads."""
+    effects = [op for op in nest.body.without_terminator() if op is not load and not op.traits & PURE]
+    store = effects[0] if len(effects) == 1 and len(nest.shape) == 2 else None
+    return store if isinstance(store, tt.Store) and store.value is load.result else None
+
+
+def _as_matrix(
+    b: Scalars, nest: ttc.Nest, access: tt.Load | tt.Store, row: Value, column: Value
+) -> tuple[Value | None, int]:
+    """The first element and the stride of the rows, if the access goes straight to a buffer."""
+    if access.mask is None and memory_of(access.ptr) is not None:
         linear = Linearizer(b, nest.body, {index: nest.shape[index.index] for index in (row, column)}, sees_wraps=False)
-        form = linear.form(load.ptr)
+        form = linear.form(access.ptr)
         if form and isinstance(form.start, Value) and isinstance(form.strides[0], int) and form.strides[1] == 1:
             return form.start, form.strides[0]
     return None, 0

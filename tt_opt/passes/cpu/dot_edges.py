@@ -1,11 +1,12 @@
 """Finding where a dot's result is stored: a tile on the edge skips the rest, and the place is fetched in time."""
 
 from functools import reduce
+from math import prod
 
 from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
 from tt_opt.analysis.integers.strides import local_strides
 from tt_opt.analysis.pointer_base import base_of
-from tt_opt.dialects import scf, tt, ttc
+from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Op, Value
@@ -76,6 +77,20 @@ def claim_destinations(dot: ttc.Dot) -> list[Value]:
     if pointers:
         nest.attrs[markers.PREFETCHED] = UNIT
     return list(dict.fromkeys(pointers))
+
+
+def claim_zeros(dot: ttc.Dot) -> None:
+    """For a dot that writes each sum once. If it would add them to zeros, it overwrites, and no zeros are stored."""
+    earlier = [op for op in dot.block if op.is_before(dot) and buffers.touches(op, dot.acc)]
+    if not earlier or not isinstance(fill := earlier[-1], ttc.Nest) or fill.shape != dot.shape[:2]:
+        return
+    effects = [op for op in fill.body.without_terminator() if not op.traits & PURE]
+    is_whole = isinstance(dot.acc.op, ttc.Alloc) and dot.acc.op.size == prod(fill.shape)
+    if not is_whole or len(effects) != 1 or not isinstance(store := effects[0], tt.Store):
+        return
+    if store.mask is None and arith.constant_value(store.value) == 0 and dot.acc not in buffers.reads(dot):
+        dot.overwrites = True
+        fill.erase()
 
 
 def _is_at_hand(nest: ttc.Nest, value: Value, late: set[Value]) -> bool:

@@ -11,7 +11,7 @@ corrected: VNNI takes an unsigned A, so 128 is added to A and its share subtract
 subnormal numbers, so sums that may meet one take another path (see dot_subnormals.py).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,10 +23,10 @@ from tt_opt.ir.core import Value
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.types import Type, bf16, f32, i8, i16, i32, i64, pointee
 from tt_opt.passes.cpu import dot_operands
-from tt_opt.passes.cpu.dot_edges import claim_destinations
+from tt_opt.passes.cpu.dot_edges import claim_destinations, claim_zeros
 from tt_opt.passes.cpu.dot_operands import Chunk, Packing
 from tt_opt.passes.cpu.lanes import splat
-from tt_opt.passes.cpu.scalars import Int, Scalars
+from tt_opt.passes.cpu.scalars import Int, Scalars, folded
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
@@ -36,6 +36,7 @@ from tt_opt.targets.options import Options
 CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
 _RESIDENT_WORDS = 1 << 16
+_SHORT_ROW_WORDS = 768  # Longer rows of A are left to the hardware: fetched early, they would evict those in use.
 _IN_WORDS = (*ttc.PRODUCTS, "pairs")
 _BIAS_WORD = 0x80808080
 
@@ -68,6 +69,8 @@ def run(module: Module, options: Options) -> None:
         packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
         packing = packing._replace(alignment=4) if group > 1 else packing._replace(takes_addresses=not looks_ahead)
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
+        if isinstance(steps := folded(dot.steps), int) and 0 < steps * dot.shape[2] <= depth:
+            claim_zeros(dot)
         for_subnormals = widening_kernel(dot, columns) if product == "bf16" else None
         dot_operands.lower(dot, packing, partial(_multiply, dot, plan, claim_destinations(dot)), for_subnormals)
     erase_dead_ops(module)
@@ -117,6 +120,11 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     panels = b.div(b.add(dot.columns or n, columns - 1), columns)
     zeros, (add, _) = [b.value(0, plan.vector)] * plan.vectors, dot_operands.add_and_multiply(plan.vector)
 
+    # If all panels fit the second-level cache, a few rows of A can stay in the first, and are fetched only once.
+    words = chunk.panel_size // columns
+    goes_by_rows = n * words <= _RESIDENT_WORDS and m > _SKINNY_ROWS and plan.product != "u8i8"
+    fetches_rows = goes_by_rows and chunk.upcoming is not None and words <= _SHORT_ROW_WORDS and n >= 4 * columns
+
     def block_of(b: Scalars, number: Int) -> _Block:
         return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
 
@@ -131,8 +139,12 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
             sums = [b(arith.SubI, total, part) for total, part in zip(sums, excess * rows)]
         if chunk.gathered_steps is None:
             start = b.offset(a, b.mul(b.resize(row, i64), stride))
-            fetch = partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))
-            sums = block.sum(b, [b.offset(start, b.mul(stride, i)) for i in range(rows)], sums, fetch)
+            fetches = [partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))]
+            if fetches_rows:  # Those of the next block, of which each panel takes a few.
+                share = -(-rows * columns // n)
+                ahead = [b.add(b.min(b.add(b.mul(number, share), i), rows - 1), rows) for i in range(share)]
+                fetches += [partial(_fetch_row, b.offset(start, b.mul(b.resize(i, i64), stride))) for i in ahead]
+            sums = block.sum(b, [b.offset(start, b.mul(stride, i)) for i in range(rows)], sums, fetches)
         else:
             each = b.loop(0, chunk.gathered_steps, 1, sums)
             step, *sums = each.args
@@ -150,8 +162,7 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
             else:
                 yield b, first, rows
 
-    # If all panels fit the second-level cache, a few rows of A can stay in the first, and are fetched only once.
-    if n * chunk.panel_size // columns <= _RESIDENT_WORDS and m > _SKINNY_ROWS and plan.product != "u8i8":
+    if goes_by_rows:
         for outer, row, rows in each_row_block(b):
             body = outer.loop(0, panels)
             multiply_block(body, row, rows, body.args[0], None)
@@ -175,14 +186,21 @@ class _Part(NamedTuple):
 
 
 def _fetch(chunk: Chunk, part: _Part, b: Scalars, k: Int, steps: int) -> None:
-    """Prefetch the next chunk's source for this panel, spread evenly over the steps of all its register blocks."""
+    """Prefetch this panel's share of what is packed next, spread evenly over the steps of all its register blocks."""
     if chunk.upcoming:
-        (start, stride), (row, rows, m, column, columns, group) = chunk.upcoming, part
+        (start, stride, is_turned), (row, rows, m, column, columns, group) = chunk.upcoming, part
         first = b.div(b.dot((row, k), (chunk.depth, group * rows)), m)
         for line in range(-(-steps * group * rows // m)):
-            source = b.offset(b.offset(start, column), b.mul(b.resize(b.add(first, line), i64), stride))
+            across, along = b.add(first, line), column
+            if is_turned:  # The same squares of the panel, each column by column.
+                across, along = b.add(column, b.rem(across, columns)), b.bit_and(across, -columns)
+            source = b.offset(b.offset(start, along), b.mul(b.resize(across, i64), stride))
             for offset in range(0, columns, CACHE_LINE_BYTES // pointee(start.type).element_bytes):
                 b.create(ttc.Prefetch, b.offset(source, offset), level=2)
+
+
+def _fetch_row(row: Value, b: Scalars, k: Int, steps: int) -> None:
+    b.create(ttc.Prefetch, b.offset(row, k), level=2)
 
 
 def _fetch_destinations(b: Scalars, pointers: list[Value], row: Int, column: Int, columns: int) -> None:
@@ -204,14 +222,14 @@ class _Block(NamedTuple):
     depth_multiple: int
 
     def sum(
-        self, b: Scalars, rows: list[Value | None], sums: list[Value], fetch: Callable[..., None] | None = None
+        self, b: Scalars, rows: list[Value | None], sums: list[Value], fetches: Sequence[Callable[..., None]] = ()
     ) -> list[Value]:
         """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
         unrolled = min(self.depth_multiple, dot_operands.UNROLLED_WORDS if len(sums) <= 12 else 1)
         body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
-        if fetch:
+        for fetch in fetches:
             fetch(body, k, unrolled)
         start = body.offset(self.panel, body.mul(k, plan.vectors * lanes))
         rows = [row and body.offset(row, k) for row in rows]

@@ -5,19 +5,20 @@ casts and transpositions happen on the way. A thread keeps what it has packed, f
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tt_opt.analysis.integers.nests import Linearizer, conjuncts, dependences
 from tt_opt.analysis.integers.strides import local_strides
-from tt_opt.dialects import arith, scf, tt, ttc
+from tt_opt.dialects import arith, tt, ttc
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Block, Op, Region, Value
-from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import IntType, PointerType, Type, i32, i64
 from tt_opt.passes.cpu import buffers, panel_keys
 from tt_opt.passes.cpu.dot_gathers import gathers_rows, pads_with_zeros, row_addresses
+from tt_opt.passes.cpu.dot_prefetch import Upcoming, axis_of_b, later_chunk, later_chunk_or_program
 from tt_opt.passes.cpu.dot_subnormals import (
     MIN_FP8_EXPONENT,
     least_of_columns,
@@ -30,7 +31,8 @@ from tt_opt.passes.cpu.interiors import mask_parts
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
 
-UNROLLED_WORDS = 2  # A chunk that is cut short still holds a multiple of so many groups.
+UNROLLED_WORDS = 4  # A chunk that is cut short still holds a multiple of so many groups.
+_ROWS_AT_ONCE = 8  # Of a large B: so many wait for memory together, and each panel is written in runs.
 
 
 class Packing(NamedTuple):
@@ -53,7 +55,7 @@ class Chunk(NamedTuple):
     b: Value  # To words, if elements are grouped.
     panel_size: int
     depth: Int
-    upcoming: tuple[Value, Int] | None  # The next chunk's source in B, and the stride of its rows: a guess.
+    upcoming: Upcoming | None
     gathered_steps: Int | None = None  # If `a` is a table of addresses: for how many steps.
 
 
@@ -72,6 +74,9 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel
         count: Int = steps
         max_steps = steps
     else:
+        # --thin-dots subtracts the steps that it has done. The buffers need no room for more than there were.
+        if (rest := dot.steps.defined_by(arith.SubI)) and isinstance(most := folded(rest.lhs), int):
+            max_steps = min(max_steps, max(most, 1))
         edge = edge_steps(b, dot)
         whole = b.sub(b.max(steps, 0), edge)
         b = b.loop(0, b.add(b.div(b.add(whole, max_steps - 1), max_steps), edge))
@@ -89,13 +94,14 @@ def lower(dot: ttc.Dot, packing: Packing, kernel: Kernel, for_subnormals: Kernel
     depth = b.round_up(b.mul(count, k), packing.depth_multiple if k % packing.depth_multiple else 1)
     if not is_number(steps, 1):
         depth = _without_padding(b, dot, packing, first, count) or depth
-    chunk = Chunk(dot.acc, a, a_stride, operands.panels(b), operands.panel_size, depth, operands.upcoming(b))
+    panels, upcoming = operands.panels(b)
+    chunk = Chunk(dot.acc, a, a_stride, panels, operands.panel_size, depth, upcoming)
     chunk = chunk._replace(gathered_steps=count) if is_gathered else chunk
     if for_subnormals and not is_number(is_normal := stays_normal(b, dot, *operands.min_exponents(b, chunk)), 1):
         _with_subnormals(b, operands, chunk, b.compare("eq", is_normal, False), kernel, for_subnormals)
     else:
         kernel(b, chunk)
-    if {frozenset(_grid_axes(region) - {"z"}) for region in dot.regions} == {frozenset("x"), frozenset("y")}:
+    if axis_of_b(dot):
         panel_keys.function_of(dot).attrs[markers.BANDED] = UNIT
     dot.erase()
 
@@ -250,18 +256,17 @@ class _Operands:
             tests += [b.compare("eq", b.rem(x, packing.alignment), 0) for x in (address, row_bytes)]
         return form.start, stride, b.all(tests)
 
-    def upcoming(self, b: Scalars) -> tuple[Value, Int] | None:
-        if not self.packing.looks_ahead:
-            return None
-        block, (_, n, k) = self.dot.b.block, self.dot.shape
-        origin = {block.args[0]: b.add(self.first, self.count)}
-        pointer = next(op.ptr for op in block if isinstance(op, tt.Load))
-        form = Linearizer(b, block, dict(zip(block.args, (1, k, n))), origin).form(pointer)
-        return (b.value(form.start), form.strides[1]) if form else None
-
-    def panels(self, b: Scalars) -> Value:
-        size = self.panel_size * self.dot.shape[1] // self.packing.columns
-        return self._packed(b, self.dot.b, self.word, size, self._pack_panels)
+    def panels(self, b: Scalars) -> tuple[Value, Upcoming | None]:
+        """Also what the kernel should prefetch."""
+        dot, end = self.dot, b.add(self.first, self.count)
+        is_streamed = self.packing.looks_ahead
+        upcoming = later_chunk(b, dot, end) if is_streamed else later_chunk_or_program(b, dot, end, self.is_turned)
+        pack = partial(self._pack_panels, is_prefetched=is_streamed or upcoming is not None)
+        panels = self._packed(b, dot.b, self.word, self.panel_size * dot.shape[1] // self.packing.columns, pack)
+        if upcoming and not is_streamed and isinstance(kept := panels.op, ttc.Panel):
+            # If these were kept, so were the next ones. Without a stride, next to nothing is fetched.
+            upcoming = upcoming._replace(stride=b.select(kept.results[1], upcoming.stride, 0, i64))
+        return panels, upcoming
 
     def min_exponents(self, b: Scalars, chunk: Chunk) -> list[Int]:
         """Of the chunks of A and of B, as bf16. A thread keeps them as it keeps the panels."""
@@ -325,7 +330,9 @@ class _Operands:
             value = body(arith.XOrI, value, body.value(128, value.type))
         body.store(body.offset(start, body.dot(body.args, (self.row_size, 1))), value)
 
-    def _pack_panels(self, b: Scalars, buffer: Value, step: Int, element: Callable[..., Value]) -> None:
+    def _pack_panels(
+        self, b: Scalars, buffer: Value, step: Int, element: Callable[..., Value], is_prefetched: bool
+    ) -> None:
         (_, n, k), group, columns = self.dot.shape, self.packing.group, self.packing.columns
         words = k // group
         start = b.offset(buffer, b.mul(step, words * columns))
@@ -338,12 +345,20 @@ class _Operands:
             source = b.reinterpret(turned, self.word)
             b.create(ttc.Transpose, source, start, shape=(columns, words), strides=(words, columns))
             return
-        body = b.nest((words, n), independent=True)
-        if self.packing.looks_ahead:
+        row: Int
+        column: Int
+        place: tuple[Int, Int, Int]
+        if is_prefetched and not self.packing.looks_ahead and words > _ROWS_AT_ONCE:
+            body = b.nest((words // _ROWS_AT_ONCE, n // columns, _ROWS_AT_ONCE, columns), independent=True)
+            row, column = body.dot(body.args[::2], (_ROWS_AT_ONCE, 1)), body.dot(body.args[1::2], (columns, 1))
+            place = body.args[1], row, body.args[3]
+        else:
+            body = b.nest((words, n), independent=True)
+            row, column = body.args
+            place = (body.div(column, columns), row, body.rem(column, columns)) if columns < n else (0, row, column)
+        if is_prefetched:
             body.op.attrs[markers.PREFETCHED] = UNIT
-        row, column = body.args
         parts = [element(body, body.add(body.mul(row, group), part), column) for part in range(group)]
-        place = (body.div(column, columns), row, body.rem(column, columns)) if columns < n else (0, row, column)
         body.store(body.offset(start, body.dot(place, (self.panel_size, columns, 1))), _word(body, parts))
 
 
@@ -365,14 +380,3 @@ def _runs_along_k(region: Region) -> bool:
     along_k, along_n = (local_strides(region.block, index) for index in region.block.args[1:])
     loads = [op for op in region.block if isinstance(op, tt.Load)]
     return sum((along_k.get(op.ptr) == 1) - (along_n.get(op.ptr) == 1) for op in loads) > 0
-
-
-def _grid_axes(region: Region) -> set[str]:
-    """The program ids that the region's values are computed from."""
-
-    def sources(value: Value) -> list[Value]:
-        owner = value.op or value.block.parent_op
-        return owner.operands if owner and not isinstance(owner, scf.If) else []
-
-    seen = reachable(panel_keys.outer_values(region), sources)
-    return {value.op.axis for value in seen if isinstance(value.op, tt.GetProgramId)}

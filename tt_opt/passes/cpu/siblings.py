@@ -44,7 +44,11 @@ def _without_tail(group: list[tt.Store]) -> Iterator[list[tt.Store]]:
 
 
 def _is_formula(op: Op) -> bool:
-    return None not in buffers.reads(op) if isinstance(op, ttc.Generate) else bool(op.traits & PURE)
+    return None not in buffers.reads(op) if isinstance(op, ttc.Generate) else _only_computes(op)
+
+
+def _only_computes(op: Op) -> bool:
+    return bool(op.traits & PURE) or (isinstance(op, tt.ExternElementwise) and not op.effects())
 
 
 def _origins(value: Value, block: Block) -> list[Value]:
@@ -76,7 +80,7 @@ def gather_reductions(first: tt.Reduce) -> list[tt.Reduce]:
     """The reduction and the next ones of its shape, if they do not need its result. Their operands move ahead of it."""
     group, between = [first], []
     for op in first.following():
-        if len(group) == _MAX_REDUCTIONS or not (op.traits & PURE or isinstance(op, tt.Reduce)):
+        if len(group) == _MAX_REDUCTIONS or not (_only_computes(op) or isinstance(op, tt.Reduce)):
             break
         between.append(op)
         if isinstance(op, tt.Reduce):

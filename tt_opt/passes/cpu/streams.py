@@ -33,7 +33,7 @@ from tt_opt.targets.options import Options
 _LOOKAHEAD_BYTES = 4096
 _MAX_PREFETCHED_BYTES = 256 << 10
 _LIGHT = 16  # Instructions in a nest.
-_FEW_DIVISIONS = 2
+_BYTES_PER_DIVISION = 32  # Moving so many takes about as long.
 LONG_ROW_BYTES = 2048
 
 
@@ -101,16 +101,18 @@ def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget
     """In the nest that computes the most, fetch what a later iteration, or else a later program, will load."""
     later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
     host = max(later, key=lambda op: sum(map(weight, op.body)))
-    is_steady = len(nest.shape) == 1 or tile_bytes // prod(nest.shape[:-1]) >= LONG_ROW_BYTES
+    row_bytes = tile_bytes // prod(nest.shape[:-1])
+    is_steady = len(nest.shape) == 1 or row_bytes >= LONG_ROW_BYTES
     if target.is_amd and host is nest and is_steady and sum(map(weight, nest.body)) < _LIGHT:
         return  # AMD's own prefetchers do better on one steady stream.
-    if not is_steady and sum(isinstance(op, DIVISIONS) for op in needed_ops(nest.body, [pointer])) > _FEW_DIVISIONS:
+    divisions = sum(isinstance(op, DIVISIONS) for op in needed_ops(nest.body, [pointer]))
+    if not is_steady and divisions * _BYTES_PER_DIVISION > row_bytes:
         return  # A second address for each short row would take longer than the row.
     b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
     index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))
     start = b.inline(nest.body, index, [pointer])[0]
     for moves in (_later_iteration(b, nest.enclosing(scf.For), distance), _later_program(b, nest, distance)):
-        if (ahead := _recomputed(b, start, moves)) is not start:
+        if (ahead := recomputed(b, start, moves)) is not start:
             level = 1 if len(nest.shape) == 1 and tile_bytes <= _LOOKAHEAD_BYTES else 2
             b.create(ttc.Prefetch, b.offset(ahead, b.resize(host.indices[-1], i64)), level=level)
             return
@@ -140,11 +142,11 @@ def _later_program(b: Scalars, nest: ttc.Nest, distance: int) -> ValueMap:
     return {op.result: later[op.axis] for op in queries if op.axis in later}
 
 
-def _recomputed(b: Scalars, value: Value, moves: ValueMap, depth: int = 64) -> Value:
+def recomputed(b: Scalars, value: Value, moves: ValueMap, depth: int = 64) -> Value:
     """The value if some that it is computed from were others. Only a guess: what cannot be computed again stays."""
     op = value.op
     if value not in moves and op and op.traits & PURE and not op.regions and depth:
-        operands = [_recomputed(b, operand, moves, depth - 1) for operand in op.operands]
+        operands = [recomputed(b, operand, moves, depth - 1) for operand in op.operands]
         may_trap = op.traits & MAY_TRAP and operands[-1] is not op.operands[-1]
         moves[value] = value if operands == op.operands or may_trap else b.copy(op, operands)[value.index]
     return moves.get(value, value)

@@ -23,6 +23,7 @@ from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import ELEMENTWISE
 from tt_opt.ir.types import i64, pointee
 from tt_opt.passes.cpu.accumulators import Chain, accumulator_for
+from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.column_sums import accumulate_across_rows
 from tt_opt.passes.cpu.contraction import settle_products
 from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle
@@ -30,7 +31,7 @@ from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
 from tt_opt.passes.cpu.streams import LONG_ROW_BYTES
 from tt_opt.passes.cpu.work import is_function, record_work, weight
 from tt_opt.passes.registry import register_pass
-from tt_opt.targets.cpu import CpuTarget
+from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 from tt_opt.targets.options import Options
 
 GENERAL, INTERIOR, BEYOND = range(3)  # The operands of a ttc.version.
@@ -139,7 +140,16 @@ class _Lowering:
             return self.width
         size = sum(map(weight, ops))
         unrolling = _UNROLLING_OF_FUNCTIONS if any(map(is_function, ops)) else _UNROLLING
-        return min(self.length, self.width * next((count for most, count in unrolling if size <= most), 1))
+        vectors = next((count for most, count in unrolling if size <= most), 1)
+        if unrolling is _UNROLLING and not self.accumulations and any(map(self._takes_half_a_line, ops)):
+            vectors = min(vectors, 2)  # LLVM shuffles an iteration's accesses, which would mislead the prefetchers.
+        return min(self.length, self.width * vectors)
+
+    def _takes_half_a_line(self, op: Op) -> bool:
+        """Or more, of the caller's memory, in one vector."""
+        if not isinstance(op, tt.Load | tt.Store) or memory_of(op.ptr) is not None:
+            return False
+        return 2 * self.width * pointee(op.ptr.type).element_bytes >= CACHE_LINE_BYTES
 
     def _by_accumulation(self, totals: Sequence[Value]) -> list[list[Value]]:
         rest = iter(totals)
@@ -191,18 +201,23 @@ def _chosen(op: ttc.Version, version: int) -> Value:
 
 
 def _transpose(op: ttc.Transpose, target: CpuTarget) -> None:
-    """In square blocks. Each round exchanges the off-diagonal quarters of squares half as large as the round before."""
+    """In square blocks. Shuffles across 16 bytes are dear, so they only exchange whole squares of that width."""
     element, (source_stride, stride) = pointee(op.src.type), op.strides
     size = min(*op.shape, target.vector_bytes // element.element_bytes, 16)
     b, (row, column) = Scalars.ahead_of(op).loops([extent // size for extent in op.shape])
     source = b.offset(op.src, b.dot((row, column), (size * source_stride, size)))
     destination = b.offset(op.dst, b.dot((column, row), (size * stride, size)))
     rows = [b(ttc.Load, b.offset(source, i * source_stride), type=element.with_shape((size,))) for i in range(size)]
-    half = size // 2
-    while half:
+    half, side = size // 2, min(size, 16 // element.element_bytes)
+    while half >= side:  # Each round exchanges the off-diagonal quarters of squares half as large as the last.
         low = [size + lane - half if lane & half else lane for lane in range(size)]
         high = [size + lane if lane & half else lane + half for lane in range(size)]
         rows = [shuffle(b, high if i & half else low, rows[i & ~half], rows[i | half]) for i in range(size)]
         half //= 2
+    zipped = [lane - lane % side + lane % side // 2 + lane % 2 * size for lane in range(size)]
+    zips = zipped, [lane + side // 2 for lane in zipped]
+    uppers = [i - i % side + i % side // 2 for i in range(size)]
+    for _ in range(side.bit_length() - 1):  # Each round interleaves the upper rows of each square with the lower.
+        rows = [shuffle(b, zips[i % 2], rows[upper], rows[upper + side // 2]) for i, upper in enumerate(uppers)]
     for i, vector in enumerate(rows):
         b.create(ttc.Store, b.offset(destination, i * stride), vector)
