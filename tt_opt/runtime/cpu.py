@@ -43,16 +43,16 @@ class Launcher:
         self._slow_launches = 0
         self.signature = Signature(metadata, "cpu")
         codes = [f"{p.code}{8 - struct.calcsize(p.code)}x" for p in self.signature.parameters]
-        self.pack = struct.Struct(f"<3Q{''.join(codes)}").pack
+        self._pack = struct.Struct(f"<3Q{''.join(codes)}").pack
         self.entry = load_library(artifacts.asm["so"], metadata["arch"])[f"tt_opt_launch_{metadata['name']}"]
 
     def __call__(self, grid: Dim3, args: Sequence[object]) -> None:
         if self.direct(grid[0], grid[1], grid[2], 0, args):
             return
-        self.check(self.entry(self.pack(*grid, *self.signature.convert(args))))
+        self.check(self.entry(self._pack(*grid, *self.signature.convert(args))))
         self._slow_launches += 1
         if self._slow_launches == _LAUNCHES_BEFORE_DIRECT:
-            self.direct = direct_launch(self.signature, args, self.pack, self.entry, self.check)
+            self.direct = direct_launch(self.signature, args, self._pack, self.entry, self.check)
 
     def check(self, status: int) -> None:
         if not status:

@@ -1,9 +1,10 @@
-"""The short way from Inductor's wrapper to a kernel: one generated function packs the arguments and calls the library.
+"""The short way from Inductor's wrapper to a kernel: one generated function passes the arguments to the library.
 
 It takes the place of the kernel's `run` after the first launch, which has its arguments checked. The guards of the
 compiled graph keep their types and devices the same from then on. A launch that anybody watches goes the usual way.
 """
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -14,14 +15,12 @@ from tt_opt.triton_plugin import host
 if TYPE_CHECKING:
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner, CompileResult
 
-    from tt_opt.runtime.arguments import Parameter
-
 Scope = dict[str, Any]  # The globals of a launcher that Inductor generates. Its last line is `runner(…)`.
 Run = Callable[..., object]
 
 _GRID, _BEFORE_ARGUMENTS = 3, 9  # After the grid come the stream, the function, two kinds of metadata, and two hooks.
 _IS_WATCHED = """benchmark_run or launch_enter_hook.calls or launch_exit_hook.calls or _tt_capture.note_launch
-    or _tt_profiler._is_profiler_enabled or _tt_count_modes()"""
+    or _tt_profiler._is_profiler_enabled or _tt_modes._is_in_torch_dispatch_mode"""
 
 
 def adapt(heuristics: ModuleType) -> None:
@@ -55,22 +54,20 @@ def _may_be_shortened(scope: Scope) -> bool:
 def _shortened(generate: Callable[..., Run], scope: Scope, names: list[str], passed: list[str], usual: Run) -> Run:
     import torch
 
+    from tt_opt.runtime.cpu_call import native_call
+
     launcher, given = scope["function"].launcher, scope["runner"].given(passed[_BEFORE_ARGUMENTS:])
-    numbers = [*passed[:_GRID], *map(_as_number, launcher.signature.parameters, given)]
-    call = f"(_tt_status := _tt_entry(_tt_pack({', '.join(numbers)}))) and _tt_check(_tt_status)"
+    numbers = [f"{name}.data_ptr()" if x.is_buffer else name for x, name in zip(launcher.signature.parameters, given)]
+    call = f"(_tt_status := _tt_call(_tt_entry, {', '.join([*passed[:_GRID], *numbers])})) and _tt_check(_tt_status)"
     as_usual = f"_tt_usual({', '.join(names)}, stream=stream, benchmark_run=benchmark_run)"
     own = {
         "runner": id,  # The work is done in its argument, since even one more frame shows in a small graph's time.
         "_tt_usual": usual,
-        "_tt_entry": launcher.entry,
-        "_tt_pack": launcher.pack,
+        "_tt_call": native_call(),
+        "_tt_entry": ctypes.cast(launcher.entry, ctypes.c_void_p).value,
         "_tt_check": launcher.check,
         "_tt_capture": host.capture,
         "_tt_profiler": torch.autograd.profiler,
-        "_tt_count_modes": torch._C._len_torch_dispatch_stack,
+        "_tt_modes": torch.utils._python_dispatch,
     }
     return generate(scope | own, [*names, "*", "benchmark_run=False"], [f"{as_usual} if {_IS_WATCHED} else {call}"])
-
-
-def _as_number(parameter: "Parameter", argument: str) -> str:
-    return f"{argument}.data_ptr()" if parameter.is_buffer else f"{argument} & {(1 << int(parameter.type[1:])) - 1}"
