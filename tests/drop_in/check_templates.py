@@ -33,6 +33,25 @@ def test_products_with_their_epilogues():
     assert "extern_kernels." not in code and code.count("@triton.jit") == 2
 
 
+def test_the_gradient_of_tied_embeddings():
+    def gradient(rows, tokens, of_logits, states):
+        return torch.ops.aten.embedding_dense_backward(rows, tokens, 256, 3, False) + of_logits.T @ states
+
+    code = check(gradient, whole(80, 64), torch.arange(80) % 7, whole(80, 256), whole(80, 64))
+    assert code.count("empty_strided_cpu((256, 64)") == 1 and "program_id(0).to(INDEX_DTYPE) * COLUMNS" in code
+
+
+def test_a_table_of_sines_is_computed_once():
+    def rotate(x, angles):
+        return x * angles.sin()
+
+    torch.compiler.reset()
+    args = whole(4, 8, 32), whole(8, 32)
+    result, (code,) = run_and_get_code(torch.compile(rotate), *args)
+    assert_close(result, rotate(*args))
+    assert "empty_strided_cpu((8, 32)" in code
+
+
 def test_what_stays_with_the_library():
     def products(a, b, c):
         return a @ b, torch.addmm(c, a, a.T, beta=0)

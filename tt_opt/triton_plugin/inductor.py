@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tt_opt.triton_plugin import cpp_wrapper
 from tt_opt.triton_plugin.import_hooks import after_import
-from tt_opt.triton_plugin.inductor_cpu import attention, convolutions, launches, lowering, products, tiles
+from tt_opt.triton_plugin.inductor_cpu import attention, convolutions, launches, lowering, products, scatters, tiles
 from tt_opt.triton_plugin.selection import NEWEST_TORCH, OLDEST_TORCH, release_of, selection
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def watch_imports() -> None:
     after_import("torch._inductor.codegen.triton", tiles.adapt_grids)
     for part in (lowering, products, convolutions, attention):
         after_import("torch._inductor.lowering", part.adapt)
+    after_import("torch._inductor.fx_passes.post_grad", scatters.adapt)
     after_import("torch._inductor.runtime.triton_helpers", _keep_our_driver)
     after_import("torch._inductor.runtime.triton_heuristics", _adapt_kernels)
 

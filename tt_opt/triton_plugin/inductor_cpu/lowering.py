@@ -9,7 +9,7 @@ from tt_opt.triton_plugin.inductor_cpu import accesses, is_ours
 
 if TYPE_CHECKING:
     import torch
-    from torch._inductor.ir import IRNode
+    from torch._inductor.ir import IRNode, StorageBox
 
 
 def adapt(lowering: ModuleType) -> None:
@@ -17,6 +17,7 @@ def adapt(lowering: ModuleType) -> None:
     _fuse_concatenations(lowering)
     _compute_before_enlarging(lowering)
     _gather_gradients_of_pools(lowering)
+    _keep_sines(lowering.ir.StorageBox)
 
 
 def _take_two_passes_for_variances(lowering: ModuleType) -> None:
@@ -74,3 +75,17 @@ def _gather_gradients_of_pools(lowering: ModuleType) -> None:
 
     if usual:
         lowering.decompositions[operator] = decompose
+
+
+def _keep_sines(storage: type["StorageBox"]) -> None:
+    """Inductor keeps an exponential that is used many times, but would compute a rotary table again for each head."""
+    usual = storage.should_realize_on_reuse
+
+    def should_realize_on_reuse(box: "StorageBox", users: int, **keywords: object) -> bool:
+        from torch._inductor.ir import Pointwise
+
+        is_reused = users > 1 and isinstance(box.data, Pointwise) and is_ours(box.get_device())
+        has_sines = is_reused and any(name in box.data.inner_fn_opcount().used_ops for name in ("sin", "cos"))
+        return has_sines or usual(box, users, **keywords)
+
+    storage.should_realize_on_reuse = should_realize_on_reuse

@@ -79,10 +79,10 @@ def enough_programs() -> int:
     return 1 if threads == 1 else _PROGRAMS_PER_THREAD * threads
 
 
-def tile_for(rows: "Expr", columns: "Expr", copies: "Expr | int" = 1) -> dict[str, int]:
+def tile_for(rows: "Expr", columns: "Expr", copies: "Expr | int" = 1, is_square: bool = False) -> dict[str, int]:
     """The largest that leaves each thread a few programs. The grid has so many `copies` of the matrix."""
     height, width = (max(covering(size), _MIN_ROWS) for size in (rows, columns))
-    tallest, widest = _SQUARE_TILE if _cpu_has("avx512f") else _TALL_TILE
+    tallest, widest = _SQUARE_TILE if is_square or _cpu_has("avx512f") else _TALL_TILE
     tile = {"ROWS": min(height, tallest), "COLUMNS": min(width, widest)}
     while programs_of(tile, rows, columns) * usual(copies) < enough_programs() and max(tile.values()) > MIN_SIDE:
         tile["ROWS" if tile["ROWS"] > tile["COLUMNS"] or tile["COLUMNS"] <= MIN_SIDE else "COLUMNS"] //= 2
@@ -109,7 +109,8 @@ def instantiate(name: str, grid: Grid, inputs: list["IRNode"], layout: "Layout",
 def _grid(*sizes: object, cdiv: Callable[..., object]) -> tuple[object, ...]:
     *batch, m, n, constants = sizes
     assert isinstance(constants, dict)
-    return cdiv(m, constants["ROWS"]), cdiv(n, constants["COLUMNS"]), prod(batch)  # type: ignore[arg-type]
+    plane = cdiv(m, constants["ROWS"]), cdiv(n, constants["COLUMNS"])
+    return *(reversed(plane) if constants["IS_ACROSS"] else plane), prod(batch)  # type: ignore[arg-type]
 
 
 def _product_with_bias(
@@ -145,8 +146,12 @@ def _product(
     *_, layout, a, b, bias = mm_args(a, b, term[0]) if term else [*mm_args(a, b), None]
     if not all(1 in operand.get_stride()[-2:] for operand in (a, b)):
         return None
-    is_whole = V.graph.sizevars.statically_known_multiple_of(k, _DEPTH)
-    keywords: dict[str, object] = {**tile, "DEPTH": _DEPTH, "IS_WHOLE_DEPTH": is_whole, "IS_BATCH": bool(batch)}
+    # A transposed A is packed, as for a gradient of weights. If it is the larger, B is the one to come round again.
+    is_across = a.get_stride()[-1] != 1 and usual(m) >= usual(n)
+    tile = tile_for(m, n, prod(batch), is_square=True) if is_across else tile
+    tile["DEPTH"], divides = _DEPTH, V.graph.sizevars.statically_known_multiple_of
+    keywords: dict[str, object] = {**tile, "IS_BATCH": bool(batch), "IS_ACROSS": is_across}
+    keywords |= {f"HAS_WHOLE_{side}": divides(size, tile[side]) for side, size in zip(tile, (m, n, k))}
     if term:
         keywords |= {"suffix_args": 1, "epilogue_fn": addmm_epilogue(torch.float32, *term[1:])}
     return instantiate("product", _grid, [a, b, bias] if term else [a, b], layout, **keywords)

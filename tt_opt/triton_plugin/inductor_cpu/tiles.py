@@ -38,6 +38,7 @@ _LONGEST_WHOLE_ROW = 1 << 16
 _TILE_OF_REDUCED_ROWS = 1024
 _STRIP, _STRIP_WIDTH = 2048, 256
 _ENOUGH_PROGRAMS = 16
+_AMORTISING_ROWS = 32
 _PART = 1 << 14  # The least work of a program, in a reduction that is split to make more of them.
 
 
@@ -129,8 +130,17 @@ def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
         for row in rows:
             if usual(row) >= SHORTEST_ROW and (sizes := _in_rows(features, row)):
                 width = min(covering(row), widest)
-                return Tile(sizes, {"y": min(covering(sizes["y"]), _TILE // width), "x": width})
+                height = _TILE // width
+                if any(map(_prepares_a_row, bodies)):
+                    height = max(height, min(_AMORTISING_ROWS, covering(sizes["y"]) // (4 * _ENOUGH_PROGRAMS)))
+                return Tile(sizes, {"y": min(covering(sizes["y"]), height), "x": width})
     return Tile(_flat(features), {"x": min(covering(features.numel), _TILE)})
+
+
+def _prepares_a_row(body: "LoopBody") -> bool:
+    """Whether it probably takes roots of a vector that serves all rows, as a batch norm does with its variances."""
+    has_vector = any(address == body.iter_vars[-1] for address in body.get_read_exprs())
+    return has_vector and (body.has_op("sqrt") or body.has_op("rsqrt"))
 
 
 def _for_reduction(features: "SIMDKernelFeatures") -> Tile:
