@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextvars import Context
 from statistics import median
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 Step = Callable[[], list[Tensor]]
 
-_steps: dict[str, Step] = {}
+_steps: dict[str, tuple[Step, list[Tensor]]] = {}  # With their inputs.
 _LARGE_BLOCK_BYTES = 31 << 20
 
 
@@ -65,19 +66,33 @@ def prepare(name: str, contestants: list[str]) -> dict[str, float]:
         if contestant == "eager":
             step = _step(work, work.function)
         elif work.library:
-            step = _step(_converted(work, Tensor.cuda), work.library())
+            library, work = work.library(), _converted(work, Tensor.cuda)
+            step = _step(work, library)
         else:
             step = _step(work, torch.compile(work.function, dynamic=False, fullgraph=True))
         pairs = zip(step(), exact, strict=True)
         errors[contestant] = max(float((x.detach().cpu() - y.detach()).norm() / y.detach().norm()) for x, y in pairs)
-        _steps[contestant] = step
+        _steps[contestant] = step, work.args
     return errors
 
 
 def turn(contestant: str, seconds: float) -> float:
-    """The median time of a step. One thread is timed by the CPU's clock, which stops while others have the core."""
+    """The median time of a step, without two kinds of luck that would otherwise last as long as the process.
+
+    Where the inputs lie decides what the caches keep, so they move for each turn. And the context variables that
+    compiling leaves make each of PyTorch's calls slower by microseconds, so a turn has a context of its own.
+    """
+    step, inputs = _steps[contestant]
+    for tensor in inputs:
+        tensor.data = tensor.data.clone()
+    return Context().run(_median_time, step, seconds)
+
+
+def _median_time(step: Step, seconds: float) -> float:
+    """One thread is timed by the CPU's clock, which stops while others have the core."""
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
-    step, times, end = _steps[contestant], [], clock() + seconds
+    times: list[float] = []
+    end = clock() + seconds
     while not times or clock() < end:
         before = clock()
         step()

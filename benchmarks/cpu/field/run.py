@@ -13,12 +13,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, quantiles
 from typing import NamedTuple
 
 OURS = "tt-opt"
 PEERS = {"graph": ["C++", "eager"], "model": ["C++", "eager"], "operator": ["eager"]}
-_ROUNDS = 5
+_ROUNDS = 15
 _SETTLE_SECONDS = 0.02  # For the last contestant's threads to stop spinning.
 _ERROR_FLOOR, _ERROR_RATIO = 1e-6, 4  # Our error may be that many times the peers' greatest, or the floor.
 
@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
 
 def measure(name: str, ours: ProcessPoolExecutor, theirs: ProcessPoolExecutor, threads: int, seconds: float) -> Row:
-    """The contestants take turns, and each one's best turn counts."""
+    """The contestants take turns, and each one's lower quartile counts: other jobs can only add time."""
     from cases import CASES
     from contestants import prepare, turn
 
@@ -53,13 +53,14 @@ def measure(name: str, ours: ProcessPoolExecutor, theirs: ProcessPoolExecutor, t
     errors = builds[0].result() | builds[1].result()
     if not errors[OURS] <= max(_ERROR_FLOOR, *(_ERROR_RATIO * errors[peer] for peer in PEERS[kind])):
         raise SystemExit(f"{name} gives a wrong result; the errors are {errors}")
-    best = dict.fromkeys(errors, float("inf"))
+    turns: dict[str, list[float]] = {who: [] for who in errors}
     for _ in range(_ROUNDS):
-        for who in best:
+        for who, times in turns.items():
             time.sleep(_SETTLE_SECONDS)
             process = ours if who == OURS else theirs
-            best[who] = min(best[who], process.submit(turn, who, seconds / _ROUNDS).result())
-    return Row(name, kind, CASES[name].set_aside, threads, best, errors)
+            times.append(process.submit(turn, who, seconds / _ROUNDS).result())
+    typical = {who: quantiles(times)[0] for who, times in turns.items()}
+    return Row(name, kind, CASES[name].set_aside, threads, typical, errors)
 
 
 def summary(rows: list[Row]) -> list[str]:
