@@ -1,7 +1,7 @@
 """Nests become loops over native vectors, and transpositions become shuffles.
 
-    ttc.nest [1024] { ^(%i):                       scf.for %i = 0 to 1024 step 32
-      tt.store %y + %i, -(tt.load %x + %i) }  =>     ttc.store %y + %i, -(ttc.load %x + %i : tensor<32xf32>)
+    ttc.nest [1024] { ^(%i):                       scf.for %i = 0 to 1024 step 16
+      tt.store %y + %i, -(tt.load %x + %i) }  =>     ttc.store %y + %i, -(ttc.load %x + %i : tensor<16xf32>)
 
 After `--guard-overlaps` no iteration reads what another writes, so any number of them can run at once. A row that
 `--optimize-masks` has split gets one loop for each part. An accumulation keeps the order of its terms unless its
@@ -146,10 +146,10 @@ class _Lowering:
         return min(self.length, self.width * vectors)
 
     def _takes_half_a_line(self, op: Op) -> bool:
-        """Or more, of the caller's memory, in one vector."""
+        """Of the caller's memory, in one vector."""
         if not isinstance(op, tt.Load | tt.Store) or memory_of(op.ptr) is not None:
             return False
-        return 2 * self.width * pointee(op.ptr.type).element_bytes >= CACHE_LINE_BYTES
+        return 2 * self.width * pointee(op.ptr.type).element_bytes == CACHE_LINE_BYTES
 
     def _by_accumulation(self, totals: Sequence[Value]) -> list[list[Value]]:
         rest = iter(totals)
