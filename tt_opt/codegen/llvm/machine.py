@@ -47,6 +47,17 @@ def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int = 3
     builder.getModulePassManager().run(module, builder)
 
 
+def inline_calls(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """For functions that are `alwaysinline`. As in -O3, they are tidied first, and constants are propagated."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_ipsccp_pass()
+    passes.run(module, _pass_builder(machine, 3, unroll=False))
+
+
 def simplify_functions(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """The core of -O3, and unrolling. That leaves out inlining, and four of its eight runs of `instcombine`."""
     for function in module.functions:

@@ -71,8 +71,12 @@ def _optimised(text: str, module: Module, gpu: GpuTarget, options: Options) -> t
             code, module, options._replace(extern_libs=(*options.extern_libs, _libdevice_path(options)))
         )
     # ptxas optimises all of it once more, so LLVM does only as much as the code has use for.
-    if is_linked or "define internal " in text:
+    calls_libdevice = "define internal " in text
+    if is_linked or (calls_libdevice and (" = alloca " in text or "noinline" in text)):  # As for sines.
         machine.optimise(code, target_machine, unroll=True)
+    elif calls_libdevice:
+        machine.inline_calls(code, target_machine)
+        machine.simplify_functions(code, target_machine)
     elif " = phi " in text:
         machine.simplify_functions(code, target_machine)
     else:
