@@ -39,6 +39,7 @@ def test_a_ptxas_that_is_not_needed_leaves_nothing(tmp_path, monkeypatch):
     files = os.listdir("/proc/self/fd")
     with toolkit.Assembler("sm_90a") as assembler:
         pid = assembler._first._process.pid
+    assembler._first._listener.join()
     with pytest.raises(FileNotFoundError):
         toolkit.Assembler("sm_90a", ptxas=assembler.ptxas._replace(path=str(tmp_path / "gone")))
     assert not os.path.exists(f"/proc/{pid}") and not os.listdir(tmp_path)
@@ -79,6 +80,23 @@ def stand_in(tmp_path, script):
     (path := tmp_path / "ptxas").write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
     return toolkit.chosen_ptxas()._replace(path=str(path))
+
+
+def test_the_end_of_ptxas_is_not_waited_for(ptx, tmp_path):
+    lingering = stand_in(tmp_path, f'{toolkit.ptxas_path()} "$@"; exec sleep 60 < /dev/null')
+    with toolkit.Assembler("sm_90a", ptxas=lingering) as assembler:
+        assert assembler.assemble(ptx).cubin == toolkit.assemble(ptx, "sm_90a").cubin
+        assert assembler._first._process.poll() is None
+    assembler._first._process.kill()
+
+
+@pytest.mark.parametrize("written", [0, 1000])
+def test_a_report_without_the_whole_cubin_is_no_success(ptx, written, tmp_path):
+    (cubin := tmp_path / "cubin").write_bytes(toolkit.assemble(ptx, "sm_90a").cubin)
+    write = f"for last; do :; done; head -c {written} {cubin} > $last"
+    script = f"cat > /dev/null; {write}; echo Used 8 registers; sleep 0.2; exit 1"
+    with pytest.raises(toolkit.Rejected):
+        toolkit.assemble(ptx, "sm_90a", ptxas=stand_in(tmp_path, script))
 
 
 def test_a_pipe_that_ptxas_leaves_unread_sends_no_signal(ptx, tmp_path):

@@ -57,6 +57,7 @@ def translate(
         assembler.begin(asm["ptx"])
         plan = _launch_plan(module, entries, gpu, options)  # These three cost the user no time: ptxas is at work.
         code.close()
+        del entries  # The emitters are garbage now.
         collect_young_garbage()
         asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
     return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))

@@ -1,10 +1,10 @@
 """The faults that releases of ptxas are known to have, and the ways around them."""
 
-import io
 import re
 from collections.abc import Sequence
 from functools import partial
 
+from tt_opt.codegen.nvidia.cubins import machine_code
 from tt_opt.codegen.nvidia.ptxas_rereads import OPAQUE_ZERO, REGISTER, with_distinct_rereads
 from tt_opt.ir.graphs import reachable
 
@@ -32,6 +32,8 @@ def safe_ptx(ptx: str, release: Release) -> str:
         function = _with_hidden_constants(function) if may_drop_wgmmas(release) else _with_full_waits(function)
         return _without_unrolling(with_distinct_rereads(function))
 
+    if _WGMMA not in ptx:
+        return ptx
     return "".join(safe(function) if _WGMMA in function else function for function in _FUNCTION_START.split(ptx))
 
 
@@ -40,8 +42,8 @@ def _with_hidden_constants(function: str) -> str:
 
     So every other instruction that reads such a vector gets a copy of the constant that ptxas cannot see through.
     """
-    sources = dict(_COPY.findall(function))
     vectors = [set(REGISTER.findall(words)) for words in _WGMMA_FROM_REGISTERS.findall(function)]
+    sources = dict(_COPY.findall(function)) if vectors else {}
     constants = {word for vector in vectors for word in vector if _is_constant(word, sources)}
     if not constants:
         return function
@@ -85,10 +87,7 @@ def has_dropped_wgmmas(ptx: str, cubin: bytes, release: Release) -> bool:
     """What sets the fault off is not known, so the result is checked."""
     if not may_drop_wgmmas(release) or _WGMMA not in ptx:
         return False
-    from elftools.elf.elffile import ELFFile
-
-    sections = ELFFile(io.BytesIO(cubin)).iter_sections()
-    code = b"".join(section.data() for section in sections if section.name.startswith(".text."))
+    code = machine_code(cubin)
     starts = zip(*(code[byte::_INSTRUCTION_BYTES] for byte in range(3)))
     count = sum((low | high << 8) & 0x1FF in _GMMA_OPCODES and target != _ZERO_REGISTER for low, high, target in starts)
     return count < ptx.count(_WGMMA)

@@ -2,10 +2,12 @@
 
 ptxas takes over 10 ms to set itself up before it opens its input, a quarter of what an average kernel costs it.
 So it starts while the passes are still at work, on a file that is a link to its standard input, and waits there.
+Once it has written the cubin and its report, it takes another 2 ms to end. Only a thread waits for that.
 """
 
 import fcntl
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -17,9 +19,14 @@ from typing import IO, BinaryIO
 from weakref import WeakSet
 
 from tt_opt.codegen.memory_files import file_in_memory
+from tt_opt.codegen.nvidia.cubins import is_whole
 
 # A third of its time would go to page faults. With these, glibc takes one large heap in huge pages.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}:glibc.malloc.mmap_threshold={32 << 20}"
+_CHUNK_BYTES = 1 << 16
+_ENTRY = re.compile(r"\.entry\s")
+_REGISTERS = re.compile(rb"Used \d+ registers")
+_FAILURE = re.compile(rb"(?:error|fatal) +:")
 
 
 class PtxasProcess(ExitStack):
@@ -34,7 +41,9 @@ class PtxasProcess(ExitStack):
             raise
 
     def _start(self, command: Sequence[str]) -> None:
-        self._text, self._cubin, self._log = (self.enter_context(_inheritable_file()) for _ in range(3))
+        self._text, self._cubin = (self.enter_context(_inheritable_file()) for _ in range(2))
+        self._log, self._entries, self._has_reported = bytearray(), -1, threading.Event()
+        self._listener = threading.Thread(target=self._listen, name="ptxas", daemon=True)
         self._source = _link_to("/proc/self/fd/0")
         self.callback(self._source.unlink, missing_ok=True)
         tunables = ":".join(filter(None, [_MALLOC, os.environ.get("GLIBC_TUNABLES")]))  # The last one counts.
@@ -44,16 +53,35 @@ class PtxasProcess(ExitStack):
                 env=os.environ | {"GLIBC_TUNABLES": tunables},
                 stdin=subprocess.PIPE,
                 bufsize=0,  # A buffer has a lock, which a child forked during a write could never take.
-                stdout=self._log,
-                stderr=self._log,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 pass_fds=(self._text.fileno(), self._cubin.fileno()),
             )
             _started.add(self._process)
-        self.enter_context(self._process)
-        self.callback(self._process.kill)
+        self.callback(self._stop)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        """The report is complete with the registers of the last entry point, or else when ptxas has ended."""
+        assert self._process.stdout
+        with self._process.stdout as pipe:
+            while more := pipe.read(_CHUNK_BYTES):
+                self._log += more
+                if b" registers" in more and len(_REGISTERS.findall(self._log)) == self._entries:
+                    self._has_reported.set()
+        self._process.wait()
+        self._has_reported.set()
+
+    def _stop(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+        if not self._has_reported.is_set():
+            self._process.kill()
+            self._process.wait()
 
     def feed(self, ptx: str) -> None:
         """The link now leads to a file, since ptxas reads its input a second time for the line information."""
+        self._entries = len(_ENTRY.findall(ptx))
         self._text.write(text := ptx.encode())
         self._text.flush()
         _link_to(_path_of(self._text)).replace(self._source)
@@ -63,9 +91,11 @@ class PtxasProcess(ExitStack):
 
     def outcome(self) -> tuple[bytes, str]:
         """The cubin, which is empty if ptxas has failed, and what ptxas has said."""
-        status = self._process.wait()
-        cubin, log = (Path(_path_of(file)).read_bytes() for file in (self._cubin, self._log))
-        said = log.decode(errors="replace").replace(str(self._source), "kernel.ptx")
+        self._has_reported.wait()
+        if _FAILURE.search(self._log) or not is_whole(_content_of(self._cubin)):
+            self._listener.join()
+        status, cubin = self._process.returncode or 0, _content_of(self._cubin)
+        said = self._log.decode(errors="replace").replace(str(self._source), "kernel.ptx")
         if status < 0:
             said += f"ptxas was ended by signal {-status}"
         return b"" if status else cubin, said
@@ -87,6 +117,10 @@ def _inheritable_file() -> BinaryIO:
     """Its number is not that of a standard stream, even if this process has closed one."""
     with open(file_in_memory(), "wb") as file:
         return open(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3), "wb")
+
+
+def _content_of(file: BinaryIO) -> bytes:
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
 def _path_of(file: BinaryIO) -> str:

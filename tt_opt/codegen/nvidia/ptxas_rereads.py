@@ -23,6 +23,8 @@ _COMPUTATION = re.compile(r"\b([a-z][\w.:]*)\s+(?:\{[^}]*\}|[%\w|]+),([^;]*);")
 
 def with_distinct_rereads(function: str) -> str:
     """The function must keep its loops: unrolling could bring two such instructions together."""
+    if not _adds_twice(function):
+        return function
     cuts = sorted({0, len(function), *_ends_of_loops(function)})
     stretches = [function[start:end] for start, end in pairwise(cuts)]
     return "".join(_mended(stretch) if _adds_twice(stretch) else stretch for stretch in stretches)

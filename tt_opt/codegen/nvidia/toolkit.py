@@ -28,6 +28,7 @@ from tt_opt.ir.diagnostics import CompileError
 from tt_opt.targets.cuda_driver import DRIVER_FILE, OLDEST_CUDA
 
 _WHEEL_FOLDERS = ("nvidia/cuda_nvcc", "nvidia/cu13")
+_SEARCHED = ("TT_PTXAS", "CUDA_HOME", "CUDA_PATH", "PATH")
 _WHEELS = "nvidia-cuda-nvcc nvidia-cuda-nvcc-cu12"
 
 
@@ -74,6 +75,12 @@ def _find_all(name: str, variable: str, *places: str) -> list[str]:
 
 
 def ptxas_paths() -> list[str]:
+    return _ptxas_paths(*map(os.environ.get, _SEARCHED), *sys.path)
+
+
+@cache
+def _ptxas_paths(*places: str | None) -> list[str]:
+    """The arguments are all that the search goes by, so that the answer can be remembered."""
     return _find_all("ptxas", "TT_PTXAS", "bin")
 
 
