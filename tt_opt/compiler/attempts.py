@@ -8,6 +8,7 @@ A kernel that comes out well is built once. Every attempt starts from the same T
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tt_opt.analysis.registers import REGISTERS_PER_THREAD
@@ -69,12 +70,15 @@ class _Build(NamedTuple):
         return bool(self.report and self.report.trouble)
 
 
-def best_build(compile: Compile, module: Module, settings: Settings, observers: Sequence[Observer]) -> Artifacts:
+def best_build(
+    compile: Compile, module: Module, settings: Settings, observers: Sequence[Observer], original: Callable[[], Module]
+) -> Artifacts:
     """For TTIR or Tile IR. Only the build that is kept reports its warnings and remarks, and is shown to observers.
 
     `module` is left as the passes made it: in the build that observers saw, or else in the first.
+    `original` makes it anew as it is now, for the few kernels that are built again.
     """
-    search = _Search(compile, module.clone())
+    search = _Search(compile, original)
     best = search.best(_Attempt(settings), None if observers else module)
     for diagnostic in search.reasons:
         report(diagnostic)
@@ -88,9 +92,13 @@ def best_build(compile: Compile, module: Module, settings: Settings, observers: 
 
 
 class _Search:
-    def __init__(self, compile: Compile, module: Module) -> None:
-        self.compile, self.module = compile, module
+    def __init__(self, compile: Compile, original: Callable[[], Module]) -> None:
+        self.compile, self._original = compile, original
         self.reasons: list[Diagnostic] = []
+
+    @cached_property
+    def module(self) -> Module:
+        return self._original()
 
     def best(self, asked: _Attempt, first_module: Module | None) -> _Build:
         build = self._build(asked, first_module)

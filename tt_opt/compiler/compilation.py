@@ -95,10 +95,13 @@ def compile_entry(program: Source | Module, request: Request) -> cache.Entry:
 
 @collector_paused()  # By its end nearly all is garbage, and one look finds that.
 def _compile(program: Source | Module, request: Request, observers: Sequence[Observer] = ()) -> Artifacts:
-    module = load_module(program, request.options, request.signature) if isinstance(program, Source) else program
-    module.release = request.release or module.release
+    def load() -> Module:
+        module = load_module(program, request.options, request.signature) if isinstance(program, Source) else program
+        module.release = request.release or module.release
+        return module
+
     return translate(
-        module,
+        load(),
         request.options,
         request.until,
         default_target=request.default_target,
@@ -106,6 +109,7 @@ def _compile(program: Source | Module, request: Request, observers: Sequence[Obs
         observers=observers,
         keep_ir=request.keep_ir,
         defers_fallbacks=request.defers_fallbacks,
+        load_again=load if isinstance(program, Source) else None,
         **request.backend_options,
     )
 

@@ -1,8 +1,8 @@
 """Taking a module of any stage through what it still lacks, to the output of a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -13,11 +13,13 @@ from tt_opt.compiler.checks import has_checks, with_checks
 from tt_opt.compiler.deferral import Deferrer
 from tt_opt.compiler.planning import expand
 from tt_opt.compiler.runner import Observer, execute
+from tt_opt.compiler.semantics import record_semantics
 from tt_opt.compiler.settings import settle, takes_hints
 from tt_opt.compiler.stages import IMPORTS, Level, level_of
 from tt_opt.dialects.builtin import Module
 from tt_opt.dialects.gluon import has_open_layouts
 from tt_opt.ir.collector import collector_paused
+from tt_opt.ir.diagnostics import dropped_diagnostics
 from tt_opt.passes.registry import PipelineError
 from tt_opt.pipelines import PIPELINES
 from tt_opt.pipelines.cpu import BEFORE_EMITTING
@@ -51,13 +53,14 @@ def translate(
     observers: Sequence[Observer] = (),
     keep_ir: bool = False,
     defers_fallbacks: bool = False,
+    load_again: Callable[[], Module] | None = None,
     **backend_options: Any,
 ) -> Artifacts:
     """Compile `module`, which is changed on the way, up to the output called `until` (by default its binary).
 
     The options must have been `checked`. `default_target` decides if neither they nor the module name an architecture.
     With `keep_ir`, the text of each IR stage is among the artifacts. With `defers_fallbacks`, the launch plan may be
-    partial: see `deferral`.
+    partial: see `deferral`. `load_again` gives the module anew, which saves a copy in case it must be built twice.
     """
     level = level_of(module)
     default_target = "cpu" if level is Level.TRITON_CPU else default_target
@@ -97,7 +100,15 @@ def translate(
     # Given TTGIR keeps its warps and its schedule, so there is only one way to build it.
     if family == "cpu" or level is Level.TTGIR or until in IR_STAGES[family]:
         return compile(module, settings, observers)
-    return best_build(compile, module, settings, observers)
+    original = partial(_as_settled, load_again, options) if load_again else module.clone().clone
+    return best_build(compile, module, settings, observers, original)
+
+
+def _as_settled(load_again: Callable[[], Module], options: Options) -> Module:
+    with dropped_diagnostics():  # They were given the first time.
+        module = load_again()
+    record_semantics(module, options)
+    return module
 
 
 def _run(
