@@ -90,6 +90,11 @@ def scratch_bytes(op: Op, gpu: GpuTarget, most: int = UNLIMITED) -> int:
     return 0
 
 
+def may_need_scratch(root: Op) -> list[Op]:
+    """The ops that `scratch_bytes` has a rule for."""
+    return root.find(*(kind for kind in scratch_bytes.registry if issubclass(kind, Op)))
+
+
 @scratch_bytes.register
 def _(op: ttg.ConvertLayout, gpu: GpuTarget, most: int = UNLIMITED) -> int:
     source, target, size = layout_of(op.src.type), layout_of(op.result.type), op.src.type.element_bytes

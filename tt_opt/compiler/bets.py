@@ -42,13 +42,16 @@ class Trace(Observer):
         self._applied: dict[str, None] = {}
         self._ops: list[Op] = []
         self._attrs: list[dict[str, object]] = []
+        self._is_current = False  # Whether those two are known to show the module as it is.
 
     def before(self, run: Run, module: Module) -> None:
-        if run.info.flag in self._ranks and self._has_changed(ops := module.walk()):
+        if run.info.flag in self._ranks and not self._is_current and self._has_changed(ops := module.walk()):
             self._ops, self._attrs = ops, list(map(dict.copy, map(_attrs_of, ops)))
 
     def after(self, run: Run, module: Module) -> None:
-        if run.info.flag in self._ranks and self._has_changed(module.walk()):
+        is_bet = run.info.flag in self._ranks
+        self._is_current = is_bet and not self._has_changed(module.walk())
+        if is_bet and not self._is_current:
             self._applied[run.info.flag] = None
 
     def _has_changed(self, ops: list[Op]) -> bool:

@@ -20,7 +20,8 @@ from tt_opt.ir.attributes import UNIT
 
 class Deferrer(Observer):
     def after(self, run: Run, module: Module) -> None:
-        if module.body.first is module.body.last:
+        second = module.body.first and module.body.first.next
+        if not second or (markers.DEFERRED in second.attrs and not second.next):  # After most passes.
             return
         for kernel in module.functions:
             if markers.FALLBACK in kernel.attrs and kernel.is_public and len(versions := versions_of(kernel)) > 1:

@@ -330,6 +330,15 @@ class Op:
                     if run[-1].regions:
                         run[-1]._select(kinds, found)
 
+    def holders(self) -> list[Op]:
+        """Those of `walk` that have regions."""
+        found: list[Op] = [self] if self.regions else []
+        for region in self.regions:
+            for block in region.blocks:
+                for run in block.runs or block.find_runs():
+                    found += run[-1].holders()
+        return found
+
     def defined_values(self) -> list[Value]:
         """For each op of `walk`, its results and then the arguments of its blocks."""
         found: list[Value] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from tt_opt.ir.builder import Builder
@@ -15,12 +16,14 @@ from tt_opt.ir.traits import ISOLATED, PURE, TERMINATOR
 Outcome = Value | Sequence[Value] | bool | None
 
 _REWRITES_PER_OP = 200
+_roots_and_traits = attrgetter("roots", "traits")
 
 
 class Pattern(NamedTuple):
     apply: Callable[[Any, Rewriter], Outcome]
     roots: tuple[type[Op], ...]
     traits: int
+    before_replacing: Callable[[Op, Value], None] | None = None  # Is told an op, and its one new value.
 
     def matches(self, kind: type[Op]) -> bool:
         return (not self.roots or issubclass(kind, self.roots)) and kind.traits & self.traits == self.traits
@@ -85,7 +88,7 @@ def erase_dead_ops(root: Op) -> None:
 def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
     """Rewrite the ops inside `root` to a fixed point. Returns whether anything changed."""
     rewriter = Rewriter(root)
-    by_kind = _patterns_by_kind(tuple((each.roots, each.traits) for each in patterns))  # type: ignore[arg-type]
+    by_kind = _patterns_by_kind(tuple(map(_roots_and_traits, patterns)))
     budget = _REWRITES_PER_OP * (len(rewriter.pending) + 10)
     changed = False
     while rewriter.pending:
@@ -99,11 +102,15 @@ def rewrite(root: Op, patterns: Sequence[Pattern]) -> bool:
         kind = type(op)
         if kind not in by_kind:
             by_kind[kind] = [index for index, candidate in enumerate(patterns) if candidate.matches(kind)]
-        for index in by_kind[kind]:
+        if not (indices := by_kind[kind]):
+            continue
+        operands = tuple(op.operands)
+        for index in indices:
             rewriter.block, rewriter.anchor, rewriter.loc, rewriter.position = op.parent, op, op.loc, op.position
-            operands = tuple(op.operands)
             outcome = patterns[index].apply(op, rewriter)
             if outcome is not None and outcome is not False:
+                if isinstance(outcome, Value) and (notify := patterns[index].before_replacing):
+                    notify(op, outcome)
                 _carry_out(outcome, op, operands, rewriter)
                 changed = True
                 budget -= 1

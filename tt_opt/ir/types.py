@@ -78,6 +78,11 @@ class Type(Interned):
         """What one element takes in memory; an i1 takes a byte."""
         return (self.element.bits + 7) // 8
 
+    @cached_property
+    def bare(self) -> Type:
+        """A tensor without its layout."""
+        return self.with_encoding(None) if self.is_tensor else self
+
     @property
     def size_bytes(self) -> int:
         """What all elements take, in all CTAs together."""

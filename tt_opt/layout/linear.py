@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from operator import lshift, mod
 
 from tt_opt.layout.gf2 import Span, all_combinations, combine, log2, union
 
@@ -54,9 +55,9 @@ class LinearLayout:
     def coords(self, element: int) -> Ints:
         return tuple(element >> shift & size - 1 for shift, size in zip(self.shifts, self.shape))
 
-    def element(self, coords: Sequence[int]) -> int:
+    def element(self, coords: Iterable[int]) -> int:
         """The index of some coordinates, each taken modulo its size."""
-        return sum(coord % size << shift for coord, shift, size in zip(coords, self.shifts, self.shape))
+        return sum(map(lshift, map(mod, coords, self.shape), self.shifts))
 
     def steps_along(self, dim: int) -> list[int]:
         """The elements 1, 2, 4, … places along a dimension."""

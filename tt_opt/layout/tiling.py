@@ -1,6 +1,7 @@
 """Building a layout from the inside out."""
 
 from collections.abc import Iterable, Sequence
+from operator import mod
 from typing import Self
 
 from tt_opt.layout.gf2 import log2
@@ -20,7 +21,10 @@ class Tiling:
     def grow(self, name: str, dim: int, factor: int) -> Self:
         """Further bits of an input make the tile `factor` times as long."""
         for _ in range(log2(factor)):
-            self.add(name, [size if at == dim % len(self.sizes) else 0 for at, size in enumerate(self.sizes)])
+            coords = [0] * len(self.sizes)
+            coords[dim] = self.sizes[dim]
+            self.bases[name].append(coords)
+            self.sizes[dim] *= 2
         return self
 
     def grow_all(
@@ -57,13 +61,14 @@ class Tiling:
         self.cover(share, name, order)
         whole = LinearLayout(shape)
         inputs = {
-            input: [whole.element([coord % size for coord, size in zip(base, share)]) for base in bases]
-            for input, bases in self.bases.items()
+            input: [whole.element(map(mod, base, share)) for base in bases] for input, bases in self.bases.items()
         }
         blocks = [whole.element([tiles * size for tiles, size in zip(base, share)]) for base in cga]
         return LinearLayout(shape, **{"block": blocks, **inputs})
 
 
 def shape_per_cta(shape: Sequence[int], cga: Sequence[Sequence[int]]) -> tuple[int, ...]:
+    if not cga:
+        return tuple(shape)
     splits = [1 << max((base[dim] for base in cga), default=0).bit_length() for dim in range(len(shape))]
     return tuple(max(1, size // split) for size, split in zip(shape, splits))

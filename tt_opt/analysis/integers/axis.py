@@ -6,6 +6,7 @@ The rules are in axis_rules.py. This walk applies them until the facts of loops 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from tt_opt.analysis.hints import HINTS, has_hints, read_hint
 from tt_opt.analysis.integers import bounds as bounds_rules
@@ -194,11 +195,16 @@ class AxisAnalysis:
 
 
 def _with_hints(info: AxisInfo, value: Value, attrs: Mapping[str, object]) -> AxisInfo:
-    sizes = whole(value.type)
-    contiguity, divisibility, constancy = (read_hint(attrs, name, len(sizes)) for name in HINTS)
+    is_remainder = isinstance(value.op, arith.RemSI) and value.type.is_tensor
+    return _as_promised(info, whole(value.type), is_remainder, *map(attrs.get, HINTS))
+
+
+@lru_cache(maxsize=1024)  # Most parameters have the same promise.
+def _as_promised(info: AxisInfo, sizes: tuple[int, ...], is_remainder: bool, *hints: object) -> AxisInfo:
+    contiguity, divisibility, constancy = (read_hint(dict(zip(HINTS, hints)), name, len(sizes)) for name in HINTS)
     if info.constant is not None:
         return info
-    if isinstance(value.op, arith.RemSI) and value.type.is_tensor and max(*info.contiguity, *contiguity) == 1:
+    if is_remainder and max(*info.contiguity, *contiguity) == 1:
         divisibility = contiguity  # The promise is about the starts of runs, which we could not prove to be runs.
     return info._replace(
         contiguity=tuple(map(max, info.contiguity, map(min, contiguity, sizes))),

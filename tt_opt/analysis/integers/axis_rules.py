@@ -116,7 +116,7 @@ Rule = Callable[..., AxisInfo]  # Of the op, its result's type and its operands'
 _RULES: dict[type[Op], Rule] = {}
 _MAX_ANSWERS = 20_000
 _answers: dict[Hashable, tuple[AxisInfo, Sequence[AxisInfo]]] = {}
-_type_of = attrgetter("type")
+_type_of = attrgetter("type.bare")  # No rule looks at a layout, so the answers for TTIR serve for TTGIR too.
 
 
 def _rule(*kinds: type[Op]) -> Callable[[Rule], Rule]:
@@ -129,7 +129,7 @@ def derive(op: Op, operands: Sequence[AxisInfo]) -> AxisInfo:
     A dozen passes ask about much the same ops, so the answers are remembered by all that a rule may look at. Facts
     count by their identity, which is far quicker to hash; an entry keeps them alive, so that this is never reused.
     """
-    type = op.results[0].type
+    type = op.results[0].type.bare
     question = (op.__class__, type, *map(_type_of, op.operands), *map(id, operands), *op.attrs.items())
     if known := _answers.get(question):
         return known[0]

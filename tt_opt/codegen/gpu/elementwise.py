@@ -12,6 +12,7 @@ from tt_opt.dialects import arith, math, tt, ub
 from tt_opt.ir.core import Op
 from tt_opt.ir.types import TOKEN, MemDescType, pointee
 
+_REINTERPRETING = (arith.Bitcast, tt.Bitcast, tt.IntToPtr, tt.PtrToInt)
 _PAIRED = (arith.AddF, arith.SubF, arith.MulF, math.Fma, arith.MinNumF, arith.MaxNumF, arith.NegF, math.AbsF)
 
 
@@ -90,12 +91,12 @@ def in_pairs(e: Emitter, op: Op, type: str, operands: Sequence[Values]) -> Value
 
 def _scalar_function(e: Emitter, op: Op) -> Callable[..., str]:
     source, type = e.spell(op.operands[0].type), e.spell(op.result.type)
-    if isinstance(op, arith.Bitcast | tt.Bitcast | tt.IntToPtr | tt.PtrToInt) and source == type:
+    if source == type and isinstance(op, _REINTERPRETING):
         return lambda value: value
     if isinstance(op, tt.AddPtr):
         index = e.spell(op.offset.type)
         template = f"getelementptr i{8 * pointee(op.ptr.type).element_bytes}, {type} {{}}, {index} {{}}"
-    elif isinstance(op, arith.FPToUI | arith.FPToSI) and type == "i1":  # LLVM's GPU back ends get this cast wrong.
+    elif type == "i1" and isinstance(op, arith.FPToUI | arith.FPToSI):  # LLVM's GPU back ends get this cast wrong.
         template = f"fcmp oge {source} {{}}, 1.0" if isinstance(op, arith.FPToUI) else f"fcmp ole {source} {{}}, -1.0"
     elif not (template := instruction(op, e.spell) or ""):
         return _composite(e, op, source, type)

@@ -20,6 +20,7 @@ from tt_opt.dialects import tt, ttg
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op, Value
+from tt_opt.ir.interning import per_class
 from tt_opt.ir.tables import RuleT, entered_in
 from tt_opt.ir.traits import ASYNC_PROXY, PURE
 from tt_opt.ir.types import TensorDescType, Type
@@ -64,9 +65,16 @@ def _unsupported_variant(op: Op) -> str | None:
 
 @cache
 def _spelling(type: Type) -> str:
+    """The LLVM type of one element."""
     if isinstance(type, TensorDescType):
         return "ptr"
     return GLOBAL_POINTER if type.element.is_pointer else scalar_type(type)
+
+
+@cache
+def _count(type: Type) -> int:
+    """How many elements a thread holds."""
+    return 1 << len(layout_of(type).register) if type.is_tensor and type.shape else 1
 
 
 class WarpGroup(NamedTuple):
@@ -89,6 +97,7 @@ class Emitter(WordBuilder, ABC):
         super().__init__()
         self.module, self.gpu, self.line_table = module, gpu, lines
         self.axis = axis or AxisAnalysis(module)
+        self._rule_for = per_class(self.rules.find)
         self.group = WarpGroup(0, module.num_warps)
         self.values: dict[Value, Values] = {}
         # What follows from a load that ends in a branch is put off until the next loads are issued too: no scheduler
@@ -107,7 +116,7 @@ class Emitter(WordBuilder, ABC):
         return self.values[value][0] if value else absent
 
     def emit(self, op: Op) -> None:
-        rule = self.rules.find(type(op))
+        rule = self._rule_for(type(op))
         if rule is None:
             raise op.error(f"{op.name} cannot be compiled for {self.gpu.arch}")
         if unknown := _unsupported_variant(op):
@@ -117,7 +126,7 @@ class Emitter(WordBuilder, ABC):
         self.location = self.line_table.attachment(op)
         result = rule(self, op)
         if result is not None:
-            self.values[op.result] = result
+            self.values[op.results[0]] = result
 
     def emit_body(self, block: Block, arguments: Sequence[Values]) -> list[Values]:
         """All but the terminator, whose operands are returned."""
@@ -144,18 +153,14 @@ class Emitter(WordBuilder, ABC):
         for step in steps:
             step()
 
-    def spell(self, type: Type) -> str:
-        """The LLVM type of one element."""
-        return _spelling(type)
+    spell = staticmethod(_spelling)
 
     def layout(self, type: Type) -> LinearLayout:
         if type.shape:
             return layout_of(type)
         return scalar_layout(lane=self.gpu.warp_size, warp=self.group.size, block=self.module.num_ctas)
 
-    def count(self, type: Type) -> int:
-        """How many elements a thread holds."""
-        return 1 << len(layout_of(type).register) if type.is_tensor and type.shape else 1
+    count = staticmethod(_count)
 
     def string(self, text: str) -> str:
         """A pointer to a C string."""

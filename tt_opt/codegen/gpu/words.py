@@ -1,6 +1,7 @@
 """Index arithmetic, and packing elements into 32-bit words."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from tt_opt.codegen.llvm.function import FunctionBody
 from tt_opt.layout.gf2 import union
@@ -11,6 +12,7 @@ GLOBAL_POINTER = "ptr addrspace(1)"
 _BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, GLOBAL_POINTER: 64, "ptr": 64}
 
 
+@cache
 def bits_of(type: str) -> int:
     return _BITS.get(type) or int(type[1:])
 

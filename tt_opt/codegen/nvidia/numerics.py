@@ -27,6 +27,7 @@ _IN_LIBDEVICE: dict[type[Op], str] = {
     math.PowF: "pow",
     arith.RemF: "fmod",
 }
+_ON_INTEGERS = (arith.IntBinary, arith.CmpI, arith.ExtSI, tt.AddPtr)
 _POWERS = ("__nv_expf", "__nv_exp2f", "__nv_fast_expf")
 _FP8: dict[types.Type, str] = {types.f8e4m3: "e4m3x2", types.f8e5m2: "e5m2x2"}
 _FAR_ABOVE_DENORMALS = 2.0**-100
@@ -34,6 +35,8 @@ _LOG2_E = constant(types.f32.round(constants.log2(constants.e)), types.f32)
 
 
 def special_elementwise(e: Emitter, op: Op, operands: Sequence[Values]) -> Values | None:
+    if isinstance(op, _ON_INTEGERS) and not isinstance(op, arith.OrI):  # Most ops.
+        return None
     if isinstance(op, tt.FpToFp | arith.ExtF | arith.TruncF):
         return _convert(e, op, operands[0])
     if isinstance(op, ttg.Fp4ToFp):

@@ -7,7 +7,7 @@ from tt_opt.dialects import scf, tt
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.graphs import reachable
-from tt_opt.ir.traits import ASYNC_PROXY, GLOBAL, VIEW, WRITE
+from tt_opt.ir.traits import ASYNC_PROXY, GLOBAL, PURE, VIEW, WRITE
 from tt_opt.passes.layouts.accesses import Access
 from tt_opt.passes.layouts.dots import has_dot
 
@@ -20,15 +20,16 @@ def innermost_loops(root: Op) -> list[scf.For]:
 
 def producers(loop: scf.For, values: Iterable[Value], *, across_iterations: bool = True) -> dict[Op, None]:
     """The ops of the loop's body that `values` are computed from, in this iteration or, if asked, in earlier ones."""
+    body, induction = loop.body, loop.induction
 
     def sources(value: Value) -> list[Value]:
-        if value.block is not loop.body or value is loop.induction:
+        if value.block is not body or value is induction:
             return []
         if value.op:
             return value.op.free_values()
         return [loop.yielded[value.index - 1]] if across_iterations else []
 
-    return {value.op: None for value in reachable(values, sources) if value.op and value.block is loop.body}
+    return {value.op: None for value in reachable(values, sources) if value.op and value.op.parent is body}
 
 
 def users_in(block: Block, value: Value) -> list[Op]:
@@ -88,7 +89,7 @@ def may_overwrite(writer: Op, pointer: Value) -> bool:
     It compares the addresses of pointers and of descriptors; a write of any other kind overwrites everything. So does a
     barrier, and a wait for another program: what that one wrote may be read only after it, whatever the flag's address.
     """
-    if markers.OWN_FENCE in writer.attrs:
+    if markers.OWN_FENCE in writer.attrs or (writer.traits & PURE and not writer.regions):
         return False
     if any(op.observes_other_programs() or _is_unguarded_write(op) for op in writer.walk()):
         return True

@@ -10,10 +10,11 @@ Two share bytes only if they are never in use at once, which for an asynchronous
 """
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 from tt_opt.analysis.calls import callees_first, callees_in
 from tt_opt.analysis.layouts import SWIZZLE_ROWS, buffer_bytes
-from tt_opt.analysis.scratch import CAPTURE_BYTES, OFFSET, SIZE, round_up, runs_once, scratch_bytes
+from tt_opt.analysis.scratch import CAPTURE_BYTES, OFFSET, SIZE, may_need_scratch, round_up, runs_once, scratch_bytes
 from tt_opt.analysis.shared_access import BANK_ROW_BYTES, VECTOR_BYTES
 from tt_opt.dialects import encodings as enc
 from tt_opt.dialects import tt, ttg, ttng
@@ -78,13 +79,14 @@ def _alignment(op: ttg.LocalAlloc) -> int:
 def _allocate(function: tt.Func, gpu: GpuTarget, num_warps: int) -> int:
     lifetimes = Lifetimes(function)
     buffers, scratch = [], []
-    for op in lifetimes.ops:
+    for op in filter(attrgetter("attrs"), lifetimes.ops):
         op.attrs.pop(OFFSET, None)
         op.attrs.pop(SIZE, None)
-        if isinstance(op, ttg.LocalAlloc):
-            live = lifetimes.of.get(op, lifetimes.extent(op))
-            buffers.append(_Buffer(op, buffer_bytes(op.result.type), _alignment(op), live))
-        elif size := scratch_bytes(op, gpu, 0):
+    for op in function.find(ttg.LocalAlloc):
+        live = lifetimes.of.get(op, lifetimes.extent(op))
+        buffers.append(_Buffer(op, buffer_bytes(op.result.type), _alignment(op), live))
+    for op in may_need_scratch(function):
+        if size := scratch_bytes(op, gpu, 0):
             scratch.append(_Buffer(op, size, _scratch_alignment(op, size), lifetimes.extent(op)))
     if any(not runs_once(op) for op in function.find(ttg.WarpSpecialize)):  # The further warps are told what to run.
         buffers.append(_Buffer(function, CAPTURE_BYTES, CAPTURE_BYTES, lifetimes.extent(function)))

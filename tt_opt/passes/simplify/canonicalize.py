@@ -12,7 +12,7 @@ from tt_opt.analysis.hints import HINTS, has_hints
 from tt_opt.dialects import arith
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.core import Op, Region, Value
-from tt_opt.ir.rewriter import Outcome, Pattern, Rewriter, rewrite
+from tt_opt.ir.rewriter import rewrite
 from tt_opt.ir.traits import ISOLATED
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify import simplify_arith, simplify_control, simplify_tensors
@@ -21,22 +21,15 @@ from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.targets.options import Options
 
 
-def keeping_hints(rule: Pattern) -> Pattern:
+def _pass_hints_on(op: Op, value: Value) -> None:
     """What the author promised about a result goes over to the value that replaces it, if both are always reached."""
-
-    def apply(op: Op, rw: Rewriter) -> Outcome:
-        outcome = rule.apply(op, rw)
-        if outcome and op.attrs and isinstance(outcome, Value) and has_hints(op):
-            heir = outcome.op
-            if heir and heir.parent is op.parent and len(heir.results) == 1 and not isinstance(heir, arith.Constant):
-                heir.attrs.update({name: op.attrs[name] for name in HINTS if name in op.attrs})
-        return outcome
-
-    apply.__name__ = rule.apply.__name__
-    return rule._replace(apply=apply)
+    heir = value.op if has_hints(op) else None
+    if heir and heir.parent is op.parent and len(heir.results) == 1 and not isinstance(heir, arith.Constant):
+        heir.attrs.update({name: op.attrs[name] for name in HINTS if name in op.attrs})
 
 
-PATTERNS = [*map(keeping_hints, simplify_arith.PATTERNS + simplify_tensors.PATTERNS), *simplify_control.PATTERNS]
+_IDENTITIES = simplify_arith.PATTERNS + simplify_tensors.PATTERNS
+PATTERNS = [*(rule._replace(before_replacing=_pass_hints_on) for rule in _IDENTITIES), *simplify_control.PATTERNS]
 
 
 @register_pass("canonicalize", aliases=("sccp",))
@@ -50,7 +43,7 @@ def canonicalize(root: Op) -> None:
     while changed:
         rewrite(root, PATTERNS)
         changed = _gather_constants(root)
-        for op in root.walk():
+        for op in root.holders():
             for region in op.regions:
                 changed |= len(region.blocks) > 1 and simplify_control.simplify_blocks(region)
         changed |= erase_dead_values(root)
@@ -59,8 +52,8 @@ def canonicalize(root: Op) -> None:
 def _gather_constants(root: Op) -> bool:
     """Keep one copy of each constant, at the top of its function or partition. Returns whether more may fold now."""
     merged = False
-    for op in root.walk():
-        if op.regions and (op is root or op.traits & ISOLATED):
+    for op in root.holders():
+        if op is root or op.traits & ISOLATED:
             for region in op.regions:
                 merged |= bool(region.blocks) and _gather_into(region)
     return merged

@@ -37,12 +37,11 @@ def eliminate_common_subexpressions(root: Op) -> None:
 def signature(op: Op, local: dict[Value, int] | None = None) -> Hashable:
     """Equal for ops that compute the same. `local` numbers the values defined in the regions being compared."""
     operands = [local.get(value, value) for value in op.operands] if local else op.operands
-    if op.traits & CONSTANT:  # Python takes 0.0 and -0.0 for equal, and no NaN.
+    traits, attrs = op.traits, frozenset(op.attrs.items()) if op.attrs else None
+    if traits & CONSTANT and type(op.attrs.get("value")) is not int:  # Python takes 0.0 and -0.0 for equal, and no NaN.
         attrs = frozenset(zip(op.attrs, map(_exact, op.attrs.values())))
-    else:
-        attrs = frozenset(op.attrs.items())
     types = op.results[0].type if len(op.results) == 1 else tuple([result.type for result in op.results])
-    key = (op.name, frozenset(operands) if op.traits & COMMUTATIVE else tuple(operands), op.segments, attrs, types)
+    key = (op.name, frozenset(operands) if traits & COMMUTATIVE else tuple(operands), op.segments, attrs, types)
     if not op.regions:
         return key
     local = {} if local is None else local

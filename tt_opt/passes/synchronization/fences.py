@@ -70,7 +70,7 @@ def _fence_shared_writes(function: tt.Func, hazards: Hazards) -> None:
 
     def is_read_later(op: Op) -> bool:
         written = hazards.shared(WRITE, op.operands) if op.is_opaque else _by_threads(op, hazards, WRITE, ALLOCATE)
-        return any(_conflict(read, written) and _may_follow(reader, op) for reader, read in reads.items())
+        return bool(written) and any(_conflict(read, written) and _may_follow(by, op) for by, read in reads.items())
 
     _fence_after([op for op in ops if reads and is_read_later(op)], [*reads], SHARED)
 

@@ -17,7 +17,7 @@ from tt_opt.dialects.ttg import partition_of
 from tt_opt.ir import markers, traits
 from tt_opt.ir.core import Op, Region, Value
 from tt_opt.ir.traits import ALLOCATE, READ, RESET, SHARED, SIGNAL, TMEM, WRITE
-from tt_opt.ir.types import SHARED_MEMORY, MemDescType
+from tt_opt.ir.types import SHARED_MEMORY, MemDescType, Type
 from tt_opt.passes.synchronization.pending import EVERYTHING, Access, Conduct
 from tt_opt.targets.gpu import WARPS_PER_GROUP
 
@@ -103,14 +103,8 @@ class Hazards:
 
     def _owner(self, tensor: Value, buffer: Value) -> Hashable:
         """Names which thread touches which byte of a buffer, if no two threads touch the same."""
-        layout, shared = layout_of(tensor.type), layout_of(buffer.type)
-        if copy_bits(layout) or layout.shape != shared.shape or layout.block != shared.block:
-            return None
-        offset_of = shared.offset_span.solve
-        if plan_access(layout, offset_of, buffer.type.element_bytes, matrices=True).kind != "vector":
-            return None  # With ldmatrix and stmatrix, lanes touch each other's bytes.
-        registers, threads = frozenset(map(offset_of, layout.register)), tuple(map(offset_of, layout.thread))
-        return tuple(self._roots(buffer)), registers, threads, tensor.type.size, buffer.type.element_bytes
+        shares = _shares_of_threads(tensor.type, buffer.type)
+        return shares and (tuple(self._roots(buffer)), shares)
 
     def shared(self, kind: str, values: Iterable[Value]) -> list[Access]:
         spans = [span for value in values if is_shared(value) for span in self._spans(value)]
@@ -128,6 +122,18 @@ class Hazards:
     def _span(self, op: ttg.LocalAlloc) -> tuple[int, int]:
         start = op.attrs.get(OFFSET, self._places.setdefault(op, len(self._places) * _PLACE_BYTES))
         return start, start + buffer_bytes(op.result.type)
+
+
+@cache
+def _shares_of_threads(tensor: Type, buffer: Type) -> Hashable:
+    layout, shared = layout_of(tensor), layout_of(buffer)
+    if copy_bits(layout) or layout.shape != shared.shape or layout.block != shared.block:
+        return None
+    offset_of = shared.offset_span.solve
+    if plan_access(layout, offset_of, buffer.element_bytes, matrices=True).kind != "vector":
+        return None  # With ldmatrix and stmatrix, lanes touch each other's bytes.
+    registers, threads = frozenset(map(offset_of, layout.register)), tuple(map(offset_of, layout.thread))
+    return registers, threads, tensor.size, buffer.element_bytes
 
 
 def is_shared(value: Value) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tt_opt.analysis.assertions import may_guard_loads
 from tt_opt.analysis.origins import parameters_behind
 from tt_opt.analysis.registers import registers_of
-from tt_opt.analysis.scratch import scratch_bytes
+from tt_opt.analysis.scratch import may_need_scratch, scratch_bytes
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.ir import markers
@@ -105,7 +105,7 @@ class Plan(NamedTuple):
 
 
 def main_loops(kernel: tt.Func) -> list[scf.For]:
-    loops = [loop for loop in innermost_loops(kernel) if any(map(can_produce, loop.walk()))]
+    loops = [loop for loop in innermost_loops(kernel) if any(map(can_produce, loop.find(tt.Load, tt.DescriptorLoad)))]
     return [loop for loop in loops if fed_dots(loop) or mmas_in(loop.walk())]
 
 
@@ -124,9 +124,7 @@ def least_plan(kernel: tt.Func, options: Options, stores_in_pieces: bool = False
     sums = [sum(registers_of(dot.result.type) for dot in loop.find(ttng.WarpGroupDot)) for loop in loops]
     if module.num_warps == max(_CONSUMER_WARPS) and max(sums) > _MAX_SUMS_OF_FOUR_GROUPS:
         raise Declined("16 warps have no registers to spare for a producer; use 8")
-    if len(kernel.region.blocks) > 1 or any(
-        isinstance(op, tt.Call | ttg.WarpSpecialize | ttng.BarrierOp) for op in ops
-    ):
+    if len(kernel.region.blocks) > 1 or kernel.find(tt.Call, ttg.WarpSpecialize, ttng.BarrierOp):
         raise Declined("the kernel returns early, calls a function or has mbarriers of its own")
     if any(op.observes_hardware() for op in ops):
         raise Declined("its inline PTX or external functions may count the warps, or wait for all of them")
@@ -348,4 +346,5 @@ def _other_bytes(ops: list[Op], options: Options) -> int:
             total += stages * type.size_bytes
     stored = {op.src.op for op in ops if isinstance(op, DESCRIPTOR_STORES)}
     gpu = target_of(ops[0])
-    return total + max(scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in ops if op not in stored)
+    takers = set(may_need_scratch(ops[0])).intersection(ops) - stored
+    return total + max((scratch_bytes(op, gpu, _LEAST_SCRATCH_BYTES) for op in takers), default=0)
