@@ -13,6 +13,7 @@ Step = Callable[[], list[Tensor]]
 
 _steps: dict[str, tuple[Step, list[Tensor]]] = {}  # With their inputs.
 _LARGE_BLOCK_BYTES = 31 << 20
+_FEW_STEPS, _LONG_SECONDS = 5, 0.1  # A turn starts with cold caches, so it has so many steps, unless they are long.
 
 
 def start(is_ours: bool) -> None:
@@ -92,8 +93,7 @@ def _median_time(step: Step, seconds: float) -> float:
     """One thread is timed by the CPU's clock, which stops while others have the core."""
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     times: list[float] = []
-    end = clock() + seconds
-    while not times or clock() < end:
+    while sum(times) < (seconds if len(times) >= _FEW_STEPS else max(seconds, _LONG_SECONDS)):
         before = clock()
         step()
         times.append(clock() - before)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 OURS = "tt-opt"
 PEERS = {"graph": ["C++", "eager"], "model": ["C++", "eager"], "operator": ["eager"]}
-_ROUNDS = 15
+_ROUNDS = 11
 _SETTLE_SECONDS = 0.02  # For the last contestant's threads to stop spinning.
 _ERROR_FLOOR, _ERROR_RATIO = 1e-6, 4  # Our error may be that many times the peers' greatest, or the floor.
 
@@ -85,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="of cases, or of their kinds")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--seconds", type=float, default=0.15, help="for each contestant on each case")
+    parser.add_argument("--seconds", type=float, default=0.25, help="for each contestant on each case")
     parser.add_argument("--set-aside", action="store_true", help="also run the cases that are kept from tuning")
     parser.add_argument("--bind", action="store_true", help="pin everybody's threads to cores, on a busy machine")
     parser.add_argument("--rows", type=Path, help="a file of JSON lines, to which the figures are added")
