@@ -16,6 +16,8 @@ from tt_opt.passes.cpu import buffers
 from tt_opt.passes.cpu.scalars import Int, Scalars, needed_ops
 from tt_opt.passes.simplify.licm import can_speculate
 
+_ROWS_AHEAD = 4
+
 
 def skip_masked_part(dot: ttc.Dot) -> None:
     if dot.rows or dot.columns or not isinstance(dot.acc.op, ttc.Alloc) or dot.acc.block is not dot.block:
@@ -74,9 +76,15 @@ def claim_destinations(dot: ttc.Dot) -> list[Value]:
     sources, strides = dependences(nest.body), local_strides(nest.body, nest.indices[1])
     pointers = [op.ptr for op in nest.body if isinstance(op, tt.Load | tt.Store) and buffers.memory_of(op.ptr) is None]
     pointers = [x for x in pointers if strides.get(x) == 1 and len(sources[x]) == 2 and _is_at_hand(nest, x, late)]
+    pointers = list(dict.fromkeys(pointers))
+    if pointers and nest.shape[0] > 4 * _ROWS_AHEAD:
+        # Rows of a wide matrix share few sets of a cache, so by then most have moved on to the last one.
+        b, (row, column) = Scalars.ahead_of(nest.body.terminator), nest.indices
+        for later_row in b.inline(nest.body, {row: b.value(b.add(row, _ROWS_AHEAD)), column: column}, pointers):
+            b.create(ttc.Prefetch, later_row, level=1)
     if pointers:
         nest.attrs[markers.PREFETCHED] = UNIT
-    return list(dict.fromkeys(pointers))
+    return pointers
 
 
 def claim_zeros(dot: ttc.Dot) -> None:

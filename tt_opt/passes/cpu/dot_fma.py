@@ -16,7 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tt_opt.analysis.cpu_target import target_of
-from tt_opt.dialects import arith, math, ttc
+from tt_opt.dialects import arith, math, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.core import Value
@@ -68,6 +68,8 @@ def run(module: Module, options: Options) -> None:
         depth = group * (_PREFETCHED_WORDS if looks_ahead else words)
         packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
         packing = packing._replace(alignment=4) if group > 1 else packing._replace(takes_addresses=not looks_ahead)
+        # With wider blocks, prefetches would take too much of the inner loop.
+        packing = packing._replace(looks_beyond=m > _SKINNY_ROWS and columns * acc.element_bytes == CACHE_LINE_BYTES)
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         if isinstance(steps := folded(dot.steps), int) and 0 < steps * dot.shape[2] <= depth:
             claim_zeros(dot)
@@ -123,7 +125,8 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     # If all panels fit the second-level cache, a few rows of A can stay in the first, and are fetched only once.
     words = chunk.panel_size // columns
     goes_by_rows = n * words <= _RESIDENT_WORDS and m > _SKINNY_ROWS and plan.product != "u8i8"
-    fetches_rows = goes_by_rows and chunk.upcoming is not None and words <= _SHORT_ROW_WORDS and n >= 4 * columns
+    is_spread = goes_by_rows and chunk.upcoming is not None and chunk.gathered_steps is None
+    fetches_rows = is_spread and words <= _SHORT_ROW_WORDS and n >= 4 * columns
 
     def block_of(b: Scalars, number: Int) -> _Block:
         return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
@@ -132,7 +135,7 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
         block = block_of(b, number)
         corner = b.offset(chunk.sums, b.dot((row, number), (n, columns)))
         cells = [b.offset(corner, i * n + j * plan.vector.size) for i in range(rows) for j in range(plan.vectors)]
-        for i in range(rows):
+        for i in range(0 if is_spread else rows):
             _fetch_destinations(b, destinations, b.add(row, i), b.mul(number, columns), columns)
         sums = zeros * rows
         if excess:
@@ -140,6 +143,9 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
         if chunk.gathered_steps is None:
             start = b.offset(a, b.mul(b.resize(row, i64), stride))
             fetches = [partial(_fetch, chunk, _Part(row, rows, m, b.mul(number, columns), columns, group))]
+            if is_spread:  # All at once, they would hold up the loads of the operands.
+                pairs = zip(*(_places(b, destinations, b.add(row, i), b.mul(number, columns)) for i in range(2)))
+                fetches += [partial(_fetch_column, first, second, rows, words) for first, second in pairs]
             if fetches_rows:  # Those of the next block, of which each panel takes a few.
                 share = -(-rows * columns // n)
                 ahead = [b.add(b.min(b.add(b.mul(number, share), i), rows - 1), rows) for i in range(share)]
@@ -203,10 +209,20 @@ def _fetch_row(row: Value, b: Scalars, k: Int, steps: int) -> None:
     b.create(ttc.Prefetch, b.offset(row, k), level=2)
 
 
+def _fetch_column(first: Value, second: Value, rows: int, depth: int, b: Scalars, k: Int, steps: int) -> None:
+    """One row after the other as `k` goes to `depth`. The first two tell where the rest probably are."""
+    pitch = b.sub(*(b.emit(tt.PtrToInt, pointer, type=i64) for pointer in (second, first)))
+    row = b.resize(b.quotient(b.mul(k, rows), depth), i64)
+    b.create(ttc.Prefetch, b.offset(b.reinterpret(first, i8), b.mul(row, pitch)), level=2)
+
+
+def _places(b: Scalars, pointers: list[Value], row: Int, column: Int) -> list[Value]:
+    """The addresses, which are values of one nest, at these indices."""
+    return [b.inline(x.block, dict(zip(x.block.args, (b.value(row), b.value(column)))), [x])[0] for x in pointers]
+
+
 def _fetch_destinations(b: Scalars, pointers: list[Value], row: Int, column: Int, columns: int) -> None:
-    for pointer in pointers:
-        block = pointer.block
-        (start,) = b.inline(block, dict(zip(block.args, (b.value(row), b.value(column)))), [pointer])
+    for start in _places(b, pointers, row, column):
         for offset in range(0, columns, CACHE_LINE_BYTES // pointee(start.type).element_bytes):
             b.create(ttc.Prefetch, b.offset(start, offset), level=2)
 

@@ -44,6 +44,7 @@ class Packing(NamedTuple):
     alignment: int = 1  # In bytes, of the rows of an A that is read in place.
     is_biased: bool = False  # A has 128 added.
     looks_ahead: bool = False  # The kernel prefetches the next chunk of B, for which `streams_rows_of_b` must hold.
+    looks_beyond: bool = False  # It prefetches the B that is packed next, be that in the next program.
     has_dense_rows: bool = False  # The rows of A must follow each other, at a stride that fits an i32.
     takes_addresses: bool = False  # The kernel can find the rows of A in a table (see dot_gathers.py).
 
@@ -258,12 +259,13 @@ class _Operands:
 
     def panels(self, b: Scalars) -> tuple[Value, Upcoming | None]:
         """Also what the kernel should prefetch."""
-        dot, end = self.dot, b.add(self.first, self.count)
-        is_streamed = self.packing.looks_ahead
-        upcoming = later_chunk(b, dot, end) if is_streamed else later_chunk_or_program(b, dot, end, self.is_turned)
-        pack = partial(self._pack_panels, is_prefetched=is_streamed or upcoming is not None)
-        panels = self._packed(b, dot.b, self.word, self.panel_size * dot.shape[1] // self.packing.columns, pack)
-        if upcoming and not is_streamed and isinstance(kept := panels.op, ttc.Panel):
+        dot, packing, end = self.dot, self.packing, b.add(self.first, self.count)
+        upcoming = later_chunk(b, dot, end) if packing.looks_ahead else None
+        if packing.looks_beyond:
+            upcoming = later_chunk_or_program(b, dot, end, self.is_turned)
+        pack = partial(self._pack_panels, is_prefetched=packing.looks_ahead or upcoming is not None)
+        panels = self._packed(b, dot.b, self.word, self.panel_size * dot.shape[1] // packing.columns, pack)
+        if upcoming and packing.looks_beyond and isinstance(kept := panels.op, ttc.Panel):
             # If these were kept, so were the next ones. Without a stride, next to nothing is fetched.
             upcoming = upcoming._replace(stride=b.select(kept.results[1], upcoming.stride, 0, i64))
         return panels, upcoming
@@ -348,7 +350,7 @@ class _Operands:
         row: Int
         column: Int
         place: tuple[Int, Int, Int]
-        if is_prefetched and not self.packing.looks_ahead and words > _ROWS_AT_ONCE:
+        if is_prefetched and self.packing.looks_beyond and words > _ROWS_AT_ONCE:
             body = b.nest((words // _ROWS_AT_ONCE, n // columns, _ROWS_AT_ONCE, columns), independent=True)
             row, column = body.dot(body.args[::2], (_ROWS_AT_ONCE, 1)), body.dot(body.args[1::2], (columns, 1))
             place = body.args[1], row, body.args[3]

@@ -62,13 +62,19 @@ def joined(b: Scalars, vectors: list[Value]) -> Value:
 
 
 def transposed(b: Scalars, rows: list[Value]) -> list[Value]:
-    """Of a square. Each round exchanges the off-diagonal quarters of squares half as large as the round before."""
-    size, half = len(rows), len(rows) // 2
-    while half:
+    """Of a square. Shuffles across 16 bytes are dear, so they only exchange whole squares of that width."""
+    size, element = len(rows), rows[0].type.element
+    half, side = size // 2, min(size, 16 // element.element_bytes)
+    while half >= side:  # Each round exchanges the off-diagonal quarters of squares half as large as the last.
         low = [size + lane - half if lane & half else lane for lane in range(size)]
         high = [size + lane if lane & half else lane + half for lane in range(size)]
         rows = [shuffle(b, high if i & half else low, rows[i & ~half], rows[i | half]) for i in range(size)]
         half //= 2
+    zipped = [lane - lane % side + lane % side // 2 + lane % 2 * size for lane in range(size)]
+    zips = zipped, [lane + side // 2 for lane in zipped]
+    uppers = [i - i % side + i % side // 2 for i in range(size)]
+    for _ in range(side.bit_length() - 1):  # Each round interleaves the upper rows of each square with the lower.
+        rows = [shuffle(b, zips[i % 2], rows[upper], rows[upper + side // 2]) for i, upper in enumerate(uppers)]
     return rows
 
 

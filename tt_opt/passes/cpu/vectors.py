@@ -26,7 +26,7 @@ from tt_opt.passes.cpu.accumulators import Chain, accumulator_for
 from tt_opt.passes.cpu.buffers import memory_of
 from tt_opt.passes.cpu.column_sums import accumulate_across_rows
 from tt_opt.passes.cpu.contraction import settle_products
-from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, shuffle
+from tt_opt.passes.cpu.lanes import Lanes, Vectoriser, transposed
 from tt_opt.passes.cpu.scalars import Int, Scalars, is_number
 from tt_opt.passes.cpu.streams import LONG_ROW_BYTES
 from tt_opt.passes.cpu.work import is_function, record_work, weight
@@ -201,23 +201,12 @@ def _chosen(op: ttc.Version, version: int) -> Value:
 
 
 def _transpose(op: ttc.Transpose, target: CpuTarget) -> None:
-    """In square blocks. Shuffles across 16 bytes are dear, so they only exchange whole squares of that width."""
+    """In square blocks."""
     element, (source_stride, stride) = pointee(op.src.type), op.strides
     size = min(*op.shape, target.vector_bytes // element.element_bytes, 16)
     b, (row, column) = Scalars.ahead_of(op).loops([extent // size for extent in op.shape])
     source = b.offset(op.src, b.dot((row, column), (size * source_stride, size)))
     destination = b.offset(op.dst, b.dot((column, row), (size * stride, size)))
     rows = [b(ttc.Load, b.offset(source, i * source_stride), type=element.with_shape((size,))) for i in range(size)]
-    half, side = size // 2, min(size, 16 // element.element_bytes)
-    while half >= side:  # Each round exchanges the off-diagonal quarters of squares half as large as the last.
-        low = [size + lane - half if lane & half else lane for lane in range(size)]
-        high = [size + lane if lane & half else lane + half for lane in range(size)]
-        rows = [shuffle(b, high if i & half else low, rows[i & ~half], rows[i | half]) for i in range(size)]
-        half //= 2
-    zipped = [lane - lane % side + lane % side // 2 + lane % 2 * size for lane in range(size)]
-    zips = zipped, [lane + side // 2 for lane in zipped]
-    uppers = [i - i % side + i % side // 2 for i in range(size)]
-    for _ in range(side.bit_length() - 1):  # Each round interleaves the upper rows of each square with the lower.
-        rows = [shuffle(b, zips[i % 2], rows[upper], rows[upper + side // 2]) for i, upper in enumerate(uppers)]
-    for i, vector in enumerate(rows):
+    for i, vector in enumerate(transposed(b, rows)):
         b.create(ttc.Store, b.offset(destination, i * stride), vector)
