@@ -1,16 +1,19 @@
 """Times products of 1 to 16 rows with weights that are too large for the caches, beside a copy of as many bytes.
 
-python benchmarks/cpu/decoding.py [WORD …] [--threads N] [--seconds S]
+python benchmarks/cpu/decoding.py [WORD …] [--threads N] [--seconds S] [--peer]
 
 A product's speed is its bytes of weights a second. A copy's is the bytes that it reads and writes together. In brackets
-is what arithmetic alone allows: the same kernel with strides of 0, so that its weights stay in the first cache.
+is the ceiling that the measured peak of vector multiply-adds sets, with nothing loaded or unpacked. For integers it
+takes their instruction to be as fast as that for f32. † marks a ceiling under the floor, and ‡ a kernel that is under
+it even with strides of 0, which keep its weights in the first cache.
 """
 
 import argparse
 import os
 import time
+from collections import Counter
 from collections.abc import Callable
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -18,6 +21,7 @@ from typing import Any, NamedTuple
 from run import signature
 
 import tt_opt
+from tt_opt.targets.cpu import cpu_named
 
 KERNELS = Path(__file__).with_name("decoding_kernels.py")
 SIZE, GROUP, ALL_BYTES = 4096, 128, 128 << 20  # So many bytes of square matrices are multiplied in turn.
@@ -33,7 +37,8 @@ TYPES = {  # Of the rows and of the weights.
 COLUMNS = {
     "sum in the loop": ("sum_in_loop", 1),
     "sum after it": ("sum_after_loop", 1),
-    **{f"dot, M = {rows}": ("padded_dot", rows) for rows in (1, 2, 4, 8, 16)},
+    "dot, M = 1": ("padded_dot", 1),
+    **{str(rows): ("padded_dot", rows) for rows in (2, 4, 8, 16)},
 }
 _CHECKED = slice(5, None, 61)  # Columns.
 
@@ -105,11 +110,53 @@ def measure(kernel: str, rows: int, dtype: str, weights: Weights, budget: float)
     return matrices[0].nbytes / from_memory / 1e9, matrices[0].nbytes / from_cache / 1e9
 
 
+def ceiling(gflops: float, rows: int, x_type: str, weights: Weights) -> float:
+    """In GB/s of weights."""
+    target, products_in_a_lane = cpu_named("native"), 1
+    if x_type == "int8":
+        products_in_a_lane = 4 if any(map(target.has, ("avx512vnni", "avxvnni", "dotprod"))) else 2
+    return gflops / 2 * products_in_a_lane / rows * weights.matrices[0].nbytes / SIZE**2
+
+
+def peer(rows: int, x_type: str, weights: Weights, budget: float) -> float | None:
+    """GB/s of PyTorch, if it has the operation. It has a layout of its own for int4, which is nearest to N x K."""
+    import torch
+
+    x, matrices, is_by_columns = random(x_type, rows, SIZE), weights.matrices, weights.strides[0] == 1
+    scales, scales_and_zeros = torch.ones(SIZE, dtype=x.dtype), torch.ones(SIZE // GROUP, SIZE, 2, dtype=x.dtype)
+
+    def multiply(w: Any) -> object:
+        if w.dtype is x.dtype:
+            return torch.mm(x, w) if x.is_floating_point() else torch._int_mm(x, w)
+        if w.dtype is torch.int8:
+            return torch._weight_int8pack_mm(x, w.T, scales)
+        return torch._weight_int4pack_mm_for_cpu(x, w.T.view(torch.uint8), GROUP, scales_and_zeros)
+
+    if matrices.dtype is not x.dtype and not is_by_columns:
+        return None
+    turns = cycle(list(matrices))
+    return matrices[0].nbytes / seconds_of(lambda: multiply(next(turns)), budget) / 1e9
+
+
+def verdict(floor: float, from_memory: float, from_cache: float, most: float) -> str:
+    """The mark of a case."""
+    if from_memory >= floor:
+        return "**"
+    if most < floor:
+        return "†"
+    return "‡" if from_cache < floor else ""
+
+
+def heading(*columns: str) -> str:
+    return f"| rows × weights | {' | '.join(columns)} |\n| --- |{' ---: |' * len(columns)}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*", help="run only the rows whose names hold one of these")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=0.1, help="for each case")
+    parser.add_argument("--peer", action="store_true", help="also compare the dots with PyTorch")
     flags = parser.parse_args()
     os.environ.update(dict.fromkeys(("TT_NUM_THREADS", "OMP_NUM_THREADS"), str(flags.threads)))
     import peak
@@ -117,19 +164,31 @@ def main() -> None:
 
     memory, other = torch.ones(2, ALL_BYTES // 4)
     copy = max(2 * ALL_BYTES / seconds_of(lambda: other.copy_(memory), flags.seconds) / 1e9 for _ in range(3))
-    print(f"{flags.threads} threads. A copy: {copy:.1f} GB/s. FMA: {peak.fma_gflops(flags.threads):.0f} GFLOP/s.")
+    gflops, marks, ratios = peak.fma_gflops(flags.threads), Counter[str](), []
+    print(f"With `--threads {flags.threads}`, a copy moves {copy:.1f} GB/s, and the peak is {gflops:.0f} GFLOP/s:\n")
+    print(heading(*COLUMNS))
+    for (types, (x_type, w_type)), layout in product(TYPES.items(), ("K x N", "N x K")):
+        if not any(word in f"{types}, {layout}" for word in flags.words or [""]):
+            continue
+        weights, name = weights_of(w_type, layout == "N x K", memory), f"{types}, {layout}".replace(" x ", " × ")
+        cells, gains = [], []
+        for kernel, rows in COLUMNS.values():
+            ours, from_cache = measure(kernel, rows, x_type, weights, flags.seconds)
+            most = ceiling(gflops, rows, x_type, weights)
+            mark = verdict(FLOOR * copy, ours, from_cache, most)
+            marks[mark] += 1
+            cells.append(f"**{ours:.1f}** ({most:.0f})" if mark == "**" else f"{ours:.1f} ({most:.0f}){mark}")
+            if flags.peer and kernel == "padded_dot" and (theirs := peer(rows, x_type, weights, flags.seconds)):
+                gains.append(f"{ours / theirs:.1f}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        ratios += [f"| {name} | {' | '.join(gains)} |"] if gains else []
     print(
-        f"| GB/s, bold from {FLOOR:.0%} of the copy's | {' | '.join(COLUMNS)} |\n" + "| --- " * (len(COLUMNS) + 1) + "|"
+        f"\n**{marks['**']} of the {marks.total()} cases reach {FLOOR:.0%} of the copy's speed.** Of the others, "
+        f"{marks['†']} cannot (†), {marks['‡']} miss it even from the cache (‡), and {marks['']} only from memory."
     )
-    for types, (x_type, w_type) in TYPES.items():
-        for layout in ("K x N", "N x K"):
-            if any(word in f"{types}, {layout}" for word in flags.words or [""]):
-                weights = weights_of(w_type, layout == "N x K", memory)
-                rates = [measure(*how, x_type, weights, flags.seconds) for how in COLUMNS.values()]
-                cells = [
-                    f"**{ours:.1f}**" if ours >= FLOOR * copy else f"{ours:.1f} ({most:.1f})" for ours, most in rates
-                ]
-                print(f"| {types}, {layout} | {' | '.join(cells)} |", flush=True)
+    if ratios:
+        dots = [column for column, (kernel, _) in COLUMNS.items() if kernel == "padded_dot"]
+        print("\nTimes as fast as PyTorch:\n", heading(*dots), *ratios, sep="\n")
 
 
 if __name__ == "__main__":
