@@ -1,13 +1,11 @@
 """Where a function's buffers lie in the thread's arena. Those that are never live together share bytes."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from tt_opt.analysis.pointer_base import base_of
-from tt_opt.dialects import scf, tt, ttc
+from tt_opt.analysis.pointer_base import users_of_buffer
+from tt_opt.dialects import tt, ttc
 from tt_opt.dialects.builtin import Module
-from tt_opt.ir.core import Op, Value
-from tt_opt.ir.graphs import reachable
+from tt_opt.ir.core import Op
 from tt_opt.ir.types import pointee
 
 LINE = 64
@@ -43,7 +41,7 @@ def plan_frame(function: tt.Func) -> Frame:
         if bytes_of(alloc) <= _MAX_BYTES_ON_STACK and stack < _STACK_BYTES:
             stack += bytes_of(alloc)
             continue
-        users = [user.ancestor_in(alloc.block) for user in _users(alloc.result)]
+        users = [user.ancestor_in(alloc.block) for user in users_of_buffer(alloc.result)]
         ends = [start[user.walk()[-1]] if user else len(ops) for user in users]
         is_local = None not in users
         lives[alloc] = start[alloc] if is_local else 0, max(ends, default=start[alloc])
@@ -57,20 +55,6 @@ def plan_frame(function: tt.Func) -> Frame:
         offsets[alloc] = offset
     end = max((offsets[alloc] + bytes_of(alloc) for alloc in lives), default=0)
     return Frame(offsets, end + _UPDATES_BYTES, end) if function.find(ttc.Update) else Frame(offsets, end)
-
-
-def _users(buffer: Value) -> list[Op]:
-    """The ops that use the buffer's address, or a pointer that may be made from it."""
-    return [user for pointer in reachable([buffer], _made_from) for user in pointer.users]
-
-
-def _made_from(pointer: Value) -> Iterator[Value]:
-    for user in pointer.users:
-        owner = user.parent_op if isinstance(user, scf.Yield) and user.parent_op else user
-        if isinstance(user, tt.Store) and user.value is pointer:  # It may be needed for as long as that buffer is.
-            yield base_of(user.ptr)
-        elif not isinstance(user, tt.Load | ttc.Load):
-            yield from (value for value in owner.results if value.type.element.is_pointer)
 
 
 def total_bytes(module: Module, frames: dict[str, Frame], function: tt.Func, callers: tuple[str, ...] = ()) -> int:

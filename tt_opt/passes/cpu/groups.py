@@ -14,16 +14,16 @@ The size of the groups is computed from the grid and the arguments alone, so all
 the first two programs of the grid would read side by side.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tt_opt.analysis.cpu_target import target_of
+from tt_opt.analysis.pointer_base import users_of_buffer
 from tt_opt.dialects import arith, scf, tt, ttc
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.core import Block, Op, Value
-from tt_opt.ir.graphs import reachable
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Type, i32, i64, pointee
@@ -76,7 +76,7 @@ def _can_interleave(function: tt.Func, turns: list[ttc.Turn]) -> bool:
     for block in [function.body, *(block for op in shared for region in op.regions for block in region.blocks)]:
         for part in _parts(block, shared):
             fleeting = [x for op in part for x in op.results if x.type.is_tensor and not _is_constant(x)]
-            if any(_is_used_outside(value, part) for value in fleeting):
+            if any(_is_used_outside(value.users, part) for value in fleeting):
                 return False
             if any(_escapes(panel.result, part) for op in part for panel in op.find(ttc.Panel)):
                 return False
@@ -105,23 +105,13 @@ def _parts(block: Block, shared: set[Op]) -> list[list[Op]]:
     return parts
 
 
-def _is_used_outside(value: Value, part: list[Op]) -> bool:
-    return any(user.ancestor_in(part[0].block) not in part for user in value.users)
+def _is_used_outside(users: Iterable[Op], part: list[Op]) -> bool:
+    return any(user.ancestor_in(part[0].block) not in part for user in users)
 
 
 def _escapes(buffer: Value, part: list[Op]) -> bool:
     """Whether the buffer may be needed after this part."""
-
-    def made_from(pointer: Value) -> list[Value]:
-        users = [user for user in pointer.users if not isinstance(user, tt.Load | ttc.Load)]
-        owners = [user.parent_op if isinstance(user, scf.Yield) else user for user in users]
-        return [value for op in owners if op for value in op.results if value.type.element.is_pointer]
-
-    for pointer in reachable([buffer], made_from):
-        is_stored = any(isinstance(user, tt.Store) and user.value is pointer for user in pointer.users)
-        if is_stored or _is_used_outside(pointer, part):
-            return True
-    return False
+    return _is_used_outside(users_of_buffer(buffer), part)
 
 
 def _ids(b: Scalars, number: Int) -> dict[str, Value]:
