@@ -339,7 +339,8 @@ class _Group:
             b.insert(op.detach())
         for alloc in kept:
             line = CACHE_LINE_BYTES // pointee(alloc.result.type).element_bytes
-            lines = -(-alloc.size // line) | 1  # An odd number, so that the programs use different cache sets.
+            # So the programs use different cache sets, and do not keep step with the lines that they read.
+            lines = -(-alloc.size // line) | 3
             self.pitches[self.top.insert(alloc.detach()).result] = lines * line
         if self.place.op in part:
             self.place.replace_uses(body.args[0])

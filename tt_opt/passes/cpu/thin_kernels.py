@@ -36,7 +36,7 @@ from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 
 STEP, ROW, COLUMN = range(3)  # The arguments of an operand.
 _SUMS_IN_REGISTERS = 8  # Vectors. So many hide the latency of a multiply-add.
-_HEIGHTS = (1, 2, 4)  # Up to so many rows have code of their own, in which their sums stay in registers.
+_HEIGHTS: tuple[int, ...] = (1, 2, 4)  # Up to so many rows have code of their own, in which their sums stay in registers.
 
 
 class Chunk(NamedTuple):
@@ -86,11 +86,12 @@ class Kernel:
         self.word = i32 if self.group > 1 else self.sum
         self.words, self.sums = (type.with_shape((self.lanes,)) for type in (self.word, self.sum))
         self.held = target.vector_registers // 4  # So many words along K, of two vectors each, stay in registers.
-        self.heights: tuple[int, ...] = _HEIGHTS if dot.shape[0] <= most_rows else _HEIGHTS[:1]
         self.columns = list(range(min(dot.shape[1], self.lanes)))  # Those of the first sums. The others repeat this.
         block, load = dot.b.block, self.load
         self.stored_bytes = load.result.type.element_bytes
         self.is_packed = is_packed(load)
+        # A tall tile seldom has few rows. Unpacking leaves no registers for the sums of four.
+        self.heights = _HEIGHTS[:1] if dot.shape[0] > most_rows else _HEIGHTS[: 3 - self.is_packed]
         self.reads_bf16 = block.terminator.operands[0] is load.result and load.result.type is bf16 and self.sum is f32
 
     @property
@@ -227,7 +228,7 @@ class AlongN(Kernel):
             b.create(ttc.Turn, address(b, self.load, *index, 0), size=n * self.stored_bytes)
         for side, height in self.by_height(b, chunk.rows):
             factors = _Rows(self._factors(side, index, chunk.rows, height), STREAMS)
-            vectors = min(_SUMS_IN_REGISTERS // (height or _HEIGHTS[-1]), 4 if self.is_packed else 8, n // self.lanes)
+            vectors = min(_SUMS_IN_REGISTERS // (height or _HEIGHTS[-1]), 2 if self.is_packed else 8, n // self.lanes)
             body = rolled_loop(side, range(0, n, vectors * self.lanes))
             sums = _Rows(body.offset(chunk.sums, body.args[0]), n)
             weights = partial(self._words, [*index, body.args[0]], vectors * self.lanes, self.looks_ahead(height))

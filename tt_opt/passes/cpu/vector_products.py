@@ -35,7 +35,7 @@ from tt_opt.passes.cpu.dot_operands import add_and_multiply
 from tt_opt.passes.cpu.interiors import assume_interior
 from tt_opt.passes.cpu.iteration_rows import iterations_as_rows
 from tt_opt.passes.cpu.row_streams import (
-    STREAMS,
+    K, STREAMS,
     address,
     is_packed,
     needs_prefetching,
@@ -116,7 +116,9 @@ def _across_iterations(loop: scf.For, nest: ttc.Nest) -> None:
     copies, (weight, factor) = dict[Value, Value](), _factors(nest)
     assert isinstance(weight.op, tt.Load)
     _keep_weights_unfused(nest, factor)
-    if not is_packed(weight.op) and (rows := iterations_as_rows(loop, nest, copies)):
+    if is_packed(weight.op):  # Rows that share a word must stay together.
+        run_in_bands(loop, nest, STREAMS)
+    elif rows := iterations_as_rows(loop, nest, copies):
         _across_rows(rows, copies[factor], copies[weight].defined_by(tt.Load))
 
 
