@@ -36,7 +36,7 @@ from tt_opt.targets.cpu import CACHE_LINE_BYTES, CpuTarget
 
 STEP, ROW, COLUMN = range(3)  # The arguments of an operand.
 _SUMS_IN_REGISTERS = 8  # Vectors. So many hide the latency of a multiply-add.
-_HEIGHTS: tuple[int, ...] = (1, 2, 4)  # Up to so many rows have code of their own, in which their sums stay in registers.
+_HEIGHTS = [1, 2, 4]  # Up to so many rows have code of their own, in which their sums stay in registers.
 
 
 class Chunk(NamedTuple):
@@ -90,8 +90,9 @@ class Kernel:
         block, load = dot.b.block, self.load
         self.stored_bytes = load.result.type.element_bytes
         self.is_packed = is_packed(load)
-        # A tall tile seldom has few rows. Unpacking leaves no registers for the sums of four.
-        self.heights = _HEIGHTS[:1] if dot.shape[0] > most_rows else _HEIGHTS[: 3 - self.is_packed]
+        self.heights = _HEIGHTS[:-1] if self.is_packed else _HEIGHTS  # Unpacking needs registers too.
+        if dot.shape[0] > most_rows:  # Such a tile seldom has few rows, and code takes time to compile.
+            self.heights = [1]
         self.reads_bf16 = block.terminator.operands[0] is load.result and load.result.type is bf16 and self.sum is f32
 
     @property
@@ -309,7 +310,7 @@ class Turned(_ByColumns):
 
     def __init__(self, dot: ttc.Dot, target: CpuTarget, most_rows: int) -> None:
         super().__init__(dot, target, _HEIGHTS[-1])  # For more, packing is as fast.
-        self.span, self.heights = self.lanes, (1, self.most_rows)
+        self.span, self.heights = self.lanes, [1, self.most_rows]
 
     def fits(self, n: int, k: int) -> bool:
         return min(n, k) >= self.lanes

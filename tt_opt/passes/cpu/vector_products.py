@@ -2,7 +2,7 @@
 
     ttc.nest [64, 64] { ^(%k, %n):                    if no mask cuts the tile:
       ttc.accumulate %w[%k, %n] * %x[%k]      =>        for each 8 rows:  ttc.turn;  %parts[%k / 8, %n] = their sum
-        along %k }                                      ttc.nest [8, 64] { ttc.accumulate %parts[%i, %n] along %i }
+        along %k }                                      ttc.nest [1, 64] { the sum of the 8 %parts }
                                                       else the same, with masks
 
 The rows of such a tile are short, so its masks are tested once and not in each row. If the sum runs across the rows,
@@ -35,7 +35,7 @@ from tt_opt.passes.cpu.dot_operands import add_and_multiply
 from tt_opt.passes.cpu.interiors import assume_interior
 from tt_opt.passes.cpu.iteration_rows import iterations_as_rows
 from tt_opt.passes.cpu.row_streams import (
-    K, STREAMS,
+    STREAMS,
     address,
     is_packed,
     needs_prefetching,
@@ -143,13 +143,15 @@ def _stream(nest: ttc.Nest, lanes: int) -> None:
         fits = rows >= STREAMS and all(total.axis == 0 for total in totals)
     else:
         fits = rows <= STREAMS and columns >= lanes and all(_is_sum_of_a_row(total) for total in totals)
+    if not fits:
+        return
     is_converted = _is_converted(nest, factor)
     for version, own, load in ((plain, copies[factor], copies[weight].defined_by(tt.Load)), (nest, factor, None)):
-        if fits and is_converted:
+        if is_converted:
             own = _convert_once(version, own, 0 if sums_rows else 1)
-        if fits and sums_rows:
+        if sums_rows:
             _across_rows(version, own, load)
-        elif fits:
+        else:
             _along_rows(version, lanes, load)
 
 
@@ -170,11 +172,12 @@ def _across_rows(nest: ttc.Nest, factor: Value, weight: tt.Load | None) -> None:
     for mapping in known:  # LLVM would not move these loads across a prefetch.
         each.inline(nest.body, mapping, [factor])
     # The prefetches are spread over blocks of columns.
-    count = max(min(columns // STREAMS, STREAMS), 1) if weight and needs_prefetching(weight) else 1
+    ahead = weight if weight and needs_prefetching(weight) else None
+    count = max(min(columns // STREAMS, STREAMS), 1) if ahead else 1
     blocks = rolled_loop(each, range(count))
-    if weight and needs_prefetching(weight):
+    if ahead:
         for row in [blocks.dot((blocks.args[0], x), (STREAMS // count, 1)) for x in range(STREAMS // count)]:
-            prefetch(blocks, address(blocks, weight, blocks.add(first, blocks.add(row, STREAMS)), 0), row, columns)
+            prefetch(blocks, address(blocks, ahead, blocks.add(first, blocks.add(row, STREAMS)), 0), row, columns)
     body = _nest(blocks, [columns // count])
     column = body.value(body.dot((blocks.args[0], body.args[0]), (columns // count, 1)))
     for own, values in zip(parts, _run_at(body, nest, [mapping | {nest.indices[1]: column} for mapping in known])):
