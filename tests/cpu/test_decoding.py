@@ -1,5 +1,6 @@
 """Products with few rows, and programs that take turns. Small whole numbers make the results exact."""
 
+import itertools
 from pathlib import Path
 
 import ml_dtypes
@@ -90,12 +91,11 @@ def test_programs_that_take_turns_may_each_go_their_own_way():
             np.testing.assert_array_equal(visits, 1)
 
 
-@pytest.mark.parametrize("first", [0, -40, 2**31 - 600])
-def test_eight_iterations_at_a_time_add_in_the_order_of_the_loop(first):
+def test_eight_iterations_at_a_time_add_in_the_order_of_the_loop():
     signature = "*fp32,*fp32,*fp32,i32,i32"
     module, native = lowered(KERNELS, "terms_by_pointers", signature, "haswell")
     plain = tt_opt.compile(KERNELS, kernel="terms_by_pointers", signature=signature, disable=["stream-vector-products"])
-    for k in (0, 100, 128, 130, 255, 256, 599):
+    for first, k in itertools.product((0, -40, 2**31 - 600), (0, 100, 128, 130, 255, 256, 599)):
         x, w = RNG.standard_normal(k + 1, np.float32), RNG.standard_normal((k + 1, 96), np.float32)
         got, want = np.zeros((2, 16, 96), np.float32)
         native[3](x, w, got, first, first + k)
