@@ -129,7 +129,8 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     fetches_rows = is_spread and words <= _SHORT_ROW_WORDS and n >= 4 * columns
 
     def block_of(b: Scalars, number: Int) -> _Block:
-        return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), k // group)
+        unrolled = min(k // group, dot_operands.UNROLLED_WORDS // (1 if is_spread else 2))  # Prefetches need room.
+        return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), unrolled)
 
     def multiply_block(b: Scalars, row: Int, rows: int, number: Int, excess: list[Value] | None) -> None:
         block = block_of(b, number)
@@ -235,14 +236,14 @@ class _Block(NamedTuple):
     plan: _Plan
     panel: Value
     depth: Int
-    depth_multiple: int
+    unrolled: int  # It divides the depth.
 
     def sum(
         self, b: Scalars, rows: list[Value | None], sums: list[Value], fetches: Sequence[Callable[..., None]] = ()
     ) -> list[Value]:
         """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
-        unrolled = min(self.depth_multiple, dot_operands.UNROLLED_WORDS if len(sums) <= 12 else 1)
+        unrolled = self.unrolled if len(sums) <= 12 else 1
         body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
         for fetch in fetches:

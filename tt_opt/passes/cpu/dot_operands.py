@@ -31,7 +31,7 @@ from tt_opt.passes.cpu.interiors import mask_parts
 from tt_opt.passes.cpu.scalars import Int, Scalars, folded, is_number, needed_ops
 from tt_opt.targets.cpu import CACHE_LINE_BYTES
 
-UNROLLED_WORDS = 4  # A chunk that is cut short still holds a multiple of so many groups.
+UNROLLED_WORDS = 8  # A chunk that is cut short still holds a multiple of so many groups.
 _ROWS_AT_ONCE = 8  # Of a large B: so many wait for memory together, and each panel is written in runs.
 
 
