@@ -187,7 +187,7 @@ def bert_split_heads() -> Work:
     return Work(function, [rand(8, 128, 2304), rand(2304)])
 
 
-@graph_aside
+@graph
 def gptj_rotary() -> Work:
     def function(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         turned = torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
@@ -212,7 +212,7 @@ def yolo_upsample_cat() -> Work:
     return Work(function, [rand(2, 256, 40, 40), rand(2, 128, 80, 80)])
 
 
-@graph_aside
+@graph
 def densenet_average_pool() -> Work:
     return Work(lambda x: F.avg_pool2d(x, 2), [leaf(4, 128, 56, 56)])
 
@@ -287,3 +287,29 @@ def dit_modulation() -> Work:
         return F.layer_norm(x, [1152], eps=1e-6) * (1 + scale) + shift
 
     return Work(function, [rand(4, 256, 1152, dtype=BF16), *rand(2, 4, 1, 1152, dtype=BF16)])
+
+
+@graph_aside
+def t5_position_bias() -> Work:
+    def function(scores: Tensor, buckets: Tensor, table: Tensor) -> Tensor:
+        return (scores + F.embedding(buckets, table).permute(2, 0, 1)).softmax(-1)
+
+    return Work(function, [rand(2, 12, 256, 256), ids(32, 256, 256), rand(32, 12)])
+
+
+@graph_aside
+def convnext_response_norm() -> Work:
+    def function(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        size = x.norm(dim=(1, 2), keepdim=True)
+        return weight * (x * (size / (size.mean(-1, keepdim=True) + 1e-6))) + bias + x
+
+    return Work(function, [leaf(2, 28, 28, 768), leaf(768), leaf(768)])
+
+
+@graph_aside
+def yolo_boxes() -> Work:
+    def function(x: Tensor, grid: Tensor, anchors: Tensor) -> Tensor:
+        place, size, scores = x.view(1, 3, 85, 80, 80).permute(0, 1, 3, 4, 2).sigmoid().split([2, 2, 81], 4)
+        return torch.cat([(place * 2 + grid) * 8, (size * 2) ** 2 * anchors, scores], 4).view(1, -1, 85)
+
+    return Work(function, [rand(1, 255, 80, 80), rand(1, 3, 80, 80, 2), rand(1, 3, 80, 80, 2)])
