@@ -104,6 +104,7 @@ def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None
         body.store(body.cell(source, body.args, [*batch, *shape]), body.inline(nest.body, mapping, load.results)[0])
         assert isinstance(body.op, ttc.Nest)
         _hoist_invariants(body.op)
+    load.remark("this tile is read along another dimension than it is used, so it is transposed in registers")
     if store := _only_copies(nest, load):
         destination, pitch = _as_matrix(b, nest, store, along, last)
         if destination and memory_of(destination) is not memory_of(source):
@@ -116,7 +117,6 @@ def _transpose_if_across(nest: ttc.Nest, load: tt.Load, strides: list[int | None
     corners = each.offset(source, start), each.offset(turned, start)
     each.create(ttc.Transpose, *corners, shape=shape, strides=(stride, shape[0]))
     inside = Scalars.ahead_of(load)
-    load.remark("this tile is read along another dimension than it is used, so it is transposed in registers")
     load.replace_with(inside.load(inside.cell(turned, [*others, along, last], [*batch, *shape[::-1]])))
 
 
