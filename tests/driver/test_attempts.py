@@ -9,6 +9,7 @@ from support.gpu_running import DEVICES, check_case, compiled
 from support.loop_builds import HALVES, integers, poisoned, product
 from support.loop_kernels import ttir
 
+import tt_opt
 from tt_opt.codegen.nvidia import backend
 from tt_opt.compiler import translation
 from tt_opt.compiler.bets import Report
@@ -219,3 +220,13 @@ def report(registers=64, spilled=0, serial=False, dots=False):
 def test_a_bet_is_lost_only_if_the_plain_build_is_clearly_better(bet, plain, is_lost):
     assert bet.trouble
     assert plain.is_better_than(bet) == is_lost
+
+
+def test_a_text_that_is_read_again_gives_what_a_copied_module_does(monkeypatch):
+    monkeypatch.setenv("TT_CACHE_DIR", "")
+    text = ttir(staged_product, "*fp16:16 *fp16:16 *fp32:16 i32:16", STAGES=6, LOOKS=False)
+    options, said = {"arch": "sm_80", "device": "sim", "enable_fp_fusion": False}, []
+    with handle_diagnostics(said.append):
+        read, copied = (tt_opt.compile(program, **options).asm for program in (text, parse(text)))
+    assert sum("the kernel is built with" in each.message for each in said) == 2
+    assert '"tt_opt.enable-fp-fusion" = false' in read["ttgir"] and read["ptx"] == copied["ptx"]

@@ -25,6 +25,7 @@ from tt_opt.targets.options import Settings
 _HARMLESS_SPILL_BYTES, _HARMLESS_SPILL_BYTES_WITH_DOTS = 128, 256
 _FEW_THREADS = 512  # On a multiprocessor, of 2,048. With fewer, a kernel without dots hides little of memory's latency.
 _COLLAPSE = 4  # A bet may trade threads for loads in flight, but not by this factor.
+_NO_ATTRS: dict[str, object] = {}
 _attrs_of = attrgetter("attrs")
 
 
@@ -46,7 +47,7 @@ class Trace(Observer):
 
     def before(self, run: Run, module: Module) -> None:
         if run.info.flag in self._ranks and not self._is_current and self._has_changed(ops := module.walk()):
-            self._ops, self._attrs = ops, list(map(dict.copy, map(_attrs_of, ops)))
+            self._ops, self._attrs = ops, [attrs.copy() if attrs else _NO_ATTRS for attrs in map(_attrs_of, ops)]
 
     def after(self, run: Run, module: Module) -> None:
         is_bet = run.info.flag in self._ranks

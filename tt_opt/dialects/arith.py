@@ -52,7 +52,7 @@ def constant(b: Builder, value: float, type: Type = i32) -> Value:
 def constant_value(value: Value | None) -> Any:
     """The number that a scalar or splat constant holds, else None."""
     op = value.op if value else None
-    return op.value if isinstance(op, Constant) and not isinstance(op.value, tuple) else None
+    return number if isinstance(op, Constant) and not isinstance(number := op.attrs.get("value"), tuple) else None
 
 
 class Unary(Op):

@@ -19,4 +19,5 @@ def collector_paused() -> Iterator[None]:
 
 def collect_young_garbage() -> None:
     """For a moment of waiting. The look that follows a pause then has little left to do."""
-    gc.collect(0)
+    is_second_generation_due = gc.get_count()[1] >= gc.get_threshold()[1]  # It holds the IR of earlier compilations.
+    gc.collect(1 if is_second_generation_due else 0)

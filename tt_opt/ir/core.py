@@ -16,6 +16,7 @@ from tt_opt.ir.traits import (
     ACQUIRE_RELEASE,
     ALLOCATE,
     ANYTHING,
+    GLOBAL,
     ON_CHIP,
     ORDER,
     PROGRAM_BARRIER,
@@ -24,6 +25,8 @@ from tt_opt.ir.traits import (
     RECURSIVE_EFFECTS,
     RELAXED,
     SAME_TYPE,
+    SHARED,
+    TMEM,
     Effect,
 )
 from tt_opt.ir.types import Type
@@ -93,6 +96,7 @@ class Op:
     has_any_regions: ClassVar[bool] = False  # Their number varies, so they have no fields.
     effect_fields: ClassVar[tuple[OperandField, ...]] = ()  # The operands that declare effects.
     sure_effects: ClassVar[frozenset[str]] = frozenset()  # The kinds that all ops of the class are known to have.
+    untouched_spaces: ClassVar[frozenset[str]] = frozenset()  # No op of the class accesses a value in these.
     has_segments: ClassVar[bool] = False
     is_registered: ClassVar[bool] = True
     # Its effects besides those that its operands declare. `ir/traits.py` explains the words.
@@ -111,6 +115,9 @@ class Op:
         is_declared = cls.effects is Op.effects and not cls.traits & (PURE | RECURSIVE_EFFECTS)
         sure = [effect for field in cls.effect_fields if field.fixed and is_declared for effect in field.declared]
         cls.sure_effects = frozenset(effect.kind for effect in sure if effect.space != ON_CHIP)
+        spaces = {cls.allocates, *(effect.space for field in cls.effect_fields for effect in field.declared)}
+        spaces.update((SHARED, TMEM) if ON_CHIP in spaces else ())
+        cls.untouched_spaces = frozenset({GLOBAL, SHARED, TMEM} - spaces if is_declared else ())
         _subclasses.cache_clear()
         if "name" in vars(cls):
             OP_CLASSES[cls.name] = cls
@@ -233,7 +240,7 @@ class Op:
 
     def accessed(self, space: str, *kinds: str) -> list[Value]:
         """The pointers, descriptors or buffers through which it has one of these effects."""
-        if self.traits & PURE:
+        if self.traits & PURE or space in self.untouched_spaces:
             return []
         return [value for kind, where, value in self.effects() if value and where == space and kind in kinds]
 
@@ -336,7 +343,7 @@ class Op:
         for region in self.regions:
             for block in region.blocks:
                 for run in block.runs or block.find_runs():
-                    found += run[-1].holders()
+                    found += run[-1].holders() if run[-1].regions else ()
         return found
 
     def defined_values(self) -> list[Value]:

@@ -27,6 +27,10 @@ _INTEGER = re.compile(r"-?[0-9]+")
 _ATOM = re.compile(rf"@?{STRING.pattern}|[#!@]?[\w$.+-]*")
 _BRACKETS = re.compile(rf"{STRING.pattern}|//[^\n]*|->|[][(){{}}<>]")
 _SHALLOW_TYPE = re.compile(r"[!\w.]++(?:<(?>[^<>]++|<(?>[^<>]++|<[^<>]*+>)*+>)*+>)?")
+# These mean the same in every file, and say nothing of the release that wrote it.
+_COMMON_TYPE = re.compile(r"\w+|!tt\.ptr<\w+>|tensor<\w+(?:!tt\.ptr<\w+>)?>")
+_common_types: dict[str, Type] = {}
+_MAX_COMMON_TYPES = 10_000
 _ALIAS_HEAD = re.compile(r"([#!][\w$.-]+)\s*=")
 _FLAT_LOCATION = re.compile(
     r'loc\((?:("[^"\\\n]*+")(?::([0-9]{1,9}):([0-9]{1,9})|\((#\w+)\))?|callsite\((#\w+) at (#\w+)\)|(#\w+)|unknown)\)'
@@ -146,12 +150,15 @@ class Cursor:
     def type(self, implied_name: str = "") -> Type:
         """`implied_name` is that of a type which may be written from its `<` on."""
         if found := _SHALLOW_TYPE.match(self.text, self.offset, self.end):
-            known = self._meanings.get(found[0])
+            known = self._meanings.get(found[0]) or _common_types.get(found[0])
             if isinstance(known, Type) and not self.text.startswith("<", found.end()):
                 self.move(found.end())
                 return known
-        prefix = implied_name if self.sees("<") else ""
-        return self._literal("attribute", self._type_end(), "a type", as_type, prefix)
+        prefix, start, end = implied_name if self.sees("<") else "", self.offset, self._type_end()
+        type = self._literal("attribute", end, "a type", as_type, prefix)
+        if _COMMON_TYPE.fullmatch(self.text, start, end) and len(_common_types) < _MAX_COMMON_TYPES:
+            _common_types[self.text[start:end]] = type
+        return type
 
     def types(self) -> list[Type]:
         return self.separated(self.type)

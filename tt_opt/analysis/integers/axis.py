@@ -42,9 +42,13 @@ class AxisAnalysis:
             for call in root.find(tt.Call):
                 self._calls.setdefault(call.callee, []).append(call)
         self._visited: dict[Op, bool] = {}  # True once finished.
+        self._derived_from: dict[Op, list[AxisInfo]] = {}  # When a loop is walked again, most ops stay as they are.
+        # The values that an assumption may be about. Of those that are made later, any may be.
+        self._tested: set[Value] | None = _tested_values(root)
         for function in functions:
             if isinstance(function, tt.Func):
                 self._visit_function(function)
+        self._tested = None
 
     def __getitem__(self, value: Value) -> AxisInfo:
         info = self._facts.get(value)
@@ -97,14 +101,19 @@ class AxisAnalysis:
     def _visit_op(self, op: Op) -> None:
         result, facts = op.results[0], self._facts
         if self._undefined and isinstance(op, arith.Select) and not op.condition.type.is_tensor:
+            self._derived_from.pop(op, None)
             self._choose(op, [[op.true_value], [op.false_value]])
             return
-        info = derive(op, [facts.get(value) or self[value] for value in op.operands])
+        operands = [facts.get(value) or self[value] for value in op.operands]
         if type(op) is arith.FPToSI:
-            info = info._replace(bounds=truncated_bounds(op, lambda value: self[value].bounds))
+            info = derive(op, operands)._replace(bounds=truncated_bounds(op, lambda value: self[value].bounds))
+        elif self._derived_from.get(op) == operands:
+            return
+        else:
+            info, self._derived_from[op] = derive(op, operands), operands
         for other in op.results[1:]:
             facts[other] = info if other.type is result.type else unknown(other.type)
-        if op.attrs or result.type.is_int:
+        if self._tested is None or result in self._tested or (op.attrs and has_hints(op)):
             self._record(result, info)
         else:  # Most ops: nothing can have been promised of their result.
             facts[result] = info
@@ -211,6 +220,10 @@ def _as_promised(info: AxisInfo, sizes: tuple[int, ...], is_remainder: bool, *hi
         divisibility=tuple(map(max, info.divisibility, divisibility)),
         constancy=tuple(map(max, info.constancy, map(min, constancy, sizes))),
     )
+
+
+def _tested_values(root: Op) -> set[Value]:
+    return {test.operands[0] for test in root.find(*_TESTS)} if root.find(llvm.Assume) else set()
 
 
 def _is_assumed(condition: Value, block: Block) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import neg
 from typing import Self
 
 from tt_opt.analysis.integers.divisibility import MAX_DIVISIBILITY, of_product, of_sum
@@ -114,7 +115,8 @@ class Poly:
         return self._scaled(-1)
 
     def __sub__(self, other: Poly | int) -> Poly:
-        return self + -other
+        other = other if isinstance(other, Poly) else Poly.of(other)
+        return Poly([*self.terms.items(), *zip(other.terms, map(neg, other.terms.values()))]) if other.terms else self
 
     def _scaled(self, scale: int) -> Poly:
         if self.constant is not None:

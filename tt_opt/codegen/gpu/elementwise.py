@@ -56,7 +56,7 @@ def _select(e: Emitter, op: arith.Select) -> Values:
 def _elementwise(e: Emitter, op: Op) -> Values:
     count = e.count(op.result.type)
     operands = [values if len(values := e.values[operand]) == count else values * count for operand in op.operands]
-    if repeats := _repeating_registers(e, op):
+    if count > 1 and (repeats := _repeating_registers(e, op)):
         operands = [[values[index & ~repeats] for index in range(count)] for values in operands]
     special = e.special_elementwise(op, operands)
     if special is None and isinstance(op, tt.AddPtr):
@@ -65,8 +65,7 @@ def _elementwise(e: Emitter, op: Op) -> Values:
         return special
     if keeps_distances(op):
         return with_distances(e, op, operands, _scalar_function(e, op))
-    spelling = e.spell(op.result.type)
-    if isinstance(op, _PAIRED) and spelling in ("half", "bfloat") and count > 1:
+    if count > 1 and isinstance(op, _PAIRED) and (spelling := e.spell(op.result.type)) in ("half", "bfloat"):
         return in_pairs(e, op, spelling, operands)
     return list(map(_scalar_function(e, op), *operands))
 
@@ -74,7 +73,7 @@ def _elementwise(e: Emitter, op: Op) -> Values:
 def _repeating_registers(e: Emitter, op: Op) -> int:
     """The bits of a register's number that the result does not depend on, as for a mask over an aligned size."""
     type = op.result.type
-    if not type.shape or (type.element.is_float and type.element.bits < 32):  # Those stay in their words.
+    if type.element.is_float and type.element.bits < 32:  # Those stay in their words.
         return 0
     return e.layout(type).registers_within(e.axis[op.result].constancy)
 

@@ -119,7 +119,7 @@ class Emitter(WordBuilder, ABC):
         rule = self._rule_for(type(op))
         if rule is None:
             raise op.error(f"{op.name} cannot be compiled for {self.gpu.arch}")
-        if unknown := _unsupported_variant(op):
+        if (op.attrs or op.traits & ASYNC_PROXY) and (unknown := _unsupported_variant(op)):
             raise op.error(f"{op.name} with '{unknown}' cannot be compiled")
         if op.attrs.get("multicast") and self.module.num_ctas > 1 and markers.COOPERATING not in self.module.attrs:
             raise op.error(f"{op.name} with 'multicast' needs CTAs that have met; run --synchronize-ctas first")

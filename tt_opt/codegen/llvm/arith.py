@@ -73,10 +73,11 @@ _DEFINED_FOR_ALL_INPUTS = {"abs", "ctlz", "cttz"}  # They take a flag that would
 
 def instruction(op: Op, spell: Callable[[Type], str]) -> str | None:
     """A format string with one `{}` for each operand. `spell` gives the LLVM type that stands for a type of the IR."""
-    kind, types = type(op), [spell(operand.type) for operand in op.operands]
+    kind = type(op)
     if kind in _BINARY:
         name = _BINARY[kind].removesuffix(" contract") if markers.EXACT in op.attrs else _BINARY[kind]
-        return f"{name} {types[0]} {{}}, {{}}"
+        return f"{name} {spell(op.operands[0].type)} {{}}, {{}}"
+    types = [spell(operand.type) for operand in op.operands]
     if kind in _CASTS:
         return f"{_CASTS[kind]} {types[0]} {{}} to {spell(op.result.type)}"
     if kind in _INTRINSICS:

@@ -42,7 +42,7 @@ class PtxasProcess(ExitStack):
 
     def _start(self, command: Sequence[str]) -> None:
         self._text, self._cubin = (self.enter_context(_inheritable_file()) for _ in range(2))
-        self._log, self._entries, self._has_reported = bytearray(), -1, threading.Event()
+        self._log, self._entries, self._has_reported = b"", -1, threading.Event()
         self._listener = threading.Thread(target=self._listen, name="ptxas", daemon=True)
         self._source = _link_to("/proc/self/fd/0")
         self.callback(self._source.unlink, missing_ok=True)

@@ -112,7 +112,7 @@ def _release_of(path: str) -> Release:
 
 
 def _installed() -> list[Ptxas]:
-    return [Ptxas(os.path.abspath(path), _release_of(os.path.abspath(path))) for path in ptxas_paths()]
+    return [Ptxas(path, _release_of(path)) for path in map(os.path.abspath, ptxas_paths())]
 
 
 def best_ptxas(cuda: int | None) -> Ptxas | None:

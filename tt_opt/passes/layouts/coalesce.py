@@ -46,6 +46,8 @@ def run(module: Module, options: Options) -> None:
         op.remark(_describe(op, pattern, layout, axes))
         relayout(op, layout)
     for other in ops:
+        if other.traits & PURE:
+            continue
         _coalesce_descriptor_access(other)
         if isinstance(other, Access) and not (other.ptr.type.is_tensor or pointee(other.ptr.type).is_tensor):
             other.remark(_describe_scalar(other))

@@ -1,6 +1,7 @@
 """What depends on what in a loop: through values, also carried ones, and through memory."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 from tt_opt.analysis.origins import parameters_behind
 from tt_opt.dialects import scf, tt
@@ -15,7 +16,9 @@ LOOPS = (scf.For, scf.While)
 
 
 def innermost_loops(root: Op) -> list[scf.For]:
-    return [loop for loop in root.find(scf.For) if len(loop.find(*LOOPS)) == 1]
+    loops = [op for op in root.holders() if isinstance(op, LOOPS)]  # Each stands right before those inside it.
+    outer = {loop for loop, following in pairwise(loops) if loop.contains(following)}
+    return [loop for loop in loops if isinstance(loop, scf.For) and loop not in outer]
 
 
 def producers(loop: scf.For, values: Iterable[Value], *, across_iterations: bool = True) -> dict[Op, None]:

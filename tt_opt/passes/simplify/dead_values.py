@@ -1,7 +1,7 @@
 """Removing what loops carry and branches yield for nobody, also where it feeds only itself around a loop."""
 
 from tt_opt.dialects import scf
-from tt_opt.ir.core import Op, Value
+from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.traits import ISOLATED, PURE, TERMINATOR
 
 _TRANSPARENT = (scf.For, scf.If)
@@ -47,23 +47,28 @@ def _drop_dead_operands(op: Op, live: set[Op | Value]) -> None:
 def _find_live(root: Op, ops: list[Op]) -> set[Op | Value]:
     """A loop's result and its carried argument live and die together."""
     live: set[Op | Value] = {root}
+    entered: set[Block | None] = set()
     pending_ops = [op for op in ops if not op.traits & PURE and _is_root(op)]
     pending_ops += [block.terminator for region in root.regions for block in region.blocks if block.last]
     pending_values: list[Value] = []
     while pending_ops or pending_values:
-        while pending_ops:
-            if (op := pending_ops.pop()) not in live:
+        for op in pending_ops:  # Both lists grow meanwhile.
+            if op not in live:
                 live.add(op)
-                pending_ops.append(op.parent_op or root)
+                if op.parent not in entered:
+                    entered.add(op.parent)
+                    pending_ops.append(op.parent_op or root)
                 pending_values += op.operands[:3] if op.regions and isinstance(op, scf.For) else op.operands
                 if op.regions and not isinstance(op, _TRANSPARENT):
                     pending_ops += [block.terminator for region in op.regions for block in region.blocks]
-        while pending_values:
-            if (value := pending_values.pop()) not in live:
+        pending_ops = []
+        for value in pending_values:
+            if value not in live:
                 live.add(value)
                 if owner := value.op or value.block.parent_op:
                     pending_ops.append(owner)
                     pending_values += _passed_with(value, owner) if owner.regions else ()
+        pending_values = []
     return live
 
 

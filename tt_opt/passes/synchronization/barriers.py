@@ -17,7 +17,7 @@ from functools import cache, partial
 
 from tt_opt.analysis.calls import may_run
 from tt_opt.analysis.scratch import SIZE
-from tt_opt.dialects import gpu, scf, tt, ttg
+from tt_opt.dialects import gpu, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module, module_of
 from tt_opt.ir import markers, traits
 from tt_opt.ir.builder import Builder
@@ -80,7 +80,8 @@ def _order(function: tt.Func, on_chip: Hazards | None, footprints: Footprints, i
 
 def _withdraw_blocked_turns(function: tt.Func) -> None:
     """A warp group that met a barrier during its turn would wait for ever for the one that waits for that turn."""
-    for first in [op for op in function.walk() if markers.TAKE_TURN in op.attrs and markers.PASS_TURN not in op.attrs]:
+    dots = function.find(ttng.WarpGroupDot)
+    for first in [dot for dot in dots if markers.TAKE_TURN in dot.attrs and markers.PASS_TURN not in dot.attrs]:
         last = next((op for op in first.following() if markers.PASS_TURN in op.attrs), first)
         if any(_has_barrier(inner) for op in first.following() if op.is_before(last) for inner in op.walk()):
             del first.attrs[markers.TAKE_TURN], last.attrs[markers.PASS_TURN]

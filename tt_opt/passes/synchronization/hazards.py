@@ -33,7 +33,7 @@ class Hazards:
     """An asynchronous op is checked when it is issued, and counts as done, by each thread, at the wait for it."""
 
     def __init__(self, function: tt.Func) -> None:
-        self._roots, self._spans = cache(roots_of), cache(self._find_spans)
+        self._roots, self._spans, self._accesses = cache(roots_of), cache(self._find_spans), cache(self._find_accesses)
         self._places: dict[Op, int] = {}
         self._reports = function.find(ttng.AsyncCopyMbarrierArrive)
         self._issued: defaultdict[tuple[Region | None, str | None], list[Op]] = defaultdict(list)
@@ -64,12 +64,15 @@ class Hazards:
 
     def accesses(self, op: Op, *kinds: str) -> list[Access]:
         """Those of its effects of these kinds that are on chip. An allocation writes its operand, if it has one."""
+        return [access for kind, access in self._accesses(op) if kind in kinds]
+
+    def _find_accesses(self, op: Op) -> list[tuple[str, Access]]:
         found = []
         for kind, space, buffer in op.effects():
-            if buffer and kind in kinds and space in (SHARED, TMEM) and (kind != ALLOCATE or op.operands):
+            if buffer and kind in _COUNTS_AS and space in (SHARED, TMEM) and (kind != ALLOCATE or op.operands):
                 spans = self._spans(buffer) if space == SHARED else self._columns(buffer)
                 threads = self._threads(op, kind, buffer)
-                found += [Access(_COUNTS_AS[kind], space, *span, threads) for span in dict.fromkeys(spans)]
+                found += [(kind, Access(_COUNTS_AS[kind], space, *span, threads)) for span in dict.fromkeys(spans)]
         return found
 
     def copies_completed(self, wait: Op) -> list[Access]:
