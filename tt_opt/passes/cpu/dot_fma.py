@@ -35,6 +35,7 @@ from tt_opt.targets.options import Options
 # should stay in the cache, and be short enough for the next one to be prefetched, though their rows share cache sets.
 CHUNK_WORDS, _SKINNY_CHUNK_WORDS, _PREFETCHED_WORDS = 1024, 128, 32
 _SKINNY_ROWS = 16
+_FEW_SUMS = 12  # The loop of a larger block is long enough without unrolling.
 _RESIDENT_WORDS = 1 << 16
 _SHORT_ROW_WORDS = 768  # Longer rows of A are left to the hardware: fetched early, they would evict those in use.
 _IN_WORDS = (*ttc.PRODUCTS, "pairs")
@@ -68,8 +69,9 @@ def run(module: Module, options: Options) -> None:
         depth = group * (_PREFETCHED_WORDS if looks_ahead else words)
         packing = Packing(element, columns, depth, group, is_biased=product == "u8i8", looks_ahead=looks_ahead)
         packing = packing._replace(alignment=4) if group > 1 else packing._replace(takes_addresses=not looks_ahead)
-        # With wider blocks, prefetches would take too much of the inner loop.
-        packing = packing._replace(looks_beyond=m > _SKINNY_ROWS and columns * acc.element_bytes == CACHE_LINE_BYTES)
+        # In the inner loop of a wider block, or of other instructions, there is no room for more prefetches.
+        has_room = product == "fma" and rows * vectors <= _FEW_SUMS and columns * acc.element_bytes == CACHE_LINE_BYTES
+        packing = packing._replace(looks_beyond=has_room and m > _SKINNY_ROWS)
         dot.remark(f"multiplied as {element} in register blocks of {rows} x {columns}")
         if isinstance(steps := folded(dot.steps), int) and 0 < steps * dot.shape[2] <= depth:
             claim_zeros(dot)
@@ -128,8 +130,11 @@ def _multiply(dot: ttc.Dot, plan: _Plan, destinations: list[Value], b: Scalars, 
     is_spread = goes_by_rows and chunk.upcoming is not None and chunk.gathered_steps is None
     fetches_rows = is_spread and words <= _SHORT_ROW_WORDS and n >= 4 * columns
 
+    # Prefetches want a longer loop. The other instructions need spare registers, and would spill in one.
+    steps_of_fma = dot_operands.UNROLLED_WORDS if is_spread else 4
+    unrolled = min(k // group, steps_of_fma if plan.product == "fma" else 2)
+
     def block_of(b: Scalars, number: Int) -> _Block:
-        unrolled = min(k // group, dot_operands.UNROLLED_WORDS // (1 if is_spread else 2))  # Prefetches need room.
         return _Block(plan, b.offset(chunk.b, b.mul(number, chunk.panel_size)), b.div(chunk.depth, group), unrolled)
 
     def multiply_block(b: Scalars, row: Int, rows: int, number: Int, excess: list[Value] | None) -> None:
@@ -243,7 +248,7 @@ class _Block(NamedTuple):
     ) -> list[Value]:
         """Add the products of `rows` with the panel. None stands for a row that holds only the bias."""
         plan, lanes = self.plan, self.plan.vector.size
-        unrolled = self.unrolled if len(sums) <= 12 else 1
+        unrolled = self.unrolled if len(sums) <= _FEW_SUMS else 1
         body = b.loop(0, self.depth, unrolled, sums)
         k, *sums = body.args
         for fetch in fetches:
