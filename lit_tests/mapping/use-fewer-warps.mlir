@@ -38,8 +38,8 @@ tt.func public @few_programs(%out: !tt.ptr<i32>) {
 // -----
 
 // CHECK:       "ttg.num-warps" = 4
-// CHECK-LABEL: @short_loop_and_costly_reduction
-tt.func public @short_loop_and_costly_reduction(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {
+// CHECK-LABEL: @short_loop
+tt.func public @short_loop(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {
   %c0 = arith.constant 0 : i32
   %step = arith.constant 1024 : i32
   %n = arith.constant 4096 : i32

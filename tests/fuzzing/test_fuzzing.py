@@ -1,5 +1,7 @@
 """A short run of the fuzzer, the faults that it has found, and a planted one."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,10 +41,11 @@ def test_kernels_with_dots_reach_the_fast_paths(worker):
 
 
 @pytest.mark.gpu
-def test_a_fault_of_ptxas_stays_avoided(worker):
+def test_a_fault_of_ptxas_stays_avoided():
+    """A worker is a fork, and so could not use CUDA once an earlier test has."""
     (path,) = [path for path in FOUND if path.stem == "sum_read_before_and_after_a_dot"]
-    outcome = worker.check(trials.from_file(path.read_text())[0], "cuda:sm_90")
-    assert outcome is None, getattr(outcome, "details", outcome)
+    command = [sys.executable, Path(__file__).parents[1] / "fuzz.py", path, "--on", "cuda:sm_90"]
+    assert subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout.endswith(": agrees\n")
 
 
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)

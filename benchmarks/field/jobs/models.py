@@ -96,7 +96,7 @@ def other_convnets() -> Steps:
     }
 
 
-@job("inductor", set_aside=True)
+@job("inductor")
 def qwen() -> Steps:
     from transformers import Qwen3Config, Qwen3ForCausalLM
 

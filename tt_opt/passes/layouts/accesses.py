@@ -1,5 +1,6 @@
 """What the layout passes need to know about a load, a store or an atomic."""
 
+from math import gcd
 from typing import NamedTuple
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
@@ -9,10 +10,10 @@ from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import Ints
 from tt_opt.ir import Op, Value
-from tt_opt.ir.graphs import reachable
+from tt_opt.ir.graphs import ends, reachable
 from tt_opt.ir.types import pointee
 from tt_opt.passes.layouts.conversions import unconverted
-from tt_opt.targets.gpu import gpu_named
+from tt_opt.targets.gpu import LINE_BYTES, gpu_named
 
 Access = tt.Load | tt.Store | tt.Atomic
 _MAX_TABLE_SIZE = 256
@@ -20,6 +21,7 @@ _MAKES_BOUNDS = (
     *(tt.MakeRange, tt.Rearrangement, ttg.ConvertLayout, arith.Constant),
     *(arith.AddI, arith.SubI, arith.MulI, arith.AndI, arith.ExtSI, arith.CmpI),
 )
+_SUMS = (tt.AddPtr, tt.Broadcast, ttg.ConvertLayout, arith.ExtSI, arith.AddI, arith.SubI)
 _KEEPS_STEPS = (
     *(tt.AddPtr, tt.Broadcast, ttg.ConvertLayout, arith.ExtSI, arith.ExtUI, arith.TruncI),
     *(arith.AddI, arith.SubI, arith.RemSI, arith.RemUI, arith.MinSI, arith.MaxSI),
@@ -71,6 +73,28 @@ def _table(pointer: Value, axes: AxisAnalysis) -> int | None:
         return None
     bounds = axes[op.offset].bounds
     return bounds.high - bounds.low + 1 if bounds.high - bounds.low < _MAX_TABLE_SIZE else None
+
+
+def is_strided(load: tt.Load, axes: AxisAnalysis) -> bool:
+    """Whether each of its addresses is known to lie in a cache line of its own, as down the column of a matrix."""
+    info, shape = axes[load.ptr], load.ptr.type.shape
+    dims = [dim for dim, size in enumerate(shape) if info.constancy[dim] < size]
+    least = LINE_BYTES // load.result.type.element_bytes
+    return max(info.contiguity) == 1 and bool(dims) and all(_spacing(load.ptr, dim, axes) >= least for dim in dims)
+
+
+def _spacing(address: Value, dim: int, axes: AxisAnalysis) -> int:
+    """A number of elements that divides all distances along `dim`, going by the terms that vary there."""
+
+    def varying_terms(value: Value) -> list[Value]:
+        terms = value.op.operands if isinstance(value.op, _SUMS) else []
+        return [term for term in terms if axes[term].constancy[dim] < term.type.shape[dim]]
+
+    def divisor(term: Value) -> int:
+        is_scaled = axes[term].contiguity[dim] == 1 and not term.type.element.is_pointer
+        return axes[term].divisibility[dim] if is_scaled else 1
+
+    return gcd(*map(divisor, ends(address, varying_terms)))
 
 
 def _unit_steps(value: Value, known: dict[Value, frozenset[int]]) -> frozenset[int]:

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 
 from tt_opt.analysis import conversion
 from tt_opt.analysis.integers.affine import DIVISIONS
-from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of, to_linear
 from tt_opt.analysis.shared_access import WORD_BYTES, plan_access
 from tt_opt.dialects import arith, math, tt, ttg
@@ -47,10 +46,6 @@ class Costs:
         self._patterns: dict[Op, Pattern] = {}
         self._of_node: dict[tuple[Node, Label], float] = {}
 
-    @cached_property
-    def axes(self) -> AxisAnalysis:
-        return AxisAnalysis(self.graph.function.parent_op or self.graph.function)
-
     def of_node(self, node: Node, label: Label) -> float:
         """Of all the node's runs."""
         cost = self._of_node.get((node, label))
@@ -79,7 +74,7 @@ class Costs:
         for step, share in self._unravelling.get(node, {}).items():
             value = step.outputs[0]
             layout = to_linear(label.operands, value.type.shape)
-            distinct = _distinct(layout, self.axes[value].constancy)
+            distinct = _distinct(layout, self.graph.axes[value].constancy)
             each = SLOW_ARITHMETIC if isinstance(step.op, DIVISIONS) else INDEX_ARITHMETIC
             cost += share * step.weight * distinct * each * (2 if value.type.element is i64 else 1)
         return cost
@@ -94,9 +89,9 @@ class Costs:
             return _registers(layout) * GLOBAL_ACCESS
         if isinstance(op, Access):
             if op not in self._patterns:
-                self._patterns[op] = pattern_of(op, self.axes)
+                self._patterns[op] = pattern_of(op, self.graph.axes)
             sector = _SECTOR_COSTS.get(op.__class__, ATOMIC_SECTOR)
-            return _access(layout, self._patterns[op], sector)
+            return _access(layout, self._patterns[op], sector, op in self.graph.strided)
         if isinstance(op, tt.Combining):
             steps = max(1, len(op.combiner.without_terminator()) / len(node.inputs))
             # A kernel is spread so that its sums cross the CTAs. Else each of them would have to compute everything.
@@ -184,17 +179,19 @@ def _words(layout: LinearLayout, element_bytes: int) -> float:
 
 
 @cache
-def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float) -> float:
+def _access(layout: LinearLayout, pattern: Pattern, sector_cost: float, is_strided: bool) -> float:
     """Each instruction pays for the cache lines and the sectors that its lanes touch.
 
-    Addresses that are not known to be contiguous often are, so they count half as such and half as scattered. Those
-    in a small table touch no more than the whole table.
+    Addresses that are not known to be contiguous often are, so they count half as such and half as scattered, unless
+    they are known to be far apart. Those in a small table touch no more than the whole table.
     """
     dim = pattern.order[0]
     vector = min(pattern.vector, layout.run_length(dim))
     same_address = sum(sum(layout.steps_along(at)[: log2(run)]) for at, run in enumerate(pattern.constancy))
 
     def pieces(piece_bytes: int) -> float:
+        if is_strided:
+            return 1 << Span(base & ~same_address for base in layout.lane).rank
         inside = sum(layout.steps_along(dim)[: log2(pattern.constancy[dim] * piece_bytes // pattern.element_bytes)])
         count = 1 << Span(base & ~(inside | same_address) for base in layout.lane).rank
         scattered = (1 << len(layout.lane)) / 4

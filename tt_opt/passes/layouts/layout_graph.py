@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
+from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.shared_access import WORD_BYTES
 from tt_opt.dialects import arith, cf, math, scf, tt, ttg
@@ -12,16 +14,17 @@ from tt_opt.dialects.encodings import Blocked
 from tt_opt.ir import Block, Op, Value, markers
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.traits import ELEMENTWISE, PURE
-from tt_opt.passes.layouts.accesses import Access, updated_in_place
+from tt_opt.passes.layouts.accesses import Access, is_strided, updated_in_place
 from tt_opt.passes.layouts.blocked import threads_of
 from tt_opt.passes.layouts.conversions import unconverted
-from tt_opt.passes.layouts.dots import DOTS, loads_behind
+from tt_opt.passes.layouts.dots import DOTS, has_dot, loads_behind
 from tt_opt.passes.layouts.propagation import SAME, Label, Rule, rule_of
 
 Port = tuple[Op, int]  # An op and the index of one of its operands.
 
 _ASSUMED_TRIP_COUNT = 16
 _BRANCH_ODDS = 0.25  # A branch inside a loop is mostly an epilogue or a boundary case.
+_MIN_STRIDED_ELEMENTS = 32
 _MAX_REPEATED_OPS = 96
 _MAX_REPEATED_DATA_OPS = 16  # On whole tiles. Random numbers take more.
 _SLOW_MATH = (math.FloatUnary, arith.DivF, arith.RemF)
@@ -58,6 +61,7 @@ class LayoutGraph:
         self.frequency: dict[Block | None, float] = {}
         self._visit_function(function)
         self._fix_accesses(staged)
+        self.strided = self._strided_loads()
         self._find_cheap_nodes()
         # For each value of the search, its users and how often each runs.
         self.uses: dict[Value, list[tuple[Node, float]]] = {v: [] for v, n in self.maker.items() if not n.is_cheap}
@@ -65,6 +69,16 @@ class LayoutGraph:
             for (user, _), value in zip(node.ports, node.inputs):
                 if value in self.uses:
                     self.uses[value].append((node, min(self.frequency[user.parent], self.frequency[value.block])))
+
+    @cached_property
+    def axes(self) -> AxisAnalysis:
+        return AxisAnalysis(self.function.parent_op or self.function)
+
+    def _strided_loads(self) -> set[Op]:
+        """A warp that repeats one of these asks L1 for 32 lines. Beside dots, a conversion's barriers cost more."""
+        ops = [] if has_dot(self.function) else [node.op for node in self.nodes]
+        loads = [op for op in ops if isinstance(op, tt.Load) and op.result.type.size >= _MIN_STRIDED_ELEMENTS]
+        return {load for load in loads if is_strided(load, self.axes)}
 
     def _add(self, op: Op, rule: Rule | None, ports: list[Port], outputs: list[Value], weight: float) -> None:
         ports = [(user, index) for user, index in ports if user.operands[index].type.is_tensor]
@@ -172,7 +186,7 @@ class LayoutGraph:
 
     def _find_cheap_nodes(self) -> None:
         """Those that follow from scalars, ranges and small loads in few ops, also around a loop."""
-        candidates = [node for node in self.nodes if _can_be_cheap(node)]
+        candidates = [node for node in self.nodes if _can_be_cheap(node) and node.op not in self.strided]
         addressing = self._addressing()
         for node in candidates:
             node.is_cheap = True

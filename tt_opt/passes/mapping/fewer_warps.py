@@ -39,28 +39,27 @@ def run(module: Module, options: Options) -> None:
     if target_of(module, options).has_wgmma and before > WARPS_PER_GROUP and _is_narrow_product(kernel):
         module.attrs[markers.CHOSEN_WARPS] = WARPS_PER_GROUP
         kernel.remark(f"a CTA has {WARPS_PER_GROUP} warps, since more would each read all of A for a sliver of B")
+    reductions = kernel.find(tt.Reduce)
     if sizes.is_one_of_many_short_programs(kernel):
-        least = _MIN_WARPS
-    elif _is_mostly_its_last_reduction(kernel):
-        least = _MIN_WARPS_OF_LOOP
+        least, reduces_much = _MIN_WARPS, bool(reductions)
+    elif _is_one_of_many_short_loops(kernel):
+        # Beside the loop, a reduction weighs only if each of its steps divides, as Welford's does.
+        least, reduces_much = _MIN_WARPS_OF_LOOP, any(op.find(arith.DivF) for op in reductions)
     else:
         return
-    elements = sizes.block_elements(kernel)
-    per_thread = _ELEMENTS_PER_REDUCING_THREAD if kernel.find(tt.Reduce) else _ELEMENTS_PER_THREAD
-    warps = max(elements // (32 * per_thread), least)
-    if warps == 2 * _LARGE_CTA_WARPS and kernel.find(tt.Reduce):
+    per_thread = _ELEMENTS_PER_REDUCING_THREAD if reduces_much else _ELEMENTS_PER_THREAD
+    warps = max(sizes.block_elements(kernel) // (32 * per_thread), least)
+    if warps == 2 * _LARGE_CTA_WARPS and reduces_much:
         warps = _LARGE_CTA_WARPS
     if warps < before:
         module.attrs[markers.CHOSEN_WARPS] = warps
         kernel.remark(f"a CTA has {warps} warps in place of {before}, so that each thread moves more at a time")
 
 
-def _is_mostly_its_last_reduction(kernel: tt.Func) -> bool:
-    """After a short loop, every thread takes about ten steps of it. That weighs if each divides, as Welford's does."""
+def _is_one_of_many_short_loops(kernel: tt.Func) -> bool:
     programs = sizes.programs_that_masks_allow(kernel)
     are_many = programs >= _MANY_LOOPING_PROGRAMS if programs else bool(kernel.find(tt.GetProgramId))
-    divides = any(reduction.find(arith.DivF) for reduction in kernel.find(tt.Reduce))
-    return are_many and divides and 0 < sizes.most_iterations(kernel) <= _SHORT_LOOP and not has_dot(kernel)
+    return are_many and 0 < sizes.most_iterations(kernel) <= _SHORT_LOOP and not has_dot(kernel)
 
 
 def _is_narrow_product(kernel: tt.Func) -> bool:
