@@ -52,6 +52,14 @@ def test_a_table_of_sines_is_computed_once():
     assert "empty_strided_cpu((8, 32)" in code
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_tiles_in_planes(dynamic):
+    def windows(x):
+        return x.roll((-3, -3), (1, 2)).unflatten(2, (-1, 7)).unflatten(1, (-1, 7)).transpose(2, 3).contiguous()
+
+    assert "ZBLOCK" in check(windows, whole(3, 21, 35, 24), dynamic=dynamic)
+
+
 def test_what_stays_with_the_library():
     def products(a, b, c):
         return a @ b, torch.addmm(c, a, a.T, beta=0)

@@ -21,6 +21,7 @@ SAMPLES = {
         "check_templates.py::test_flex_attention_on_host_tensors[40-(32, 20)-16]",
         "check_templates.py::test_the_gradient_of_tied_embeddings",
         "check_templates.py::test_a_table_of_sines_is_computed_once",
+        "check_templates.py::test_tiles_in_planes[False]",
         "check_templates.py::test_a_search_leaves_out_inductors_cpp",
         "check_compile.py::test_rows_strips_and_transposed_tiles[False]",
         "check_compile.py::test_more_rows_of_tiles_than_a_gpus_grid_has",

@@ -33,7 +33,7 @@ from tt_opt.targets.options import Options
 _LOOKAHEAD_BYTES = 4096
 _MAX_PREFETCHED_BYTES = 256 << 10
 _LIGHT = 16  # Instructions in a nest.
-_BYTES_PER_DIVISION = 32  # Moving so many takes about as long.
+_FEW_DIVISIONS = 2
 LONG_ROW_BYTES = 2048
 
 
@@ -101,12 +101,10 @@ def _prefetch(nest: ttc.Nest, pointer: Value, tile_bytes: int, target: CpuTarget
     """In the nest that computes the most, fetch what a later iteration, or else a later program, will load."""
     later = [op for op in nest.block if isinstance(op, ttc.Nest) and op.shape == nest.shape and not op.is_before(nest)]
     host = max(later, key=lambda op: sum(map(weight, op.body)))
-    row_bytes = tile_bytes // prod(nest.shape[:-1])
-    is_steady = len(nest.shape) == 1 or row_bytes >= LONG_ROW_BYTES
+    is_steady = len(nest.shape) == 1 or tile_bytes // prod(nest.shape[:-1]) >= LONG_ROW_BYTES
     if target.is_amd and host is nest and is_steady and sum(map(weight, nest.body)) < _LIGHT:
         return  # AMD's own prefetchers do better on one steady stream.
-    divisions = sum(isinstance(op, DIVISIONS) for op in needed_ops(nest.body, [pointer]))
-    if not is_steady and divisions * _BYTES_PER_DIVISION > row_bytes:
+    if not is_steady and sum(isinstance(op, DIVISIONS) for op in needed_ops(nest.body, [pointer])) > _FEW_DIVISIONS:
         return  # A second address for each short row would take longer than the row.
     b, distance = Scalars.ahead_of(host.body.terminator), -(-_LOOKAHEAD_BYTES // tile_bytes)
     index = dict(zip(nest.indices, [*host.indices[:-1], b.value(0)]))

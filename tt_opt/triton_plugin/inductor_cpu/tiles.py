@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from torch._inductor.codegen.triton import TritonKernel
     from torch._inductor.loop_body import LoopBody
 
-Tiling = dict[str, "Expr"]  # The size of each dimension, by its prefix: "y", "x", and "r0_" for the reduced one.
+Tiling = dict[str, "Expr"]  # The size of each dimension, by its prefix: "z", "y", "x", and "r0_" for the reduced one.
 Keywords = dict[str, object]  # Of Inductor's `TritonKernel`.
 
 _TILE = 4096  # Elements. A few such tiles fit the first-level cache.
@@ -39,6 +39,7 @@ _TILE_OF_REDUCED_ROWS = 1024
 _STRIP, _STRIP_WIDTH = 2048, 256
 _ENOUGH_PROGRAMS = 16
 _AMORTISING_ROWS = 32
+_MANY_LOOPS, _FEW_ROWS = 4, 4
 _PART = 1 << 14  # The least work of a program, in a reduction that is split to make more of them.
 
 
@@ -133,8 +134,24 @@ def _for_elementwise(features: "SIMDKernelFeatures") -> Tile:
                 height = _TILE // width
                 if any(map(_prepares_a_row, bodies)):
                     height = max(height, min(_AMORTISING_ROWS, covering(sizes["y"]) // (4 * _ENOUGH_PROGRAMS)))
-                return Tile(sizes, {"y": min(covering(sizes["y"]), height), "x": width})
+                tile = Tile(sizes, {"y": min(covering(sizes["y"]), height), "x": width})
+                return tile if rows is crossing else _in_planes(features, bodies, tile)
     return Tile(_flat(features), {"x": min(covering(features.numel), _TILE)})
+
+
+def _in_planes(features: "SIMDKernelFeatures", bodies: list["LoopBody"], tile: Tile) -> Tile:
+    """With many loops, finding a short row takes longer than copying it. So the next loop gets a dimension too."""
+    from torch._inductor.codegen.triton import TritonScheduling
+    from torch.utils._sympy.functions import FloorDiv
+
+    loops = max((list(body.var_ranges.values()) for body in bodies), key=len)
+    if len(loops) < _MANY_LOOPS or loops[-1] != tile.sizes["x"] or usual(loops[-2]) < _FEW_ROWS:
+        return tile
+    sizes = {"z": FloorDiv(tile.sizes["y"], loops[-2]), **tile.sizes, "y": loops[-2]}
+    if not TritonScheduling.tiling_is_compatible(features.node_schedule, features.numel, tile.sizes["r0_"], sizes):
+        return tile
+    height = min(covering(sizes["y"]), tile.blocks["y"])
+    return Tile(sizes, {"z": tile.blocks["y"] // height, **tile.blocks, "y": height})
 
 
 def _prepares_a_row(body: "LoopBody") -> bool:
