@@ -5,6 +5,7 @@ compiled graph keep their types and devices the same from then on. A launch that
 """
 
 import ctypes
+import struct
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -57,14 +58,15 @@ def _shortened(generate: Callable[..., Run], scope: Scope, names: list[str], pas
     from tt_opt.runtime.cpu_call import native_call
 
     launcher, given = scope["function"].launcher, scope["runner"].given(passed[_BEFORE_ARGUMENTS:])
-    numbers = [f"{name}.data_ptr()" if x.is_buffer else name for x, name in zip(launcher.signature.parameters, given)]
-    call = f"(_tt_status := _tt_call(_tt_entry, {', '.join([*passed[:_GRID], *numbers])})) and _tt_check(_tt_status)"
+    call = f"(_tt_status := _tt_call(_tt_plan, {', '.join([*passed[:_GRID], *given])})) and _tt_check(_tt_status)"
+    address_of = torch._C._dynamo.guards._torchinductor_pyobject_tensor_data_ptr  # Inductor's C++ calls it too.
+    plan = struct.pack("2P", ctypes.cast(launcher.entry, ctypes.c_void_p).value, address_of)
     as_usual = f"_tt_usual({', '.join(names)}, stream=stream, benchmark_run=benchmark_run)"
     own = {
         "runner": id,  # The work is done in its argument, since even one more frame shows in a small graph's time.
         "_tt_usual": usual,
         "_tt_call": native_call(),
-        "_tt_entry": ctypes.cast(launcher.entry, ctypes.c_void_p).value,
+        "_tt_plan": plan + bytes(_GRID) + bytes(parameter.is_buffer for parameter in launcher.signature.parameters),
         "_tt_check": launcher.check,
         "_tt_capture": host.capture,
         "_tt_profiler": torch.autograd.profiler,
