@@ -17,7 +17,7 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def collect_young_garbage() -> None:
+def collect_young_garbage(is_long_wait: bool) -> None:
     """For a moment of waiting. The look that follows a pause then has little left to do."""
     is_second_generation_due = gc.get_count()[1] >= gc.get_threshold()[1]  # It holds the IR of earlier compilations.
-    gc.collect(1 if is_second_generation_due else 0)
+    gc.collect(1 if is_second_generation_due and is_long_wait else 0)

@@ -26,6 +26,7 @@ from tt_opt.ir.collector import collect_young_garbage
 from tt_opt.targets.gpu import GpuTarget, gpu_named
 from tt_opt.targets.options import Options
 
+_LONG_PTX = 15_000  # Characters. They take ptxas some 20 ms.
 # From sm_90 on, LLVM's back end makes +1 of a true here. Its optimiser forms this cast from many others.
 _SIGNED_BIT_TO_BF16 = re.compile(r"sitofp ((?:i1|<\d+ x i1>) %\S+) to (bfloat|<\d+ x bfloat>)")
 
@@ -58,7 +59,7 @@ def translate(
         plan = _launch_plan(module, entries, gpu, options)  # These three cost the user no time: ptxas is at work.
         code.close()
         del entries  # The emitters are garbage now.
-        collect_young_garbage()
+        collect_young_garbage(is_long_wait=len(asm["ptx"]) > _LONG_PTX)
         asm["ptx"], asm["cubin"], plan = _assemble(asm["ptx"], functions, plan, assembler)
     return Artifacts(asm, plan.to_metadata() | describe_constexprs(kernel))
 
