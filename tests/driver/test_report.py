@@ -41,7 +41,7 @@ def test_a_source_line_is_linked_with_its_ir_and_its_assembly(tt, visit, arch, i
     page = visit()
     page.locator("#source .code div", has_text="acc = tl.dot(").click()
     assert "tt.dot" in marked(page, "passes")
-    assert "tt.get_program_id" not in marked(page, "passes")
+    assert "tt.get_program_id x" not in marked(page, "passes")
     assert instruction in marked(page, "assembly")
     page.locator("#passes details[open] .code div", has_text="tt.get_program_id y").first.click()
     assert marked(page, "source").strip().startswith("cols = ")

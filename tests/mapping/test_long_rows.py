@@ -129,10 +129,10 @@ def test_a_shift_suits_any_order_of_rows_and_breaks_no_promise(rows, promises):
 
 
 def test_a_row_that_is_stored_in_halves_of_vectors_gets_half_the_warps():
-    text = ttir(normalise, "*fp32:16 *fp16:16 *fp32 i32:16 i32:16", N=10_000, BLOCK=2048)
+    text = ttir(normalise, "*fp32:16 *fp16:16 *fp32 i32:16 i32:16", N=20_000, BLOCK=2048)
     assert compiled(text, until="ptx", num_warps=16).metadata["threads"] == 256
     assert compiled(text, until="ptx", num_warps=16, keep_config=True).metadata["threads"] == 512
-    assert compiled(kernel(10_000, 2048), until="ptx", num_warps=16).metadata["threads"] == 512
+    assert compiled(kernel(20_000, 2048), until="ptx", num_warps=16).metadata["threads"] == 512
 
 
 @triton.jit

@@ -48,7 +48,7 @@ def _for(e: Emitter, op: scf.For) -> list[str]:
             goes_on = code.value(f"icmp ugt {type} {code.value(f'sub {type} {upper}, {index}')}, {step}")
         code.branch(goes_on, code.edge(body, [following, *yielded]), code.edge(after, yielded))
         if markers.ROLLED in op.attrs:
-            code.lines[-1] += f", !llvm.loop {e.unit.lines.loop_node('llvm.loop.unroll.disable')}"
+            code.mark_back_edge(e.unit.lines.loop_node("llvm.loop.unroll.disable"))
     return code.start(after)
 
 

@@ -183,7 +183,7 @@ class Emitter(WordBuilder, ABC):
 
     def hint_loop(self, hint: str) -> None:
         """For the loop whose back edge has just been emitted."""
-        self.lines[-1] = f"{self.lines[-1]}, !llvm.loop {self.line_table.loop_node(hint)}"
+        self.mark_back_edge(self.line_table.loop_node(hint))
 
     # Where a thread is.
 

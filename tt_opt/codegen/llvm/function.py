@@ -113,6 +113,10 @@ class FunctionBody:
     def branch(self, condition: str, if_true: str, if_false: str) -> None:
         self.do(f"br i1 {condition}, {if_true}, {if_false}")
 
+    def mark_back_edge(self, node: str) -> None:
+        """Give the branch that has just been emitted a loop's metadata."""
+        self.lines[-1] = f"{self.lines[-1]}, !llvm.loop {node}"
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """For code that does not dominate what follows it: its values are not reused there."""

@@ -60,8 +60,8 @@ def symbol_of(kernel: tt.Func) -> str:
 
 def _only_for_the_launcher(kernel: tt.Func) -> set[Op]:
     """The guards that test a product, and what only they need. Tensor maps bring many, which only slow LLVM down."""
-    products = reachable([op for op in kernel.body if isinstance(op, arith.MulI)], _users_in_block)
-    found = {op for op in products if markers.GUARD in op.attrs}
+    products: list[Op] = [op for op in kernel.body if isinstance(op, arith.MulI)]
+    found = {op for op in reachable(products, _users_in_block) if markers.GUARD in op.attrs}
     for op in reversed(kernel.body.without_terminator()) if found else ():
         if op.traits & PURE and len(op.results) == 1 and found.issuperset(op.result.users):
             found.add(op)
