@@ -4,12 +4,13 @@ import ctypes
 import threading
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import count
 from typing import ParamSpec, get_args
 
+from tt_opt.native.built_ins import built_in
 from tt_opt.native.translation import DECLARATIONS, ArrayValue, Translation, parameter_types
 
 _Parameters = ParamSpec("_Parameters")
-_METH_FASTCALL = 0x80
 _BUFFER = "{ptr, ptr, i64, i64, i32, i32, ptr, ptr, ptr, ptr, ptr}"  # Py_buffer: buf, obj, len, itemsize, …
 _kept: list[object] = []  # The compilers own the machine code. Two threads may each make one.
 
@@ -24,17 +25,6 @@ def native(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
 
     call = partial(first_call)  # One whose function can be replaced, and that adds no frame of its own.
     return call
-
-
-class _Method(ctypes.Structure):
-    """PyMethodDef"""
-
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("code", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
 
 
 class _Compiler:
@@ -53,13 +43,13 @@ class _Compiler:
         self._passes.add_simplify_cfg_pass()
         self._builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
         self._engine = llvm.create_mcjit_compiler(self._parse(""), machine)
-        self._methods: list[_Method] = []  # Python's functions point at them.
+        self._numbers = count()
         self._lock = threading.Lock()
 
     def compile(self, function: Callable[..., int]) -> Callable[..., int]:
         """It becomes a built-in function, as a call through ctypes would take longer than most of the loops."""
         with self._lock:
-            symbol = f"loop{len(self._methods)}"
+            symbol = f"loop{next(self._numbers)}"
             module = self._parse(_Wrapper().of(function, symbol))
             self._passes.run(module, self._builder)
             # LLVM then allocates registers well but optimises no further, which would take longer than it saves.
@@ -67,10 +57,7 @@ class _Compiler:
                 module.get_function(symbol).add_function_attribute(attribute)
             self._engine.add_module(module)
             self._engine.finalize_object()
-            method = _Method(function.__name__.encode(), self._engine.get_function_address(symbol), _METH_FASTCALL)
-            self._methods.append(method)
-        new = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
-        return new(ctypes.addressof(method), None, None)
+            return built_in(function.__name__, self._engine.get_function_address(symbol))
 
 
 @cache

@@ -8,21 +8,8 @@ from importlib.resources import files
 
 from tt_opt.codegen.artifacts import Artifacts
 from tt_opt.compiler import cache
+from tt_opt.native.built_ins import built_in
 from tt_opt.runtime.cpu import open_library
-
-_METH_FASTCALL = 0x80
-
-
-class _MethodDefinition(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-
-
-_definition = _MethodDefinition(name=b"launch", flags=_METH_FASTCALL)  # It must outlive the function.
 
 
 @once
@@ -30,9 +17,8 @@ def native_call() -> Callable[..., int]:
     key = cache.key_of("python call", platform.machine())
     if not (entry := cache.load(key)):
         cache.store(key, entry := cache.Entry(Artifacts({"so": _build()}, {}), []))
-    _definition.function = ctypes.cast(open_library(bytes(entry.artifacts.asm["so"])).tt_opt_call, ctypes.c_void_p)
-    make = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
-    return make(ctypes.byref(_definition), None, None)
+    library = open_library(bytes(entry.artifacts.asm["so"]))
+    return built_in("launch", ctypes.cast(library.tt_opt_call, ctypes.c_void_p))
 
 
 def _build() -> bytes:
