@@ -97,7 +97,8 @@ def main(arch: str) -> None:
         except Refused:
             continue
         theirs = main_loop(stages["amdgcn"])
-        ours = theirs and main_loop(tt_opt.compile(stages["source"], arch=arch, **workload.options).asm["amdgcn"])
+        options = workload.options | {"disable": ["add-warps"]}  # The counts are for each wave.
+        ours = theirs and main_loop(tt_opt.compile(stages["source"], arch=arch, **options).asm["amdgcn"])
         if ours and theirs:
             pairs.append((ours, theirs))
             print(f"{label:38}", *(f"{a:6} /{b:5}" for a, b in zip(ours, theirs)), flush=True)

@@ -65,6 +65,24 @@ tt.func @large_operand_is_read_in_the_loop(%x: tensor<64x64xf16, #rows>, %y: ten
   tt.return %total : tensor<64x64xf32, #mma>
 }
 
+// CHECK-LABEL: @large_operand_is_read_in_the_innermost_loop
+// CHECK:       scf.for
+// CHECK-NEXT:  scf.for
+// CHECK-NEXT:  ttg.local_load {{.+}}opIdx = 1
+tt.func @large_operand_is_read_in_the_innermost_loop(%x: tensor<64x64xf16, #a>, %y: tensor<64x64xf16, #rows>, %c: tensor<64x64xf32, #mma>, %n: i32) -> tensor<64x64xf32, #mma> {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %0 = ttg.convert_layout %y : tensor<64x64xf16, #rows> -> tensor<64x64xf16, #b>
+  %total = scf.for %i = %c0 to %n step %c1 iter_args(%outer = %c) -> (tensor<64x64xf32, #mma>) : i32 {
+    %part = scf.for %j = %c0 to %n step %c1 iter_args(%sum = %outer) -> (tensor<64x64xf32, #mma>) : i32 {
+      %1 = tt.dot %x, %0, %sum : tensor<64x64xf16, #a> * tensor<64x64xf16, #b> -> tensor<64x64xf32, #mma>
+      scf.yield %1 : tensor<64x64xf32, #mma>
+    }
+    scf.yield %part : tensor<64x64xf32, #mma>
+  }
+  tt.return %total : tensor<64x64xf32, #mma>
+}
+
 // CHECK-LABEL: @read_of_a_mutable_buffer_stays
 // CHECK:       ttg.local_load
 // CHECK-NEXT:  ttg.local_store

@@ -58,6 +58,7 @@ def test_agrees_with_lld(name, arch, tmp_path):
     notes = run("llvm-readelf", "--all", ours)
     assert f"amdgcn-amd-amdhsa--{arch}" in notes and f"{symbol}.kd" in notes
     assert re.search(rf"group_segment_fixed_size: +{kernel.metadata['shared']}\n", notes)
+    assert re.search(rf"\.vgpr_count: +{kernel.metadata['registers']}\n", kernel.asm["amdgcn"])
     assert facts(ours.read_bytes(), symbol) == facts(theirs.read_bytes(), symbol)
     if arch != "gfx950":  # LLVM 19 cannot disassemble it.
         assert instructions(ours) == instructions(theirs)

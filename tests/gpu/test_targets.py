@@ -11,6 +11,7 @@ from support.gpu_running import check_case, compiled
 from support.kernel_builder import Kernel
 
 from tt_opt import interp
+from tt_opt.codegen.amd.backend import assembly_of
 from tt_opt.compiler import run_passes
 from tt_opt.dialects import arith, math, tt
 from tt_opt.ir import CompileError
@@ -49,11 +50,11 @@ def pytest_generate_tests(metafunc):
 
 def assembled_and_run(text, arch, grid, args, **options):
     """The assembly."""
-    binary, assembly = ("cubin", "ptx") if GPU_TARGETS[arch].is_nvidia else ("hsaco", "amdgcn")
+    binary = "cubin" if GPU_TARGETS[arch].is_nvidia else "hsaco"
     artifacts = compiled(text, arch, binary, **options)
     assert artifacts.asm[binary].startswith(b"\x7fELF")
     sim.Launcher(artifacts)(grid, args)
-    return artifacts.asm[assembly]
+    return artifacts.asm.get("ptx") or assembly_of(artifacts.asm["llir"])
 
 
 def test_corpus(arch, name):

@@ -98,7 +98,7 @@ def uses_matrix_unit(op: tt.Dot) -> bool:
     return b is a.replace(op_idx=1)
 
 
-def fma_operand_layout(op: tt.Dot, index: int) -> LinearLayout:
+def fma_operand_layout(op: tt.Dot | ttg.LocalDot, index: int) -> LinearLayout:
     """A thread's first registers are as in the result; the later ones run through K."""
     shape = op.operands[index].type.shape
     k_dim = len(shape) - 1 - index

@@ -1,13 +1,13 @@
 """Estimates of the registers that each thread needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.scratch import SIZE
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.ir import markers
-from tt_opt.ir.core import Value
+from tt_opt.ir.core import Op, Value
 from tt_opt.ir.types import Type
 
 REGISTERS_PER_MULTIPROCESSOR = 1 << 16
@@ -68,11 +68,18 @@ def registers_needed(loop: scf.For) -> int:
 def peak_registers(function: tt.Func) -> int:
     """With all computed tiles of floats that are alive at once. Loads, masks and indices are made where needed."""
     ops = function.walk()
+    computing = [op for op in ops if op.operands and not isinstance(op, tt.Rearrangement | tt.Splat | tt.Load)]
+    tiles = [value for op in computing for value in op.results if value.type.is_tensor and value.type.element.is_float]
+    peak = peak_of(ops, {tile: registers_of(tile.type) for tile in tiles})
+    return min(OVERHEAD_REGISTERS + peak, REGISTERS_PER_THREAD)
+
+
+def peak_of(ops: list[Op], sizes: Mapping[Value, int]) -> int:
+    """The largest sum of the sizes of results that are alive at once, each from its op to its last user."""
     positions = {op: position for position, op in enumerate(ops)}
     changes = [0] * len(ops)
-    for op in [op for op in ops if op.operands and not isinstance(op, tt.Rearrangement | tt.Splat | tt.Load)]:
-        for value in op.results:
-            if value.type.is_tensor and value.type.element.is_float and value.users:
-                changes[positions[op]] += registers_of(value.type)
-                changes[max(positions[user] for user in value.users)] -= registers_of(value.type)
-    return min(OVERHEAD_REGISTERS + max(accumulate(changes)), REGISTERS_PER_THREAD)
+    for value, size in sizes.items():
+        if value.op and value.users:
+            changes[positions[value.op]] += size
+            changes[max(positions[user] for user in value.users)] -= size
+    return max(accumulate(changes))

@@ -19,7 +19,7 @@ from tt_opt.compiler.settings import takes_hints
 from tt_opt.dialects import scf
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, OutOfChipMemory, handle_diagnostics, report
-from tt_opt.pipelines.steps import MAJOR
+from tt_opt.pipelines.steps import MAJOR, ONLY_MEMORY, SLIGHT
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, DEFAULT_NUM_WARPS, Settings
 
 Compile = Callable[[Module, Settings, Sequence[Observer]], Artifacts]
@@ -57,8 +57,9 @@ class _Build(NamedTuple):
     said: list[Diagnostic]
 
     @property
-    def overflows(self) -> bool:
-        return isinstance(self.outcome, OutOfChipMemory)
+    def overflow(self) -> tuple[str, int] | None:
+        """The memory that is too small, and how much of it is needed."""
+        return (self.outcome.memory, self.outcome.needed) if isinstance(self.outcome, OutOfChipMemory) else None
 
     @property
     def plain(self) -> _Attempt:
@@ -95,6 +96,7 @@ class _Search:
     def __init__(self, compile: Compile, original: Callable[[], Module]) -> None:
         self.compile, self._original = compile, original
         self.reasons: list[Diagnostic] = []
+        self._blameless: set[str] = set()  # Bets without which the kernel has needed just as much memory.
 
     @cached_property
     def module(self) -> Module:
@@ -102,7 +104,7 @@ class _Search:
 
     def best(self, asked: _Attempt, first_module: Module | None) -> _Build:
         build = self._build(asked, first_module)
-        if build.overflows:
+        if build.overflow:
             build = self._fitted(build)
         # Too few warps are the likelier cause of a spill, and more of them leave room for the bets too.
         has_few_warps = build.module.num_warps == (asked.settings.num_warps or DEFAULT_NUM_WARPS) < _ROOMIEST_WARPS
@@ -143,31 +145,36 @@ class _Search:
 
     def _with_bets_that_fit(self, first: _Build) -> _Build:
         """An attempt that does not fit ends before LLVM, so it is cheap to try without each bet before without all."""
-        if not (first.overflows and first.bets):
+        if not (first.overflow and first.bets):
             return first
-        singly = [([bet], first.attempt.without([bet])) for bet in first.bets]
+        singly = [([bet], first.attempt.without([bet])) for bet in first.bets if bet not in self._blameless]
         for flags, attempt in [*singly, (first.bets, first.plain)]:
             build = self._build(attempt)
             if isinstance(build.outcome, Artifacts):
                 self._say("remark", f"built again without {_listed(flags)}, to fit in the chip's memory", build)
                 break
+            if not build.bets:  # It was the plain one.
+                break
+            if build.overflow == first.overflow:
+                self._blameless.update(flags)
         return build
 
     def _without_lost_bets(self, first: _Build) -> _Build:
-        if not (first.report and first.report.trouble and first.bets):
+        ranks = {flag: rank for flag, rank in bets_of(first.attempt.settings).items() if rank != ONLY_MEMORY}
+        bets, plain = [bet for bet in first.bets if bet in ranks], first.attempt.without(list(ranks))
+        if not (first.report and first.report.trouble and any(ranks[bet] > SLIGHT for bet in bets)):
             return first
-        ranks = bets_of(first.attempt.settings)
-        minor = [bet for bet in first.bets if ranks[bet] < MAJOR]
-        if minor and minor != first.bets:  # The major bets gain the most, so they get a chance by themselves.
+        minor = [bet for bet in bets if ranks[bet] < MAJOR]
+        if minor and minor != bets:  # The major bets gain the most, so they get a chance by themselves.
             best = _better(self._build(first.attempt.without(minor)), first)
-            best = _better(self._build(first.plain), best) if best.is_in_trouble else best
+            best = _better(self._build(plain), best) if best.is_in_trouble else best
         else:  # The plain build tells whether the bets are to blame at all. If only they are, perhaps just the last is.
-            best = _better(self._build(first.plain), first)
-            if len(first.bets) > 1 and not best.is_in_trouble:
-                bolder = self._build(first.attempt.without(first.bets[:1]))
+            best = _better(self._build(plain), first)
+            if len(bets) > 1 and not best.is_in_trouble:
+                bolder = self._build(first.attempt.without(bets[:1]))
                 best = bolder if bolder.report and not bolder.is_in_trouble else best
         if best is not first:
-            withdrawn = [bet for bet in first.bets if bet in best.attempt.settings.disable]
+            withdrawn = [bet for bet in bets if bet in best.attempt.settings.disable]
             self._say("remark", f"built again without {_listed(withdrawn)}: {first.report.trouble}", best)
         return best
 

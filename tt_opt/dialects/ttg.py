@@ -10,6 +10,7 @@ from tt_opt.dialects.tt import (
     SCALED_TYPES,
     accessed_type,
     require_access,
+    require_product,
 )
 from tt_opt.ir.constraints import (
     A_TOKEN,
@@ -21,6 +22,7 @@ from tt_opt.ir.constraints import (
     INT,
     INT_TENSOR,
     MEMORY,
+    NUMBER_TENSOR,
     POINTER,
     POINTER_TENSOR,
     TENSOR,
@@ -144,6 +146,29 @@ class LocalStore(Op):
     def verify(self) -> None:
         require_alike(self, "shape element", self.src.type, self.dst.type)
         require_mutable(self, self.dst)
+
+
+class LocalDot(Op):
+    """a @ b + c by FMA, in a loop that reads `depth` of K at a time. Triton has no such op."""
+
+    name = "ttg.local_dot"
+    syntax = "$a, $b, $c {attrs} : type($a) * type($b) -> type($result)"
+    a = Operand(IN_SHARED, reads=SHARED)
+    b = Operand(IN_SHARED, reads=SHARED)
+    c = Operand(NUMBER_TENSOR)
+    depth = IntAttr()
+    gives = (TENSOR,)
+
+    def infer_types(self) -> Sequence[Type]:
+        return [self.c.type]
+
+    def verify(self) -> None:
+        require_types(self, "results", self.results, [self.c.type])
+        require_product(self, self.a.type.shape, self.b.type.shape, self.c.type.shape)
+        if self.depth < 1 or self.a.type.shape[-1] % self.depth:
+            raise self.error(f"the depth of {self.name} must divide K")
+        if len({operand.type.element.is_int for operand in self.operands}) > 1:
+            raise self.error(f"{self.name} cannot mix integers and floats")
 
 
 class MemDescView(Op):

@@ -14,7 +14,7 @@ from tt_opt.dialects.tt import (
     require_block_access,
     require_product,
 )
-from tt_opt.dialects.ttg import require_allocation
+from tt_opt.dialects.ttg import LocalDot, require_allocation
 from tt_opt.ir.attributes import Opaque
 from tt_opt.ir.constraints import (
     A_TOKEN,
@@ -618,7 +618,7 @@ class AnyInWarp(Op):
         return [self.src.type.element]
 
 
-OWN_OPS = (BoundedDescriptor, Prefetch, AnyInWarp)  # No Triton has these.
+OWN_OPS = (BoundedDescriptor, Prefetch, AnyInWarp, LocalDot)  # No Triton has these.
 
 
 def _require_token(op: Op, place: int) -> None:

@@ -3,6 +3,7 @@
 import struct
 from typing import Any
 
+import msgpack
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
@@ -10,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 MAGIC = b"\x7fELF"
 # What pyelftools, and code that reads what it found, may raise for a file that is cut short or damaged.
 DAMAGE = (ELFError, ConstructError, struct.error, ArithmeticError, LookupError, ValueError, TypeError)
+_NT_AMDGPU_METADATA = 32
 
 
 def exported_functions(elf: ELFFile) -> list[str]:
@@ -22,6 +24,14 @@ def exported_string(elf: ELFFile, name: str) -> bytes | None:
             elf.stream.seek(next(elf.address_offsets(symbol["st_value"]), 0))
             return bytes(elf.stream.read().partition(b"\0")[0])
     return None
+
+
+def amd_metadata(elf: ELFFile) -> dict[str, Any]:
+    """What a code object says of its target and its kernels."""
+    holders: list[Any] = [*elf.iter_segments("PT_NOTE")] or [*elf.iter_sections("SHT_NOTE")]
+    notes = [note for holder in holders for note in holder.iter_notes() if note["n_type"] == _NT_AMDGPU_METADATA]
+    metadata: dict[str, Any] = msgpack.unpackb(notes[0]["n_descdata"])
+    return metadata
 
 
 def _defined(elf: ELFFile) -> list[Any]:

@@ -62,6 +62,11 @@ def load(frame: Frame, op: Op, view: View, token: None) -> Array:
     return view.read(frame, op)
 
 
+@executes(ttg.LocalDot)
+def dot(frame: Frame, op: Op, a: View, b: View, c: Array) -> Array:
+    return dots.dot(a.read(frame, op), b.read(frame, op), c)
+
+
 @executes(ttg.LocalStore)
 def store(frame: Frame, op: Op, values: Array, view: View) -> None:
     view.write(frame, op, values)

@@ -1,11 +1,12 @@
 """The pipeline for AMD's GPUs, after `ttir`. `steps` explains the keywords."""
 
 from tt_opt.pipelines.nvidia import LAID_OUT, ON_TENSOR_CORES, PLAIN_POINTERS, SCALED_DOT, UPCASTS
-from tt_opt.pipelines.steps import EVERY_OP, Step, enabled, has_stages, is_for_triton
+from tt_opt.pipelines.steps import EVERY_OP, ONLY_MEMORY, Step, enabled, has_stages, is_for_triton
 
 ASSIGN_LAYOUTS = [
     # Still on TTIR.
     Step("rewrite-tensor-descriptor"),  # In case the TTIR was made for a chip with TMA.
+    Step("add-warps", remaps=True, bet=ONLY_MEMORY, needs=PLAIN_POINTERS),  # For all versions of the kernel alike.
     # Before anything relies on a sign: the fallback is a copy of the kernel as it is here.
     Step("guard-signs", needs=PLAIN_POINTERS, required_for=EVERY_OP),
     Step("normalize-steps", required_for=EVERY_OP),  # Takes the loops whose step no guard has made positive.
@@ -47,11 +48,13 @@ MAKE_TTGIR = [
     Step("reduce-data-duplication"),
     Step("cse"),
     Step("reorder-instructions"),  # Once nothing more is added or merged.
+    Step("buffer-long-dots", bet=ONLY_MEMORY, own=True),  # Goes by the final order.
     Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
 ]
 
 # This stage also runs on TTGIR from elsewhere, so it has all that correctness depends on.
 MAKE_LOWERABLE = [
+    Step("roll-dots", own=True),  # Only now, so that TTGIR keeps to Triton's ops.
     Step("expand-amd-ops"),  # Late, so that the choice of layouts saw one op and not its formula.
     Step("legalize-layouts"),  # The last to add conversions, which need scratch.
     Step("allocate-shared-memory", foundation=True),

@@ -3,7 +3,7 @@
 `tt-opt --make-lowerable --arch sm_90 --print-pipeline` shows what is left of it for one chip.
 """
 
-from tt_opt.pipelines.steps import EVERY_OP, MAJOR, Step, enabled, has_stages, is_for_triton
+from tt_opt.pipelines.steps import EVERY_OP, MAJOR, ONLY_MEMORY, SLIGHT, Step, enabled, has_stages, is_for_triton
 from tt_opt.targets.options import Settings
 
 
@@ -17,6 +17,10 @@ def lacks_tma(settings: Settings) -> bool:
 
 def has_wgmma(settings: Settings) -> bool:
     return settings.gpu.has_wgmma
+
+
+def lacks_wgmma(settings: Settings) -> bool:
+    return not settings.gpu.has_wgmma
 
 
 def has_tcgen05(settings: Settings) -> bool:
@@ -133,6 +137,7 @@ ASSIGN_LAYOUTS = [
     Step("spread-rows", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Chooses its own warps, so it comes last.
     Step("add-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
     Step("fill-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
+    Step("add-warps", when=lacks_wgmma, remaps=True, bet=ONLY_MEMORY, needs=PLAIN_POINTERS),
     Step("align-rows", bet=True, needs=PLAIN_POINTERS),  # Vectors shape the layouts, and so the order of sums.
     # Index arithmetic. The first two give indices the ranges that the third goes by.
     Step("bound-programs", needs=PLAIN_POINTERS),
@@ -266,7 +271,8 @@ MAKE_TTGIR = [
     Step("reorder-instructions"),  # Once nothing more is added or merged.
     Step("park-rows", bet=True),  # After the last pass that would merge its copies again.
     Step("delay-stores", when=has_wgmma, needs=PIPELINED),  # Has to see which dots are asynchronous.
-    Step("copy-ahead", bet=True),  # Goes by the final order, and by the buffers that are in use in it.
+    Step("buffer-long-dots", bet=ONLY_MEMORY, own=True),  # Goes by the final order.
+    Step("copy-ahead", bet=SLIGHT),  # Likewise, and by the buffers that are in use in it.
     Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
     # After the last pass that moves an access to shared memory.
     Step("fence-insertion", when=has_tma, required_for=ASYNC_PROXY_OPS + SCALED_DOT),
@@ -279,6 +285,7 @@ MAKE_LOWERABLE = [
     Step("prefetch-programs", own=True, bet=True),  # Likewise.
     Step("prefetch-tiles", own=True),  # Likewise.
     Step("fetch-whole-lines", own=True, needs=()),  # Likewise.
+    Step("roll-dots", own=True),  # Likewise.
     Step("avoid-empty-maps", own=True),  # These two make TMA keep to a tensor's bounds, once all copies exist.
     Step("bound-tma-stores", own=True),
     Step("complete-tma-stores"),  # Once the stores are final.

@@ -8,6 +8,8 @@ Condition = Callable[[Settings], bool]
 
 EVERY_OP = ("",)  # For `required_for`: every name starts so.
 MAJOR = 2  # For `bet`: other bets build on this one.
+SLIGHT = -1  # For `bet`: it spends too few registers to be worth another build by itself.
+ONLY_MEMORY = -2  # For `bet`: it spends no registers, so it is withdrawn only to make the kernel fit.
 
 
 class Step:

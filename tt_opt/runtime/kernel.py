@@ -34,11 +34,13 @@ Program = Path | Module | Decorated
 
 class _Outputs(dict[str, Any]):
     def __missing__(self, key: str) -> str:
-        """A CPU's assembly takes as long to make as its code, so it waits until it is asked for."""
-        if key != "asm" or "so" not in self:
+        """Assembly for a CPU or for AMD takes as long to make as the binary, so it waits until it is asked for."""
+        if key == "asm" and "so" in self:
+            from tt_opt.codegen.cpu.backend import assembly_of
+        elif key == "amdgcn" and "hsaco" in self:
+            from tt_opt.codegen.amd.backend import assembly_of
+        else:
             raise KeyError(key)
-        from tt_opt.codegen.cpu.backend import assembly_of
-
         return str(self.setdefault(key, assembly_of(self["llir"])))
 
 

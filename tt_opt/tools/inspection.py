@@ -6,19 +6,17 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-import msgpack
 from elftools.elf.elffile import ELFFile
 
 from tt_opt.codegen.artifacts import Metadata, figures_of
 from tt_opt.codegen.c_interface import METADATA_SYMBOL
-from tt_opt.elf.exports import DAMAGE, MAGIC, exported_functions, exported_string
+from tt_opt.elf.exports import DAMAGE, MAGIC, amd_metadata, exported_functions, exported_string
 from tt_opt.ir.diagnostics import CompileError
 from tt_opt.ir.locations import Position, Source
 
 Facts = dict[str, Any]  # A value is text, or the facts of a part.
 
 _CPU_NAMES = {"EM_X86_64": "x86-64", "EM_AARCH64": "aarch64"}
-_NT_AMDGPU_METADATA = 32
 
 # The records of a cubin's .nv.info sections.
 _HAS_PAYLOAD = 4
@@ -100,9 +98,7 @@ def _records(elf: ELFFile, name: str) -> Iterator[tuple[int, bytes]]:
 
 
 def _code_object(elf: ELFFile) -> Facts:
-    holders: list[Any] = [*elf.iter_segments("PT_NOTE")] or [*elf.iter_sections("SHT_NOTE")]
-    notes = [note for holder in holders for note in holder.iter_notes() if note["n_type"] == _NT_AMDGPU_METADATA]
-    metadata = msgpack.unpackb(notes[0]["n_descdata"])
+    metadata = amd_metadata(elf)
     facts: Facts = {"kind": "hsaco", "target": metadata.get("amdhsa.target", "unknown").rpartition("--")[2]}
     for kernel in metadata["amdhsa.kernels"]:
         args = [arg for arg in kernel.get(".args", []) if not arg[".value_kind"].startswith("hidden")]

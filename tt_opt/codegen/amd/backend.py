@@ -1,5 +1,6 @@
 """From lowerable TTGIR to LLVM IR, AMDGCN assembly and a code object."""
 
+import io
 import re
 from functools import cache
 from typing import Any
@@ -46,17 +47,34 @@ def translate(module: Module, options: Options, until: str = "hsaco") -> Artifac
     code = machine.parse(as_fusion_allows(text, options), target_machine)
     machine.optimise(code, target_machine)
     asm: dict[str, Any] = {"llir": str(code)}
+    if until == "llir":
+        return Artifacts(asm, metadata)
     if until == "hsaco":
-        from tt_opt.elf import link
-
-        asm["hsaco"] = link([target_machine.emit_object(code.clone())], needed=())
-    if until != "llir":
-        asm["amdgcn"] = target_machine.emit_assembly(code)
-        metadata["registers"] = _reported(asm["amdgcn"], "vgpr_count")
-        metadata["spills"] = _reported(asm["amdgcn"], "private_segment_fixed_size")
-        if metadata["spills"]:
-            kernel.warn(f"each thread spills {metadata['spills']} bytes of registers; use smaller blocks or more warps")
+        asm["hsaco"], reported = _code_object_of(asm["llir"], gpu)
+    else:
+        asm["amdgcn"] = assembly_of(asm["llir"])
+        reported = dict(re.findall(r"(?m)^ +(\.\w+): +(\d+)$", asm["amdgcn"]))
+    metadata |= {"registers": int(reported[".vgpr_count"]), "spills": int(reported[".private_segment_fixed_size"])}
+    if metadata["spills"]:
+        kernel.warn(f"each thread spills {metadata['spills']} bytes of registers; use smaller blocks or more warps")
     return Artifacts(asm, metadata)
+
+
+def assembly_of(llir: str) -> str:
+    """The same code as in the code object, since both start from this text."""
+    (processor,) = set(re.findall(r'"target-cpu"="(\w+)"', llir))
+    return str(machine_for(processor).emit_assembly(machine.read(llir)))
+
+
+def _code_object_of(llir: str, gpu: GpuTarget) -> tuple[bytes, dict[str, Any]]:
+    """With what its note says of the kernel."""
+    from elftools.elf.elffile import ELFFile
+
+    from tt_opt.elf import link
+    from tt_opt.elf.exports import amd_metadata
+
+    binary = link([machine_for(gpu.processor).emit_object(machine.read(llir))], needed=())
+    return binary, amd_metadata(ELFFile(io.BytesIO(binary)))["amdhsa.kernels"][0]
 
 
 @cache
@@ -90,8 +108,3 @@ def _emit(module: Module, kernel: tt.Func, gpu: GpuTarget, metadata: Metadata, m
             lines.text('!{i32 1, !"amdhsa_code_object_version", i32 500}'),
         ]
     )
-
-
-def _reported(assembly: str, key: str) -> int:
-    """A number from the kernel's metadata note."""
-    return int(re.findall(rf"\.{key}:\s+(\d+)", assembly)[-1])

@@ -21,6 +21,7 @@ class View(NamedTuple):
     address: str
     twist: str = "0"
     padding: Padding = ()
+    twist_bits: int = -1  # Those that a twist which is no constant may have.
 
 
 class Piece(NamedTuple):
@@ -35,6 +36,17 @@ class Piece(NamedTuple):
 def view_of(e: Emitter, buffer: Value) -> View:
     address, twist = e[buffer]
     return View(layout_of(buffer.type), address, twist, padding_of(buffer.type))
+
+
+def slice_at(e: Emitter, view: View, slices: LinearLayout, index: str, size: int) -> View:
+    """The view from the corner of a slice on. The register bases of `slices` lead from one corner to the others."""
+    offsets = [view.layout.offset_span.solve(base) * size for base in within(slices, view).register]
+    twist = e.xor(view.twist, e.linear(offsets, index))
+    return view._replace(twist=twist, twist_bits=_bits_of_twist(view) | union(offsets))
+
+
+def _bits_of_twist(view: View) -> int:
+    return int(view.twist) if view.twist.isdigit() else view.twist_bits
 
 
 def origin_of(e: Emitter, buffer: Value) -> str:
@@ -82,7 +94,7 @@ def pieces(e: Emitter, layout: LinearLayout, view: View, access: SharedAccess, s
     local = (1 << bits) - 1
     is_remote = any(at > local for at in (*places, *map(place, layout.register)))
     by_thread = [(at & local) * size for at in places]
-    moving = union(by_thread) | (int(view.twist) if view.twist.isdigit() else (size << bits) - 1)
+    moving = union(by_thread) | (_bits_of_twist(view) & (size << bits) - 1)
     mine = e.xor(e.linear(by_thread, e.position()), view.twist)
     for registers, element in register_groups(layout, access.registers):
         at = place(element)

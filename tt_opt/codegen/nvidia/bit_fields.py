@@ -17,7 +17,7 @@ from tt_opt.codegen.llvm.spelling import constant
 from tt_opt.codegen.nvidia.pairs import MASK_THEN_FLIP, by_table, narrow_in_pairs
 from tt_opt.dialects import arith, ttg
 from tt_opt.ir.core import Op, Value
-from tt_opt.ir.types import FloatType, Type, bf16, f4e2m1, f16
+from tt_opt.ir.types import FloatType, Type, bf16, f4e2m1, f8e4m3, f8e5m2, f16
 
 _BOTH_HALVES = 0x10001  # Times this, 16 bits fill a word twice.
 _RESIZING = (arith.ExtSI, arith.ExtUI, arith.TruncI)
@@ -221,6 +221,28 @@ def _in_halves(e: Emitter, name: str, element: Type, lhs: str, rhs: str) -> str:
     pair = f"<2 x {e.spell(element)}>"
     operands = ", ".join(e.cast("bitcast", "i32", word, pair) for word in (lhs, rhs))
     return e.cast("bitcast", pair, e.pure(f"{name} {pair} {operands}"), "i32")
+
+
+def widen_fp8(e: Emitter, source: Type, values: Values) -> Values:
+    """To f16, for a chip without that instruction. An e5m2 is the upper half of its f16."""
+    words = []
+    for at in range(0, len(values), 2):
+        sources, indices = zip(*(e.place_in_word("i8", value) for value in (values[at : at + 2] * 2)[:2]))
+        pair = _bytes_side_by_side(e, sources, indices)
+        words.append(_masked(e, pair, 8, 0xFF00) if source is f8e5m2 else _widen_e4m3(e, pair))
+    return e.unpack("half", words, len(values))
+
+
+def _widen_e4m3(e: Emitter, pair: str) -> str:
+    """Its bits, read as an f16, differ by a factor. Adding 1 carries into the exponent's top bit only for a NaN."""
+    bits = _masked(e, pair, 7, 0xBF80)
+    with_nans = by_table(e, MASK_THEN_FLIP, e.add(bits, 0x80 * _BOTH_HALVES), str(0x4000 * _BOTH_HALVES), bits)
+    factor = e.pack("half", [constant(2.0 ** (f16.bias - f8e4m3.bias), f16)] * 2)[0]
+    return _in_halves(e, "fmul", f16, with_nans, factor)
+
+
+def _masked(e: Emitter, pair: str, shift: int, mask: int) -> str:
+    return e.binary("and", e.binary("shl", pair, shift), mask * _BOTH_HALVES)
 
 
 def widen_fp4(e: Emitter, op: ttg.Fp4ToFp, packed: Values) -> Values | None:

@@ -186,6 +186,8 @@ def _toward_zero(e: Emitter, source: types.Type, target: types.Type, value: str)
 
 
 def _widen_fp8(e: Emitter, source: types.Type, values: Values) -> Values:
+    if not e.gpu.has_fp8:
+        return bit_fields.widen_fp8(e, source, values)
     words = []
     for word in e.pack("i8", values):
         for half in e.unpack("i16", [word], 2)[: (len(values) + 1) // 2]:

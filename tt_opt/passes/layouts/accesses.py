@@ -4,7 +4,7 @@ from math import gcd
 from typing import NamedTuple
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
-from tt_opt.analysis.shared_access import VECTOR_BYTES
+from tt_opt.analysis.shared_access import VECTOR_BYTES, WORD_BYTES
 from tt_opt.analysis.tuning_hints import widest_vector
 from tt_opt.dialects import arith, scf, tt, ttg
 from tt_opt.dialects.builtin import module_of
@@ -54,7 +54,9 @@ def pattern_of(op: Access, axes: AxisAnalysis) -> Pattern:
 
     order = tuple(sorted(range(len(shape)), key=merit, reverse=True))
     element_bytes = pointee(op.ptr.type).element_bytes
-    legal = axes.vector_width(op.ptr, order[0], None if _only_edges_are_masked(op) else getattr(op, "mask", None))
+    legal = axes.vector_width(op.ptr, order[0], getattr(op, "mask", None))
+    if _only_edges_are_masked(op) and not _may_be_copied_ahead(op, legal * element_bytes):
+        legal = axes.vector_width(op.ptr, order[0], None)
     vector = min(widest_vector(op, legal), max(1, _widest_bytes(op) // element_bytes))
     repeats, is_contiguous = repeated_runs(op, axes), info.contiguity[order[0]] > 1
     return Pattern(order, vector, info.constancy, repeats, is_contiguous, element_bytes, _table(op.ptr, axes))
@@ -113,12 +115,17 @@ def _unit_steps(value: Value, known: dict[Value, frozenset[int]]) -> frozenset[i
     return known[value]
 
 
-def _only_edges_are_masked(op: Access) -> bool:
-    """Then the back end gives whole vectors to the threads inside. A pipelined load has no such way out."""
-    if not isinstance(op, tt.Load | tt.Store) or op.mask is None:
+def _may_be_copied_ahead(op: Access, vector_bytes: int) -> bool:
+    """A pipeline's copy cannot take narrower vectors at the edges. Only TMA copies less than a word at a time."""
+    loop, target = op.enclosing(scf.For), gpu_named(module_of(op).target)
+    if not (isinstance(op, tt.Load) and loop and ("tt.num_stages" in loop.attrs or loop.find(tt.Dot))):
         return False
-    loop = op.enclosing(scf.For)
-    if isinstance(op, tt.Load) and loop and ("tt.num_stages" in loop.attrs or loop.find(tt.Dot)):
+    return vector_bytes >= WORD_BYTES or bool(target and target.has_tma)
+
+
+def _only_edges_are_masked(op: Access) -> bool:
+    """Then the back end gives whole vectors to the threads inside."""
+    if not isinstance(op, tt.Load | tt.Store) or op.mask is None:
         return False
     makers = (value.op for value in reachable([op.mask], _tensor_operands))
     return all(isinstance(x, _MAKES_BOUNDS) and getattr(x, "predicate", "") not in ("eq", "ne") for x in makers)

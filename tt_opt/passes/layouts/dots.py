@@ -14,7 +14,7 @@ from tt_opt.passes.layouts.blocked import order_of, row_major, threads_of
 from tt_opt.passes.layouts.conversions import convert, retype, unconverted
 from tt_opt.passes.layouts.shared_layouts import NVMMA_SWIZZLES, in_shared_memory, nvmma_layout
 
-DOTS = (tt.Dot, tt.DotScaled, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
+DOTS = (tt.Dot, tt.DotScaled, ttg.LocalDot, ttng.WarpGroupDot, ttng.TcGen5Mma, ttng.TcGen5MmaScaled)
 DEQUANTISING = (arith.SIToFP, arith.UIToFP, tt.FpToFp, ttg.Fp4ToFp)
 _MOVES_ELEMENTS = (tt.Rearrangement, tt.Join, tt.MakeRange, arith.Constant, ttg.ConvertLayout, ttg.Fp4ToFp)
 INSTRUCTION_K_BITS = 256  # One instruction takes 32 bytes along K.

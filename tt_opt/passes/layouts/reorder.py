@@ -65,7 +65,7 @@ def _sink_to_first_user(op: Op) -> None:
         op.move_before(user)
 
 
-def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
+def _sink_into_loops(load: Op) -> list[Op]:
     """A large operand that every iteration uses is read again each time, which leaves its registers to the rest."""
     if not isinstance(load.result.type.encoding, DotOperand) or registers_of(load.result.type) <= _MAX_RESIDENT_WORDS:
         return [load]
@@ -78,11 +78,11 @@ def _sink_into_loops(load: ttg.LocalLoad) -> list[Op]:
     if registers_of(load.result.type) <= _MAX_WORDS_IF_ROOMY and all(map(_is_roomy, loops)):
         return [load]
     load.remark("this operand stays in shared memory during the loop, to save registers")
-    copies: list[Op] = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
+    copies = [Builder.at_start(loop.body).located_at(load).clone(load) for loop in loops]
     for loop, copy in zip(loops, copies):
         load.result.replace_uses(copy.result, users[loop])
     load.erase()
-    return copies
+    return [inner for copy in copies for inner in _sink_into_loops(copy)]
 
 
 def _one_for_each_dot(load: Op) -> list[Op]:

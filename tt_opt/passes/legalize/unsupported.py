@@ -40,6 +40,7 @@ def _has_instruction(gpu: GpuTarget, op: Op) -> bool:
             return False  # LLVM spells out only the rounding to nearest.
         return not truncates or source is types.f32 or target.bits > source.bits or target is types.f32
     narrow, wide = (source, target) if is_fp8(source) else (target, source)
-    if not gpu.has_fp8 or narrow not in (types.f8e4m3, types.f8e5m2) or not wide.is_float or is_fp8(wide):
+    if narrow not in (types.f8e4m3, types.f8e5m2) or not wide.is_float or is_fp8(wide):
         return False
-    return narrow is source or (isinstance(op, tt.FpToFp) and not truncates and wide is not types.f64)
+    # Without the instruction, the emitter widens two numbers at a time.
+    return narrow is source or (gpu.has_fp8 and isinstance(op, tt.FpToFp) and not truncates and wide is not types.f64)
