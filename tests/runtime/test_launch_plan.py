@@ -4,13 +4,16 @@ import ctypes
 import json
 import struct
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from support.corpus_cases import case
 from support.kernel_builder import Kernel
+from support.loop_kernels import experts, routed, ttir
 from support.simulated_driver import STREAM, Driver, Launch, in_own_process, load_library
 
 import tt_opt
@@ -78,8 +81,19 @@ def same_launches(folder, kernel, launches, **settings):
         is_usual = bool(launched) and "scratch" not in launched[0].parameters
         assert from_python.direct(*grid, STREAM, addresses) == is_usual and not driver.errors
         assert not is_usual or driver.requests == wanted[-len(driver.requests) :]
+        if launched and not is_usual:
+            driver.requests = []
+            with patch.object(from_python, "_from_torch", as_if_from_torch):
+                from_python._go_native(0, STREAM, addresses)
+            assert from_python.direct(*grid, STREAM, addresses) and not driver.errors
+            without_free = [request for request in wanted if request[0] != "cuMemFreeAsync"][-len(driver.requests) :]
+            assert sorted(driver.requests, key=itemgetter(0)) == sorted(without_free, key=itemgetter(0))
         driver.requests, from_python.direct = [], lambda *_: False
     return outcomes
+
+
+def as_if_from_torch(size, stream):
+    return Tensor(cuda_driver.allocate(size, stream))
 
 
 @pytest.mark.parametrize(
@@ -99,6 +113,15 @@ def test_both_launchers_make_the_same_calls(name, arch, options, tmp_path):
     grids = [(1, 1, 1), (7, 3, 2), (0, 1, 1), (2049, 1, 1)]
     outcomes = same_launches(tmp_path, kernel, [(grid, args) for grid in grids], sets_bit_85=True)
     assert len(outcomes) == 3 and all(launch.stream == STREAM for launch in outcomes)
+
+
+@in_own_process
+def test_both_launchers_zero_the_counter_of_drawn_programs(tmp_path):
+    signature = "*fp16:16 *fp16:16 *fp16:16 *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
+    kernel = compiled(ttir(experts, signature, BM=128, BN=256, SCALED=False), num_warps=8)
+    args, _ = routed(128, [0], used=1, depth=1024, columns=256)
+    outcomes = same_launches(tmp_path, kernel, [((programs, 1, 1), args) for programs in (1, 1000)])
+    assert len(outcomes) == 2 and all("scratch" in launch.parameters for launch in outcomes)
 
 
 @in_own_process

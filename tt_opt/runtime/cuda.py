@@ -18,7 +18,7 @@ from tt_opt.codegen.nvidia import toolkit
 from tt_opt.codegen.nvidia.launch_plan import Configuration, LaunchPlan, Version
 from tt_opt.runtime import cuda_driver as driver
 from tt_opt.runtime.arguments import Dim3, Direct, LaunchError, Signature, grid_xyz
-from tt_opt.runtime.direct import NativePlan
+from tt_opt.runtime.direct import Memory, NativePlan
 from tt_opt.runtime.launches import Device, Resolver
 from tt_opt.targets.cuda_driver import MULTIPROCESSOR_COUNT, turned_on
 
@@ -27,8 +27,8 @@ _CONFIG = struct.Struct("=7I4xQQI4x")  # CUlaunchConfig: grid, block, shared byt
 _GRID = struct.Struct("=I4xI4xI4x")
 _MAX_REMEMBERED = 4096
 # Native code takes some milliseconds to build, and most candidates of a tuner are never launched often enough to gain.
-# So it waits for this many launches. One for which the plan must be evaluated counts for several.
-_LAUNCHES_BEFORE_NATIVE, _EVALUATION_WEIGHT = 512, 16
+# So it waits for more launches than the first two rounds of a race have.
+_LAUNCHES_BEFORE_NATIVE = 7
 
 
 class _LoadedVersion:
@@ -122,7 +122,7 @@ class Launcher:
         prepared = self._prepared.get((device, stream, grid, self._inputs_of(numbers)))
         if not prepared and 0 in grid:
             return
-        self._slow_launches += 1 if prepared else _EVALUATION_WEIGHT
+        self._slow_launches += 1
         if self._slow_launches > _LAUNCHES_BEFORE_NATIVE and not self._native:
             self._go_native(device, stream, args)
         # Triton hands over whatever the user's grid holds, perhaps a tensor that will change. Only ints may be keys.
@@ -130,8 +130,7 @@ class Launcher:
         loaded, config, added, scratch_bytes, zeroed_bytes = prepared
         if not scratch_bytes:
             loaded.start(config, numbers, added, 0)
-        elif self._torch and stream == self._stream(device):  # Both allocators hand the memory on in stream order.
-            scratch = self._torch.empty(scratch_bytes, dtype=self._torch.uint8, device="cuda")
+        elif (scratch := self._from_torch(scratch_bytes, stream)) is not None:
             driver.zero(scratch.data_ptr(), zeroed_bytes, device, stream)
             loaded.start(config, numbers, added, scratch.data_ptr())
         else:
@@ -142,11 +141,17 @@ class Launcher:
             finally:
                 driver.free(address, stream)
 
+    def _from_torch(self, size: int, stream: int) -> Memory | None:
+        """Like the driver's allocator, PyTorch's hands memory on in stream order, but only on its current stream."""
+        if not self._torch or stream != self._stream(self._device()):
+            return None
+        return self._torch.empty(size, dtype=self._torch.uint8, device="cuda")
+
     def _go_native(self, device: int, stream: int, args: Sequence[object]) -> None:
         self._native = NativePlan(self._resolver.plan, Signature(self._metadata, "cuda", device, stream), device)
         for loaded_on, index in list(self._loaded):
             self._load(loaded_on, index)
-        self.direct = self._native.direct(args, stream, self._device)
+        self.direct = self._native.direct(args, stream, self._device, self._from_torch)
 
     def _new_converter(self, device: int, stream: int) -> Callable[[Sequence[object]], list[float]]:
         if len(self._converters) >= _MAX_REMEMBERED:

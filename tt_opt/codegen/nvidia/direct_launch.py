@@ -1,7 +1,7 @@
 """A launch plan as one native function, for Python to call when it launches a kernel often.
 
 It does the usual launch, with the code that a library has for it. Anything else it declines before it has started the
-kernel: a bad argument, an empty grid, a version that is not loaded or needs scratch memory. Python then takes its time.
+kernel: a bad argument, an empty grid, a version that is not loaded. Python then takes its time.
 """
 
 from collections.abc import Sequence
@@ -14,19 +14,21 @@ from tt_opt.targets.cuda_driver import LARGEST_GRID
 
 SYMBOL = "tt_opt_launch"
 WORDS_PER_VERSION = 3  # In the table: the handle, or 0 until it is loaded, and the two facts of the device.
+_MAX_SCRATCH_BYTES = (1 << 31) - 1
 
 
 def build(plan: LaunchPlan, divisors: Sequence[int]) -> bytes:
-    """A library. Its function reads 64-bit words: the table's address, the stream, the grid, and the arguments.
+    """A library. Its function reads 64-bit words: the addresses of scratch memory and table, stream, grid, arguments.
 
-    An argument must be a multiple of its divisor. A float stands at the start of its word. The result is a CUresult.
+    An argument must be a multiple of its divisor. A float stands at the start of its word. The result is a CUresult,
+    or else minus the bytes of scratch memory with which to call it again.
     """
     from tt_opt.codegen.nvidia.library import linked  # It imports LLVM, which a process with a warm cache goes without.
 
     module = HostModule()
     f = HostFunction(module)
     f.check(f.call("i32", "@tt.driver"))
-    table, stream, *words = _words(f, "%words", 0, 2 + len(GRID) + len(plan.parameters))
+    scratch, table, stream, *words = _words(f, "%words", 0, 3 + len(GRID) + len(plan.parameters))
     grid, arguments = words[: len(GRID)], words[len(GRID) :]
     f.do(f"{STREAM[1]} = inttoptr i64 {stream} to ptr")
     for (_, name), size in zip(GRID, grid):
@@ -39,12 +41,19 @@ def build(plan: LaunchPlan, divisors: Sequence[int]) -> bytes:
     for index, version in enumerate(plan.versions):
         with f.only_if(f.pure(f"xor i1 {Expressions(f, inputs).fails(version.applies)}, true")):
             handle, *facts = _words(f, versions, index * WORDS_PER_VERSION, WORDS_PER_VERSION)
-            f.return_if("true" if version.global_scratch_size else f.value(f"icmp eq i64 {handle}, 0"), INVALID_VALUE)
+            f.return_if(f.value(f"icmp eq i64 {handle}, 0"), INVALID_VALUE)
             kernel, evaluate = f.value(f"inttoptr i64 {handle} to ptr"), Expressions(f, inputs | {"device": facts})
-            f.return_if("true", launch_version(f, plan, version, kernel, taken, evaluate))
+            if version.global_scratch_size:
+                _ask_for_scratch(f, scratch, evaluate(plan.configuration(version).scratch_bytes))
+            f.return_if("true", launch_version(f, plan, version, kernel, taken, evaluate, scratch))
     f.do(f"ret i32 {INVALID_VALUE}")
     module.define(f"@{SYMBOL}", [("ptr", "%words")], f, is_exported=True)
     return linked(module, is_optimised=False)
+
+
+def _ask_for_scratch(f: HostFunction, address: str, size: str) -> None:
+    f.return_if(_is_outside(f, size, 1, _MAX_SCRATCH_BYTES), INVALID_VALUE)
+    f.return_if(f.value(f"icmp eq i64 {address}, 0"), f.value(f"sub i32 0, {f.value(f'trunc i64 {size} to i32')}"))
 
 
 def _words(f: HostFunction, address: str, first: int, count: int) -> list[str]:

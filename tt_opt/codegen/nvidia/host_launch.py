@@ -156,15 +156,22 @@ def _tensor_map(f: HostFunction, tensor_map: TensorMap, arch: str, evaluate: Exp
 
 
 def launch_version(
-    f: HostFunction, plan: LaunchPlan, version: Version, handle: str, arguments: Sequence[Typed], evaluate: Expressions
+    f: HostFunction,
+    plan: LaunchPlan,
+    version: Version,
+    handle: str,
+    arguments: Sequence[Typed],
+    evaluate: Expressions,
+    given_scratch: str | None = None,
 ) -> str:
+    """Unless it is given the address of scratch memory, it allocates any that the version needs."""
     planned = plan.configuration(version)
     launch = Configuration(*map(evaluate, planned))
     f.return_if(evaluate.fails(planned.fits), INVALID_VALUE)
     slots = [f.array(type, [value])[1] for type, value in [*arguments, *GRID]]
     slots += [_tensor_map(f, tensor_map, plan.arch, evaluate) for tensor_map in version.tensor_maps]
     if version.global_scratch_size:
-        scratch = f.query("i64", "cuMemAllocAsync", ("i64", launch.scratch_bytes), STREAM)
+        scratch = given_scratch or f.query("i64", "cuMemAllocAsync", ("i64", launch.scratch_bytes), STREAM)
         slots.append(f.array("i64", [scratch])[1])
     if version.draws_programs:
         with f.only_if(f.value(f"icmp ne i64 {launch.zeroed_bytes}, 0")):
@@ -175,6 +182,6 @@ def launch_version(
     config = f.stack_slot(_CONFIG, [*sizes, STREAM, ("ptr", attributes), attribute_count])
     parameters = f.array("ptr", [slots[index] for index in plan.parameter_order(version)])
     status = f.driver("cuLaunchKernelEx", ("ptr", config), ("ptr", handle), parameters, _NULL)
-    if version.global_scratch_size:
+    if version.global_scratch_size and not given_scratch:
         f.driver("cuMemFreeAsync", ("i64", scratch), STREAM)
     return status
