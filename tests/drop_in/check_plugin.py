@@ -42,6 +42,33 @@ def tuned_sum(flaw):
     return kernel.best_config.kwargs["BLOCK"], round(total.item(), 3)
 
 
+def test_a_choice_is_kept_for_its_key_and_types_until_the_cache_is_cleared(activate):
+    activate(autotune="first")
+    tunings, hooked = [], []
+
+    def prune(configs, arguments, **keywords):
+        tunings.append((arguments["n"], arguments["x"].dtype))
+        return configs[arguments["n"] == 50 :]
+
+    def check(n, dtype):
+        total = torch.zeros(1, dtype=dtype, device="cuda")
+        hooked.clear()
+        kernel[blocks_of(n)](torch.ones(n, dtype=dtype, device="cuda"), total, n)
+        assert total.item() == n and tuner.best_config is configs[n == 50]
+        assert [given["FLAW"] for given in hooked[:1]] == ["True"] * (n == 50)
+
+    configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32}, pre_hook=hooked.append)]
+    tuner = triton.autotune(configs, key=["n"], prune_configs_by={"early_config_prune": prune})(add_rows)
+    rules = {"debug": lambda given: given["n"] > 0, "FLAW": lambda given: str(given["debug"])}
+    kernel = triton.heuristics(rules)(tuner)
+    cases = [(40, torch.float32), (50, torch.float32), (40, torch.int32)]
+    for case in cases * 2:
+        check(*case)
+    tuner.cache.clear()
+    check(*cases[0])
+    assert tunings == [*cases, cases[0]]
+
+
 @pytest.mark.parametrize(("mode", "launches"), [("first", 1), ("each", 3)])
 def test_the_first_config_that_fits_is_taken(activate, launched, mode, launches):
     activate(autotune=mode)

@@ -51,11 +51,12 @@ def _watch_imports() -> None:
 
 
 def _adapt_triton(testing: ModuleType) -> None:
-    from tt_opt.triton_plugin import autotuning, launching, listings
+    from tt_opt.triton_plugin import autotuning, decorators, launching, listings
 
     listings.add_to_triton()
     launching.skip_descriptions_for_no_hook()
     autotuning.adapt_tritons_autotuner()
+    decorators.shorten()
     _displace_other_back_ends()
 
 
