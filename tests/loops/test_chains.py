@@ -7,7 +7,7 @@ import triton.language as tl
 from support.loop_builds import Build, cdiv, integers, poisoned, product
 from support.loop_kernels import ttir
 
-from tt_opt.dialects import scf, ttg
+from tt_opt.dialects import scf, tt, ttg
 
 
 @triton.jit
@@ -117,3 +117,26 @@ def test_a_loop_of_at_most_two_iterations_starts_all_copies_before_it():
     sums = np.array([x[block] + x[: block % 3].sum(axis=0) for block in range(5)], np.float32)
     want = np.einsum("brhk,khc->brhc", sums, y.astype(np.float32))
     built.check((5, 3), [x, y, poisoned(5, 16, 3, 16, dtype=np.float32)], 2, want)
+
+
+def test_a_state_that_is_stored_in_every_iteration_leaves_in_whole_lines():
+    built = Build(ttir(recurrence, "*fp16:16 *fp16:16 *fp32:16 i32", B=64, BACKWARDS=False, FEEDS_BACK=False), stages=2)
+    (special,) = built.module.find(ttg.WarpSpecialize)
+    assert [store.value.type.encoding.threads_per_warp for store in special.find(tt.Store)] == [(2, 16)]
+
+
+@triton.jit
+def through_a_state(x, y, state, out):
+    rows, columns = tl.arange(0, 64)[:, None] * 128, tl.arange(0, 128)
+    square = tl.load(state + columns[:, None] * 128 + columns).to(tl.float16)
+    first = tl.dot(tl.load(x + rows + columns), square)
+    second = tl.dot(tl.load(y + rows + columns), square.T)
+    tl.store(out + rows + columns, first * second)
+
+
+@pytest.mark.parametrize(("dtype", "copies_ahead"), [(np.float16, 3), (np.float32, 1)])
+def test_copies_leave_the_cache_room_for_a_tile_on_its_way_to_registers(dtype, copies_ahead):
+    built = Build(ttir(through_a_state, f"*fp16:16 *fp16:16 *fp{8 * dtype().itemsize}:16 *fp32:16"))
+    assert built.text.partition("warp_group_dot")[0].count("async_copy_global_to_local") == copies_ahead
+    x, y, state = integers(64, 128), integers(64, 128, seed=1), integers(128, 128, dtype=dtype)
+    built.check((1,), [x, y, state, poisoned(64, 128, dtype=np.float32)], 3, product(x, state) * product(y, state.T))

@@ -195,8 +195,12 @@ def _bytes_in_use(function: tt.Func) -> dict[Op, int]:
 
 
 def _budget(function: tt.Func) -> int:
-    """As much shared memory as keeps no further CTA off the multiprocessor."""
+    """As much shared memory as keeps no further CTA off the multiprocessor, less what the L1 cache should keep.
+
+    The two share their bytes, and a tile on its way to registers needs room in the cache until it has arrived.
+    """
     total, threads = target_of(function).shared_bytes, 32 * module_of(function).num_warps
     by_registers = REGISTERS_PER_MULTIPROCESSOR // (threads * peak_registers(function))
     by_memory = total // (max(_bytes_in_use(function).values()) + _OTHER_BYTES)
-    return total // max(1, min(by_registers, by_memory)) - _OTHER_BYTES
+    in_flight = [load.result.type.size_bytes for load in function.find(tt.Load) if not _goes_through_shared(load)]
+    return total // max(1, min(by_registers, by_memory)) - _OTHER_BYTES - max(in_flight, default=0)

@@ -5,6 +5,7 @@
 
 Four lanes hold a row of the sums. They trade their words, so that each has 16 bytes of it in one piece. No warp waits
 for another, and the memory that the conversion took goes to the producer's slots. Only layouts change.
+A loop that stores in every iteration is bound by memory, which takes whole lines faster, so it is left alone.
 """
 
 from tt_opt.analysis.layouts import layout_of, linear_encoding
@@ -33,9 +34,11 @@ _LEAST_SCRATCH_BYTES = 16 << 10  # Less would seldom make room for a slot.
 @register_pass("store-by-warps", target="nvidia")
 def run(module: Module, options: Options) -> None:
     """Store the sums of a kernel with a producer without passing them through shared memory."""
-    for kernel in filter(main_loops, tma_kernels(module)):
+    for kernel in tma_kernels(module):
+        if not (loops := main_loops(kernel)):
+            continue
         recomputer = Recomputer()
-        for store in kernel.find(tt.Store):
+        for store in [op for op in kernel.find(tt.Store) if not any(loop.contains(op) for loop in loops)]:
             sums, conversion = unconverted(store.value), store.value.op
             if not conversion or sums is store.value or not isinstance(sums.type.encoding, NvidiaMma):
                 continue
