@@ -4,6 +4,10 @@
 // RUN: tt-opt %s --num-warps 8 --draw-padded-programs | FileCheck %s --check-prefix=DEAL
 // RUN: tt-opt %s --num-warps 8 --pair-programs --merge-dots | FileCheck %s --check-prefix=MERGE
 // RUN: tt-opt %s --num-warps 8 --make-ttgir --skip-padded-rows --explain 2>&1 | FileCheck %s --check-prefix=SKIP
+// RUN: tt-opt %s --num-warps 8 --make-ttgir --make-lowerable -o %t
+// RUN: FileCheck %s --check-prefix=DEFER < %t
+// RUN: tt-opt %t --make-lowerable | FileCheck %s --check-prefix=DEFER
+// RUN: tt-opt %s --num-warps 8 --make-ttgir --defer-stores --explain 2>&1 | FileCheck %s --check-prefix=ALONE
 
 // The warps keep their rows, and a thread gets eight neighbouring columns.
 // STORE: #[[OWN:.+]] = #ttg.linear<{register = {{\[}}[0, 1], [0, 2], [0, 4], {{.*}} warp = {{\[}}[16, 0], [32, 0], [64, 0]]
@@ -19,6 +23,7 @@
 // PAIR: } else {
 // PAIR: tt_opt.gathered
 
+// DRAW: arith.andi {{.*}}tt_opt.goes_on
 // DRAW: tt.atomic_rmw {{.*}}tt_opt.tickets
 // Without pairs the tiles are too small.
 // DEAL-NOT: tt_opt.tickets
@@ -36,6 +41,26 @@
 // SKIP: ttng.wait_barrier
 // SKIP-NOT: ttng.warp_group_dot
 // SKIP: ttng.arrive_barrier
+
+// ALONE: remark: these results stay in registers, and are stored during the next program
+// ALONE: tt_opt.deferred
+
+// Each half of a pair leaves in two pieces. Only those that the loop has left over take a barrier.
+// DEFER: ub.poison : tensor<128x128xf16
+// DEFER: ttng.warp_group_dot {{.*}} -> tensor<128x256xf32
+// DEFER-NOT: ttg.{{local_barrier|barrier local}}
+// DEFER-COUNT-4: tt.store {{.*}}tt_opt.deferred{{.*}}tensor<128x64x
+// DEFER-NOT: ttg.{{local_barrier|barrier local}}
+// DEFER: ttng.warp_group_dot_wait {{.*}}pendings = 0
+// DEFER-COUNT-4: tt.store {{.*}}tt_opt.deferred
+// DEFER: ttg.{{local_barrier|barrier local}}
+// DEFER-COUNT-2: tt.store {{.*}}tt_opt.deferred
+// DEFER: ttg.{{local_barrier|barrier local}}
+// DEFER-COUNT-2: tt.store {{.*}}tt_opt.deferred
+// DEFER-NOT: ttg.{{local_barrier|barrier local}}
+// DEFER-COUNT-2: arith.truncf
+// DEFER-NOT: tt.store
+// DEFER: scf.yield
 tt.func public @routed(
     %a: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %table: !tt.ptr<i32>, %c: !tt.ptr<f16> {tt.divisibility = 16 : i32},
     %b: !tt.tensordesc<tensor<64x128xf16>>, %b_rows: i32, %b_columns: i32, %b_stride: i64, %b_one: i64) {

@@ -41,7 +41,7 @@ OPTIONAL_PASSES = [
     *("optimize-thread-locality", "reduce-data-duplication", "promote-to-tma", "make-persistent", "hopper-warpspec"),
     *("prefetch", "wgmma-prefetch", "host-descriptors", "overlap-dots", "store-in-pieces", "warp-specialize"),
     *("pipeline-small-grids", "prefetch-rows", "group-iterations", "align-rows", "keep-rows"),
-    *("store-by-warps", "merge-dots", "skip-padded-rows"),
+    *("store-by-warps", "merge-dots", "skip-padded-rows", "defer-stores"),
 ]
 TOO_LARGE = re.compile(r"needs \d+ (bytes of shared|columns of tensor) memory")
 STREAMING_SHARE = 1 / 6

@@ -27,6 +27,12 @@ class Build:
         self.ran_plain = None
         self._simulated = self._binary = None
 
+    @property
+    def lowerable_text(self):
+        module = parse(self.text, "kernel.ttgir")
+        run_passes(module, ["make-lowerable"], self.options, quiet=True)
+        return print_module(module)
+
     def translate(self, until):
         return translate(parse(self.text, "kernel.ttgir"), self.options, until)
 

@@ -19,7 +19,7 @@ from tt_opt.compiler.settings import takes_hints
 from tt_opt.dialects import scf
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir.diagnostics import CompileError, Diagnostic, OutOfChipMemory, handle_diagnostics, report
-from tt_opt.pipelines.steps import MAJOR, ONLY_MEMORY, SLIGHT
+from tt_opt.pipelines.steps import GREEDY, MAJOR, ONLY_MEMORY, SLIGHT
 from tt_opt.targets.options import DEFAULT_NUM_STAGES, DEFAULT_NUM_WARPS, Settings
 
 Compile = Callable[[Module, Settings, Sequence[Observer]], Artifacts]
@@ -161,6 +161,9 @@ class _Search:
 
     def _without_lost_bets(self, first: _Build) -> _Build:
         ranks = {flag: rank for flag, rank in bets_of(first.attempt.settings).items() if rank != ONLY_MEMORY}
+        if first.report and first.report.trouble and first.bets and ranks.get(first.bets[0]) == GREEDY:
+            self._say("remark", f"built again without --{first.bets[0]}: {first.report.trouble}", first)
+            first = self._build(first.attempt.without(first.bets[:1]))
         bets, plain = [bet for bet in first.bets if bet in ranks], first.attempt.without(list(ranks))
         if not (first.report and first.report.trouble and any(ranks[bet] > SLIGHT for bet in bets)):
             return first

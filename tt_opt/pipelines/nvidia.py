@@ -3,7 +3,17 @@
 `tt-opt --make-lowerable --arch sm_90 --print-pipeline` shows what is left of it for one chip.
 """
 
-from tt_opt.pipelines.steps import EVERY_OP, MAJOR, ONLY_MEMORY, SLIGHT, Step, enabled, has_stages, is_for_triton
+from tt_opt.pipelines.steps import (
+    EVERY_OP,
+    GREEDY,
+    MAJOR,
+    ONLY_MEMORY,
+    SLIGHT,
+    Step,
+    enabled,
+    has_stages,
+    is_for_triton,
+)
 from tt_opt.targets.options import Settings
 
 
@@ -299,6 +309,7 @@ MAKE_LOWERABLE = [
     Step("insert-barriers", foundation=True),  # Once every access and fence has its place and its bytes.
     Step("order-aliases"),  # The last to add barriers, since any other serves it too.
     Step("skip-padded-rows", when=has_wgmma, own=True, bet=True),  # Warp groups part, so it must see all barriers.
+    Step("defer-stores", when=has_wgmma, own=True, bet=GREEDY),  # That pass looks for the stores of a program's rows.
 ]
 
 PIPELINE = {"assign-layouts": ASSIGN_LAYOUTS, "make-ttgir": MAKE_TTGIR, "make-lowerable": MAKE_LOWERABLE}

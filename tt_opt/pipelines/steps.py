@@ -10,6 +10,7 @@ EVERY_OP = ("",)  # For `required_for`: every name starts so.
 MAJOR = 2  # For `bet`: other bets build on this one.
 SLIGHT = -1  # For `bet`: it spends too few registers to be worth another build by itself.
 ONLY_MEMORY = -2  # For `bet`: it spends no registers, so it is withdrawn only to make the kernel fit.
+GREEDY = -3  # For `bet`: it takes all the registers that the others have left, so it is withdrawn first, and alone.
 
 
 class Step:

@@ -1,6 +1,7 @@
 """Functions, loops and branches. All threads of a group take the same path."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from tt_opt.analysis.scratch import OFFSET
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
@@ -149,9 +150,16 @@ def _for(e: Emitter, op: scf.For) -> None:
         index, yielded = e.scalar(op.induction), _passed(e, op.yielded)
         following = e.pure(f"add n{sign}w {type} {index}, {step}")
         test = f"ne {type} {following}, {upper}" if steps_by_one else f"{sign}lt {type} {index}, {last}"
-        e.branch(e.pure(f"icmp {test}"), e.edge(body, [following, *yielded]), e.edge(after, yielded))
+        goes_on = reduce(e.both, _reasons_to_go_on(e, op), e.pure(f"icmp {test}"))
+        e.branch(goes_on, e.edge(body, [following, *yielded]), e.edge(after, yielded))
         _annotate_back_edge(e, op)
     _finish(e, after, op)
+
+
+def _reasons_to_go_on(e: Emitter, loop: scf.For) -> Values:
+    """A loop over drawn programs counts to a bound that it seldom needs."""
+    tests = [op for op in loop.body if markers.GOES_ON in op.attrs] if markers.PROGRAM_LOOP in loop.attrs else []
+    return [e.scalar(op.result) for op in tests]
 
 
 def _annotate_back_edge(e: Emitter, loop: Op) -> None:

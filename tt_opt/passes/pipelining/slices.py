@@ -47,13 +47,13 @@ def pointwise_recipe(value: Value, user: Op, width: int) -> list[Op]:
     for op in user.preceding():
         is_wanted = len(op.results) == 1 and op.result in wanted
         is_private = is_wanted and all(other is user or other in recipe for other in op.result.users)
-        if is_private and (isinstance(op, ttg.LocalLoad) or _is_pointwise(op, width)):
+        if is_private and (isinstance(op, ttg.LocalLoad) or is_pointwise(op, width)):
             recipe.append(op)
             wanted.update(operand for operand in op.operands if operand.type.is_tensor)
     return recipe
 
 
-def _is_pointwise(op: Op, width: int) -> bool:
+def is_pointwise(op: Op, width: int) -> bool:
     keeps_places = (
         op.traits & ELEMENTWISE and op.attrs.get("packed_element", 1) == 1 or isinstance(op, ttg.ConvertLayout)
     )
@@ -70,7 +70,7 @@ class ColumnSlices:
         self._made: dict[tuple[Value, int], Value] = {}
 
     def part(self, value: Value, index: int) -> Value:
-        if not value.type.is_tensor or value.type.shape[-1] == self.width:
+        if not value.type.is_tensor or value.type.shape[-1] in (1, self.width):
             return value
         if (value, index) not in self._made:
             self._made[value, index] = self._make(value, index)

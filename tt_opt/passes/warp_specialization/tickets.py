@@ -37,8 +37,9 @@ def loop_over_tickets(b: Builder, first: Value, ctas: Value, programs: Value) ->
     b = Builder.at_end(loop.body)
     exists = b(arith.CmpI, number, programs, predicate="ult")
     running = b.create(scf.If, exists, types=[])
-    goes_on = b(arith.AndI, exists, b(arith.CmpI, loop.induction, last, predicate="ult"))
-    drawing = b.create(scf.If, goes_on, types=[i32])
+    goes_on = b.create(arith.AndI, exists, b(arith.CmpI, loop.induction, last, predicate="ult"))
+    goes_on.attrs[markers.GOES_ON] = UNIT
+    drawing = b.create(scf.If, goes_on.result, types=[i32])
     b.create(scf.Yield, drawing.results)
     then, otherwise = (Builder.at_end(region.add_block()) for region in drawing.regions)
     ticket = then.create(tt.AtomicRMW, counter.result, one, kind="add", sem=RELAXED, scope="gpu", type=i32)

@@ -14,7 +14,8 @@ The producer computes the loads' positions for itself, and runs ahead. That is l
 can change what it reads. `--plan-specialization` has checked that, and this pass carries out its decision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
@@ -25,11 +26,11 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Block, Op, Value, ValueMap
 from tt_opt.ir.rewriter import erase_dead_ops
 from tt_opt.ir.traits import CONSTANT, TERMINATOR
-from tt_opt.ir.types import i32
 from tt_opt.passes.guards.guards import tma_kernels
 from tt_opt.passes.pipelining import circular_buffers
 from tt_opt.passes.pipelining.circular_buffers import Cursor
 from tt_opt.passes.pipelining.dependences import first_dot_after, readers_of
+from tt_opt.passes.pipelining.threaded_values import thread_values
 from tt_opt.passes.pipelining.transport import in_place_buffers, target_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
@@ -226,28 +227,16 @@ def thread_cursor(
 
     Onlookers are shown the slot that the next site will get.
     """
-    holders = {site.ancestor_in(block) for site in (*sites, *(onlookers or ()))}
-    for op in [op for op in block if op in holders]:
+
+    def visit(op: Op, state: Sequence[Value]) -> Cursor:
+        here = Cursor(*state)
         if onlookers and op in onlookers:
-            onlookers[op](cursor)
-        elif op in sites:
-            sites[op](cursor)
-            cursor = cursor.advanced(Builder.after(op), depth)
-        elif isinstance(op, scf.For):
-            inside = Cursor(*map(op.add_carried, cursor))
-            for argument, value in zip(inside, thread_cursor(op.body, inside, depth, sites, onlookers)):
-                op.set_yielded(argument.index - 1, value)
-            cursor = Cursor(*op.results[-2:])
-        else:
-            for region in op.regions:
-                if not region.blocks:
-                    Builder.at_end(region.add_block()).create(scf.Yield)
-                end = region.block.terminator
-                assert isinstance(end, scf.Yield)
-                following = thread_cursor(region.block, cursor, depth, sites, onlookers)  # May replace what is yielded.
-                end.values = [*end.values, *following]
-            cursor = Cursor(op.add_result(i32), op.add_result(i32))
-    return cursor
+            onlookers[op](here)
+            return here
+        sites[op](here)
+        return here.advanced(Builder.after(op), depth)
+
+    return Cursor(*thread_values(block, cursor, {op: partial(visit, op) for op in (*sites, *(onlookers or ()))}))
 
 
 def _producing(transfer: Transfer, circular: CircularBuffer, copies: dict[Op, Op], is_gathering: bool) -> Site:
