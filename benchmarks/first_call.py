@@ -3,7 +3,8 @@
     python benchmarks/first_call.py cuda     # Beside stock Triton, whose operators run side by side with ours.
     python benchmarks/first_call.py cpu      # Full tuning beside none.
 
-A call is a forward and a backward pass. The later steps run one at a time, once nothing compiles any more.
+A call is a forward and a backward pass. The later steps run once nothing compiles any more. They include the host's
+time, which drifts, so the two processes take turns.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import tt_opt
 
 OPERATORS = ("chunk_delta_rule", "chunk_gated_delta_rule", "chunk_gla", "chunk_retention")
 SHAPES = {"cuda": (4, 4096, 16, 128), "cpu": (1, 256, 2, 64)}  # Batch, length, heads, width.
+TURNS, STEPS = 15, {"cuda": 31, "cpu": 5}  # In each turn.
 
 
 def step_of(operator, device):
@@ -66,8 +68,9 @@ def measure(device, operator, autotune):
     input()
     before = cpu_seconds()
     print("result", seconds(step), cpu_seconds() - before, flush=True)
-    input()
-    print("result", statistics.median(seconds(step) for _ in range(31)), flush=True)
+    for _ in range(TURNS):
+        input()
+        print("result", statistics.median(seconds(step) for _ in range(STEPS[device])), flush=True)
     input()  # Its exit would disturb the others.
 
 
@@ -103,7 +106,8 @@ def compare(device, operators, folder):
     print("| --- " * 7 + "|")
     for operator, *pair in zip(operators, theirs, ours):
         cells = [f"{firsts[run][column]:.1f} s" for column in range(2) for run in pair]
-        cells += [f"{run.start().result()[0] * 1e3:.3f} ms" for run in pair]
+        turns = [[run.start().result()[0] for run in pair] for _ in range(TURNS)]
+        cells += [f"{statistics.median(own) * 1e3:.3f} ms" for own in zip(*turns)]
         print(f"| {operator} | {' | '.join(cells)} |", flush=True)
     for run in (*theirs, *ours):
         run.start()
