@@ -19,7 +19,7 @@ CONTROL_FLOW = (scf.For, scf.While, scf.If, ttg.WarpSpecialize, ttg.WarpSpeciali
 
 def address_of(op: Op) -> Value | None:
     """The pointer or descriptor through which the op itself accesses a tensor in global memory."""
-    if op.regions or op.traits & TENSORMAP_PROXY:
+    if GLOBAL in op.untouched_spaces or op.regions or op.traits & (PURE | TENSORMAP_PROXY):
         return None
     return next(iter(op.accessed(GLOBAL, READ, WRITE)), None)
 

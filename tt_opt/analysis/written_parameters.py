@@ -78,31 +78,32 @@ class _Frame:
 
     def __init__(self, flow: _Flow, function: tt.Func, arguments: Sequence[Origins]) -> None:
         self.flow, self.function = flow, function
-        self.origins: defaultdict[Value, Origins] = defaultdict(int, zip(function.params, arguments))
+        self.origins: defaultdict[Value, Origins] = defaultdict(int)
         self.has_changed = True
+        for parameter, origins in zip(function.params, arguments):
+            self._add([parameter], origins)
 
     def results(self) -> list[Origins]:
-        ops = [op for op in self.function.walk() if op is not self.function]
-        steps = [(op, _only_computes(op)) for op in ops if not _moves_nothing(op)]
+        steps = [op for op in self.function.walk()[1:] if not (_only_computes(op) or _moves_nothing(op))]
         while self.has_changed:
             self.has_changed = False
-            for op, only_computes in steps:
-                if not only_computes:
-                    self._visit(op)
-                elif origins := self._of(op.operands):
-                    self._add(op.results, origins)
-        returns = [op.operands for op in ops if isinstance(op, tt.Return)]
+            for op in steps:
+                self._visit(op)
+        returns = [op.operands for op in self.function.find(tt.Return)]
         return [self._of(values) for values in zip(*returns)]
 
     def _of(self, values: Iterable[Value]) -> Origins:
         return reduce(or_, map(self.origins.__getitem__, values), 0)
 
     def _add(self, values: Iterable[Value], origins: Origins) -> None:
-        for value in values if origins else ():
+        """Also to all that is computed from them."""
+        reached = list(values) if origins else []
+        for value in reached:
             # A comparison of addresses picks among others, but is none itself.
             if origins & ~self.origins[value] and not (value.type.element.is_int and value.type.element.bits == 1):
                 self.origins[value] |= origins
                 self.has_changed = True
+                reached += [result for user in value.users if _only_computes(user) for result in user.results]
 
     def _receive(self, values: Iterable[Value]) -> None:
         for value in values:

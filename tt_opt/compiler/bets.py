@@ -4,7 +4,6 @@ A bet is a step that spends registers or shared memory for speed, on an estimate
 right. A build is judged by its report and never by a timing, so the same input always gives the same code.
 """
 
-from operator import attrgetter
 from typing import NamedTuple
 
 from tt_opt.analysis.launch_values import versions_of
@@ -26,7 +25,6 @@ _HARMLESS_SPILL_BYTES, _HARMLESS_SPILL_BYTES_WITH_DOTS = 128, 256
 _FEW_THREADS = 512  # On a multiprocessor, of 2,048. With fewer, a kernel without dots hides little of memory's latency.
 _COLLAPSE = 4  # A bet may trade threads for loads in flight, but not by this factor.
 _NO_ATTRS: dict[str, object] = {}
-_attrs_of = attrgetter("attrs")
 
 
 def bets_of(settings: Settings) -> dict[str, int]:
@@ -42,12 +40,14 @@ class Trace(Observer):
         self._ranks = bets_of(settings)
         self._applied: dict[str, None] = {}
         self._ops: list[Op] = []
-        self._attrs: list[dict[str, object]] = []
-        self._is_current = False  # Whether those two are known to show the module as it is.
+        self._attrs: list[dict[str, object]] = []  # The ops' own dictionaries, which a pass changes in place.
+        self._copies: list[dict[str, object]] = []
+        self._is_current = False  # Whether those are known to show the module as it is.
 
     def before(self, run: Run, module: Module) -> None:
         if run.info.flag in self._ranks and not self._is_current and self._has_changed(ops := module.walk()):
-            self._ops, self._attrs = ops, [attrs.copy() if attrs else _NO_ATTRS for attrs in map(_attrs_of, ops)]
+            self._ops, self._attrs = ops, [op.attrs for op in ops]
+            self._copies = [attrs.copy() if attrs else _NO_ATTRS for attrs in self._attrs]
 
     def after(self, run: Run, module: Module) -> None:
         is_bet = run.info.flag in self._ranks
@@ -56,7 +56,7 @@ class Trace(Observer):
             self._applied[run.info.flag] = None
 
     def _has_changed(self, ops: list[Op]) -> bool:
-        return ops != self._ops or list(map(_attrs_of, ops)) != self._attrs
+        return ops != self._ops or self._attrs != self._copies
 
     @property
     def bets(self) -> list[str]:

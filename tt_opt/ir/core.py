@@ -114,6 +114,7 @@ class Op:
         assert cls.effects is Op.effects or not cls.traits & PURE, f"{cls.__name__} is pure, so it has no effects"
         is_declared = cls.effects is Op.effects and not cls.traits & (PURE | RECURSIVE_EFFECTS)
         sure = [effect for field in cls.effect_fields if field.fixed and is_declared for effect in field.declared]
+        sure += [Effect(ORDER, cls.orders)] if cls.orders and is_declared else []
         cls.sure_effects = frozenset(effect.kind for effect in sure if effect.space != ON_CHIP)
         spaces = {cls.allocates, *(effect.space for field in cls.effect_fields for effect in field.declared)}
         spaces.update((SHARED, TMEM) if ON_CHIP in spaces else ())
@@ -151,11 +152,8 @@ class Op:
         """Make an op from one argument per operand field (optional ones may be left off) and attributes by name."""
         assert len(groups) <= len(cls.operand_fields), f"too many operands for {cls.name}"
         operands: list[Value] = []
-        segments = [0] * len(cls.operand_fields)
-        for index, group in enumerate(groups):
-            values = (group,) if isinstance(group, Value) else group or ()
-            operands += values
-            segments[index] = len(values)
+        for group in groups:
+            operands += (group,) if isinstance(group, Value) else group or ()
         spelled = {}
         for name, value in attrs.items():
             if value is None:
@@ -163,7 +161,10 @@ class Op:
             if name not in cls.attr_fields:
                 raise TypeError(f"{cls.name} has no attribute field '{name}'{suggestion(name, cls.attr_fields)}")
             spelled[cls.attr_fields[name].spelling] = value
-        op = cls(operands, (), spelled, tuple(segments) if cls.has_segments else None)
+        op = cls(operands, (), spelled)
+        if cls.has_segments:
+            sizes = [1 if isinstance(group, Value) else len(group or ()) for group in groups]
+            op.segments = tuple(sizes + [0] * (len(cls.operand_fields) - len(groups)))
         for type in op.infer_types() if types is None else types:
             op.results.append(Value(type, op, len(op.results)))
         return op
@@ -321,9 +322,10 @@ class Op:
 
     def find(self, *kinds: type[OpT]) -> list[OpT]:
         """Those of `walk` that are of one of these classes. It is quick, since it skips the blocks that have none."""
-        found: list[Any] = [self] if isinstance(self, kinds) else []
+        classes = _subclasses(*kinds)  # type: ignore[arg-type]
+        found: list[Any] = [self] if type(self) in classes else []
         if self.regions:
-            self._select(_subclasses(*kinds), found)  # type: ignore[arg-type]
+            self._select(classes, found)
         return found
 
     def _select(self, kinds: frozenset[type], found: list[Op]) -> None:

@@ -52,7 +52,7 @@ class Interned:
         return {name: getattr(self, name) for name in self.field_names}
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**(self.fields() | changes))
+        return type(self)(*(self.fields() | changes).values())
 
 
 def per_class(function: FunctionT) -> FunctionT:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from tt_opt.ir.attributes import DYNAMIC, Opaque
@@ -366,6 +367,7 @@ def compile_syntax(kind: type[Op], syntax: str) -> Sequence:
     return _sequence(kind, pieces, set())
 
 
+@cache
 def writes_results(syntax: str) -> bool:
     """Whether the text has the result types, which otherwise are inferred."""
     return any(piece in syntax for piece in ("$result)", "(results)", "(halves)", "(data)", "signature", "token("))

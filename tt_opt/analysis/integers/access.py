@@ -336,6 +336,8 @@ class _LoopSplitter:
         self._last = Poly.of(TripCount(loop)) - 1
 
     def split(self, poly: Poly) -> tuple[Poly, Poly]:
+        if not poly.depends_on(self.loop):
+            return ZERO, poly
         step, first = poly.substitute(self._atom).split(Iteration(self.loop))
         if step.depends_on(self.loop) or first.depends_on(self.loop):
             raise _NotLinear

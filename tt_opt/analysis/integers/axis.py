@@ -19,6 +19,7 @@ from tt_opt.dialects import arith, cf, llvm, scf, tt, ttg, ub
 from tt_opt.ir import markers
 from tt_opt.ir.core import Block, Op, Region, Value
 from tt_opt.ir.graphs import reachable
+from tt_opt.ir.types import MemDescType
 
 __all__ = ["AxisAnalysis", "AxisInfo"]
 
@@ -94,7 +95,7 @@ class AxisAnalysis:
         while op is not None:
             if op.regions:
                 self._visit_nested(op)
-            elif op.results:
+            elif op.results and type(op.results[0].type) is not MemDescType:
                 self._visit_op(op)
             op = op.next
 

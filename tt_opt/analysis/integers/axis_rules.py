@@ -20,7 +20,7 @@ from tt_opt.dialects import arith, tt, ttg
 from tt_opt.ir import markers
 from tt_opt.ir.core import Op
 from tt_opt.ir.tables import entered_in
-from tt_opt.ir.traits import ELEMENTWISE, PURE
+from tt_opt.ir.traits import ELEMENTWISE, PURE, SAME_TYPE
 from tt_opt.ir.types import Type, pointee
 
 Axis = tuple[int, int, int]  # Contiguity, divisibility and constancy along one dimension.
@@ -130,7 +130,8 @@ def derive(op: Op, operands: Sequence[AxisInfo]) -> AxisInfo:
     count by their identity, which is far quicker to hash; an entry keeps them alive, so that this is never reused.
     """
     type = op.results[0].type.bare
-    question = (op.__class__, type, *map(_type_of, op.operands), *map(id, operands), *op.attrs.items())
+    types = () if op.traits & SAME_TYPE else map(_type_of, op.operands)
+    question = (op.__class__, type, *types, *map(id, operands), *op.attrs.items())
     if known := _answers.get(question):
         return known[0]
     rule = _RULES.get(op.__class__) or (_elementwise if op.traits & ELEMENTWISE and op.traits & PURE else None)

@@ -188,7 +188,9 @@ class Poly:
 
     def split(self, atom: Atom) -> tuple[Poly, Poly]:
         """The coefficient of `atom`, and the terms without it."""
-        return self.divide(Poly([(_Product((atom,)), 1)]))
+        terms, divisor = self.terms.items(), _Product((atom,))
+        coefficient = Poly([(rest, factor) for product, factor in terms if (rest := product.over(divisor)) is not None])
+        return coefficient, Poly([term for term in terms if atom not in term[0].atoms])
 
     def divide(self, divisor: Poly) -> tuple[Poly, Poly]:
         """A quotient and a rest. The quotient takes every term that the divisor's leading term divides."""

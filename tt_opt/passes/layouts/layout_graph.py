@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from tt_opt.analysis.integers.axis import AxisAnalysis
 from tt_opt.analysis.layouts import layout_of
@@ -28,6 +29,7 @@ _MIN_STRIDED_ELEMENTS = 32
 _MAX_REPEATED_OPS = 96
 _MAX_REPEATED_DATA_OPS = 16  # On whole tiles. Random numbers take more.
 _SLOW_MATH = (math.FloatUnary, arith.DivF, arith.RemF)
+_is_tensor = attrgetter("type.is_tensor")
 
 
 class Node:
@@ -111,8 +113,8 @@ class LayoutGraph:
     def _visit(self, block: Block, weight: float) -> None:
         self.frequency[block] = weight
         for op in block:
-            if op.traits & ELEMENTWISE and not op.regions and op.results and not op.results[0].type.is_tensor:
-                continue  # Scalar arithmetic has no layout.
+            if not (op.regions or any(map(_is_tensor, op.results + op.operands))):
+                continue
             if isinstance(op, ttg.ConvertLayout):
                 self.conversions.append(op)
             elif isinstance(op, scf.For | scf.If | scf.While):

@@ -131,6 +131,8 @@ class Search:
     def _fuse(self, proposal: Proposal) -> bool:
         """Let the nodes take the proposal that gain by it. Tells whether any did."""
         moves = {node: label for node, label in proposal.items() if label != node.label}
+        if not moves:
+            return False
         uses = self.graph.uses
         values = list({value: None for node in moves for value in (*node.inputs, *node.outputs) if value in uses})
         conversions = self._conversions(values, {})

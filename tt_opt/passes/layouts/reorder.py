@@ -32,7 +32,7 @@ _MAX_WORDS_IF_ROOMY, _ROOMY_REGISTERS = 32, 144
 )
 def run(module: Module, options: Options) -> None:
     """Start loads early, and bring operands into registers late."""
-    for op in reversed(module.walk()):
+    for op in reversed(module.find(ttg.ConvertLayout, ttg.MemDescTrans, ttg.LocalLoad, ttg.LocalAlloc)):
         if isinstance(op, ttg.ConvertLayout | ttg.MemDescTrans):
             _sink_to_first_user(op)
         elif isinstance(op, ttg.LocalLoad) and is_read_only(op.src):

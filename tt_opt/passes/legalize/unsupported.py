@@ -25,8 +25,8 @@ def run(module: Module, options: Settings) -> None:
     widen_fp8(module)
     if not gpu.has_bf16:
         widen_bf16_fma(module)
-    for op in module.walk():
-        if isinstance(op, tt.FLOAT_CASTS) and not _has_instruction(gpu, op):
+    for op in module.find(*tt.FLOAT_CASTS):
+        if not _has_instruction(gpu, op):
             from tt_opt.passes.numerics.expand import expand_conversion  # Few kernels need it, and it is large.
 
             op.replace_with(expand_conversion(Builder.before(op), op, op.src))

@@ -15,7 +15,7 @@ from tt_opt.targets.options import Options
 _MAX_LIGHT_OPS = 250  # Of a program that ends within microseconds even on few threads.
 _MANY_PROGRAMS = 1024  # These fill a GPU, whatever their warps.
 
-_Plain = Access | tt.Rearrangement | tt.Combining | tt.Join | tt.Split | tt.MakeRange | tt.Assert | scf.If
+_Plain = Access | tt.Rearrangement | tt.Combining | tt.Join | tt.Split | tt.MakeRange | tt.Assert | scf.If | scf.Yield
 
 
 def only_kernel(module: Module, options: Options) -> tt.Func | None:
@@ -49,7 +49,7 @@ def is_one_of_many_short_programs(kernel: tt.Func) -> bool:
     if kernel.find(scf.For, scf.While) or not kernel.find(tt.GetProgramId):
         return False
     ops = [op for op in kernel.walk()[1:] if any(value.type.is_tensor for value in (*op.operands, *op.results))]
-    if not all(isinstance(op, _Plain | scf.Yield) or op.traits & (ELEMENTWISE | CONSTANT) for op in ops):
+    if not all(isinstance(op, _Plain) or op.traits & (ELEMENTWISE | CONSTANT) for op in ops):
         return False
     if (programs := programs_that_masks_allow(kernel)) is not None:
         return programs >= _MANY_PROGRAMS

@@ -1,5 +1,7 @@
 """Which dots are fast enough for their tiles to be worth TMA and a producer warp, on each chip that has TMA."""
 
+from typing import get_args
+
 from tt_opt.dialects import scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import module_of
 from tt_opt.dialects.encodings import NvidiaMma
@@ -21,7 +23,7 @@ _BYTES_BESIDE_SLOTS = 26 << 10  # For mbarriers, scratch and a piece of the stor
 
 def fed_dots(holder: Op) -> list[FedDot]:
     """The dots in an op that use the chip's best instruction."""
-    return [op for op in holder.walk() if isinstance(op, FedDot) and (not isinstance(op, tt.Dot) or _is_best(op))]
+    return [op for op in holder.find(*get_args(FedDot)) if not isinstance(op, tt.Dot) or _is_best(op)]
 
 
 def _is_best(dot: tt.Dot) -> bool:

@@ -42,8 +42,8 @@ def run(module: Module, options: Options, num_stages: int | None = None) -> None
     A loop that --schedule-loops has not seen is scheduled here.
     """
     loops = innermost_loops(module)
-    for other in module.walk():
-        if isinstance(other, LOOPS) and (reason := _wrong_kind(other, loops)):
+    for other in module.find(*LOOPS):
+        if reason := _wrong_kind(other, loops):
             other.remark(f"this loop is not pipelined: {reason}")
     unseen = [loop for loop in loops if LAST_STAGE not in loop.attrs]
     assign_latencies(unseen, options, num_stages)

@@ -58,6 +58,8 @@ def run(module: Module, options: Options) -> None:
 
 
 def _prefetch_in(block: Block, access: AccessAnalysis, window: int) -> None:
+    if not any(isinstance(op, _Fetch) for op in block):
+        return
     sizes = {op: _bytes_of(op) for op in block}
     for tile in [tile for op in block if isinstance(op, _Fetch) and (tile := _describe(op, access))]:
         makers = {value.op for value in reachable(tile.scalars, _sources) if value.block is block}

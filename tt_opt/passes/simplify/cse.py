@@ -86,6 +86,8 @@ def _visit_block(block: Block, known: Known) -> None:
             continue
         table = known
         if not op.traits & PURE:
+            if not reads and (op.regions or not op.results):  # Nothing to forget, and nothing to look for.
+                continue
             effects = list(op.effects())
             if any(effect.changes and effect.space != OUTSIDE for effect in effects):
                 reads = {}

@@ -51,7 +51,8 @@ def fold_constants(op: Op, rw: Rewriter) -> Outcome:
 
 @pattern(arith.Binary, traits=COMMUTATIVE)
 def put_constant_on_the_right(op: arith.Binary, rw: Rewriter) -> Outcome:
-    if not isinstance(op.lhs.op, arith.Constant) or isinstance(op.rhs.op, arith.Constant):
+    lhs, rhs = op.operands
+    if not isinstance(lhs.op, arith.Constant) or isinstance(rhs.op, arith.Constant):
         return None
     op.operands.reverse()
     return True
@@ -75,8 +76,8 @@ def drop_trivial_integer_op(op: arith.IntBinary, rw: Rewriter) -> Outcome:
 @pattern(*_ASSOCIATIVE)
 def merge_constants(op: arith.IntBinary, rw: Rewriter) -> Outcome:
     """(x * 3) * 5 is x * 15."""
-    inner, outer_number = op.lhs.op, constant_value(op.rhs)
-    if outer_number is None or not isinstance(inner, type(op)) or has_hints(inner):
+    inner = op.operands[0].op
+    if not isinstance(inner, type(op)) or (outer_number := constant_value(op.rhs)) is None or has_hints(inner):
         return None
     inner_number = constant_value(inner.rhs)
     merged = None if inner_number is None else fold(op, [inner_number, outer_number])

@@ -45,17 +45,18 @@ _HANDED_BACK = "shared memory that another partition refills"
 def run(module: Module, options: Options, compute_capability: int = 0) -> None:
     """Put proxy fences between the threads' accesses to shared memory and those of TMA and the tensor cores."""
     gpu = gpu_named(options.arch or module.target or "")
-    if (gpu and not gpu.has_tma) or not any(op.traits & traits.ASYNC_PROXY for op in module.walk()):
+    if (gpu and not gpu.has_tma) or not any(map(_takes_async_proxy, module.walk())):
         return
     for function in module.definitions:
-        hazards = Hazards(function)
-        _fence_shared_writes(function, hazards)
-        _fence_refills(function, hazards)
-        _fence_global_writes(function)
+        hazards, ops = Hazards(function), [op for op in function.walk() if not op.traits & traits.PURE]
+        proxied = [op for op in ops if may_run(op, _takes_async_proxy)]
+        _fence_shared_writes(ops, [op for op in proxied if may_run(op, is_async_reader)], hazards)
+        _fence_refills(function, [op for op in proxied if may_run(op, _refilled)], hazards)
+        _fence_global_writes(ops, [op for op in proxied if may_run(op, _is_tma_copy)])
 
 
-def _impure_ops(function: tt.Func) -> list[Op]:
-    return [op for op in function.walk() if not op.traits & traits.PURE]
+def _takes_async_proxy(op: Op) -> bool:
+    return bool(op.traits & traits.ASYNC_PROXY)
 
 
 def _may_follow(later: Op, op: Op) -> bool:
@@ -64,9 +65,8 @@ def _may_follow(later: Op, op: Op) -> bool:
     return bool(partitions and partitions.contains(later)) or share_a_loop(op, later) or may_precede(op, later)
 
 
-def _fence_shared_writes(function: tt.Func, hazards: Hazards) -> None:
-    ops = _impure_ops(function)
-    reads = {op: _read_by_async_proxy(op, hazards) for op in ops if may_run(op, is_async_reader)}
+def _fence_shared_writes(ops: list[Op], readers: list[Op], hazards: Hazards) -> None:
+    reads = {op: _read_by_async_proxy(op, hazards) for op in readers}
 
     def is_read_later(op: Op) -> bool:
         written = hazards.shared(WRITE, op.operands) if op.is_opaque else _by_threads(op, hazards, WRITE, ALLOCATE)
@@ -90,10 +90,8 @@ def _conflict(later: Sequence[Access], earlier: Sequence[Access]) -> bool:
     return any(access.conflicts_with(other) for access in later for other in earlier)
 
 
-def _fence_global_writes(function: tt.Func) -> None:
+def _fence_global_writes(ops: list[Op], copies: list[Op]) -> None:
     """TMA may access what this program stored, or what another stored before a signal that this one has seen."""
-    ops = _impure_ops(function)
-    copies = [op for op in ops if may_run(op, _is_tma_copy)]
     writes = []
     for op in ops if copies else ():
         if may_run(op, _shows_global_write) and any(may_precede(op, copy) for copy in copies):
@@ -134,9 +132,8 @@ def _may_hand_over(op: Op) -> bool:
     return isinstance(op, CONTROL_FLOW) or bool(op.traits & traits.HANDS_OVER)
 
 
-def _fence_refills(function: tt.Func, hazards: Hazards) -> None:
+def _fence_refills(function: tt.Func, loads: list[Op], hazards: Hazards) -> None:
     """TMA must not overwrite bytes that threads have accessed without a fence since."""
-    loads = [op for op in _impure_ops(function) if may_run(op, _refilled)]
     if loads:
         callers_accesses = [] if function.is_public else [Access(WRITE, SHARED)]
         conduct_of = cache(partial(_refill_conduct, hazards, loads))

@@ -40,7 +40,7 @@ def run(module: Module, options: Options) -> None:
     for loop in innermost_loops(module):
         if stages_of(loop, options) > 1:
             _overlap_stores(loop)
-    for op in module.walk():
+    for op in module.find(*_DESCRIPTOR_OPS):
         if op.parent is None:
             continue
         if isinstance(op, DESCRIPTOR_LOADS):
