@@ -56,7 +56,8 @@ def with_more_registers(ptx: str, assembled: Assembled, kernels: dict[str, tt.Fu
         wanted = max([had, registers_to_transpose(kernels[symbol]), *map(registers_to_stream, loops)])
         wanted = max(wanted, had + _STEP + spilled // 4) if spilled else wanted
         ctas, ctas_before = (ctas_that_fit(threads, registers) for registers in (wanted, had))
-        is_squeezed = ctas < ctas_before or any(map(gathers_under_many_masks, loops))
+        is_full = spilled and had == REGISTERS_PER_THREAD  # Then it has no room to issue more loads together.
+        is_squeezed = ctas < ctas_before or (not is_full and any(map(gathers_under_many_masks, loops)))
         return f"{heading[0]}.minnctapersm {ctas}\n" if is_squeezed and ".maxnreg" not in heading[0] else heading[0]
 
     return _HEADING.sub(relax, ptx)
