@@ -33,7 +33,7 @@ def matrix(shape, element, seed):
 
 @pytest.mark.parametrize(
     ("arch", "element", "total", "by_columns"),
-    [("sm_75", "bf16", "f32", True), ("sm_80", "f32", "f32", False), ("sm_86", "f64", "f64", True)]
+    [("sm_75", "bf16", "f32", False), ("sm_80", "f32", "f32", True), ("sm_86", "f64", "f64", True)]
     + [("gfx1100", "f32", "f32", False)],
 )
 def test_a_long_dot_by_fma_is_a_loop(arch, element, total, by_columns):
@@ -41,35 +41,35 @@ def test_a_long_dot_by_fma_is_a_loop(arch, element, total, by_columns):
     a, b, out, depth = k.params
 
     def step(start, sums):
-        left = k.load(a + (k.tile(32, 64, 192) + start))
+        left = k.load(a + (k.tile(64, 64, 192) + start))
         if by_columns:
             right = k.op(tt.Trans, k.load(b + (k.tile(64, 64, 192) + start)), order=(1, 0))
         else:
             right = k.load(b + (k.tile(64, 64) + start * 64))
         return [k.dot(left, right, sums)]
 
-    (sums,) = k.loop(0, depth, 64, [k.constant(0, total, (32, 64))], step)
-    k.store(out + k.tile(32, 64), sums)
-    x, y, got = matrix((32, 192), element, 0), matrix((192, 64), element, 1), np.zeros((32, 64), DTYPES[total])
+    (sums,) = k.loop(0, depth, 64, [k.constant(0, total, (64, 64))], step)
+    k.store(out + k.tile(64, 64), sums)
+    x, y, got = matrix((64, 192), element, 0), matrix((192, 64), element, 1), np.zeros((64, 64), DTYPES[total])
     args = [x.ravel(), (y.T if by_columns else y).ravel(), got.ravel(), 192]
-    assert "is a loop that takes" in simulated(k, arch, args, num_warps=1, num_stages=2, keep_config=True)[1]
+    assert "is a loop that takes" in simulated(k, arch, args, num_warps=2, num_stages=2, keep_config=True)[1]
     np.testing.assert_array_equal(got, x.astype("f8") @ y.astype("f8"))
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "gfx1100"])
 def test_a_chain_of_long_dots_by_fma(arch):
     k = Kernel("*f32:16 *f32:16")
-    tile, zeros = k.load(k.params[0] + k.tile(64, 64)), k.constant(0, "f32", (64, 64))
-    rounded = k.dot(tile, tile, zeros).cast(arith.TruncF, "f16").cast(arith.ExtF, "f32")
-    k.store(k.params[1] + k.tile(64, 64), k.dot(rounded, tile, zeros))
-    x, got = matrix((64, 64), "f32", 0), np.zeros((64, 64), np.float32)
-    assert simulated(k, arch, [x.ravel(), got.ravel()])[1].count("is a loop that takes") == 2
-    np.testing.assert_array_equal(got, x @ x @ x)
-    module, got = parse(k.text, "kernel"), np.zeros_like(got)
-    run_passes(module, ["make-ttir", "make-ttgir", "make-lowerable"], Options(arch=arch))
-    assert len(module.find(ttg.LocalDot)) == 2
-    interp.run(parse(print_module(module), "lowerable"), 1, [x.ravel(), got.ravel()])
-    np.testing.assert_array_equal(got, x @ x @ x)
+    left, right = (k.load(k.params[0] + k.tile(rows, 64)) for rows in (32, 64))
+    zeros = k.constant(0, "f32", (32, 64))
+    rounded = k.dot(left, right, zeros).cast(arith.TruncF, "f16").cast(arith.ExtF, "f32")
+    k.store(k.params[1] + k.tile(32, 64), k.dot(rounded, right, zeros))
+    x, (emitted, interpreted) = matrix((64, 64), "f32", 0), np.zeros((2, 32, 64), np.float32)
+    simulated(k, arch, [x.ravel(), emitted.ravel()], num_warps=1, keep_config=True)
+    module = parse(k.text, "kernel")
+    run_passes(module, ["make-ttir", "make-ttgir", "make-lowerable"], Options(arch=arch, num_warps=1, keep_config=True))
+    assert [dot.a.type.is_tensor for dot in module.find(ttg.LocalDot)] == [False, True]
+    interp.run(parse(print_module(module), "lowerable"), 1, [x.ravel(), interpreted.ravel()])
+    np.testing.assert_array_equal([emitted, interpreted], [x[:32] @ x @ x] * 2)
 
 
 @pytest.mark.parametrize("narrow", FP8)

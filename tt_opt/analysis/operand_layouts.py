@@ -106,6 +106,19 @@ def fma_operand_layout(op: tt.Dot | ttg.LocalDot, index: int) -> LinearLayout:
     return layout.with_inputs(register=[*layout.register, *layout.steps_along(k_dim)])
 
 
+def lanes_along_k(op: tt.Dot | ttg.LocalDot, held: LinearLayout) -> dict[int, int]:
+    """For an A whose rows are with the right threads, but for lanes that share K out: the base of each such bit.
+
+    Empty for any other layout.
+    """
+    wanted, steps = fma_operand_layout(op, 0), held.steps_along(len(held.shape) - 1)
+    found = {bit: base for bit, base in enumerate(held.lane) if base in steps}
+    others = [0 if bit in found else base for bit, base in enumerate(held.thread)]
+    registers = {*held.register, *found.values(), 0}
+    fits = others == list(wanted.thread) and registers >= set(wanted.register) and held.block == wanted.block
+    return found if fits and len(set(found.values()) - set(held.register)) == len(found) else {}
+
+
 def replicated(like: LinearLayout) -> LinearLayout:
     """Every thread holds every element."""
     copies = {name: [0] * len(like[name]) for name in ("lane", "warp", "block")}

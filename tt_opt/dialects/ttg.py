@@ -26,6 +26,7 @@ from tt_opt.ir.constraints import (
     POINTER,
     POINTER_TENSOR,
     TENSOR,
+    TENSOR_OR_MEMORY,
     require_alike,
     require_axis,
     require_block,
@@ -149,11 +150,11 @@ class LocalStore(Op):
 
 
 class LocalDot(Op):
-    """a @ b + c by FMA, in a loop that reads `depth` of K at a time. Triton has no such op."""
+    """a @ b + c by FMA, in a loop that takes `depth` of K at a time. Triton has no such op."""
 
     name = "ttg.local_dot"
     syntax = "$a, $b, $c {attrs} : type($a) * type($b) -> type($result)"
-    a = Operand(IN_SHARED, reads=SHARED)
+    a = Operand(TENSOR_OR_MEMORY, reads=ON_CHIP)
     b = Operand(IN_SHARED, reads=SHARED)
     c = Operand(NUMBER_TENSOR)
     depth = IntAttr()

@@ -63,8 +63,8 @@ def load(frame: Frame, op: Op, view: View, token: None) -> Array:
 
 
 @executes(ttg.LocalDot)
-def dot(frame: Frame, op: Op, a: View, b: View, c: Array) -> Array:
-    return dots.dot(a.read(frame, op), b.read(frame, op), c)
+def dot(frame: Frame, op: Op, a: Array | View, b: View, c: Array) -> Array:
+    return dots.dot(a.read(frame, op) if isinstance(a, View) else a, b.read(frame, op), c)
 
 
 @executes(ttg.LocalStore)

@@ -48,7 +48,6 @@ MAKE_TTGIR = [
     Step("reduce-data-duplication"),
     Step("cse"),
     Step("reorder-instructions"),  # Once nothing more is added or merged.
-    Step("buffer-long-dots", bet=ONLY_MEMORY, own=True),  # Goes by the final order.
     Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
 ]
 

@@ -281,8 +281,7 @@ MAKE_TTGIR = [
     Step("reorder-instructions"),  # Once nothing more is added or merged.
     Step("park-rows", bet=True),  # After the last pass that would merge its copies again.
     Step("delay-stores", when=has_wgmma, needs=PIPELINED),  # Has to see which dots are asynchronous.
-    Step("buffer-long-dots", bet=ONLY_MEMORY, own=True),  # Goes by the final order.
-    Step("copy-ahead", bet=SLIGHT),  # Likewise, and by the buffers that are in use in it.
+    Step("copy-ahead", bet=SLIGHT),  # Goes by the final order, and by the buffers that are in use in it.
     Step("order-global-accesses", when=is_for_triton),  # In place of --make-lowerable's barriers.
     # After the last pass that moves an access to shared memory.
     Step("fence-insertion", when=has_tma, required_for=ASYNC_PROXY_OPS + SCALED_DOT),

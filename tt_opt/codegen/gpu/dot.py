@@ -1,11 +1,13 @@
 """Dots that no matrix instruction fits, as one multiply-add after another."""
 
-from tt_opt.analysis.operand_layouts import fma_operand_layout, uses_matrix_unit
+from tt_opt.analysis.operand_layouts import fma_operand_layout, lanes_along_k, uses_matrix_unit
 from tt_opt.codegen.gpu.emitter import Emitter, Values, lowers
 from tt_opt.codegen.gpu.shapes import operand_values, renamed
 from tt_opt.codegen.gpu.shared import load_tensor, slice_at, view_of
 from tt_opt.dialects import tt, ttg
 from tt_opt.ir.core import Op
+from tt_opt.ir.types import SHARED_MEMORY, MemDescType
+from tt_opt.layout.gf2 import log2
 
 
 @lowers(tt.Dot)
@@ -22,26 +24,43 @@ def dot_by_fma(e: Emitter, op: tt.Dot) -> Values:
 def _dot_in_loop(e: Emitter, op: ttg.LocalDot) -> Values:
     result, type = e.spell(op.result.type), _type_of_sums(e, op)
     totals = [e.cast("fpext", result, value, type) for value in e[op.c]]
+    places = _places_between_slices(e, op)
     body, after = e.label(["i32", *[type] * len(totals)]), e.label()
     e.jump(body, ["0", *totals])
     step, *totals = e.start(body)
-    totals = _add_products(e, op, [_read_slice(e, op, index, step) for index in (0, 1)], totals)
+    totals = _add_products(e, op, [_slice(e, op, index, places, step) for index in (0, 1)], totals)
     following = e.add(step, 1)
-    goes_on = e.compare("ne", following, op.a.type.shape[-1] // op.depth)
+    goes_on = e.compare("ne", following, 1 << len(places))
     e.branch(goes_on, e.edge(body, [following, *totals]), e.edge(after))
     e.hint_loop("llvm.loop.unroll.disable")
     e.start(after)
     return [e.cast("fptrunc", type, total, result) for total in totals]
 
 
-def _read_slice(e: Emitter, op: ttg.LocalDot, index: int, step: str) -> Values:
-    buffer = op.operands[index]
-    whole, k_dim = fma_operand_layout(op, index), buffer.type.rank - 1 - index
-    between_slices = whole.steps_along(k_dim)[op.depth.bit_length() - 1 :]
-    wanted = whole.with_inputs(register=[base for base in whole.register if base not in between_slices])
+def _places_between_slices(e: Emitter, op: ttg.LocalDot) -> list[int]:
+    """The bits of an index along K that the loop counts. With A in registers, an iteration takes one lane's share."""
+    depth = op.a.type.shape[-1]
+    if isinstance(op.a.type, MemDescType) and op.a.type.space is SHARED_MEMORY:
+        return list(range(log2(op.depth), log2(depth)))
+    places = list(map(log2, lanes_along_k(op, e.layout(op.a.type)).values())) if op.a.type.is_tensor else []
+    if not places or op.depth << len(places) != depth:
+        raise op.error(f"the first operand of {op.name} must be in shared memory, or have `depth` of K in each lane")
+    return places
+
+
+def _slice(e: Emitter, op: ttg.LocalDot, index: int, places: list[int], step: str) -> Values:
+    operand, whole = op.operands[index], fma_operand_layout(op, index)
+    type, steps = e.spell(operand.type), whole.steps_along(operand.type.rank - 1 - index)
+    between = [steps[place] for place in places]
+    wanted = whole.with_inputs(register=[base for base in whole.register if base not in between])
+    if operand.type.is_tensor:
+        held = e.layout(operand.type)
+        bits = [1 << bit for bit in lanes_along_k(op, held)]
+        lane = e.xor(e.binary("and", e.lane(), ~sum(bits)), e.linear(bits, step))
+        return renamed(e.shuffle_elements(type, e[operand], lane), held, wanted)
     held = wanted.without_repeated_registers()
-    view = slice_at(e, view_of(e, buffer), whole.with_inputs(register=between_slices), step, buffer.type.element_bytes)
-    return renamed(load_tensor(e, held, e.spell(buffer.type), view), held, wanted)
+    view = slice_at(e, view_of(e, operand), whole.with_inputs(register=between), step, operand.type.element_bytes)
+    return renamed(load_tensor(e, held, type, view), held, wanted)
 
 
 def _type_of_sums(e: Emitter, op: Op) -> str:
