@@ -165,16 +165,17 @@ class _Search:
             self._say("remark", f"built again without --{first.bets[0]}: {first.report.trouble}", first)
             first = self._build(first.attempt.without(first.bets[:1]))
         bets, plain = [bet for bet in first.bets if bet in ranks], first.attempt.without(list(ranks))
-        if not (first.report and first.report.trouble and any(ranks[bet] > SLIGHT for bet in bets)):
+        suspects = [bet for bet in bets if ranks[bet] > SLIGHT]
+        if not (first.report and first.report.trouble and suspects):
             return first
         minor = [bet for bet in bets if ranks[bet] < MAJOR]
-        if minor and minor != bets:  # The major bets gain the most, so they get a chance by themselves.
+        if minor != bets and suspects[0] in minor:  # The major bets gain the most, so they get a chance by themselves.
             best = _better(self._build(first.attempt.without(minor)), first)
             best = _better(self._build(plain), best) if best.is_in_trouble else best
         else:  # The plain build tells whether the bets are to blame at all. If only they are, perhaps just the last is.
             best = _better(self._build(plain), first)
-            if len(bets) > 1 and not best.is_in_trouble:
-                bolder = self._build(first.attempt.without(bets[:1]))
+            if len(suspects) > 1 and not best.is_in_trouble:
+                bolder = self._build(first.attempt.without(suspects[:1]))
                 best = bolder if bolder.report and not bolder.is_in_trouble else best
         if best is not first:
             withdrawn = [bet for bet in bets if bet in best.attempt.settings.disable]
