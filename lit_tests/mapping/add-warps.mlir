@@ -1,4 +1,5 @@
 // RUN: tt-opt %s --split-input-file --arch sm_80 --num-warps 4 --add-warps | FileCheck %s
+// RUN: tt-opt %s --split-input-file --arch gfx1100 --num-warps 4 --add-warps | FileCheck %s --check-prefix=AMD
 
 // The sums alone take 256 registers of each thread.
 // CHECK: tt_opt.chosen-warps{{"?}} = 8
@@ -25,4 +26,16 @@ tt.func public @one_tile_at_a_time(%p: tensor<16384x!tt.ptr<f32>>, %q: tensor<16
   %y = tt.load %q : tensor<16384x!tt.ptr<f32>>
   tt.store %p, %y : tensor<16384x!tt.ptr<f32>>
   tt.return
+}
+
+// -----
+
+// CHECK-NOT: tt_opt.chosen-warps
+// CHECK: @inline_sines
+// AMD: @one_tile_at_a_time
+// AMD: tt_opt.chosen-warps{{"?}} = 8
+// AMD: @inline_sines
+tt.func public @inline_sines(%x: tensor<2048xf32>) -> tensor<2048xf32> {
+  %y = math.sin %x : tensor<2048xf32>
+  tt.return %y : tensor<2048xf32>
 }

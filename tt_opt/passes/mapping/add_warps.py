@@ -8,6 +8,7 @@ holds an element, so only code that looks at the hardware can tell.
 
 from collections import Counter
 
+from tt_opt.analysis.float_flow import function_of
 from tt_opt.analysis.registers import REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_THREAD, peak_of
 from tt_opt.dialects import scf, tt
 from tt_opt.dialects.builtin import Module
@@ -21,6 +22,7 @@ from tt_opt.targets.gpu import WARPS_PER_GROUP, GpuTarget
 from tt_opt.targets.options import Settings
 
 _ROOMIEST_THREADS = REGISTERS_PER_MULTIPROCESSOR // (REGISTERS_PER_THREAD + 1)  # More get fewer registers each.
+_BYTES_FOR_SINE = 128  # Measured on AMD, where all of a thread's angles are reduced side by side, in f64.
 
 
 @register_pass("add-warps", target="gpu")
@@ -47,4 +49,6 @@ def _bytes_held(kernel: tt.Func, gpu: GpuTarget) -> int:
     for dot in kernel.find(tt.Dot) if gpu.matrix_cores is RDNA3 else []:
         if dot.a.type.element.bits <= 16:  # Both halves of a wave hold WMMA's operands. LLVM overlaps a block's dots.
             in_blocks[dot.block] += dot.c.type.size_bytes + 2 * (dot.a.type.size_bytes + dot.b.type.size_bytes)
-    return max(0, *sums, *in_blocks.values(), peak_of(kernel.walk(), loaded))
+    sines = [] if gpu.is_nvidia else [op for op in kernel.walk() if function_of(op) in ("sin", "cos", "tan")]
+    angles = [op.result.type.size * _BYTES_FOR_SINE for op in sines]
+    return max(0, *sums, *angles, *in_blocks.values(), peak_of(kernel.walk(), loaded))
