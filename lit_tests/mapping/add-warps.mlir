@@ -39,3 +39,12 @@ tt.func public @inline_sines(%x: tensor<2048xf32>) -> tensor<2048xf32> {
   %y = math.sin %x : tensor<2048xf32>
   tt.return %y : tensor<2048xf32>
 }
+
+// -----
+
+// CHECK: tt_opt.chosen-warps{{"?}} = 32
+// CHECK: @long_block
+tt.func public @long_block(%x: tensor<32768xf16>) -> tensor<32768xf16> {
+  %y = arith.mulf %x, %x : tensor<32768xf16>
+  tt.return %y : tensor<32768xf16>
+}

@@ -131,6 +131,22 @@ def test_a_block_that_spills_gets_more_warps(device):
     np.testing.assert_array_equal(out, x - x.max(1, keepdims=True))
 
 
+@triton.jit
+def long_rows(x, out):
+    at = tl.program_id(0) * 32768 + tl.arange(0, 32768)
+    row = tl.load(x + at)
+    tl.store(out + at, row - tl.max(row))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_very_long_block_gets_all_threads_before_its_first_build(device):
+    artifacts, said = built(ttir(long_rows, "*fp32:16 *fp32:16"), num_warps=4)
+    assert artifacts.metadata["threads"] == 1024 and "built again" not in said
+    x, out = integers(2, 32768, dtype=np.float32), poisoned(2, 32768, dtype=np.float32)
+    run(artifacts, device, 2, [x, out])
+    np.testing.assert_array_equal(out, x - x.max(1, keepdims=True))
+
+
 @pytest.mark.parametrize(
     ("kernel", "options"),
     [

@@ -200,7 +200,8 @@ class _Search:
         settings, module = build.attempt.settings, build.module
         may_wait = settings.launch_cooperative_grid or any(op.observes_other_programs() for op in self.module.walk())
         is_fixed = may_wait or module.maxnreg or not takes_hints(self.module, settings)
-        return module.num_warps != _ROOMIEST_WARPS and not is_fixed
+        has_long_block = "add-warps" in build.bets and module.num_warps > _ROOMIEST_WARPS  # Fewer would take seconds.
+        return module.num_warps != _ROOMIEST_WARPS and not (is_fixed or has_long_block)
 
 
 def _better(new: _Build, old: _Build) -> _Build:

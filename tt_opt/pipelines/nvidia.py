@@ -29,10 +29,6 @@ def has_wgmma(settings: Settings) -> bool:
     return settings.gpu.has_wgmma
 
 
-def lacks_wgmma(settings: Settings) -> bool:
-    return not settings.gpu.has_wgmma
-
-
 def has_tcgen05(settings: Settings) -> bool:
     return settings.gpu.has_tcgen05
 
@@ -147,7 +143,7 @@ ASSIGN_LAYOUTS = [
     Step("spread-rows", remaps=True, bet=True, needs=PLAIN_POINTERS),  # Chooses its own warps, so it comes last.
     Step("add-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
     Step("fill-warp-group", when=has_wgmma, remaps=True, needs=PLAIN_POINTERS),
-    Step("add-warps", when=lacks_wgmma, remaps=True, bet=ONLY_MEMORY, needs=PLAIN_POINTERS),
+    Step("add-warps", remaps=True, bet=ONLY_MEMORY, needs=PLAIN_POINTERS),
     Step("align-rows", bet=True, needs=PLAIN_POINTERS),  # Vectors shape the layouts, and so the order of sums.
     # Index arithmetic. The first two give indices the ranges that the third goes by.
     Step("bound-programs", needs=PLAIN_POINTERS),

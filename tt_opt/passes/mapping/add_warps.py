@@ -2,8 +2,8 @@
 
     for …: dk += dot(…); dv += dot(…)  of 64 x 256 on 4 warps      =>      on 8 warps
 
-With so few it is sure to spill, and allocating its registers takes seconds. The language does not say which thread
-holds an element, so only code that looks at the hardware can tell.
+With so few it is sure to spill, or its code is very long. Either takes seconds to assemble. The language does not
+say which thread holds an element, so only code that looks at the hardware can tell.
 """
 
 from collections import Counter
@@ -18,26 +18,49 @@ from tt_opt.passes.layouts.to_ttgpuir import warps_so_far
 from tt_opt.passes.mapping import sizes
 from tt_opt.passes.registry import register_pass
 from tt_opt.targets.amd import RDNA3
-from tt_opt.targets.gpu import WARPS_PER_GROUP, GpuTarget
+from tt_opt.targets.gpu import MAX_THREADS, WARPS_PER_GROUP, GpuTarget
 from tt_opt.targets.options import Settings
 
 _ROOMIEST_THREADS = REGISTERS_PER_MULTIPROCESSOR // (REGISTERS_PER_THREAD + 1)  # More get fewer registers each.
+_LONG_BLOCK = 1 << 15
+_MAX_ELEMENTS = 128  # Of a thread.
 _BYTES_FOR_SINE = 128  # Measured on AMD, where all of a thread's angles are reduced side by side, in f64.
 
 
 @register_pass("add-warps", target="gpu")
 def run(module: Module, options: Settings) -> None:
-    """Raise the warps where a loop's sums, or tiles that are loaded together, would not fit in the registers."""
-    kernel, before = sizes.only_kernel(module, options), warps_so_far(module, options)
-    warps = _ROOMIEST_THREADS // options.gpu.warp_size
-    if not kernel or before >= warps or options.launch_cooperative_grid:
+    """Raise the warps where a block is very long, or its sums or loaded tiles would not fit in the registers."""
+    kernel, before, gpu = sizes.only_kernel(module, options), warps_so_far(module, options), options.gpu
+    if not kernel or options.launch_cooperative_grid:
         return
-    if options.gpu.has_tcgen05 and before >= WARPS_PER_GROUP and has_dot(kernel):  # Its sums are in tensor memory.
-        return
-    needed = _bytes_held(kernel, options.gpu) // (4 * before * options.gpu.warp_size)
-    if needed > REGISTERS_PER_THREAD and not sizes.may_notice_its_warps(kernel):
-        module.attrs[markers.CHOSEN_WARPS] = warps
-        kernel.remark(f"a CTA has {warps} warps in place of {before}, with which a thread would hold {needed} words")
+    threads = before * gpu.warp_size
+    wanted, held = _for_long_blocks(kernel, threads, gpu) or _for_registers(kernel, threads, gpu) or (0, "")
+    if wanted > threads and not sizes.may_notice_its_warps(kernel):
+        warps = module.attrs[markers.CHOSEN_WARPS] = wanted // gpu.warp_size
+        kernel.remark(f"a CTA has {warps} warps in place of {before}, with which a thread would hold {held}")
+
+
+def _for_long_blocks(kernel: tt.Func, threads: int, gpu: GpuTarget) -> tuple[int, str] | None:
+    """Each element of a thread is written out in its code. Dots keep the threads that have the most registers."""
+    if dots := kernel.find(tt.Dot):  # Narrow operands go packed.
+        tiles = [tile for dot in dots for tile in ((dot.a, dot.b) if gpu.has_tcgen05 else dot.operands)]
+        longest = max(tile.type.size_bytes // 4 for tile in tiles)
+    else:
+        longest = max((value.type.size for op in kernel.walk() for value in op.results), default=0)
+    if longest < _LONG_BLOCK or longest // threads <= _MAX_ELEMENTS:
+        return None
+    wanted = _ROOMIEST_THREADS if has_dot(kernel) else MAX_THREADS
+    return wanted, f"{longest // threads} elements"
+
+
+def _for_registers(kernel: tt.Func, threads: int, gpu: GpuTarget) -> tuple[int, str] | None:
+    """With `wgmma`, `--add-warp-group` and the passes for rows know better."""
+    if gpu.has_wgmma or threads >= _ROOMIEST_THREADS:
+        return None
+    if gpu.has_tcgen05 and threads >= WARPS_PER_GROUP * gpu.warp_size and has_dot(kernel):
+        return None  # Its sums are in tensor memory.
+    needed = _bytes_held(kernel, gpu) // (4 * threads)
+    return (_ROOMIEST_THREADS, f"{needed} words") if needed > REGISTERS_PER_THREAD else None
 
 
 def _bytes_held(kernel: tt.Func, gpu: GpuTarget) -> int:
