@@ -55,7 +55,8 @@ def test_a_kernel_that_fits_only_with_the_plain_pipeline_gets_that(monkeypatch):
 def test_a_huge_block_draws_a_warning_with_the_elements_per_thread():
     k = Kernel("*f32:16")
     k.store(k.params[0] + k.tile(4, 65536), k.constant(1, "f32", (4, 65536)))
-    assert any("each thread holds 256 elements" in message for message in warnings_of(k.text, until="llir"))
+    warnings = warnings_of(k.text, until="llir", keep_config=True)
+    assert any("each thread holds 2048 elements" in message for message in warnings)
 
 
 def test_spills_draw_a_warning():
