@@ -2,6 +2,7 @@
 
 import re
 from ast import literal_eval
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -308,3 +309,16 @@ def test_barriers_take_work_in_proportion_to_the_depth_of_loops(monkeypatch):
     tt_opt.run_passes(module, ["make-ttir", "make-ttgir", "make-lowerable"], tt_opt.Options(arch="sm_90"))
     assert len(module.find(ttg.LocalBarrier)) >= 2 * depth
     assert len(visits) <= 6 * depth
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "meets"), [(0, 4096, False), (4096, 0, False), (0, 4095, True), (4095, 0, True)]
+)
+def test_one_test_covers_all_copies_of_a_grouped_access(source, target, meets):
+    artifacts = build(slide, "*i32,*i32,*i32,i32,0")
+    assert artifacts.asm["ptx"].count("st.global") > 8
+    artifacts.asm["ptx"] = re.sub(r"(@\S+) barrier\.sync[^;]*;", r"\1 trap;", artifacts.asm["ptx"])
+    memory = np.arange(8192, dtype=np.int32)
+    with pytest.raises(SimulationError, match="trap") if meets else nullcontext():
+        Launcher(artifacts)((1, 1, 1), [memory[source:], memory[target:], np.zeros(256, np.int32), 4096])
+    assert meets or np.array_equal(memory[target:][:4096], np.arange(source, source + 4096) + 1)
