@@ -54,6 +54,7 @@ def assert_clean(tool, *arguments):
     [
         ("test_sparse_attention.py", "replay or halves or reads_zeros"),
         ("test_gathers.py", "scales or pages or drawn or padding0 or band"),
+        ("test_deferred_stores.py", "multiprocessors and (256-9 or 128-11)"),
     ],
 )
 def test_no_report_on_drawn_programs_and_gathers(tool, file, names):

@@ -13,6 +13,7 @@ import tt_opt
 from tt_opt.compiler.translation import translate
 from tt_opt.dialects import scf
 from tt_opt.ir.diagnostics import handle_diagnostics
+from tt_opt.runtime.cuda import launch_with_copies
 from tt_opt.runtime.sim import Launcher
 from tt_opt.syntax import parse
 
@@ -38,6 +39,15 @@ def test_every_piece_is_stored_however_long_the_next_loop_is(columns, iterations
     build = build_experts(columns)
     build.check((len(owners) * 256 // columns,), args, 2, want)
     assert not build.ran_plain
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("columns", "iterations"), [(256, 6), (256, 9), (128, 11), (128, 13)])
+def test_more_programs_than_multiprocessors(columns, iterations):
+    owners = [0, 2, -1, 1, 0] * 30
+    args, want = routed(128, owners, used=148, depth=64 * iterations, columns=512, padding=(0, 70))
+    launch_with_copies(build_experts(columns).translate("cubin"), (len(owners) * 512 // columns, 1, 1), args)
+    np.testing.assert_array_equal(args[2], want)
 
 
 @triton.jit
