@@ -43,20 +43,20 @@
 // SKIP: ttng.arrive_barrier
 
 // ALONE: remark: these results stay in registers, and are stored during the next program
-// ALONE: tt_opt.deferred
+// ALONE: tt_opt.held_back
 
 // Each half of a pair leaves in two pieces. Only those that the loop has left over take a barrier.
 // DEFER: ub.poison : tensor<128x128xf16
 // DEFER: ttng.warp_group_dot {{.*}} -> tensor<128x256xf32
 // DEFER-NOT: ttg.{{local_barrier|barrier local}}
-// DEFER-COUNT-4: tt.store {{.*}}tt_opt.deferred{{.*}}tensor<128x64x
+// DEFER-COUNT-4: tt.store {{.*}}tt_opt.held_back{{.*}}tensor<128x64x
 // DEFER-NOT: ttg.{{local_barrier|barrier local}}
 // DEFER: ttng.warp_group_dot_wait {{.*}}pendings = 0
-// DEFER-COUNT-4: tt.store {{.*}}tt_opt.deferred
+// DEFER-COUNT-4: tt.store {{.*}}tt_opt.held_back
 // DEFER: ttg.{{local_barrier|barrier local}}
-// DEFER-COUNT-2: tt.store {{.*}}tt_opt.deferred
+// DEFER-COUNT-2: tt.store {{.*}}tt_opt.held_back
 // DEFER: ttg.{{local_barrier|barrier local}}
-// DEFER-COUNT-2: tt.store {{.*}}tt_opt.deferred
+// DEFER-COUNT-2: tt.store {{.*}}tt_opt.held_back
 // DEFER-NOT: ttg.{{local_barrier|barrier local}}
 // DEFER-COUNT-2: arith.truncf
 // DEFER-NOT: tt.store

@@ -22,7 +22,7 @@ EXPERTS = f"{HALVES} *fp32:16 *i32:16 *i32:16 *i32:16 i32 i32:16 i32:16"
 
 def deferring(text):
     build = Build(text, warps=8, enable=("gather-tiles", "defer-stores"))
-    assert "tt_opt.deferred" in build.lowerable_text
+    assert "tt_opt.held_back" in build.lowerable_text
     return build
 
 

@@ -162,8 +162,8 @@ SPECIALIZATION = _declare(
     "bytes for staging stores (-1 for whole tiles), and then the slots of each circular buffer.",
 )
 PROGRAM_LOOP = _declare("tt_opt.programs", Kind.FLAG, "scf.for", "Its iterations are programs, and so in no order.")
-DEFERRED = _declare(
-    "tt_opt.deferred", Kind.FLAG, "tt.store", "It belongs to an earlier program, and needs no barrier with this one."
+HELD_BACK = _declare(
+    "tt_opt.held_back", Kind.FLAG, "tt.store", "It belongs to an earlier program, and needs no barrier with this one."
 )
 GOES_ON = _declare(
     "tt_opt.goes_on", Kind.FLAG, "arith.andi", "Once it is false, the later iterations of its loop do nothing."

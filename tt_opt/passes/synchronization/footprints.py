@@ -146,7 +146,7 @@ class Footprints:
         return [Footprint(READ, roots, self._across_parameters) for roots in sources]
 
     def _footprint(self, op: Op) -> Footprint | None:
-        if op not in self._families or markers.DEFERRED in op.attrs or not (address := address_of(op)):
+        if op not in self._families or markers.HELD_BACK in op.attrs or not (address := address_of(op)):
             return None
         if self._across_parameters and op.completion == COPY_GROUP and op.enclosing(scf.For) in self._innermost:
             return None  # It runs iterations ahead of the stores, so the schedule has taken it to be apart from them.

@@ -77,7 +77,7 @@ def _epilogue_of(special: ttg.WarpSpecialize) -> _Epilogue | None:
     programs = next((op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs), None)
     if programs is None or not special.actual_registers or len(special.partition_num_warps) != 1:
         return None
-    if any(markers.DEFERRED in op.attrs or _writes_asynchronously(op) for op in programs.walk()):
+    if any(markers.HELD_BACK in op.attrs or _writes_asynchronously(op) for op in programs.walk()):
         return None
     loops = [loop for loop in innermost_loops(programs) if _only_makes_full_sums(loop)]
     if len(loops) != 1 or not (product := _just_before_stores(loops[0], programs)):
@@ -239,4 +239,4 @@ def _store_piece(b: Builder, epilogue: _Epilogue, store: _Store, time: int, held
 
     slices = ColumnSlices(b, [*filter(can_narrow, made)], store.width)
     operands = [slices.part(copies.get(value, value), store.times.index(time)) for value in store.op.operands]
-    b.rebuild(store.op, operands, []).attrs[markers.DEFERRED] = UNIT
+    b.rebuild(store.op, operands, []).attrs[markers.HELD_BACK] = UNIT
