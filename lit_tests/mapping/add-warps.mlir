@@ -1,5 +1,6 @@
 // RUN: tt-opt %s --split-input-file --arch sm_80 --num-warps 4 --add-warps | FileCheck %s
 // RUN: tt-opt %s --split-input-file --arch gfx1100 --num-warps 4 --add-warps | FileCheck %s --check-prefix=AMD
+// RUN: tt-opt %s --split-input-file --arch gfx942 --num-warps 4 --add-warps | FileCheck %s --check-prefix=WIDE
 
 // The sums alone take 256 registers of each thread.
 // CHECK: tt_opt.chosen-warps{{"?}} = 8
@@ -44,6 +45,8 @@ tt.func public @inline_sines(%x: tensor<2048xf32>) -> tensor<2048xf32> {
 
 // CHECK: tt_opt.chosen-warps{{"?}} = 32
 // CHECK: @long_block
+// WIDE: tt_opt.chosen-warps{{"?}} = 16
+// WIDE-NEXT: @long_block
 tt.func public @long_block(%x: tensor<32768xf16>) -> tensor<32768xf16> {
   %y = arith.mulf %x, %x : tensor<32768xf16>
   tt.return %y : tensor<32768xf16>

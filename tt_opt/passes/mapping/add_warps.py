@@ -47,7 +47,8 @@ def _for_long_blocks(kernel: tt.Func, threads: int, gpu: GpuTarget) -> tuple[int
         longest = max(tile.type.size_bytes // 4 for tile in tiles)
     else:
         longest = max((value.type.size for op in kernel.walk() for value in op.results), default=0)
-    if longest < _LONG_BLOCK or longest // threads <= _MAX_ELEMENTS:
+    most = _MAX_ELEMENTS if gpu.is_nvidia else _MAX_ELEMENTS // 2  # LLVM takes far longer over spills than ptxas.
+    if longest < _LONG_BLOCK or longest // threads <= most:
         return None
     wanted = _ROOMIEST_THREADS if has_dot(kernel) else MAX_THREADS
     return wanted, f"{longest // threads} elements"
