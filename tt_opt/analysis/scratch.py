@@ -90,6 +90,11 @@ def scratch_bytes(op: Op, gpu: GpuTarget, most: int = UNLIMITED) -> int:
     return 0
 
 
+def is_arithmetic(op: Op) -> bool:
+    """Whether it only computes, in registers. That is known once scratch memory has been allocated."""
+    return bool(op.traits & PURE) and not op.regions and SIZE not in op.attrs
+
+
 def may_need_scratch(root: Op) -> list[Op]:
     """The ops that `scratch_bytes` has a rule for."""
     return root.find(*(kind for kind in scratch_bytes.registry if issubclass(kind, Op)))

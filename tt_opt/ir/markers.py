@@ -32,6 +32,7 @@ MARKERS: dict[str, Marker] = {}
 
 
 def _declare(name: str, kind: Kind, ops: str, meaning: str) -> str:
+    assert name not in MARKERS, f"{name} is declared twice"
     MARKERS[name] = Marker(name, kind, tuple(filter(None, ops.split(", "))), meaning)
     return name
 

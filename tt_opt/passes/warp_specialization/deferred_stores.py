@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from tt_opt.analysis.layouts import layout_of
 from tt_opt.analysis.registers import registers_of, registers_to_hold
-from tt_opt.analysis.scratch import SIZE
+from tt_opt.analysis.scratch import SIZE, is_arithmetic
 from tt_opt.analysis.shuffles import plan_shuffle
 from tt_opt.dialects import arith, scf, tt, ttg, ttng, ub
 from tt_opt.dialects.builtin import Module
@@ -30,12 +30,13 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.ir.traits import PURE, READ, SHARED, WRITE
+from tt_opt.ir.traits import READ, SHARED, WRITE
 from tt_opt.passes.pipelining.dependences import innermost_loops, may_precede
 from tt_opt.passes.pipelining.slices import ColumnSlices, is_pointwise, narrowest_in_registers
 from tt_opt.passes.pipelining.threaded_values import Update, thread_values
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.warp_specialization.channels import FULL_SUMS
+from tt_opt.passes.warp_specialization.persistence import programs_in
 from tt_opt.targets.gpu import WARPS_PER_GROUP
 from tt_opt.targets.options import Options
 
@@ -73,8 +74,7 @@ def run(module: Module, options: Options) -> None:
 
 def _epilogue_of(special: ttg.WarpSpecialize) -> _Epilogue | None:
     """Only with sums so large that there is no room for a second team or CTA, whose dots would fill the pause."""
-    block = special.default_region.block
-    programs = next((op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs), None)
+    programs = programs_in(special.default_region.block)
     if programs is None or not special.actual_registers or len(special.partition_num_warps) != 1:
         return None
     if any(markers.HELD_BACK in op.attrs or _writes_asynchronously(op) for op in programs.walk()):
@@ -102,10 +102,6 @@ def _only_makes_full_sums(loop: scf.For) -> bool:
     return bool(makers) and not others and registers_to_hold(loop.carried) == FULL_SUMS
 
 
-def _is_arithmetic(op: Op) -> bool:
-    return bool(op.traits & PURE) and not op.regions and SIZE not in op.attrs
-
-
 def _just_before_stores(loop: scf.For, programs: scf.For) -> Op | None:
     """The loop or a branch around it, if its block goes on with stores, and the program does nothing after that."""
     product: Op = loop
@@ -123,7 +119,7 @@ def _tail_of(product: Op) -> list[Op]:
     """The stores, barriers and arithmetic with which its block ends."""
     tail: list[Op] = []
     for op in product.following():
-        tail = [*tail, op] if isinstance(op, tt.Store | ttg.LocalBarrier) or _is_arithmetic(op) else []
+        tail = [*tail, op] if isinstance(op, tt.Store | ttg.LocalBarrier) or is_arithmetic(op) else []
     return tail
 
 
@@ -150,7 +146,7 @@ def _schedule(stores: list[tt.Store], lap: int) -> list[_Store]:
 def _results_of(store: _Store) -> Value:
     """As they are before the shuffles, if each piece can be shuffled by itself."""
     tile = store.op.value
-    if not isinstance(tile.op, ttg.ConvertLayout) or not _is_arithmetic(tile.op):
+    if not isinstance(tile.op, ttg.ConvertLayout) or not is_arithmetic(tile.op):
         return tile
     shape = (tile.type.shape[0], store.width)
     source, target = (layout_of(value.type.replace(shape=shape)) for value in (tile.op.src, tile))
@@ -163,7 +159,7 @@ def _recipe_of(stores: list[_Store], programs: scf.For) -> tuple[list[Op], list[
 
     def is_put_off(value: Value) -> bool:
         op = value.op
-        if op is None or value in results or not programs.contains(op) or not _is_arithmetic(op):
+        if op is None or value in results or not programs.contains(op) or not is_arithmetic(op):
             return False
         return value.type.is_tensor or not op.operands
 

@@ -24,6 +24,7 @@ from tt_opt.passes.guards.guards import Prelude, can_guard, tma_kernels
 from tt_opt.passes.layouts.shared_layouts import buffer_of
 from tt_opt.passes.pipelining.dependences import in_order, readers_of
 from tt_opt.passes.registry import register_pass
+from tt_opt.passes.warp_specialization.persistence import programs_in
 from tt_opt.passes.warp_specialization.tile_order import ancestors, program_axes
 from tt_opt.targets.options import Options
 
@@ -36,7 +37,7 @@ def run(module: Module, options: Options) -> None:
         if markers.PERSISTENT not in kernel.attrs or markers.CTAS_PER_CLUSTER in kernel.attrs or len(specials) != 1:
             continue
         producer = specials[0].partitions[0].block
-        programs = next((op for op in producer if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs), None)
+        programs = programs_in(producer)
         if programs is None:
             continue
         if reason := _obstacle(kernel, programs):

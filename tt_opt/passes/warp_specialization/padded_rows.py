@@ -15,7 +15,7 @@ from tt_opt.analysis.layouts import layout_of, linear_encoding
 from tt_opt.analysis.origins import roots_of
 from tt_opt.analysis.registers import registers_to_hold
 from tt_opt.analysis.row_flow import Rows, masks_reached
-from tt_opt.analysis.scratch import SIZE
+from tt_opt.analysis.scratch import is_arithmetic
 from tt_opt.dialects import arith, scf, tt, ttg, ttng
 from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
@@ -23,7 +23,6 @@ from tt_opt.ir.builder import Builder
 from tt_opt.ir.core import Op, Value, ValueMap
 from tt_opt.ir.graphs import reachable
 from tt_opt.ir.rewriter import erase_dead_ops
-from tt_opt.ir.traits import PURE
 from tt_opt.ir.types import Encoding, Type
 from tt_opt.layout import LinearLayout
 from tt_opt.passes.guards.guards import tma_kernels
@@ -145,8 +144,7 @@ def _until_summed(loop: scf.For) -> list[Op]:
         return []
     stretch = [loop, *(op for op in loop.following() if op.is_before(waits[0])), waits[0]]
     for op in (inner for outer in stretch for inner in outer.walk() if inner is not loop):
-        is_arithmetic = op.traits & PURE and not op.regions and SIZE not in op.attrs
-        if markers.TAKE_TURN in op.attrs or not (is_arithmetic or isinstance(op, _BY_EACH_WARP)):
+        if markers.TAKE_TURN in op.attrs or not (is_arithmetic(op) or isinstance(op, _BY_EACH_WARP)):
             return []
     return stretch
 

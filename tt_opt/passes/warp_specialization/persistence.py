@@ -13,7 +13,7 @@ from tt_opt.dialects.builtin import Module
 from tt_opt.ir import markers
 from tt_opt.ir.attributes import UNIT
 from tt_opt.ir.builder import Builder
-from tt_opt.ir.core import Op, Value
+from tt_opt.ir.core import Block, Op, Value
 from tt_opt.ir.traits import CONSTANT, PURE
 from tt_opt.ir.types import FunctionType, i32
 from tt_opt.passes.guards.guards import keep_plain_copy, tma_kernels
@@ -43,6 +43,11 @@ def run(module: Module, options: Options, bands: bool = True, keep_plain: bool =
         if keep_plain:
             keep_plain_copy(kernel)
         _loop_over_programs(kernel, loops, bands)
+
+
+def programs_in(block: Block) -> scf.For | None:
+    """The loop over programs of a kernel's body or of a partition."""
+    return next((op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs), None)
 
 
 def dealt_programs(kernel: tt.Func) -> list[scf.For]:

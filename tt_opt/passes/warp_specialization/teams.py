@@ -25,6 +25,7 @@ from tt_opt.passes.pipelining.dependences import innermost_loops, readers_of
 from tt_opt.passes.registry import register_pass
 from tt_opt.passes.simplify.dead_values import erase_dead_values
 from tt_opt.passes.warp_specialization.channels import slice_for
+from tt_opt.passes.warp_specialization.persistence import programs_in
 from tt_opt.passes.warp_specialization.warp_specialize import Site, capture, copy_slice, first_cursor, thread_cursor
 from tt_opt.targets.options import Options
 
@@ -63,7 +64,9 @@ def run(module: Module, options: Options) -> None:
 
 
 def _programs(block: Block) -> scf.For:
-    return next(op for op in block if isinstance(op, scf.For) and markers.PROGRAM_LOOP in op.attrs)
+    programs = programs_in(block)
+    assert programs is not None  # Only persistent kernels get teams.
+    return programs
 
 
 def _receipts(block: Block) -> list[ttng.ArriveBarrier]:
